@@ -1,0 +1,47 @@
+//! Putting users' text into messages.
+
+use std::fmt::{self, Display, Write};
+
+/// The most characters of a user's value that a message repeats.
+const QUOTED_CHARS: usize = 80;
+
+/// Shows text in quotes, escaped and cut to a readable length.
+pub(crate) struct Quoted<'a>(pub &'a str);
+
+impl Display for Quoted<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.char_indices().nth(QUOTED_CHARS) {
+            Some((end, _)) => write!(f, "{:?}...", &self.0[..end]),
+            None => write!(f, "{:?}", self.0),
+        }
+    }
+}
+
+/// Shows text as it is, except for control characters, which a terminal would act on.
+pub(crate) struct Printable<'a>(pub &'a str);
+
+impl Display for Printable<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.chars().try_for_each(|c| match c.is_control() {
+            true => write!(f, "{}", c.escape_default()),
+            false => f.write_char(c),
+        })
+    }
+}
+
+/// The name that `typed` is most likely a misspelling of, if any is close.
+pub(crate) fn nearest<'a>(
+    typed: &str,
+    names: impl IntoIterator<Item = &'a str>,
+) -> Option<&'a str> {
+    if typed.len() > QUOTED_CHARS {
+        return None;
+    }
+    let typed = typed.trim().to_lowercase();
+    names
+        .into_iter()
+        .map(|name| (strsim::osa_distance(&typed, name), name))
+        .filter(|&(distance, name)| distance <= name.len().div_ceil(3))
+        .min_by_key(|&(distance, _)| distance)
+        .map(|(_, name)| name)
+}
