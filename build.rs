@@ -1,1 +1,87 @@
-fn main() {}
+//! Builds the C++ runtime, and its CPU kernels once per instruction set.
+
+fn main() {
+    println!("cargo::rerun-if-changed=build.rs");
+    #[cfg(feature = "runtime")]
+    runtime::build();
+}
+
+#[cfg(feature = "runtime")]
+mod runtime {
+    use std::path::{Path, PathBuf};
+    use std::{env, fs};
+
+    const AVX2: &[&str] = &["-mavx2", "-mfma", "-mf16c"];
+    const AVX512: &[&str] = &["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
+
+    /// The one file of `cpp/cpu` that is not a kernel.
+    const CPU_BACKEND: &str = "cpp/cpu/backend.cpp";
+
+    fn variable(name: &str) -> String {
+        env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
+    }
+
+    fn sources(folder: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{folder}: {error}"));
+        let mut files: Vec<_> = entries
+            .map(|entry| entry.expect("the folder is readable").path())
+            .filter(|path| path.extension().is_some_and(|extension| extension == "cpp"))
+            .collect();
+        files.sort();
+        files
+    }
+
+    fn configure(build: &mut cc::Build) -> &mut cc::Build {
+        // Unoptimised kernels are a hundred times slower, so the profile has no say.
+        build.cpp(true).std("c++17").opt_level(2).debug(false).includes(["include", "cpp"]);
+        // Fused multiply-adds are written out, so that results don't depend on the optimiser.
+        build.flags(["-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]);
+        if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_none() {
+            build.define("NDEBUG", None);
+        }
+        build
+    }
+
+    fn kernels(name: &str, flags: &[&str]) -> Vec<PathBuf> {
+        let mut build = cc::Build::new();
+        configure(&mut build)
+            .out_dir(Path::new(&variable("OUT_DIR")).join(name))
+            .define("ANYDEVICE_ISA", name)
+            .define("NDEBUG", None)
+            .flags(flags)
+            .flag("-ftree-vectorize")
+            .flag_if_supported("-fvect-cost-model=dynamic")
+            .files(sources("cpp/cpu").iter().filter(|path| *path != Path::new(CPU_BACKEND)))
+            .compile_intermediates()
+    }
+
+    pub fn build() {
+        for path in ["cpp", "include", "src/bridge.rs"] {
+            println!("cargo::rerun-if-changed={path}");
+        }
+        if env::var_os("CARGO_CFG_UNIX").is_none()
+            || variable("CARGO_CFG_TARGET_POINTER_WIDTH") != "64"
+            || variable("CARGO_CFG_TARGET_ENDIAN") != "little"
+        {
+            println!(
+                "cargo::error=the `runtime` feature needs a 64-bit little-endian Unix target; \
+                 the rest of anydevice builds with `default-features = false`"
+            );
+            return;
+        }
+
+        let mut objects = kernels("baseline", &[]);
+        if variable("CARGO_CFG_TARGET_ARCH") == "x86_64" {
+            objects.extend(kernels("avx2", AVX2));
+            objects.extend(kernels("avx512", &[AVX2, AVX512].concat()));
+        }
+
+        let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
+        cxx_build::CFG.exported_header_dirs.push(&include);
+        configure(&mut cxx_build::bridge("src/bridge.rs"))
+            .files(["cpp/common", "cpp/runtime"].into_iter().flat_map(sources))
+            .file(CPU_BACKEND)
+            .objects(objects)
+            .compile("anydevice");
+    }
+}

@@ -99,3 +99,10 @@ macro_rules! bail {
 }
 #[allow(unused_imports, reason = "unused when every feature is off")]
 pub(crate) use bail;
+
+/// Runs `body`, and puts the op's name in front of its error.
+#[cfg(feature = "runtime")]
+#[inline]
+pub(crate) fn named<T>(op: &str, body: impl FnOnce() -> Result<T>) -> Result<T> {
+    body().map_err(|error| error.within(op))
+}

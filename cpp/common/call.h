@@ -1,0 +1,109 @@
+// One call of a built-in op, as every back end receives it. Rust has checked all of it, and at least
+// one output has elements.
+#pragma once
+
+#include <cstdint>
+
+#include "anydevice/context.h"
+#include "anydevice/tensor_view.h"
+#include "common/op.h"
+#include "common/scalar.h"
+
+namespace anydevice {
+
+// The fields of `Options` in src/bridge.rs, which says what each means.
+struct Options {
+  double real;
+  int64_t integer;
+  uint32_t axes;
+  int8_t number_side;
+  bool has_weight;
+  Op activation;
+
+  // The number that stands for one side of a binary op.
+  template <class C>
+  ANYDEVICE_INLINE C number() const {
+    return kIsFloat<C> ? static_cast<C>(real) : static_cast<C>(integer);
+  }
+};
+static_assert(sizeof(Options) == 24);
+
+struct Call {
+  const Context& context;
+  Op op;
+  const Options& options;
+  const TensorView* inputs;
+  int input_count;
+  const TensorView* outputs;
+
+  // The one axis that `options.axes` marks.
+  ANYDEVICE_INLINE int axis() const { return __builtin_ctz(options.axes); }
+};
+
+using Kernel = void (*)(const Call&);
+
+// A back end's kernels, one per family of ops.
+struct Kernels {
+  Kernel copy;    // (x) to x's values in the output's dtype, broadcast; or () to zeros
+  Kernel unary;   // (x)
+  Kernel binary;  // (a, b), broadcast; or one of them, with a number for the other
+  Kernel reduce;  // (x) over `axes`, which the output keeps as ones or lacks
+  Kernel rows;    // (x, weight?, bias?) along one axis; weight and bias are contiguous
+  Kernel take;    // (x, indices) along one axis
+  Kernel top_k;   // (x) along one axis, to (values, indices)
+  Kernel matmul;  // (a, b, bias?), with two or more axes each, whose batch axes broadcast
+};
+
+[[noreturn]] ANYDEVICE_INLINE void fail_no_kernel(Op op) {
+  fail(ErrorKind::Kernel, "no kernel for op number %d", static_cast<int>(op));
+}
+
+template <class T>
+struct Tag {
+  using type = T;
+};
+
+// Each of these calls body(Tag<T>{}), where T is the element type of `dtype`.
+
+template <class Body>
+ANYDEVICE_INLINE auto with_float(DType dtype, const Body& body) {
+  switch (dtype) {
+    case DType::Float16: return body(Tag<Float16>{});
+    case DType::BFloat16: return body(Tag<BFloat16>{});
+    case DType::Float32: return body(Tag<float>{});
+    case DType::Float64: return body(Tag<double>{});
+    default: fail(ErrorKind::Kernel, "no kernel for dtype number %d", static_cast<int>(dtype));
+  }
+}
+
+template <class Body>
+ANYDEVICE_INLINE auto with_arithmetic(DType dtype, const Body& body) {
+  switch (dtype) {
+    case DType::Int32: return body(Tag<int32_t>{});
+    case DType::Int64: return body(Tag<int64_t>{});
+    default: return with_float(dtype, body);
+  }
+}
+
+template <class Body>
+ANYDEVICE_INLINE auto with_any(DType dtype, const Body& body) {
+  switch (dtype) {
+    case DType::Bool: return body(Tag<Bool>{});
+    case DType::UInt8: return body(Tag<uint8_t>{});
+    case DType::Int8: return body(Tag<int8_t>{});
+    default: return with_arithmetic(dtype, body);
+  }
+}
+
+// For kernels that only move elements: T is the unsigned integer of `itemsize` bytes.
+template <class Body>
+ANYDEVICE_INLINE auto with_bits(int itemsize, const Body& body) {
+  switch (itemsize) {
+    case 1: return body(Tag<uint8_t>{});
+    case 2: return body(Tag<uint16_t>{});
+    case 4: return body(Tag<uint32_t>{});
+    default: return body(Tag<uint64_t>{});
+  }
+}
+
+}  // namespace anydevice

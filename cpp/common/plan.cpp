@@ -1,0 +1,171 @@
+#include "common/plan.h"
+
+#include <cassert>
+#include <cinttypes>
+#include <utility>
+
+namespace anydevice {
+namespace {
+
+// The stride of `view` along the axis `back` places from the end, or 0 where it is broadcast.
+int64_t broadcast_stride(const TensorView& view, int back) {
+  return back <= view.ndim() && view.size(-back) != 1 ? view.stride(-back) : 0;
+}
+
+// Adds a level outside all the others.
+void wrap(Loop& loop, const Loop::Level& level) {
+  if (level.size == 1) return;
+  assert(loop.depth < Loop::kMaxDepth);
+  loop.levels[loop.depth++] = level;
+}
+
+// Puts the operand's smallest strides innermost.
+void sort_by(Loop& loop, int operand) {
+  const auto key = [&](int index) { return magnitude(loop.levels[index].stride[operand]); };
+  for (int next = 1; next < loop.depth; ++next) {
+    for (int index = next; index > 0 && key(index) < key(index - 1); --index) {
+      std::swap(loop.levels[index], loop.levels[index - 1]);
+    }
+  }
+}
+
+bool continues(const Loop::Level& inner, const Loop::Level& outer) {
+  for (int operand = 0; operand < Loop::kOperands; ++operand) {
+    int64_t span = 0;
+    if (__builtin_mul_overflow(inner.stride[operand], inner.size, &span)) return false;
+    if (span != outer.stride[operand]) return false;
+  }
+  return true;
+}
+
+// Joins each level that carries on where the one inside it ends.
+void merge(Loop& loop) {
+  int kept = 0;
+  for (int index = 0; index < loop.depth; ++index) {
+    if (kept > 0 && continues(loop.levels[kept - 1], loop.levels[index])) {
+      loop.levels[kept - 1].size *= loop.levels[index].size;
+    } else {
+      loop.levels[kept++] = loop.levels[index];
+    }
+  }
+  loop.depth = kept;
+}
+
+}  // namespace
+
+Loop plan_elementwise(const TensorView& out, const TensorView* inputs, int input_count) {
+  Loop loop;
+  for (int back = 1; back <= out.ndim(); ++back) {
+    Loop::Level level{out.size(-back), {out.stride(-back)}};
+    for (int input = 0; input < input_count; ++input) {
+      level.stride[input + 1] = broadcast_stride(inputs[input], back);
+    }
+    wrap(loop, level);
+  }
+  sort_by(loop, 0);
+  merge(loop);
+  return loop;
+}
+
+ReducePlan plan_reduce(const Call& call) {
+  const TensorView& x = call.inputs[0];
+  const TensorView& out = call.outputs[0];
+  ReducePlan plan;
+  int out_axis = out.ndim();
+  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
+    if ((call.options.axes >> axis & 1U) != 0) {
+      wrap(plan.reduced, {x.size(axis), {0, x.stride(axis)}});
+      if (out.ndim() == x.ndim()) --out_axis;
+    } else {
+      wrap(plan.kept, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
+    }
+  }
+  sort_by(plan.kept, 1);
+  merge(plan.kept);
+  if (call.op != Op::Argmax) sort_by(plan.reduced, 1);
+  merge(plan.reduced);
+  return plan;
+}
+
+RowPlan plan_rows(const Call& call) {
+  const TensorView& x = call.inputs[0];
+  RowPlan plan;
+  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
+    const int64_t second = call.op == Op::TopK ? call.outputs[1].stride(axis) : 0;
+    const Loop::Level level{x.size(axis), {call.outputs[0].stride(axis), x.stride(axis), second}};
+    if (axis == call.axis()) {
+      plan.row = level;
+    } else {
+      wrap(plan.rows, level);
+    }
+  }
+  sort_by(plan.rows, 1);
+  merge(plan.rows);
+  return plan;
+}
+
+TakePlan plan_take(const Call& call) {
+  const TensorView& x = call.inputs[0];
+  const TensorView& indices = call.inputs[1];
+  const TensorView& out = call.outputs[0];
+  TakePlan plan;
+  plan.axis_size = x.size(call.axis());
+  plan.axis_stride = x.stride(call.axis());
+  int out_axis = out.ndim();
+  for (int axis = x.ndim() - 1; axis > call.axis(); --axis) {
+    wrap(plan.inner, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
+  }
+  for (int axis = indices.ndim() - 1; axis >= 0; --axis) {
+    wrap(plan.indices, {indices.size(axis), {out.stride(--out_axis), 0, indices.stride(axis)}});
+  }
+  for (int axis = call.axis() - 1; axis >= 0; --axis) {
+    wrap(plan.outer, {x.size(axis), {out.stride(axis), x.stride(axis)}});
+  }
+  sort_by(plan.inner, 0);
+  for (Loop* loop : {&plan.outer, &plan.indices, &plan.inner}) merge(*loop);
+  return plan;
+}
+
+void fail_bad_index(int64_t index, const Call& call) {
+  fail(ErrorKind::Index, "index %" PRId64 " is out of range for axis %d, whose size is %" PRId64,
+       index, call.axis(), call.inputs[0].size(call.axis()));
+}
+
+void MatmulPlan::transpose() {
+  std::swap(m, n);
+  std::swap(a, b);
+  for (Strides* strides : {&out, &a, &b}) std::swap(strides->row, strides->column);
+  for (int index = 0; index < batch.depth; ++index) {
+    std::swap(batch.levels[index].stride[1], batch.levels[index].stride[2]);
+  }
+}
+
+MatmulPlan plan_matmul(const Call& call) {
+  const TensorView& a = call.inputs[0];
+  const TensorView& b = call.inputs[1];
+  const TensorView& out = call.outputs[0];
+  MatmulPlan plan;
+  Loop::Level rows{out.size(-2), {out.stride(-2), a.stride(-2), 0}};
+  for (int back = 3; back <= out.ndim(); ++back) {
+    const Loop::Level level{
+        out.size(-back), {out.stride(-back), broadcast_stride(a, back), broadcast_stride(b, back)}};
+    // Products that share b are one taller product.
+    if (rows.size == 1 && level.stride[2] == 0) {
+      rows = level;
+    } else if (continues(rows, level)) {
+      rows.size *= level.size;
+    } else {
+      wrap(plan.batch, level);
+    }
+  }
+  merge(plan.batch);
+  plan.m = rows.size;
+  plan.n = out.size(-1);
+  plan.k = a.size(-1);
+  plan.out = {rows.stride[0], out.stride(-1)};
+  plan.a = {rows.stride[1], a.stride(-1)};
+  plan.b = {b.stride(-2), b.stride(-1)};
+  return plan;
+}
+
+}  // namespace anydevice

@@ -1,0 +1,59 @@
+// Turns a call's views into the fewest, longest loops. Operand 0 is always the first output.
+#pragma once
+
+#include "common/call.h"
+#include "common/loop.h"
+
+namespace anydevice {
+
+static_assert(Loop::kMaxDepth == kMaxDims);
+
+// Every element, in the output's memory order, with the inputs broadcast.
+Loop plan_elementwise(const TensorView& out, const TensorView* inputs, int input_count);
+
+struct ReducePlan {
+  Loop kept;
+  // For argmax these are in the order of the axes, so that a step's number is its index.
+  Loop reduced;
+};
+ReducePlan plan_reduce(const Call& call);
+
+// Operand 1 is x, and operand 2 the second output, if there is one.
+struct RowPlan {
+  Loop rows;
+  // Its size is that of x's rows.
+  Loop::Level row;
+};
+RowPlan plan_rows(const Call& call);
+
+// Operand 1 is x, and operand 2 the indices.
+struct TakePlan {
+  Loop outer;
+  Loop indices;
+  Loop inner;
+  int64_t axis_size;
+  int64_t axis_stride;
+};
+TakePlan plan_take(const Call& call);
+[[noreturn]] void fail_bad_index(int64_t index, const Call& call);
+
+// out (m, n) = a (m, k) times b (k, n), for each step of `batch`; a is operand 1 and b operand 2.
+struct MatmulPlan {
+  struct Strides {
+    int64_t row;
+    int64_t column;
+  };
+  Loop batch;
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  Strides out;
+  Strides a;
+  Strides b;
+
+  // Turns this into the plan of the transposed product, in which a and b change places.
+  void transpose();
+};
+MatmulPlan plan_matmul(const Call& call);
+
+}  // namespace anydevice

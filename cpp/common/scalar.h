@@ -1,0 +1,97 @@
+// Element types and conversions that CPU and CUDA kernels share.
+#pragma once
+
+#ifdef __CUDACC_RTC__
+// NVRTC has no standard headers.
+using int8_t = signed char;
+using uint8_t = unsigned char;
+using uint16_t = unsigned short;
+using int32_t = int;
+using uint32_t = unsigned int;
+using int64_t = long long;
+using uint64_t = unsigned long long;
+#define ANYDEVICE_INLINE __device__ __forceinline__
+#else
+#include <cstdint>
+// Forced, so that the linker never has an AVX copy of a function to hand to baseline code.
+#define ANYDEVICE_INLINE inline __attribute__((always_inline))
+#endif
+
+namespace anydevice {
+
+// The element types that C++ lacks. Memory that others write may hold any byte as a bool.
+enum class Bool : uint8_t {};
+enum class Float16 : uint16_t {};
+enum class BFloat16 : uint16_t {};
+
+template <class A, class B>
+inline constexpr bool kSame = false;
+template <class A>
+inline constexpr bool kSame<A, A> = true;
+
+template <class T>
+inline constexpr bool kIsHalf = kSame<T, Float16> || kSame<T, BFloat16>;
+template <class T>
+inline constexpr bool kIsFloat = kIsHalf<T> || kSame<T, float> || kSame<T, double>;
+
+template <bool Condition, class A, class B>
+struct Choose {
+  using type = A;
+};
+template <class A, class B>
+struct Choose<false, A, B> {
+  using type = B;
+};
+template <bool Condition, class A, class B>
+using If = typename Choose<Condition, A, B>::type;
+
+// The type that arithmetic on T is done in.
+template <class T>
+using Compute = If<kIsHalf<T>, float, T>;
+
+// Integer arithmetic wraps, which C++ promises only of unsigned types.
+template <class T>
+using Wrapping = If<kSame<T, int32_t>, uint32_t, If<kSame<T, int64_t>, uint64_t, T>>;
+
+template <class T>
+inline constexpr T kHighest =
+    kSame<T, uint8_t> ? T(255) : T((uint64_t{1} << (8 * sizeof(T) - 1)) - 1);
+template <class T>
+inline constexpr T kLowest = kSame<T, uint8_t> ? T(0) : T(-kHighest<T> - 1);
+
+template <class T>
+ANYDEVICE_INLINE constexpr T lesser(T a, T b) {
+  return b < a ? b : a;
+}
+
+template <class T>
+ANYDEVICE_INLINE constexpr T greater(T a, T b) {
+  return a < b ? b : a;
+}
+
+ANYDEVICE_INLINE constexpr int64_t magnitude(int64_t value) { return value < 0 ? -value : value; }
+
+ANYDEVICE_INLINE constexpr int64_t ceil_div(int64_t value, int64_t step) {
+  return value / step + (value % step != 0 ? 1 : 0);
+}
+
+ANYDEVICE_INLINE constexpr int64_t round_up(int64_t value, int64_t step) {
+  return ceil_div(value, step) * step;
+}
+
+// A cast between any two types but the halves. Floats saturate to integers, with NaN as 0.
+template <class To, class From>
+ANYDEVICE_INLINE To convert(From value) {
+  if constexpr (kSame<To, Bool> || kSame<From, Bool>) {
+    return static_cast<To>(value != From{} ? 1 : 0);
+  } else if constexpr (kIsFloat<From> && !kIsFloat<To>) {
+    if (value != value) return 0;
+    if (value <= static_cast<From>(kLowest<To>)) return kLowest<To>;
+    if (value >= static_cast<From>(kHighest<To>)) return kHighest<To>;
+    return static_cast<To>(value);
+  } else {
+    return static_cast<To>(value);
+  }
+}
+
+}  // namespace anydevice

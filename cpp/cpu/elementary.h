@@ -1,0 +1,144 @@
+// Elementary functions on float and double vectors. docs/ops.md states their accuracy.
+#pragma once
+
+#include "cpu/polynomials.h"
+#include "cpu/simd.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+
+template <class T>
+struct Format {
+  static constexpr bool kSingle = kSame<T, float>;
+  static constexpr int kFraction = kSingle ? 23 : 52;
+  static constexpr int kBias = kSingle ? 127 : 1023;
+  // Adding this rounds to an integer, and leaves that integer in the low bits.
+  static constexpr T kRounder = kSingle ? 0x1.8p23 : 0x1.8p52;
+  static constexpr T kLog2E = 1.44269504088896340736;
+  // ln 2 in two parts; the first is short enough to be multiplied by any exponent exactly.
+  static constexpr T kLn2High = kSingle ? 0x1.62ep-1 : 0x1.62e42fep-1;
+  static constexpr T kLn2Low = kSingle ? 3.1946184945309417e-5 : 1.8206359985041462e-9;
+};
+
+template <class V, size_t N>
+ANYDEVICE_INLINE V polynomial(V x, const Lane<V> (&coefficients)[N]) {
+  V sum = splat<V>(coefficients[0]);
+#pragma GCC unroll 32
+  for (size_t i = 1; i < N; ++i) sum = mul_add(sum, x, splat<V>(coefficients[i]));
+  return sum;
+}
+
+template <class V>
+ANYDEVICE_INLINE V absolute(V x) {
+  return bit_cast<V>(bits(x) & ~bits(splat<V>(-0.0)));
+}
+
+// These two give NaN where either side is NaN.
+template <class V>
+ANYDEVICE_INLINE V maximum(V a, V b) {
+  return bit_cast<V>(bits(max_or_second(a, b)) | bits(a != a));
+}
+
+template <class V>
+ANYDEVICE_INLINE V minimum(V a, V b) {
+  return bit_cast<V>(bits(min_or_second(a, b)) | bits(a != a));
+}
+
+// e^x as 2^n (1 + rest).
+template <class V>
+struct Exponential {
+  using F = Format<Lane<V>>;
+  V rounded;  // n + kRounder
+  V rest;
+
+  ANYDEVICE_INLINE explicit Exponential(V x)
+      : rounded(mul_add(x, splat<V>(F::kLog2E), splat<V>(F::kRounder))) {
+    const V n = rounded - F::kRounder;
+    const V r = mul_add(n, splat<V>(-F::kLn2Low), mul_add(n, splat<V>(-F::kLn2High), x));
+    rest = mul_add(r * r, polynomial(r, Polynomials<Lane<V>>::kExp), r);
+  }
+
+  // 2^n, for n from -kBias, which gives zero, to kBias + 1, which gives infinity.
+  ANYDEVICE_INLINE V scale() const {
+    return bit_cast<V>((bits(rounded) + F::kBias) << F::kFraction);
+  }
+};
+
+template <class V>
+ANYDEVICE_INLINE V exp(V x) {
+  using F = Format<Lane<V>>;
+  const V limit = splat<V>(F::kSingle ? 104 : 746);
+  const Exponential<V> e(min_or_second(limit, max_or_second(-limit, x)));
+  // Two factors reach the subnormals and the largest values, which one exponent field cannot.
+  const auto twice_biased = bits(e.rounded) - bits(splat<V>(F::kRounder)) + 2 * F::kBias;
+  const auto half = twice_biased >> 1;
+  const V first = bit_cast<V>(half << F::kFraction);
+  return mul_add(e.rest, first, first) * bit_cast<V>((twice_biased - half) << F::kFraction);
+}
+
+// e^x for x <= 0, with zero in place of most subnormal results.
+template <class V>
+ANYDEVICE_INLINE V exp_nonpositive(V x) {
+  const Exponential<V> e(max_or_second(splat<V>(Format<Lane<V>>::kSingle ? -88 : -709), x));
+  return mul_add(e.rest, e.scale(), e.scale());
+}
+
+template <class V>
+ANYDEVICE_INLINE V log(V x) {
+  using T = Lane<V>;
+  using F = Format<T>;
+  constexpr T kSmallestNormal = std::numeric_limits<T>::min();
+  constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+  const auto subnormal = x < kSmallestNormal;
+  const V normal = subnormal ? x * T{0x1p60} : x;
+  // x = 2^n m, with m between the square roots of 1/2 and 2.
+  const auto one = bits(splat<V>(1));
+  const auto field = (bits(normal) + (one - bits(splat<V>(0.70710678118654752)))) >> F::kFraction;
+  const V f = bit_cast<V>(bits(normal) - (field << F::kFraction) + one) - 1;
+  const V offset = splat<V>(F::kRounder + F::kBias);
+  const V n = bit_cast<V>(field + bits(splat<V>(F::kRounder))) - (subnormal ? offset + 60 : offset);
+  // ln(1 + f) = 2 atanh(s), and 2s = f - sf.
+  const V s = f / (f + 2);
+  const V z = s * s;
+  const V correction = mul_add(z, polynomial(z, Polynomials<T>::kLog), -f);
+  const V result =
+      mul_add(n, splat<V>(F::kLn2High), mul_add(s, correction, n * F::kLn2Low) + f);
+  const V at_edge = x == 0 ? splat<V>(-kInfinity<T>) : (x < 0 ? splat<V>(kNaN) : x);
+  return (x > 0) & (x < kInfinity<T>) ? result : at_edge;
+}
+
+template <class V>
+ANYDEVICE_INLINE V tanh(V x) {
+  // (e^2a - 1) / (e^2a + 1), with a numerator that keeps its digits near zero.
+  const V a = min_or_second(splat<V>(20), absolute(x));
+  const Exponential<V> e(a + a);
+  const V numerator = mul_add(e.rest, e.scale(), e.scale() - 1);
+  return bit_cast<V>(bits(numerator / (numerator + 2)) | (bits(x) & bits(splat<V>(-0.0))));
+}
+
+// weight / (1 + e^-x).
+template <class V>
+ANYDEVICE_INLINE V logistic(V weight, V x) {
+  const V e = exp_nonpositive(-absolute(x));
+  return (x < 0 ? weight * e : weight) / (e + 1);
+}
+
+// The standard normal distribution function, (1 + erf(x / sqrt 2)) / 2.
+template <class V>
+ANYDEVICE_INLINE V normal_cdf(V x) {
+  using P = Polynomials<Lane<V>>;
+  const V a = min_or_second(splat<V>(P::kTailEnd), absolute(x));
+  V tail;
+  if constexpr (kSame<Lane<V>, float>) {
+    using F = Format<float>;
+    const V power = max_or_second(splat<V>(-F::kBias), polynomial(a, P::kTail));
+    const V rounded = power + (F::kRounder + F::kBias);
+    const V fraction = power - (rounded - (F::kRounder + F::kBias));
+    tail = polynomial(fraction, P::kExp2) * bit_cast<V>(bits(rounded) << F::kFraction);
+  } else {
+    const V inverse = 1 / (a + P::kPivot);
+    tail = polynomial((a - P::kPivot) * inverse, P::kTail) * inverse * exp_nonpositive(a * a * -0.5);
+  }
+  return x < 0 ? tail : 1 - tail;
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

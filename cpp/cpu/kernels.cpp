@@ -1,0 +1,7 @@
+#include "cpu/kernels.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+
+const Kernels kKernels = {copy, unary, binary, reduce, rows, take, top_k, matmul};
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

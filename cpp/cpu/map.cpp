@@ -1,0 +1,147 @@
+#include "cpu/map.h"
+
+#include "common/plan.h"
+#include "cpu/span.h"
+#include "cpu/tile.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+namespace {
+
+// Three of these fit in the first-level cache.
+constexpr int64_t kBufferBytes = 16384;
+// Rows shorter than this are joined into one run.
+constexpr int64_t kShortRow = 32;
+
+// The two innermost levels of the loop are the columns and rows of a plane, which is cut into tiles.
+class Mapper {
+ public:
+  Mapper(const Call& call, RunKernel kernel, int64_t grain)
+      : call_(call),
+        kernel_(kernel),
+        operands_(call.input_count + 1),
+        loop_(plan_elementwise(call.outputs[0], call.inputs, call.input_count)) {
+    const bool transposed = lift_transposed_level();
+    columns_ = loop_.level(0);
+    rows_ = loop_.level(1);
+    joined_ = columns_.size < kShortRow && rows_.size > 1;
+    int widest = 0;
+    for (int operand = 0; operand < operands_; ++operand) {
+      buffered_[operand] = needs_buffer(operand);
+      if (buffered_[operand]) widest = greater(widest, view(operand).itemsize());
+    }
+    const int64_t capacity = widest == 0 ? grain : kBufferBytes / widest;
+    const int64_t least_rows = transposed ? lesser<int64_t>(rows_.size, 32) : 1;
+    tile_columns_ = lesser(columns_.size, capacity / least_rows);
+    tile_rows_ = lesser(rows_.size, capacity / tile_columns_);
+    streaming_ = !buffered_[0] && !in_place() &&
+                 loop_.count() * view(0).itemsize() >= kStreamingBytes;
+  }
+
+  int64_t tile_size() const { return tile_rows_ * tile_columns_; }
+  int64_t tile_count() const { return loop_.count(2) * tiles_down() * tiles_across(); }
+
+  void run_tiles(int64_t begin, int64_t end) const {
+    const int64_t across = tiles_across();
+    const int64_t down = tiles_down();
+    for (int64_t tile = begin; tile < end; ++tile) {
+      run_tile(loop_.at(tile / across / down, 2), tile / across % down * tile_rows_,
+               tile % across * tile_columns_);
+    }
+    if (streaming_) finish_streaming();
+  }
+
+ private:
+  const TensorView& view(int operand) const {
+    return operand == 0 ? call_.outputs[0] : call_.inputs[operand - 1];
+  }
+  int64_t tiles_across() const { return ceil_div(columns_.size, tile_columns_); }
+  int64_t tiles_down() const { return ceil_div(rows_.size, tile_rows_); }
+
+  bool in_place() const {
+    return view(0).data() == view(1).data() || view(0).data() == view(operands_ - 1).data();
+  }
+
+  // If an input is contiguous along an outer level, makes that level the rows.
+  bool lift_transposed_level() {
+    for (int operand = 1; operand < operands_; ++operand) {
+      if (magnitude(loop_.level(0).stride[operand]) <= 1) continue;
+      for (int index = 1; index < loop_.depth; ++index) {
+        const Loop::Level level = loop_.levels[index];
+        if (level.stride[operand] != 1) continue;
+        loop_.levels[index] = loop_.levels[1];
+        loop_.levels[1] = level;
+        return true;
+      }
+    }
+    return false;
+  }
+
+  bool needs_buffer(int operand) {
+    const int64_t stride = columns_.stride[operand];
+    const int64_t row_stride = rows_.stride[operand];
+    if (operand > 0 && operands_ == 3 && repeated_ < 0 && stride == 0 &&
+        (!joined_ || row_stride == 0)) {
+      repeated_ = operand - 1;
+      return false;
+    }
+    return (stride != 1 && columns_.size > 1) || (joined_ && row_stride != columns_.size);
+  }
+
+  void run_tile(const Loop::Offsets& plane, int64_t row, int64_t column) const {
+    const int64_t rows = lesser(tile_rows_, rows_.size - row);
+    const int64_t columns = lesser(tile_columns_, columns_.size - column);
+    alignas(kCacheLine) char buffers[Loop::kOperands][kBufferBytes];
+    Tile strided[Loop::kOperands];
+    char* start[Loop::kOperands] = {};
+    int64_t row_bytes[Loop::kOperands] = {};
+    for (int operand = 0; operand < operands_; ++operand) {
+      const int itemsize = view(operand).itemsize();
+      const int64_t offset =
+          plane.of[operand] + row * rows_.stride[operand] + column * columns_.stride[operand];
+      start[operand] = view(operand).data<char>() + offset * itemsize;
+      row_bytes[operand] = rows_.stride[operand] * itemsize;
+      if (!buffered_[operand]) continue;
+      strided[operand] = {start[operand], rows_.stride[operand], columns_.stride[operand]};
+      start[operand] = buffers[operand];
+      row_bytes[operand] = columns * itemsize;
+      if (operand > 0) {
+        copy_tile({buffers[operand], columns, 1}, strided[operand], rows, columns, itemsize);
+      }
+    }
+    for (int64_t next = 0; next < (joined_ ? 1 : rows); ++next) {
+      kernel_({start[0] + next * row_bytes[0],
+               {start[1] + next * row_bytes[1], start[2] + next * row_bytes[2]},
+               joined_ ? rows * columns : columns,
+               streaming_,
+               repeated_,
+               &call_.options});
+    }
+    if (buffered_[0]) {
+      copy_tile(strided[0], {buffers[0], columns, 1}, rows, columns, view(0).itemsize());
+    }
+  }
+
+  const Call& call_;
+  RunKernel kernel_;
+  int operands_;
+  Loop loop_;
+  Loop::Level columns_;
+  Loop::Level rows_;
+  int64_t tile_columns_;
+  int64_t tile_rows_;
+  bool buffered_[Loop::kOperands] = {};
+  int repeated_ = -1;
+  bool joined_;
+  bool streaming_;
+};
+
+}  // namespace
+
+void map(const Call& call, RunKernel kernel, int64_t cost) {
+  const int64_t grain = kGrain / cost;
+  const Mapper mapper(call, kernel, grain);
+  call.context.parallel_for(mapper.tile_count(), grain / mapper.tile_size(),
+                            [&](int64_t begin, int64_t end) { mapper.run_tiles(begin, end); });
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -1,0 +1,193 @@
+// Matrix products, with an optional bias and activation. Tasks are blocks of the output and share
+// nothing. The order of each element's additions depends on the shapes alone, never on the split.
+
+#include "cpu/gemm.h"
+#include "cpu/kernels.h"
+#include "cpu/map.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+namespace {
+
+// Multiply-adds that are worth a task of their own.
+constexpr double kTaskWork = 1 << 17;
+// The packed panels of one block take about half of a small second-level cache.
+constexpr int64_t kPanelBytes = int64_t{256} << 10;
+
+// Whether the transposed product is cheaper. Only b is packed, and packing it costs most when it is
+// large and has to be transposed, as a linear layer's weight does.
+bool better_transposed(const MatmulPlan& plan) {
+  if (plan.m <= kFewRows) return plan.n == 1 && plan.m > 1;
+  if (plan.n <= kFewRows) return plan.a.row == 1 || plan.a.column == 1;
+  return plan.b.row == 1 && plan.m < plan.n && plan.m <= plan.k / 2;
+}
+
+template <class T>
+class Product {
+  using C = Compute<T>;
+
+ public:
+  explicit Product(const Call& call) : call_(call), plan_(plan_matmul(call)) {
+    transposed_ = better_transposed(plan_);
+    if (transposed_) plan_.transpose();
+    few_rows_ = plan_.m <= kFewRows && (plan_.b.row == 1 || plan_.b.column == 1) && plan_.k > 0;
+    in_place_ = !kIsHalf<T> && plan_.out.column == 1 && !few_rows_;
+    if (call.options.activation != Op::Copy) {
+      activation_ =
+          unary_kernel(call.options.activation, kSame<C, float> ? DType::Float32 : DType::Float64);
+    }
+    choose_blocks();
+  }
+
+  void run() const {
+    const int64_t across = ceil_div(plan_.n, block_columns_);
+    const int64_t down = ceil_div(plan_.m, block_rows_);
+    const int64_t blocks = plan_.batch.count() * down * across;
+    const auto grain = static_cast<int64_t>(kTaskWork / work(block_rows_, block_columns_)) + 1;
+    const int64_t tasks = ceil_div(blocks, grain);
+    const int64_t room = sums_size() + a_size() + panels_size();
+    C* scratch = call_.context.scratch<C>(lesser<int64_t>(tasks, call_.context.threads()) * room);
+    call_.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
+      for (int64_t block = task * grain; block < lesser(blocks, (task + 1) * grain); ++block) {
+        run_block(plan_.batch.at(block / across / down), block / across % down * block_rows_,
+                  block % across * block_columns_, scratch + worker * room);
+      }
+    });
+  }
+
+ private:
+  struct Block {
+    Matrix<T> a;
+    Matrix<T> b;
+    int64_t first_row;
+    int64_t first_column;
+    int64_t rows;
+    int64_t columns;
+    C* sums;
+    int64_t pitch;
+  };
+
+  // In multiply-adds. Reading an element of b costs about as much as eight.
+  double work(int64_t rows, int64_t columns) const {
+    return static_cast<double>(rows + 8) * static_cast<double>(columns) *
+           static_cast<double>(plan_.k + 1);
+  }
+
+  void choose_blocks() {
+    constexpr int64_t kWidth = kPanelColumns<C>;
+    depth_ = plan_.k == 0 ? 1 : ceil_div(plan_.k, ceil_div(plan_.k, kMaxDepth));
+    const int64_t widest = few_rows_ ? 4096 : lesser<int64_t>(512, kPanelBytes / sizeof(C) / depth_);
+    int64_t across = ceil_div(plan_.n, widest);
+    int64_t down = ceil_div(plan_.m, in_place_ ? 1536 : 384);
+    // Cut further, until every thread has the same number of blocks or there are plenty.
+    const int64_t threads = call_.context.threads();
+    const int64_t batch = plan_.batch.count();
+    for (;;) {
+      block_columns_ = round_up(ceil_div(plan_.n, across), kWidth);
+      block_rows_ = lesser(plan_.m, round_up(ceil_div(plan_.m, down), kStripRows));
+      const int64_t blocks =
+          batch * ceil_div(plan_.n, block_columns_) * ceil_div(plan_.m, block_rows_);
+      if (blocks % threads == 0 || blocks >= 8 * threads) return;
+      if (work(block_rows_, block_columns_) < 2 * kTaskWork) return;
+      // Blocks of the same columns each pack them, so rows are cut only where they are many.
+      if (block_columns_ > kWidth && block_rows_ <= 4 * block_columns_) {
+        ++across;
+      } else if (block_rows_ > 2 * kStripRows) {
+        ++down;
+      } else {
+        return;
+      }
+    }
+  }
+
+  int64_t a_pitch() const { return round_up(few_rows_ ? plan_.k : depth_, kCacheLine / sizeof(C)); }
+  int64_t sums_size() const { return in_place_ ? 0 : block_rows_ * block_columns_; }
+  int64_t a_size() const { return lesser(plan_.m, kStripRows) * a_pitch(); }
+  int64_t panels_size() const { return few_rows_ ? 0 : depth_ * block_columns_; }
+
+  void run_block(const Loop::Offsets& at, int64_t row, int64_t column, C* scratch) const {
+    const auto matrix = [&](const TensorView& view, int operand, MatmulPlan::Strides strides) {
+      return Matrix<T>{view.data<T>() + at.of[operand], strides};
+    };
+    const Matrix<T> out = matrix(call_.outputs[0], 0, plan_.out).from(row, column);
+    const Block block{matrix(call_.inputs[transposed_ ? 1 : 0], 1, plan_.a).from(row, 0),
+                      matrix(call_.inputs[transposed_ ? 0 : 1], 2, plan_.b).from(0, column),
+                      row,
+                      column,
+                      lesser(block_rows_, plan_.m - row),
+                      lesser(block_columns_, plan_.n - column),
+                      in_place_ ? reinterpret_cast<C*>(out.data) : scratch,
+                      in_place_ ? out.stride.row : block_columns_};
+    C* a_rows = scratch + sums_size();
+    if (few_rows_) {
+      std::memset(a_rows, 0, a_size() * sizeof(C));
+      widen_rows(a_rows, a_pitch(), block.a, block.rows, plan_.k);
+      multiply_few_rows(block.sums, block.pitch, a_rows, a_pitch(), block.b, block.rows,
+                        block.columns, plan_.k);
+      finish_rows(block, 0, block.rows);
+    } else {
+      multiply_packed(block, a_rows, a_rows + a_size());
+    }
+    if (!in_place_) narrow_rows(out, block.sums, block.pitch, block.rows, block.columns);
+  }
+
+  void multiply_packed(const Block& block, C* a_rows, C* panels) const {
+    const bool read_in_place = !kIsHalf<T> && plan_.a.column == 1;
+    // An empty inner dimension still takes one pass, which writes zeros.
+    for (int64_t step = 0; step == 0 || step < plan_.k; step += depth_) {
+      const int64_t depth = lesser(depth_, plan_.k - step);
+      pack_panels(panels, block.b.from(step, 0), depth, block.columns);
+      for (int64_t row = 0; row < block.rows; row += kStripRows) {
+        const int64_t rows = lesser(kStripRows, block.rows - row);
+        const Matrix<T> a = block.a.from(row, step);
+        if (!read_in_place) widen_rows(a_rows, a_pitch(), a, rows, depth);
+        multiply_strip<C>({block.sums + row * block.pitch, block.pitch,
+                           read_in_place ? reinterpret_cast<const C*>(a.data) : a_rows,
+                           read_in_place ? a.stride.row : a_pitch(), panels, rows, block.columns,
+                           depth, step > 0});
+        if (step + depth == plan_.k) finish_rows(block, row, rows);
+      }
+    }
+  }
+
+  // Applies the bias and the activation, while the sums are still in the cache.
+  void finish_rows(const Block& block, int64_t first, int64_t rows) const {
+    const T* bias = call_.input_count > 2 ? call_.inputs[2].data<T>() : nullptr;
+    if (bias != nullptr) {
+      for (int64_t row = first; row < first + rows; ++row) {
+        C* sums = block.sums + row * block.pitch;
+        const C own = transposed_ ? load_one(bias + block.first_row + row) : 0;
+        const T* each = transposed_ ? nullptr : bias + block.first_column;
+        for_each_vector<C>(block.columns, [=](int64_t i, auto width) {
+          const Vec<C> addend = each == nullptr ? splat<Vec<C>>(own) : load(each + i, width);
+          store(sums + i, load(sums + i, width) + addend, width);
+        });
+      }
+    }
+    if (activation_ == nullptr) return;
+    const int64_t together = block.pitch == block.columns ? rows : 1;
+    for (int64_t row = first; row < first + rows; row += together) {
+      C* sums = block.sums + row * block.pitch;
+      activation_({sums, {sums}, together * block.columns});
+    }
+  }
+
+  const Call& call_;
+  MatmulPlan plan_;
+  RunKernel activation_ = nullptr;
+  bool transposed_;
+  bool few_rows_;
+  // Whether sums build up in the output itself, rather than in scratch memory.
+  bool in_place_;
+  int64_t depth_;
+  int64_t block_rows_;
+  int64_t block_columns_;
+};
+
+}  // namespace
+
+void matmul(const Call& call) {
+  with_float(call.outputs[0].dtype(),
+             [&](auto tag) { Product<typename decltype(tag)::type>(call).run(); });
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

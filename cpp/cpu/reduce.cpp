@@ -1,0 +1,288 @@
+// Sums, means, extremes and their positions.
+
+#include "common/plan.h"
+#include "cpu/elementary.h"
+#include "cpu/kernels.h"
+#include "cpu/span.h"
+#include "cpu/tile.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+namespace {
+
+// Mean is Sum with a different ending.
+template <Op kOp, class T>
+struct Reduction {
+  static constexpr bool kSum = kOp == Op::Sum;
+  // The type of a vector's lanes, and of a running result.
+  using C = If<kSum && !kIsFloat<T>, uint64_t, Compute<T>>;
+  using Wide = If<kSum && kIsFloat<T>, double, C>;
+  using V = Vec<C>;
+
+  struct State {
+    Wide value;
+    int64_t index;
+  };
+
+  static constexpr C identity() {
+    if constexpr (kSum) {
+      return 0;
+    } else if constexpr (kIsFloat<T>) {
+      return kOp == Op::Min ? kInfinity<C> : -kInfinity<C>;
+    } else {
+      return kOp == Op::Min ? kHighest<C> : kLowest<C>;
+    }
+  }
+
+  struct Combine {
+    template <class U>
+    ANYDEVICE_INLINE U operator()(U a, U b) const {
+      if constexpr (kSum) return a + b;
+      return kOp == Op::Min ? minimum(a, b) : maximum(a, b);
+    }
+  };
+
+  // Whether `later` takes the place of `earlier`: NaN beats any number, and ties keep the first.
+  template <class U>
+  ANYDEVICE_INLINE static auto beats(U later, U earlier) {
+    return (earlier == earlier) & ((kOp == Op::Min ? later >= earlier : later <= earlier) == 0);
+  }
+
+  ANYDEVICE_INLINE static void merge(State& state, State later) {
+    if constexpr (kSum) {
+      state.value += later.value;
+    } else if (beats(later.value, state.value)) {
+      state = later;
+    }
+  }
+
+  // Takes in up to kSumBlock contiguous elements, the first of which has index `first`.
+  static void take_run(State& state, const T* run, int64_t count, int64_t first) {
+    const auto step = [run](V so_far, int64_t i, auto width) {
+      return Combine{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
+    };
+    const C value = fold(accumulate(0, count, splat<V>(identity()), step, Combine{}), Combine{});
+    if constexpr (kOp == Op::Argmax) {
+      if (beats(value, state.value)) state = {value, first + find(run, count, value)};
+    } else {
+      merge(state, {value, 0});
+    }
+  }
+
+  // Stays inside the run even if another thread has overwritten `value`.
+  static int64_t find(const T* run, int64_t count, C value) {
+    const auto matches = [value](auto x) { return (x == value) | (x != x); };
+    int64_t i = 0;
+    while (i + kLanes<C> < count && !any(matches(load(run + i)))) i += kLanes<C>;
+    while (i + 1 < count && !matches(load_one(run + i))) ++i;
+    return i;
+  }
+
+  // Takes kRows rows into a vector of results. `row` numbers the first within its block.
+  template <int kRows, class Position>
+  ANYDEVICE_INLINE static void take_rows(C* values, Position* positions, const T* data,
+                                         int64_t stride, int64_t columns, Position row) {
+    for_each_vector<C>(columns, [=](int64_t i, auto width) {
+      V best = read<V>(values + i);
+      Signed<V> at{};
+      if constexpr (kOp == Op::Argmax) at = read<Signed<V>>(positions + i);
+#pragma GCC unroll 4
+      for (int next = 0; next < kRows; ++next) {
+        const V x = load_as<C>(data + next * stride + i, width);
+        if constexpr (kOp == Op::Argmax) at = beats(x, best) ? splat<Signed<V>>(row + next) : at;
+        best = Combine{}(best, x);
+      }
+      write(values + i, best);
+      if constexpr (kOp == Op::Argmax) write(positions + i, at);
+    });
+  }
+};
+
+// The most outputs that one task computes side by side.
+constexpr int64_t kMaxColumns = 1024;
+// Rows that are summed in float before the sum moves to a double.
+constexpr int64_t kRowBlock = 128;
+// Few outputs are split into about this many tasks. It must not depend on the number of threads,
+// because it sets the order of additions.
+constexpr int64_t kWantedTasks = 64;
+
+template <Op kOp, class T>
+class Reducer {
+  using R = Reduction<kOp, T>;
+  using C = typename R::C;
+  using State = typename R::State;
+
+ public:
+  explicit Reducer(const Call& call)
+      : call_(call),
+        plan_(plan_reduce(call)),
+        kept_(plan_.kept.level(0)),
+        run_(plan_.reduced.level(0)),
+        length_(plan_.reduced.count()) {
+    // Vectors lie across outputs when that is where memory is contiguous, or when runs are short.
+    across_ = kept_.size >= kLanes<C> &&
+              (run_.size < 4 * kLanes<C> || magnitude(kept_.stride[1]) < magnitude(run_.stride[1]));
+    const int64_t worth_a_task = ceil_div(kGrain, greater<int64_t>(length_, 1));
+    const int64_t wanted = across_ ? greater(worth_a_task, kept_.size / 4) : worth_a_task;
+    group_ = lesser(kept_.size, across_ ? round_up(wanted, 256) : wanted);
+    group_ = lesser(group_, kMaxColumns);
+    groups_ = plan_.kept.count(1) * ceil_div(kept_.size, group_);
+    parts_ = greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / (across_ ? 512 : kGrain)));
+  }
+
+  void run() const {
+    const Context& context = call_.context;
+    if (parts_ == 1) {
+      const int64_t grain = kGrain / group_ / greater<int64_t>(length_, 1);
+      return context.parallel_for(groups_, grain, [&](int64_t begin, int64_t end) {
+        State states[kMaxColumns];
+        for (int64_t group = begin; group < end; ++group) {
+          take_part(states, group, 0);
+          finish(states, group);
+        }
+      });
+    }
+    auto* states = context.scratch<State>(groups_ * parts_ * group_);
+    context.parallel_tasks(groups_ * parts_, [&](int64_t task, int) {
+      take_part(states + task * group_, task / parts_, task % parts_);
+    });
+    for (int64_t group = 0; group < groups_; ++group) {
+      State* first = states + group * parts_ * group_;
+      const int64_t count = locate(group).count;
+      for (int64_t part = 1; part < parts_; ++part) {
+        for (int64_t i = 0; i < count; ++i) R::merge(first[i], first[part * group_ + i]);
+      }
+      finish(first, group);
+    }
+  }
+
+ private:
+  // Neighbouring outputs along the innermost kept level.
+  struct Group {
+    int64_t out;
+    int64_t in;
+    int64_t count;
+  };
+
+  Group locate(int64_t group) const {
+    const int64_t per_line = ceil_div(kept_.size, group_);
+    const Loop::Offsets line = plan_.kept.at(group / per_line, 1);
+    const int64_t first = group % per_line * group_;
+    return {line.of[0] + first * kept_.stride[0], line.of[1] + first * kept_.stride[1],
+            lesser(group_, kept_.size - first)};
+  }
+
+  // Calls body(offset, count, index) on evenly strided pieces of steps [begin, end) of the reduction.
+  template <class Body>
+  ANYDEVICE_INLINE void for_each_piece(int64_t begin, int64_t end, int64_t longest, Body body) const {
+    while (begin < end) {
+      const int64_t line = begin < run_.size ? 0 : begin / run_.size;
+      const int64_t within = begin - line * run_.size;
+      const int64_t count = lesser(longest, lesser(end - begin, run_.size - within));
+      body(plan_.reduced.at(line, 1).of[1] + within * run_.stride[1], count, begin);
+      begin += count;
+    }
+  }
+
+  void take_part(State* states, int64_t group, int64_t part) const {
+    const Group where = locate(group);
+    const int64_t share = ceil_div(length_, parts_);
+    const int64_t begin = part * share;
+    const int64_t end = lesser(length_, begin + share);
+    for (int64_t i = 0; i < where.count; ++i) states[i] = {R::identity(), 0};
+    if (length_ == 0) return;
+    T* data = call_.inputs[0].data<T>() + where.in;
+    if (across_) {
+      for (int64_t block = begin; block < end; block += kRowBlock) {
+        take_across(states, data, where.count, block, lesser(end, block + kRowBlock));
+      }
+    } else {
+      for (int64_t i = 0; i < where.count; ++i) {
+        take_along(states[i], data + i * kept_.stride[1], begin, end);
+      }
+    }
+  }
+
+  void take_along(State& state, T* data, int64_t begin, int64_t end) const {
+    alignas(kCacheLine) T dense[kSumBlock];
+    for_each_piece(begin, end, kSumBlock, [&](int64_t offset, int64_t count, int64_t index) {
+      if (run_.stride[1] == 1) return R::take_run(state, data + offset, count, index);
+      copy_tile({dense, 0, 1}, {data + offset, 0, run_.stride[1]}, 1, count, sizeof(T));
+      R::take_run(state, dense, count, index);
+    });
+  }
+
+  void take_across(State* states, T* data, int64_t columns, int64_t begin, int64_t end) const {
+    using Position = Lane<Signed<Vec<C>>>;
+    constexpr int kRows = 4;
+    alignas(kCacheLine) C values[kMaxColumns];
+    alignas(kCacheLine) Position positions[kMaxColumns];
+    alignas(kCacheLine) T dense[kRows * kMaxColumns];
+    for (int64_t i = 0; i < round_up(columns, kLanes<C>); ++i) {
+      values[i] = R::identity();
+      if constexpr (kOp == Op::Argmax) positions[i] = 0;
+    }
+    for_each_piece(begin, end, kRows, [&](int64_t offset, int64_t count, int64_t index) {
+      T* rows = data + offset;
+      int64_t stride = run_.stride[1];
+      if (kept_.stride[1] != 1) {
+        copy_tile({dense, columns, 1}, {rows, stride, kept_.stride[1]}, count, columns, sizeof(T));
+        rows = dense;
+        stride = columns;
+      }
+      const auto row = static_cast<Position>(index - begin);
+      if (count == kRows) {
+        return R::template take_rows<kRows>(values, positions, rows, stride, columns, row);
+      }
+      for (Position next = 0; next < count; ++next) {
+        R::template take_rows<1>(values, positions, rows + next * stride, 0, columns, row + next);
+      }
+    });
+    for (int64_t i = 0; i < columns; ++i) {
+      R::merge(states[i], {values[i], kOp == Op::Argmax ? begin + positions[i] : 0});
+    }
+  }
+
+  void finish(const State* states, int64_t group) const {
+    const Group where = locate(group);
+    const TensorView& out = call_.outputs[0];
+    const double divisor = call_.op == Op::Mean ? static_cast<double>(length_) : 1;
+    for (int64_t i = 0; i < where.count; ++i) {
+      const int64_t offset = where.out + i * kept_.stride[0];
+      if constexpr (kOp == Op::Argmax) {
+        out.data<int64_t>()[offset] = states[i].index;
+      } else if constexpr (!R::kSum) {
+        store_one(out.data<T>() + offset, states[i].value);
+      } else if constexpr (kIsFloat<T>) {
+        store_one(out.data<T>() + offset, static_cast<C>(states[i].value / divisor));
+      } else {
+        out.data<uint64_t>()[offset] = states[i].value;
+      }
+    }
+  }
+
+  const Call& call_;
+  ReducePlan plan_;
+  Loop::Level kept_;
+  Loop::Level run_;
+  int64_t length_;
+  bool across_;
+  int64_t group_;
+  int64_t groups_;
+  int64_t parts_;
+};
+
+}  // namespace
+
+void reduce(const Call& call) {
+  with_arithmetic(call.inputs[0].dtype(), [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    switch (call.op) {
+      case Op::Max: return Reducer<Op::Max, T>(call).run();
+      case Op::Min: return Reducer<Op::Min, T>(call).run();
+      case Op::Argmax: return Reducer<Op::Argmax, T>(call).run();
+      default: return Reducer<Op::Sum, T>(call).run();
+    }
+  });
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

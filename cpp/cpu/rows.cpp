@@ -1,0 +1,163 @@
+// Softmax and normalisation along one axis.
+
+#include "common/plan.h"
+#include "cpu/elementary.h"
+#include "cpu/kernels.h"
+#include "cpu/span.h"
+#include "cpu/tile.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+namespace {
+
+// One contiguous row. `out` may be `in`.
+template <class T>
+struct Row {
+  T* out;
+  const T* in;
+  int64_t count;
+  bool streaming;
+  // Room for `count` values, rounded up to whole vectors. Softmax only.
+  Compute<T>* spare;
+  const T* weight;
+  const T* bias;
+  double eps;
+
+  // Asks for the memory after the row, which is usually the next row, while the row is computed.
+  ANYDEVICE_INLINE void prefetch(int64_t i) const { __builtin_prefetch(in + count + i, 0, 2); }
+};
+
+// A NaN may be missed here; it reaches the result through the sum.
+template <class T>
+Compute<T> largest(const T* in, int64_t count) {
+  using C = Compute<T>;
+  const auto larger = [](auto a, auto b) { return max_or_second(a, b); };
+  const auto step = [=](Vec<C> so_far, int64_t i, auto width) {
+    return larger(so_far, pad(load(in + i, width), width, -kInfinity<C>));
+  };
+  return fold(accumulate(0, count, splat<Vec<C>>(-kInfinity<C>), step, larger), larger);
+}
+
+template <class T>
+void softmax(Row<T> row) {
+  using C = Compute<T>;
+  const C shift = largest(row.in, row.count);
+  const double total = sum_of<C>(row.count, [=](Vec<C> sum, int64_t i, auto width) {
+    row.prefetch(i);
+    const Vec<C> e = exp_nonpositive(load(row.in + i, width) - shift);
+    store(row.spare + i, e);
+    return sum + pad(e, width, 0);
+  });
+  const auto scale = static_cast<C>(1 / total);
+  generate(row.out, row.count, row.streaming,
+           [spare = row.spare, scale](int64_t i, auto width) { return load(spare + i, width) * scale; });
+}
+
+template <class T>
+void log_softmax(Row<T> row) {
+  using C = Compute<T>;
+  const C shift = largest(row.in, row.count);
+  const double total = sum_of<C>(row.count, [=](Vec<C> sum, int64_t i, auto width) {
+    row.prefetch(i);
+    return sum + pad(exp_nonpositive(load(row.in + i, width) - shift), width, 0);
+  });
+  const auto log_total = static_cast<C>(__builtin_log(total));
+  generate(row.out, row.count, row.streaming, [in = row.in, shift, log_total](int64_t i, auto width) {
+    return load(in + i, width) - shift - log_total;
+  });
+}
+
+// Layer norm where kCentred, else RMS norm. The variance takes a pass of its own, because the mean
+// of the squares loses it when the mean is large.
+template <class T, bool kCentred>
+void normalise(Row<T> row) {
+  using C = Compute<T>;
+  const auto count = static_cast<double>(row.count);
+  C mean = 0;
+  if constexpr (kCentred) {
+    const auto add = [=](Vec<C> sum, int64_t i, auto width) { return sum + load(row.in + i, width); };
+    mean = static_cast<C>(sum_of<C>(row.count, add) / count);
+  }
+  const auto centred = [in = row.in, mean](int64_t i, auto width) {
+    return kCentred ? load(in + i, width) - mean : load(in + i, width);
+  };
+  const double squares = sum_of<C>(row.count, [=](Vec<C> sum, int64_t i, auto width) {
+    const Vec<C> x = pad(centred(i, width), width, 0);
+    return mul_add(x, x, sum);
+  });
+  const auto scale = static_cast<C>(1 / __builtin_sqrt(squares / count + row.eps));
+  generate(row.out, row.count, row.streaming, [=](int64_t i, auto width) {
+    row.prefetch(i);
+    Vec<C> x = centred(i, width) * scale;
+    if (row.weight != nullptr) x *= load(row.weight + i, width);
+    if (kCentred && row.bias != nullptr) x += load(row.bias + i, width);
+    return x;
+  });
+}
+
+template <class T>
+void run_rows(const Call& call, void (*kernel)(Row<T>)) {
+  using C = Compute<T>;
+  const RowPlan plan = plan_rows(call);
+  const Loop::Level line = plan.rows.level(0);
+  const int64_t count = plan.row.size;
+  const bool gather = plan.row.stride[1] != 1;
+  const bool scatter = plan.row.stride[0] != 1;
+  const bool streaming =
+      !scatter && call.outputs[0].numel() * call.outputs[0].itemsize() >= kStreamingBytes;
+
+  // Strided rows are moved a cache line's worth at a time.
+  const int64_t batch = gather || scatter ? lesser<int64_t>(line.size, kCacheLine / sizeof(T)) : 1;
+  const int64_t batches_per_line = ceil_div(line.size, batch);
+  const int64_t batches = plan.rows.count(1) * batches_per_line;
+  const int64_t grain = ceil_div(kGrain / 4, batch * count);
+  const int64_t tasks = ceil_div(batches, grain);
+  const int64_t workers = lesser<int64_t>(tasks, call.context.threads());
+  // An odd number of cache lines apart, so that the rows of a batch fall in different cache sets.
+  const int64_t pitch = (ceil_div(count * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
+  T* dense = gather || scatter ? call.context.scratch<T>(workers * batch * pitch) : nullptr;
+  C* spare = call.op == Op::Softmax ? call.context.scratch<C>(workers * pitch) : nullptr;
+
+  const int extras = call.options.has_weight ? 2 : 1;
+  const T* weight = call.options.has_weight ? call.inputs[1].data<T>() : nullptr;
+  const T* bias = call.input_count > extras ? call.inputs[extras].data<T>() : nullptr;
+
+  call.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
+    T* own = dense == nullptr ? nullptr : dense + worker * batch * pitch;
+    C* own_spare = spare == nullptr ? nullptr : spare + worker * pitch;
+    for (int64_t next = task * grain; next < lesser(batches, (task + 1) * grain); ++next) {
+      const Loop::Offsets start = plan.rows.at(next / batches_per_line, 1);
+      const int64_t first = next % batches_per_line * batch;
+      const int64_t rows = lesser(batch, line.size - first);
+      T* out = call.outputs[0].data<T>() + start.of[0] + first * line.stride[0];
+      T* in = call.inputs[0].data<T>() + start.of[1] + first * line.stride[1];
+      if (gather) {
+        copy_tile({own, pitch, 1}, {in, line.stride[1], plan.row.stride[1]}, rows, count, sizeof(T));
+      }
+      for (int64_t row = 0; row < rows; ++row) {
+        kernel({scatter ? own + row * pitch : out + row * line.stride[0],
+                gather ? own + row * pitch : in + row * line.stride[1], count, streaming, own_spare,
+                weight, bias, call.options.real});
+      }
+      if (scatter) {
+        copy_tile({out, line.stride[0], plan.row.stride[0]}, {own, pitch, 1}, rows, count, sizeof(T));
+      }
+    }
+    if (streaming) finish_streaming();
+  });
+}
+
+}  // namespace
+
+void rows(const Call& call) {
+  with_float(call.inputs[0].dtype(), [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    switch (call.op) {
+      case Op::Softmax: return run_rows<T>(call, softmax<T>);
+      case Op::LogSoftmax: return run_rows<T>(call, log_softmax<T>);
+      case Op::LayerNorm: return run_rows<T>(call, normalise<T, true>);
+      default: return run_rows<T>(call, normalise<T, false>);
+    }
+  });
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -1,0 +1,366 @@
+// The one SIMD header. build.rs compiles each kernel file once per instruction set, with
+// ANYDEVICE_ISA naming a namespace of its own, so that the linker never mixes the copies. For the
+// same reason, kernel files instantiate no standard template on a type from outside that namespace.
+#pragma once
+
+#include <cstring>
+#include <limits>
+#include <type_traits>
+#include <utility>
+
+#include "common/scalar.h"
+
+#if defined(__x86_64__)
+// GCC 12 warns of the deliberately undefined vectors in its own AVX-512 intrinsics.
+#pragma GCC diagnostic push
+#ifndef __clang__
+#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
+#endif
+#pragma GCC diagnostic ignored "-Wuninitialized"
+#include <immintrin.h>
+#pragma GCC diagnostic pop
+#elif defined(__aarch64__)
+#include <arm_neon.h>
+#endif
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+
+#if defined(__AVX512F__)
+inline constexpr int kVectorBytes = 64;
+inline constexpr int kRegisters = 32;
+#elif defined(__AVX2__)
+inline constexpr int kVectorBytes = 32;
+inline constexpr int kRegisters = 16;
+#elif defined(__aarch64__)
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kRegisters = 32;
+#else
+inline constexpr int kVectorBytes = 16;
+inline constexpr int kRegisters = 16;
+#endif
+
+inline constexpr int kCacheLine = 64;
+
+template <class T>
+inline constexpr int64_t kLanes = kVectorBytes / sizeof(T);
+
+template <class T, int64_t N>
+struct VectorOf {
+  // NOLINTNEXTLINE(modernize-use-using): GCC drops the attribute from a dependent alias
+  typedef T type __attribute__((vector_size(N * sizeof(T))));
+};
+template <class T, int64_t N = kLanes<T>>
+using Vec = typename VectorOf<T, N>::type;
+
+template <class V>
+using Lane = std::decay_t<decltype(std::declval<V>()[0])>;
+template <class V>
+inline constexpr int64_t kLanesOf = sizeof(V) / sizeof(Lane<V>);
+
+// Integer vectors with V's lanes. Comparisons give all ones or all zeros in each lane.
+template <class V>
+using Signed = decltype(std::declval<V>() < std::declval<V>());
+template <class V>
+using Unsigned = Vec<std::make_unsigned_t<Lane<Signed<V>>>, kLanesOf<V>>;
+
+template <class T>
+inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
+
+template <class To, class From>
+ANYDEVICE_INLINE To bit_cast(From from) {
+  static_assert(sizeof(To) == sizeof(From));
+  To to;
+  std::memcpy(&to, &from, sizeof to);
+  return to;
+}
+
+template <class V>
+ANYDEVICE_INLINE Unsigned<V> bits(V v) {
+  return bit_cast<Unsigned<V>>(v);
+}
+
+template <class V>
+ANYDEVICE_INLINE V splat(Lane<V> value) {
+  return value - V{};  // Adding would turn -0 into 0.
+}
+
+template <class V>
+ANYDEVICE_INLINE V read(const void* from) {
+  V v;
+  std::memcpy(&v, from, sizeof v);
+  return v;
+}
+
+template <class V>
+ANYDEVICE_INLINE void write(void* to, V v) {
+  std::memcpy(to, &v, sizeof v);
+}
+
+// Writes past the caches, to an address aligned for V. End a series with finish_streaming().
+template <class V>
+ANYDEVICE_INLINE void write_streaming(void* to, V v) {
+#ifdef __AVX512F__
+  if constexpr (sizeof v == 64) return _mm512_stream_si512(static_cast<__m512i*>(to), __m512i(v));
+#endif
+#ifdef __AVX2__
+  if constexpr (sizeof v == 32) return _mm256_stream_si256(static_cast<__m256i*>(to), __m256i(v));
+#endif
+#ifdef __x86_64__
+  if constexpr (sizeof v == 16) return _mm_stream_si128(static_cast<__m128i*>(to), __m128i(v));
+#endif
+  write(to, v);
+}
+
+ANYDEVICE_INLINE void finish_streaming() {
+#ifdef __x86_64__
+  _mm_sfence();
+#endif
+}
+
+// The intrinsic for whole float or double vectors of this instruction set.
+#if defined(__AVX512F__)
+#define ANYDEVICE_X86(name) _mm512_##name
+#elif defined(__AVX2__)
+#define ANYDEVICE_X86(name) _mm256_##name
+#elif defined(__x86_64__)
+#define ANYDEVICE_X86(name) _mm_##name
+#endif
+
+// a * b + c, in one rounding where the instruction set has that.
+template <class V>
+ANYDEVICE_INLINE V mul_add(V a, V b, V c) {
+#if defined(__AVX2__)
+  if constexpr (kSame<V, Vec<float>>) return ANYDEVICE_X86(fmadd_ps)(a, b, c);
+  if constexpr (kSame<V, Vec<double>>) return ANYDEVICE_X86(fmadd_pd)(a, b, c);
+#elif defined(__aarch64__)
+  if constexpr (kSame<V, Vec<float>>) return vfmaq_f32(c, a, b);
+  if constexpr (kSame<V, Vec<double>>) return vfmaq_f64(c, a, b);
+#endif
+  return a * b + c;
+}
+
+// The larger and the smaller of each pair of lanes. Where either is NaN, both give b's.
+template <class V>
+ANYDEVICE_INLINE V max_or_second(V a, V b) {
+#ifdef __x86_64__
+  if constexpr (kSame<V, Vec<float>>) return ANYDEVICE_X86(max_ps)(a, b);
+  if constexpr (kSame<V, Vec<double>>) return ANYDEVICE_X86(max_pd)(a, b);
+#endif
+  return a > b ? a : b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V min_or_second(V a, V b) {
+#ifdef __x86_64__
+  if constexpr (kSame<V, Vec<float>>) return ANYDEVICE_X86(min_ps)(a, b);
+  if constexpr (kSame<V, Vec<double>>) return ANYDEVICE_X86(min_pd)(a, b);
+#endif
+  return a < b ? a : b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V square_root(V v) {
+#ifdef __x86_64__
+  if constexpr (kSame<V, Vec<float>>) return ANYDEVICE_X86(sqrt_ps)(v);
+  if constexpr (kSame<V, Vec<double>>) return ANYDEVICE_X86(sqrt_pd)(v);
+#endif
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+    v[lane] = static_cast<Lane<V>>(__builtin_sqrt(v[lane]));
+  }
+  return v;
+}
+
+// Whether any lane of a comparison's result is set.
+template <class M>
+ANYDEVICE_INLINE bool any(M mask) {
+  static_assert(sizeof mask == kVectorBytes);
+#if defined(__AVX512F__)
+  return _mm512_movepi8_mask(__m512i(mask)) != 0;
+#elif defined(__AVX2__)
+  return _mm256_movemask_epi8(__m256i(mask)) != 0;
+#elif defined(__x86_64__)
+  return _mm_movemask_epi8(__m128i(mask)) != 0;
+#else
+  const auto words = bit_cast<Vec<uint64_t>>(mask);
+  return (words[0] | words[1]) != 0;
+#endif
+}
+
+// Combines all lanes, half against half.
+template <class V, class Combine>
+ANYDEVICE_INLINE Lane<V> fold(V v, Combine combine) {
+  if constexpr (kLanesOf<V> == 1) {
+    return v[0];
+  } else {
+    using Half = Vec<Lane<V>, kLanesOf<V> / 2>;
+    const char* lanes = reinterpret_cast<const char*>(&v);
+    return fold(combine(read<Half>(lanes), read<Half>(lanes + sizeof(Half))), combine);
+  }
+}
+
+template <class V>
+ANYDEVICE_INLINE Lane<V> fold_sum(V v) {
+  return fold(v, [](auto a, auto b) { return a + b; });
+}
+
+template <class V, size_t... Index>
+ANYDEVICE_INLINE V count_up(std::index_sequence<Index...> /*lanes*/) {
+  return V{static_cast<Lane<V>>(Index)...};
+}
+
+// 0, 1, 2, ...
+template <class V>
+ANYDEVICE_INLINE V count_up() {
+  return count_up<V>(std::make_index_sequence<kLanesOf<V>>{});
+}
+
+template <int Half, class V, size_t... Index>
+ANYDEVICE_INLINE V zip(V a, V b, std::index_sequence<Index...> /*lanes*/) {
+  constexpr size_t kAll = kLanesOf<V>;
+  constexpr size_t kBlock = 16 / sizeof(Lane<V>);
+#define ANYDEVICE_SOURCE \
+  (Index - Index % kBlock + Half * kBlock / 2 + Index % kBlock / 2 + Index % 2 * kAll)
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, ANYDEVICE_SOURCE...);
+#else
+  return __builtin_shuffle(a, b, Unsigned<V>{ANYDEVICE_SOURCE...});
+#endif
+#undef ANYDEVICE_SOURCE
+}
+
+// Within each 16 bytes, interleaves the lower (Half = 0) or upper halves of a and b.
+template <int Half, class V>
+ANYDEVICE_INLINE V zip(V a, V b) {
+  return zip<Half>(a, b, std::make_index_sequence<kLanesOf<V>>{});
+}
+
+// Transposes use vectors of at most 32 bytes.
+inline constexpr int kPairBytes = kVectorBytes > 16 ? 32 : 16;
+
+// 16 bytes from `first`, followed by 16 from `second` if the vector has room.
+template <class T>
+ANYDEVICE_INLINE auto read_pair(const T* first, [[maybe_unused]] const T* second) {
+  using V = Vec<T, kPairBytes / sizeof(T)>;
+#ifdef __AVX2__
+  return V(_mm256_inserti128_si256(_mm256_castsi128_si256(read<__m128i>(first)),
+                                   read<__m128i>(second), 1));
+#else
+  return read<V>(first);
+#endif
+}
+
+// The first `count` lanes, from memory that may end after them. The rest are zero.
+template <class V>
+ANYDEVICE_INLINE V read_first(const void* from, int64_t count) {
+  const size_t bytes = count * sizeof(Lane<V>);
+#if defined(__AVX512F__)
+  const uint64_t mask = (uint64_t{1} << bytes % 64) - 1 - bytes / 64;
+  const __m512i whole = _mm512_maskz_loadu_epi8(mask, from);
+  return read<V>(&whole);
+#else
+#ifdef __AVX2__
+  if constexpr (sizeof(V) == 32 && sizeof(Lane<V>) >= 4) {
+    const auto mask = count_up<Vec<int32_t>>() < static_cast<int32_t>(bytes / 4);
+    return V(_mm256_maskload_epi32(static_cast<const int*>(from), __m256i(mask)));
+  }
+#endif
+  V v{};
+  std::memcpy(&v, from, bytes);
+  return v;
+#endif
+}
+
+template <class V>
+ANYDEVICE_INLINE void write_first(void* to, V v, int64_t count) {
+  const size_t bytes = count * sizeof(Lane<V>);
+#if defined(__AVX512F__)
+  __m512i whole{};
+  write(&whole, v);
+  _mm512_mask_storeu_epi8(to, (uint64_t{1} << bytes % 64) - 1 - bytes / 64, whole);
+#else
+  // Pieces of fixed size are single moves, where memcpy would be a call.
+  char lanes[sizeof v];
+  write(lanes, v);
+  size_t done = 0;
+#pragma GCC unroll 8
+  for (size_t piece = sizeof v; piece >= sizeof(Lane<V>); piece /= 2) {
+    if ((bytes & piece) == 0) continue;
+    std::memcpy(static_cast<char*>(to) + done, lanes + done, piece);
+    done += piece;
+  }
+#endif
+}
+
+// The bits of as many halves as a vector holds floats.
+using Halves = Vec<uint16_t, kLanes<float>>;
+
+ANYDEVICE_INLINE Vec<uint32_t> zero_extend(Halves halves) {
+#if defined(__AVX512F__)
+  return Vec<uint32_t>(_mm512_cvtepu16_epi32(__m256i(halves)));
+#elif defined(__AVX2__)
+  return Vec<uint32_t>(_mm256_cvtepu16_epi32(__m128i(halves)));
+#else
+  return __builtin_convertvector(halves, Vec<uint32_t>);
+#endif
+}
+
+// Every lane must be below 2^16.
+ANYDEVICE_INLINE Halves truncate(Vec<uint32_t> words) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  const auto whole = __m256i(words);
+  return Halves(
+      _mm_packus_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1)));
+#else
+  return __builtin_convertvector(words, Halves);
+#endif
+}
+
+ANYDEVICE_INLINE Vec<float> from_bfloat16(Halves halves) {
+  return bit_cast<Vec<float>>(zero_extend(halves) << 16);
+}
+
+// Rounds to the nearest, ties to even.
+ANYDEVICE_INLINE Halves to_bfloat16(Vec<float> v) {
+  const auto rounded = (bits(v) + 0x7fff + (bits(v) >> 16 & 1)) >> 16;
+  return truncate(v == v ? rounded : splat<Vec<uint32_t>>(0x7fc0));
+}
+
+ANYDEVICE_INLINE Vec<float> from_float16(Halves halves) {
+#if defined(__AVX512F__)
+  return _mm512_cvtph_ps(__m256i(halves));
+#elif defined(__AVX2__)
+  return _mm256_cvtph_ps(__m128i(halves));
+#elif defined(__aarch64__)
+  return vcvt_f32_f16(bit_cast<float16x4_t>(halves));
+#else
+  // Moved into a float's fields, the value is 2^112 too small, subnormals included.
+  const auto words = zero_extend(halves);
+  const auto size = bit_cast<Vec<float>>((words & 0x7fff) << 13) * 0x1p112F;
+  const auto not_finite = bits(size >= 0x1p16F) & 0x7f800000;
+  return bit_cast<Vec<float>>(bits(size) | not_finite | (words & 0x8000) << 16);
+#endif
+}
+
+// Rounds to the nearest, ties to even.
+ANYDEVICE_INLINE Halves to_float16(Vec<float> v) {
+#if defined(__AVX512F__)
+  return Halves(_mm512_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__AVX2__)
+  return Halves(_mm256_cvtps_ph(v, _MM_FROUND_TO_NEAREST_INT));
+#elif defined(__aarch64__)
+  return bit_cast<Halves>(vcvt_f16_f32(v));
+#else
+  using Words = Vec<uint32_t>;
+  const Words size_bits = bits(v) & 0x7fffffff;
+  const auto size = bit_cast<Vec<float>>(size_bits);
+  const Words normal = (size_bits - (112U << 23) + 0xfff + (size_bits >> 13 & 1)) >> 13;
+  // The last bit of 0.5 is worth 2^-24, as is a subnormal half's.
+  const Words subnormal = bits(size + 0.5F) & 0x7ff;
+  Words result = size < 0x1p-14F ? subnormal : normal;
+  result = size >= 0x1p16F ? splat<Words>(0x7c00) : result;
+  result = size == size ? result : splat<Words>(0x7e00);
+  return truncate(result | (bits(v) >> 16 & 0x8000));
+#endif
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -1,0 +1,43 @@
+// The C++ side of src/bridge.rs.
+#pragma once
+
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <exception>
+
+#include "anydevice/context.h"
+#include "anydevice/tensor_view.h"
+#include "common/call.h"
+#include "rust/cxx.h"
+
+namespace anydevice {
+
+// One parallel_tasks() call, as the Rust thread pool sees it.
+class Job {
+ public:
+  using Task = void (*)(const void* body, int64_t task, int worker);
+
+  Job(const void* body, Task task) : body_(body), task_(task) {}
+  void run_task(size_t task, size_t worker) const noexcept;
+  void rethrow() const;
+
+ private:
+  const void* body_;
+  Task task_;
+  mutable std::atomic<bool> failed_{false};
+  mutable std::exception_ptr error_;
+};
+
+bool has_backend(DeviceType type) noexcept;
+void open_device(Device device);
+rust::String describe_device(Device device);
+uint8_t* allocate(Device device, size_t bytes, size_t stream);
+void release(Device device, uint8_t* data, size_t bytes, size_t stream);
+void synchronize(Device device);
+void run(const Context& context, Op op, const Options& options,
+         rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs);
+// The kind of the last error on this thread. Reading it resets it.
+ErrorKind take_error_kind() noexcept;
+
+}  // namespace anydevice

@@ -1,0 +1,34 @@
+// The parts of Context that call back into Rust.
+
+#include "anydevice/src/bridge.rs.h"
+
+namespace anydevice {
+
+void Job::run_task(size_t task, size_t worker) const noexcept {
+  if (failed_.load(std::memory_order_relaxed)) return;
+  try {
+    task_(body_, static_cast<int64_t>(task), static_cast<int>(worker));
+  } catch (...) {
+    if (!failed_.exchange(true)) error_ = std::current_exception();
+  }
+}
+
+void Job::rethrow() const {
+  if (error_) std::rethrow_exception(error_);
+}
+
+void Context::run_tasks(int64_t count, const void* body, Task task) const {
+  const Job job(body, task);
+  run_job(job, static_cast<size_t>(count), static_cast<size_t>(threads_));
+  job.rethrow();
+}
+
+void* Context::allocate_scratch(int64_t count, int64_t itemsize) const {
+  try {
+    return lend_scratch(*this, count, itemsize);
+  } catch (const rust::Error& error) {
+    fail(ErrorKind::OutOfMemory, "%s", error.what());
+  }
+}
+
+}  // namespace anydevice

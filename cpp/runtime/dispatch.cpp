@@ -1,0 +1,80 @@
+// Picks the back end from the device type, and the kernel from the op.
+
+#include <string>
+
+#include "anydevice/src/bridge.rs.h"
+#include "runtime/backend.h"
+
+namespace anydevice {
+namespace {
+
+struct Row {
+  DeviceType type;
+  Backend& (*backend)();
+};
+
+// A table, because the linker drops an archive's files that only register themselves.
+constexpr Row kBackends[] = {
+    {kCPU, cpu_backend},
+};
+
+const Row* find_row(DeviceType type) {
+  for (const Row& row : kBackends) {
+    if (row.type == type) return &row;
+  }
+  return nullptr;
+}
+
+Backend& backend_of(Device device) {
+  if (const Row* row = find_row(device.type())) return row->backend();
+  std::string known;
+  for (const Row& row : kBackends) {
+    known += (known.empty() ? "" : " and ") + std::string(device_name(Device(row.type)));
+  }
+  fail(ErrorKind::Unavailable, "%s is not available: anydevice has no back end for %s, only for %s",
+       device_name(device).c_str(), device_name(Device(device.type())).c_str(), known.c_str());
+}
+
+Kernel kernel_for(const Kernels& kernels, Op op) {
+  // Each family's ops are adjacent in the enum.
+  if (op < Op::Add) return kernels.copy;
+  if (op < Op::Negative) return kernels.binary;
+  if (op < Op::Sum) return kernels.unary;
+  if (op < Op::Softmax) return kernels.reduce;
+  if (op < Op::Take) return kernels.rows;
+  if (op == Op::Take) return kernels.take;
+  if (op == Op::TopK) return kernels.top_k;
+  return kernels.matmul;
+}
+
+void* handle(size_t address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+}  // namespace
+
+bool has_backend(DeviceType type) noexcept { return find_row(type) != nullptr; }
+
+void open_device(Device device) { backend_of(device).open(device.index()); }
+
+rust::String describe_device(Device device) {
+  return rust::String::lossy(backend_of(device).describe(device.index()));
+}
+
+uint8_t* allocate(Device device, size_t bytes, size_t stream) {
+  return static_cast<uint8_t*>(backend_of(device).allocate(device.index(), bytes, handle(stream)));
+}
+
+void release(Device device, uint8_t* data, size_t bytes, size_t stream) {
+  backend_of(device).release(device.index(), data, bytes, handle(stream));
+}
+
+void synchronize(Device device) { backend_of(device).synchronize(device.index()); }
+
+void run(const Context& context, Op op, const Options& options,
+         rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs) {
+  const Kernel kernel = kernel_for(backend_of(context.device()).kernels(), op);
+  kernel({context, op, options, inputs.data(), static_cast<int>(inputs.size()), outputs.data()});
+}
+
+}  // namespace anydevice

@@ -1,0 +1,56 @@
+// Carries an exception's kind and message to Rust without allocating.
+
+#include <cstdarg>
+#include <cstdio>
+#include <exception>
+#include <new>
+#include <utility>
+
+#include "runtime/bridge.h"
+
+namespace anydevice {
+namespace {
+
+constexpr size_t kMessageBytes = 1024;
+
+struct Failure : std::exception {
+  ErrorKind kind = ErrorKind::Kernel;
+  char message[kMessageBytes] = {};
+  const char* what() const noexcept override { return message; }
+};
+
+thread_local ErrorKind last_kind = ErrorKind::Kernel;
+
+}  // namespace
+
+void fail(ErrorKind kind, const char* format, ...) {  // NOLINT(modernize-avoid-variadic-functions)
+  Failure failure;
+  failure.kind = kind;
+  va_list arguments;
+  va_start(arguments, format);
+  std::vsnprintf(failure.message, sizeof failure.message, format, arguments);
+  va_end(arguments);
+  throw Failure(failure);
+}
+
+// The text lives in the exception, which the caller's handler keeps alive.
+const char* detail::describe_exception() noexcept {
+  last_kind = ErrorKind::Kernel;
+  try {
+    throw;
+  } catch (const Failure& failure) {
+    last_kind = failure.kind;
+    return failure.what();
+  } catch (const std::bad_alloc&) {
+    last_kind = ErrorKind::OutOfMemory;
+    return "out of host memory";
+  } catch (const std::exception& error) {
+    return error.what();
+  } catch (...) {
+    return "the kernel threw something that is not a std::exception";
+  }
+}
+
+ErrorKind take_error_kind() noexcept { return std::exchange(last_kind, ErrorKind::Kernel); }
+
+}  // namespace anydevice

@@ -1,0 +1,172 @@
+//! The one cxx bridge to the C++ runtime.
+
+use cxx::{ExternType, kind, type_id};
+
+pub(crate) use self::ffi::*;
+use crate::runtime::{Context, TensorView, lend_scratch, run_job};
+use crate::{Device, DeviceType, Error};
+
+#[cxx::bridge(namespace = "anydevice")]
+#[allow(clippy::missing_safety_doc, reason = "cxx does not pass the comments on")]
+mod ffi {
+    #[derive(Debug)]
+    #[repr(u8)]
+    enum Op {
+        Copy,
+        Zero,
+        Add,
+        Subtract,
+        Multiply,
+        Divide,
+        Maximum,
+        Minimum,
+        Negative,
+        Abs,
+        Exp,
+        Log,
+        Sqrt,
+        Tanh,
+        Sigmoid,
+        Relu,
+        Silu,
+        Gelu,
+        GeluTanh,
+        Sum,
+        Mean,
+        Max,
+        Min,
+        Argmax,
+        Softmax,
+        LogSoftmax,
+        LayerNorm,
+        RmsNorm,
+        Take,
+        TopK,
+        Matmul,
+    }
+
+    #[repr(u8)]
+    enum ErrorKind {
+        Kernel,
+        InvalidArgument,
+        Index,
+        Unavailable,
+        OutOfMemory,
+    }
+
+    extern "Rust" {
+        fn device_name(device: Device) -> String;
+        fn run_job(job: &Job, tasks: usize, threads: usize);
+        fn lend_scratch(context: &Context, count: i64, itemsize: i64) -> Result<*mut u8>;
+    }
+
+    unsafe extern "C++" {
+        include!("runtime/bridge.h");
+
+        #[namespace = "c10"]
+        type DeviceType = crate::DeviceType;
+        type Device = crate::Device;
+        type TensorView = crate::runtime::TensorView;
+        type Context = crate::runtime::Context;
+        type Options = super::Options;
+        type Op;
+        type ErrorKind;
+        type Job;
+
+        /// Each task runs once, and those that run together have different workers.
+        unsafe fn run_task(self: &Job, task: usize, worker: usize);
+
+        fn has_backend(device_type: DeviceType) -> bool;
+        fn open_device(device: Device) -> Result<()>;
+        fn describe_device(device: Device) -> Result<String>;
+        fn synchronize(device: Device) -> Result<()>;
+        fn take_error_kind() -> ErrorKind;
+
+        /// `device` is open, and `bytes` is 1 to `isize::MAX`. Null means that it is full.
+        unsafe fn allocate(device: Device, bytes: usize, stream: usize) -> Result<*mut u8>;
+        /// The arguments are those of one `allocate`, whose memory is not used again.
+        unsafe fn release(device: Device, data: *mut u8, bytes: usize, stream: usize)
+        -> Result<()>;
+        /// The arguments are as `cpp/common/call.h` describes them for `op`.
+        unsafe fn run(
+            context: &Context,
+            op: Op,
+            options: &Options,
+            inputs: &[TensorView],
+            outputs: &[TensorView],
+        ) -> Result<()>;
+    }
+}
+
+/// The arguments of a built-in op that are not tensors.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct Options {
+    /// A norm's epsilon, or the number in a binary op on floats.
+    pub real: f64,
+    /// The number in a binary op on integers.
+    pub integer: i64,
+    /// One bit for each axis that the op works along.
+    pub axes: u32,
+    /// Which side of a binary op is a number: 0, 1, or -1 for neither.
+    pub number_side: i8,
+    /// Whether a norm's second input is a weight, rather than a bias.
+    pub has_weight: bool,
+    /// What follows a matrix product; `Copy` for nothing.
+    pub activation: Op,
+}
+
+const _: () = assert!(size_of::<Options>() == 24);
+
+impl Options {
+    pub const NONE: Self = Self {
+        real: 0.0,
+        integer: 0,
+        axes: 0,
+        number_side: -1,
+        has_weight: false,
+        activation: Op::Copy,
+    };
+
+    pub fn along(axis: usize) -> Self {
+        Self { axes: 1 << axis, ..Self::NONE }
+    }
+}
+
+macro_rules! extern_types {
+    ($($rust:ty => $cpp:literal, $kind:ident;)*) => {$(
+        // SAFETY: the type has the layout of its C++ twin, which each side asserts, and no bit
+        // pattern that C++ can give it is invalid in Rust.
+        unsafe impl ExternType for $rust {
+            type Id = type_id!($cpp);
+            type Kind = kind::$kind;
+        }
+    )*};
+}
+
+extern_types! {
+    DeviceType => "c10::DeviceType", Trivial;
+    Device => "anydevice::Device", Trivial;
+    TensorView => "anydevice::TensorView", Trivial;
+    Options => "anydevice::Options", Trivial;
+    Context => "anydevice::Context", Opaque;
+}
+
+// SAFETY: a job exists to be run from several threads, and keeps its own state in atomics.
+unsafe impl Sync for Job {}
+
+fn device_name(device: Device) -> String {
+    device.to_string()
+}
+
+/// The error for an exception that this thread has just caught.
+pub(crate) fn caught(exception: cxx::Exception) -> Error {
+    let kind = match take_error_kind() {
+        ErrorKind::InvalidArgument => crate::ErrorKind::InvalidArgument,
+        ErrorKind::Index => crate::ErrorKind::Index,
+        ErrorKind::Unavailable => crate::ErrorKind::Unavailable,
+        ErrorKind::OutOfMemory => crate::ErrorKind::OutOfMemory,
+        _ => crate::ErrorKind::Kernel,
+    };
+    Error::new(kind, exception.what())
+}

@@ -1,0 +1,206 @@
+//! The ops in float64, written to be plainly right. They share no code with the kernels.
+
+use std::cmp::Ordering;
+
+/// Row-major.
+#[derive(Clone)]
+pub(super) struct Array {
+    pub shape: Vec<usize>,
+    pub values: Vec<f64>,
+}
+
+/// The offset of every position, in row-major order.
+pub(super) fn offsets(shape: &[usize], strides: &[isize]) -> Vec<isize> {
+    shape.iter().zip(strides).fold(vec![0], |outer, (&size, &stride)| {
+        outer.iter().flat_map(|start| (0..size as isize).map(move |i| start + i * stride)).collect()
+    })
+}
+
+/// The shape that both broadcast to.
+fn common_shape(a: &[usize], b: &[usize]) -> Vec<usize> {
+    let size = |shape: &[usize], back| shape.len().checked_sub(back).map_or(1, |axis| shape[axis]);
+    let merged = |back| if size(a, back) == 1 { size(b, back) } else { size(a, back) };
+    (1..=a.len().max(b.len())).rev().map(merged).collect()
+}
+
+impl Array {
+    fn strides(&self) -> Vec<isize> {
+        (1..=self.shape.len())
+            .map(|next| self.shape[next..].iter().product::<usize>() as isize)
+            .collect()
+    }
+
+    fn gather(&self, shape: Vec<usize>, strides: &[isize]) -> Self {
+        let values = offsets(&shape, strides).iter().map(|&at| self.values[at as usize]).collect();
+        Self { shape, values }
+    }
+
+    pub fn broadcast_to(&self, shape: &[usize]) -> Self {
+        let mut strides = vec![0; shape.len() - self.shape.len()];
+        let own = self.strides().into_iter().zip(&self.shape);
+        strides.extend(own.map(|(stride, &size)| if size == 1 { 0 } else { stride }));
+        self.gather(shape.to_vec(), &strides)
+    }
+
+    pub fn permute(&self, axes: &[usize]) -> Self {
+        let own = self.strides();
+        let strides: Vec<_> = axes.iter().map(|&axis| own[axis]).collect();
+        self.gather(axes.iter().map(|&axis| self.shape[axis]).collect(), &strides)
+    }
+
+    pub fn map(&self, f: impl Fn(f64) -> f64) -> Self {
+        Self { shape: self.shape.clone(), values: self.values.iter().map(|&x| f(x)).collect() }
+    }
+
+    pub fn zip(&self, other: &Self, f: impl Fn(f64, f64) -> f64) -> Self {
+        let shape = common_shape(&self.shape, &other.shape);
+        let (a, b) = (self.broadcast_to(&shape).values, other.broadcast_to(&shape).values);
+        Self { shape, values: a.iter().zip(b).map(|(&a, b)| f(a, b)).collect() }
+    }
+
+    /// Applies `f` to each group of elements that differ only along `axes`, which move to the end.
+    fn groups(&self, axes: &[usize], f: impl Fn(&[f64]) -> Vec<f64>) -> Self {
+        let kept: Vec<_> = (0..self.shape.len()).filter(|axis| !axes.contains(axis)).collect();
+        let moved = self.permute(&[&kept, axes].concat());
+        let (shape, group) = moved.shape.split_at(kept.len());
+        let length: usize = group.iter().product();
+        let rows =
+            (0..shape.iter().product()).map(|row: usize| &moved.values[row * length..][..length]);
+        Self { shape: shape.to_vec(), values: rows.flat_map(f).collect() }
+    }
+
+    pub fn reduce(&self, axes: &[usize], keepdims: bool, f: impl Fn(&[f64]) -> f64) -> Self {
+        let mut result = self.groups(axes, |group| vec![f(group)]);
+        if keepdims {
+            result.shape.clone_from(&self.shape);
+            axes.iter().for_each(|&axis| result.shape[axis] = 1);
+        }
+        result
+    }
+
+    /// Replaces each row along `axis` with the `length` values that `f` makes of it.
+    pub fn rows(&self, axis: usize, length: usize, f: impl Fn(&[f64]) -> Vec<f64>) -> Self {
+        let mut result = self.groups(&[axis], f);
+        let mut order: Vec<_> = (0..result.shape.len()).collect();
+        order.insert(axis, result.shape.len());
+        result.shape.push(length);
+        result.permute(&order)
+    }
+
+    pub fn take(&self, indices: &Self, axis: usize) -> Self {
+        let size = self.shape[axis] as f64;
+        let pick = |row: &[f64]| {
+            indices.values.iter().map(|&i| row[i.rem_euclid(size) as usize]).collect()
+        };
+        let mut result = self.rows(axis, indices.values.len(), pick);
+        result.shape.splice(axis..=axis, indices.shape.iter().copied());
+        result
+    }
+
+    pub fn matmul(&self, other: &Self) -> Self {
+        let split = |array: &Self, as_vector: fn(usize) -> [usize; 2]| match array.shape[..] {
+            [ref batch @ .., rows, columns] => (batch.to_vec(), [rows, columns]),
+            _ => (Vec::new(), as_vector(array.values.len())),
+        };
+        let ((a_batch, [m, k]), (b_batch, [_, n])) =
+            (split(self, |k| [1, k]), split(other, |k| [k, 1]));
+        let mut shape = common_shape(&a_batch, &b_batch);
+        let spread = |array: &Self, batch: &[usize], size: usize| {
+            let flat = Self { shape: [batch, &[size]].concat(), values: array.values.clone() };
+            flat.broadcast_to(&[&shape[..], &[size]].concat()).values
+        };
+        let (a, b) = (spread(self, &a_batch, m * k), spread(other, &b_batch, k * n));
+        let mut values = vec![0.0; shape.iter().product::<usize>() * m * n];
+        for (row, sums) in values.chunks_mut(n.max(1)).enumerate() {
+            for step in 0..k {
+                let right = &b[(row / m * k + step) * n..][..n];
+                sums.iter_mut().zip(right).for_each(|(sum, b)| *sum += a[row * k + step] * b);
+            }
+        }
+        shape.extend((self.shape.len() > 1).then_some(m));
+        shape.extend((other.shape.len() > 1).then_some(n));
+        Self { shape, values }
+    }
+}
+
+/// Neumaier's compensated sum, since float64 kernels are checked too.
+pub(super) fn sum(values: &[f64]) -> f64 {
+    let (total, lost) = values.iter().fold((0.0, 0.0), |(total, lost): (f64, f64), &x| {
+        let (large, small) = if total.abs() >= x.abs() { (total, x) } else { (x, total) };
+        (total + x, lost + ((large - (total + x)) + small))
+    });
+    if total.is_finite() { total + lost } else { total }
+}
+
+pub(super) fn mean(values: &[f64]) -> f64 {
+    sum(values) / values.len() as f64
+}
+
+/// NaN first, then larger values.
+fn descending(a: f64, b: f64) -> Ordering {
+    b.partial_cmp(&a).unwrap_or_else(|| b.is_nan().cmp(&a.is_nan()))
+}
+
+/// Positions from the largest value down, equal ones in order.
+pub(super) fn ranking(values: &[f64]) -> Vec<usize> {
+    let mut order: Vec<_> = (0..values.len()).collect();
+    order.sort_by(|&a, &b| descending(values[a], values[b]));
+    order
+}
+
+pub(super) fn argmax(values: &[f64]) -> usize {
+    (0..values.len()).min_by(|&a, &b| descending(values[a], values[b])).unwrap_or(0)
+}
+
+pub(super) fn max(values: &[f64]) -> f64 {
+    values.get(argmax(values)).copied().unwrap_or(f64::NAN)
+}
+
+pub(super) fn min(values: &[f64]) -> f64 {
+    -max(&values.iter().map(|x| -x).collect::<Vec<_>>())
+}
+
+fn shifted_exps(row: &[f64]) -> (f64, Vec<f64>) {
+    let top = max(row);
+    (top, row.iter().map(|x| (x - top).exp()).collect())
+}
+
+pub(super) fn softmax(row: &[f64]) -> Vec<f64> {
+    let (_, exps) = shifted_exps(row);
+    let total = sum(&exps);
+    exps.iter().map(|e| e / total).collect()
+}
+
+pub(super) fn log_softmax(row: &[f64]) -> Vec<f64> {
+    let (top, exps) = shifted_exps(row);
+    let log_total = sum(&exps).ln();
+    row.iter().map(|x| x - top - log_total).collect()
+}
+
+pub(super) fn normalise(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
+    let centre = if centred { mean(row) } else { 0.0 };
+    let squares: Vec<_> = row.iter().map(|x| (x - centre).powi(2)).collect();
+    let spread = (mean(&squares) + eps).sqrt();
+    row.iter().map(|x| (x - centre) / spread).collect()
+}
+
+pub(super) fn sigmoid(x: f64) -> f64 {
+    1.0 / (1.0 + (-x).exp())
+}
+
+pub(super) fn relu(x: f64) -> f64 {
+    if x < 0.0 { 0.0 } else { x }
+}
+
+pub(super) fn silu(x: f64) -> f64 {
+    x * sigmoid(x)
+}
+
+pub(super) fn gelu(x: f64) -> f64 {
+    x * (libm::erfc(-x / std::f64::consts::SQRT_2) / 2.0)
+}
+
+pub(super) fn gelu_tanh(x: f64) -> f64 {
+    let inner = (2.0 / std::f64::consts::PI).sqrt() * (x + 0.044_715 * x.powi(3));
+    x * ((1.0 + inner.tanh()) / 2.0)
+}

@@ -1,0 +1,49 @@
+//! The `anydevice` command, for the binary and for the wheel's script. This is not public API.
+
+mod doctor;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+
+use clap::Parser;
+
+/// Name, discover and select ML devices, and check the kernels that run on them.
+#[derive(Parser)]
+#[command(name = "anydevice", version)]
+enum Command {
+    /// Run every kernel against a float64 reference
+    Doctor(doctor::Arguments),
+}
+
+/// Why a command exits with status 1.
+#[derive(Debug, thiserror::Error)]
+enum Failure {
+    #[error(transparent)]
+    Refused(#[from] crate::Error),
+    #[error("cannot write the output: {0}")]
+    Output(#[from] io::Error),
+}
+
+/// Runs a command line, the program's name first, and gives the exit status.
+pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
+    let command = match Command::try_parse_from(arguments) {
+        Ok(command) => command,
+        Err(usage) => {
+            let _ = usage.print();
+            return if usage.use_stderr() { 2 } else { 0 };
+        }
+    };
+    let out = &mut io::stdout().lock();
+    let result = match command {
+        Command::Doctor(arguments) => doctor::run(&arguments, out),
+    };
+    match result.and_then(|()| Ok(out.flush()?)) {
+        Ok(()) => 0,
+        // The reader has all that it wanted, as `head` does.
+        Err(Failure::Output(error)) if error.kind() == io::ErrorKind::BrokenPipe => 0,
+        Err(failure) => {
+            let _ = writeln!(io::stderr(), "anydevice: {failure}");
+            1
+        }
+    }
+}

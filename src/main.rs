@@ -1,0 +1,5 @@
+//! The `anydevice` command.
+
+fn main() -> std::process::ExitCode {
+    anydevice::cli::run(std::env::args_os()).into()
+}

@@ -1,0 +1,172 @@
+//! The methods of [`Tensor`] that may copy.
+
+use super::launch::Launch;
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::Storage;
+use crate::tensor::layout::{Dims, Layout, Tuple};
+use crate::{DType, Device, Element, Result, Tensor, runtime};
+
+impl Tensor {
+    /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
+    ///
+    /// # Errors
+    ///
+    /// If the device is not available, or the shape is too large for it.
+    pub fn zeros(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        named("zeros", || {
+            let launch = Launch::on(runtime::open(device)?);
+            let out = launch.output(None, shape, dtype)?;
+            // SAFETY: the output is new and contiguous.
+            unsafe { launch.builtin(Op::Zero, Options::NONE, &[], &[&out]) }?;
+            Ok(out)
+        })
+    }
+
+    /// This tensor on `device`: a copy, unless it is there already.
+    ///
+    /// # Errors
+    ///
+    /// If the device is not available or is full.
+    pub fn to(&self, device: Device) -> Result<Self> {
+        named("to", || runtime::open(device).map(|_| self.clone()))
+    }
+
+    /// This tensor as `dtype`: a copy, unless it has that dtype already.
+    ///
+    /// Floats become integers by dropping the fraction and saturating, with NaN as 0. Integers wrap
+    /// into narrower ones.
+    ///
+    /// # Errors
+    ///
+    /// If the device is full.
+    pub fn astype(&self, dtype: DType) -> Result<Self> {
+        match dtype == self.dtype() {
+            true => Ok(self.clone()),
+            false => named("astype", || self.copy(dtype, None)),
+        }
+    }
+
+    /// This tensor in row-major order: a copy, unless it is in that order already.
+    ///
+    /// # Errors
+    ///
+    /// If the device is full.
+    pub fn contiguous(&self) -> Result<Self> {
+        match self.layout().is_contiguous() {
+            true => Ok(self.clone()),
+            false => named("contiguous", || self.copy(self.dtype(), None)),
+        }
+    }
+
+    /// The same elements in another shape: a view where strides allow one, and otherwise a copy.
+    /// One size may be -1, for whatever is left.
+    ///
+    /// # Errors
+    ///
+    /// If the shape has another number of elements, or a copy is needed and the device is full.
+    pub fn reshape(&self, shape: &[isize]) -> Result<Self> {
+        named("reshape", || {
+            let mut sizes: Dims<usize> = shape.iter().map(|size| size.unsigned_abs()).collect();
+            let known = Layout::contiguous(&sizes, self.dtype().itemsize())?.numel();
+            let mut negative = shape.iter().enumerate().filter(|(_, size)| **size < 0);
+            match (negative.next(), negative.next()) {
+                (None, _) if known == self.numel() => {}
+                (Some((axis, -1)), None) if known > 0 && self.numel().is_multiple_of(known) => {
+                    sizes[axis] = self.numel() / known;
+                }
+                _ => {
+                    bail!(Shape, "cannot turn shape {} into {}", Tuple(self.shape()), Tuple(shape))
+                }
+            }
+            let target = Layout::contiguous(&sizes, self.dtype().itemsize())?;
+            Ok(match self.layout().reshape(target.clone()) {
+                Some(view) => self.with_layout(view),
+                None => self.copy(self.dtype(), None)?.with_layout(target),
+            })
+        })
+    }
+
+    /// A copy of the elements in row-major order, from any device.
+    ///
+    /// # Errors
+    ///
+    /// If `T` is not the tensor's dtype, or the host's memory is too small.
+    pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
+        named("to_vec", || {
+            if T::DTYPE != self.dtype() {
+                bail!(
+                    DType,
+                    "the tensor is {}, not {}; convert it with astype",
+                    self.dtype(),
+                    T::DTYPE
+                );
+            }
+            let mut values = Vec::<T>::new();
+            if values.try_reserve_exact(self.numel()).is_err() {
+                bail!(OutOfMemory, "out of memory on cpu for shape {}", Tuple(self.shape()));
+            }
+            // SAFETY: the vector has room for every element, and the copy writes all of them. It
+            // writes a bool as 0 or 1, and any bits are a valid value of the other types.
+            unsafe {
+                self.copy_to_host(values.as_mut_ptr().cast())?;
+                values.set_len(self.numel());
+            }
+            Ok(values)
+        })
+    }
+
+    /// Writes the elements to `host` in row-major order.
+    ///
+    /// # Safety
+    ///
+    /// `host` has room for them, and nothing else uses it meanwhile.
+    pub(crate) unsafe fn copy_to_host(&self, host: *mut u8) -> Result<()> {
+        let layout = Layout::contiguous(self.shape(), self.dtype().itemsize())?;
+        let storage = Storage::borrowed(host, Device::CPU, false, ());
+        // SAFETY: the caller's promise; the tensor is gone when this returns.
+        let out = unsafe { Self::from_parts(storage, layout, self.dtype()) };
+        self.to(Device::CPU)?.copy(self.dtype(), Some(&out)).map(drop)
+    }
+
+    /// A contiguous CPU tensor whose bytes `fill` writes.
+    pub(crate) fn filled_by(
+        shape: &[usize],
+        dtype: DType,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let tensor = Self::uninitialised(shape, dtype, Device::CPU)?;
+        // SAFETY: the tensor is new and contiguous. Once zeroed its bytes are initialised, and
+        // nothing else can reach them until it is returned.
+        fill(unsafe {
+            Launch::on(Device::CPU).builtin(Op::Zero, Options::NONE, &[], &[&tensor])?;
+            std::slice::from_raw_parts_mut(tensor.data(), tensor.numel() * dtype.itemsize())
+        })?;
+        Ok(tensor)
+    }
+
+    /// Copies the elements as `dtype`, to `out` or to a new contiguous tensor on the same device.
+    pub(crate) fn copy(&self, dtype: DType, out: Option<&Self>) -> Result<Self> {
+        let inputs = [self];
+        let launch = Launch::new(&inputs)?;
+        let out = launch.output(out, self.shape(), dtype)?;
+        // SAFETY: the shapes are equal, and a copy takes any two dtypes.
+        unsafe { launch.builtin(Op::Copy, Options::NONE, &inputs, &[&out]) }?;
+        Ok(out)
+    }
+
+    /// This tensor, or a copy if its address is not a multiple of its element size.
+    pub(super) fn aligned(&self) -> Result<Self> {
+        if self.is_aligned() {
+            return Ok(self.clone());
+        }
+        let bytes = self.as_bytes();
+        if bytes.layout().steps().count() > crate::tensor::layout::MAX_DIMS {
+            bail!(Shape, "a misaligned array of shape {} has too many axes", Tuple(self.shape()));
+        }
+        let inputs = [self];
+        let copy = Launch::new(&inputs)?.output(None, self.shape(), self.dtype())?;
+        bytes.copy(DType::UInt8, Some(&copy.as_bytes()))?;
+        Ok(copy)
+    }
+}

@@ -1,0 +1,149 @@
+//! Matrix products.
+
+use std::borrow::Cow;
+use std::str::FromStr;
+
+use smallvec::SmallVec;
+
+use super::launch::{Launch, Takes};
+use super::rows::dense_vector;
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::layout::{Tuple, broadcast};
+use crate::text::Quoted;
+use crate::{Error, Result, Tensor};
+
+/// A function that [`linear`] applies to its result. It parses from its lower-case name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Activation {
+    /// [`relu`](fn@super::relu).
+    Relu,
+    /// [`gelu`](fn@super::gelu), without approximation.
+    Gelu,
+    /// [`silu`](fn@super::silu).
+    Silu,
+}
+
+impl FromStr for Activation {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "relu" => Ok(Self::Relu),
+            "gelu" => Ok(Self::Gelu),
+            "silu" => Ok(Self::Silu),
+            _ => bail!(
+                InvalidArgument,
+                "unknown activation {}; use relu, gelu or silu",
+                Quoted(name)
+            ),
+        }
+    }
+}
+
+/// The options of [`linear`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LinearOptions<'a> {
+    pub(crate) bias: Option<&'a Tensor>,
+    pub(crate) activation: Option<Activation>,
+}
+
+impl<'a> LinearOptions<'a> {
+    /// Adds this vector, which has one value for each row of the weight.
+    #[must_use]
+    pub fn bias(self, bias: &'a Tensor) -> Self {
+        Self { bias: Some(bias), ..self }
+    }
+
+    /// Then applies this function.
+    #[must_use]
+    pub fn activation(self, activation: Activation) -> Self {
+        Self { activation: Some(activation), ..self }
+    }
+}
+
+ops! {
+    /// The matrix product, by NumPy's rules: axes before the last two are a batch, which broadcasts,
+    /// and a vector is a row on the left or a column on the right.
+    fn matmul(a: &'a Tensor, b: &'a Tensor) = |out| multiply(a, b, out);
+    /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in).
+    fn linear(x: &'a Tensor, weight: &'a Tensor, options: LinearOptions<'a>) = |out| project(x, weight, options, out);
+}
+
+pub(crate) fn multiply(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
+    named("matmul", || product(a, b, LinearOptions::default(), out))
+}
+
+pub(crate) fn project(
+    x: &Tensor,
+    weight: &Tensor,
+    options: LinearOptions<'_>,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named("linear", || match (x.shape(), weight.shape()) {
+        ([.., given], [_, wanted]) if given == wanted => {
+            product(x, &weight.permute(&[1, 0])?, options, out)
+        }
+        (x, weight) => {
+            let (x, weight) = (Tuple(x), Tuple(weight));
+            bail!(
+                Shape,
+                "x has shape {x} and weight {weight}, but they must be (..., in) and (out, in)"
+            )
+        }
+    })
+}
+
+/// `tensor`, with an axis of size one before the last `after` if `needed`.
+fn with_unit_axis(tensor: &Tensor, needed: bool, after: usize) -> Cow<'_, Tensor> {
+    match needed {
+        true => Cow::Owned(tensor.with_new_axis(tensor.shape().len() - after)),
+        false => Cow::Borrowed(tensor),
+    }
+}
+
+fn product(
+    a: &Tensor,
+    b: &Tensor,
+    options: LinearOptions<'_>,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    let given: SmallVec<[_; 3]> = [a, b].into_iter().chain(options.bias).collect();
+    let dtype = Takes::Floats.dtype_of(a, &given)?;
+    let refuse = |reason: &str| -> Result<Tensor> {
+        bail!(Shape, "cannot multiply {} by {}: {reason}", Tuple(a.shape()), Tuple(b.shape()))
+    };
+    let (a_is_row, b_is_column) = (a.shape().len() == 1, b.shape().len() == 1);
+    let (left, right) = (with_unit_axis(a, a_is_row, 1), with_unit_axis(b, b_is_column, 0));
+    let ([a_batch @ .., m, a_inner], [b_batch @ .., b_inner, n]) = (left.shape(), right.shape())
+    else {
+        return refuse("each needs at least one axis");
+    };
+    if a_inner != b_inner {
+        return refuse(&format!("inner sizes {a_inner} and {b_inner} differ"));
+    }
+    let Some(mut shape) = broadcast(a_batch, b_batch) else {
+        return refuse("the batch axes don't broadcast");
+    };
+    shape.extend((!a_is_row).then_some(*m).into_iter().chain((!b_is_column).then_some(*n)));
+
+    let launch = Launch::new(&given)?;
+    let bias = dense_vector("bias", options.bias, *n)?;
+    let out = launch.output(out, &shape, dtype)?;
+    let activation = match options.activation {
+        None => Op::Copy,
+        Some(Activation::Relu) => Op::Relu,
+        Some(Activation::Gelu) => Op::Gelu,
+        Some(Activation::Silu) => Op::Silu,
+    };
+    let inputs: SmallVec<[_; 3]> = [&*left, &*right].into_iter().chain(&bias).collect();
+    let options = Options { activation, ..Options::NONE };
+    // SAFETY: all three are matrices of one float dtype whose sizes agree and batches broadcast,
+    // and the bias is a contiguous row of the result.
+    unsafe {
+        let columns = with_unit_axis(&out, b_is_column, 0);
+        launch.builtin(Op::Matmul, options, &inputs, &[&with_unit_axis(&columns, a_is_row, 1)])
+    }?;
+    Ok(out)
+}

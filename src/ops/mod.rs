@@ -1,0 +1,62 @@
+//! The ops. Each checks its arguments, runs on their device and returns a new tensor; [`Out`] has
+//! the same ops, writing to a tensor that you give.
+//!
+//! ```
+//! use anydevice::Tensor;
+//! use anydevice::ops::{self, ReduceOptions};
+//!
+//! let x = Tensor::from_vec(vec![1.0_f32, 2.0, 3.0, 4.0], &[2, 2])?;
+//! let squares = ops::multiply(&x, &x)?;
+//! let sums = ops::sum(&squares, ReduceOptions::default().axis(-1))?;
+//! assert_eq!(sums.to_vec::<f32>()?, [5.0, 25.0]);
+//! # Ok::<(), anydevice::Error>(())
+//! ```
+//!
+//! # Errors
+//!
+//! Any op fails, naming itself and the values at fault, for mixed devices or dtypes (nothing is
+//! moved or promoted), a dtype that it does not take, shapes that don't fit, an axis out of range,
+//! or too little memory.
+
+/// Defines each op as a function, and as a method of [`Out`]. The body gets the output, if any.
+macro_rules! ops {
+    ($($(#[$doc:meta])* fn $name:ident($($argument:ident: $kind:ty),*) = $body:expr;)*) => {
+        $(
+            $(#[$doc])*
+            pub fn $name<'a>($($argument: $kind),*) -> $crate::Result<$crate::Tensor> {
+                $body(None)
+            }
+        )*
+
+        impl $crate::ops::Out<'_> {$(
+            #[doc = concat!("[`", stringify!($name), "`](fn@super::", stringify!($name), "), to this output.")]
+            pub fn $name<'a>(self, $($argument: $kind),*) -> $crate::Result<()> {
+                $body(Some(self.claim(stringify!($name))?)).map(drop)
+            }
+        )*}
+    };
+}
+
+mod convert;
+mod display;
+pub(crate) mod elementwise;
+pub(crate) mod index;
+pub(crate) mod launch;
+pub(crate) mod matrix;
+mod operand;
+mod out;
+pub(crate) mod reduce;
+pub(crate) mod rows;
+
+pub use elementwise::{
+    GeluOptions, abs, add, divide, exp, gelu, log, maximum, minimum, multiply, negative, relu,
+    sigmoid, silu, sqrt, subtract, tanh,
+};
+pub use index::{take, top_k};
+pub use matrix::{Activation, LinearOptions, linear, matmul};
+pub use operand::Operand;
+pub use out::Out;
+pub use reduce::{ReduceOptions, argmax, max, mean, min, sum};
+pub use rows::{
+    AxisOptions, LayerNormOptions, RmsNormOptions, layer_norm, log_softmax, rms_norm, softmax,
+};

@@ -1,0 +1,95 @@
+//! Reductions over some axes or all.
+
+use super::launch::{Launch, Takes};
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::layout::{Dims, Tuple, resolve_axis};
+use crate::{DType, Result, Tensor};
+
+/// The options of a reduction. By default it covers every axis and keeps none.
+#[derive(Clone, Debug, Default)]
+pub struct ReduceOptions {
+    axes: Option<Dims<isize>>,
+    keepdims: bool,
+}
+
+impl ReduceOptions {
+    /// Reduces this axis alone. A negative one counts from the end.
+    #[must_use]
+    pub fn axis(self, axis: isize) -> Self {
+        self.axes(&[axis])
+    }
+
+    /// Reduces these axes. If there are none, nothing is reduced.
+    #[must_use]
+    pub fn axes(self, axes: &[isize]) -> Self {
+        Self { axes: Some(Dims::from_slice(axes)), ..self }
+    }
+
+    /// Whether the reduced axes stay in the result, with size one.
+    #[must_use]
+    pub fn keepdims(self, keepdims: bool) -> Self {
+        Self { keepdims, ..self }
+    }
+
+    /// One bit for each reduced axis of `shape`.
+    fn mask(&self, shape: &[usize]) -> Result<u32> {
+        let Some(axes) = &self.axes else {
+            return Ok((1 << shape.len()) - 1);
+        };
+        axes.iter().try_fold(0, |mask, &axis| match 1 << resolve_axis(axis, shape)? {
+            bit if mask & bit == 0 => Ok(mask | bit),
+            _ => bail!(InvalidArgument, "axes {} name an axis twice", Tuple(axes)),
+        })
+    }
+}
+
+ops! {
+    /// The sum. That of integers is an int64, and wraps.
+    fn sum(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Sum, x, &options, out);
+    /// The mean of floats. That of no elements is NaN.
+    fn mean(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Mean, x, &options, out);
+    /// The largest element, or NaN if there is one. An empty axis is an error.
+    fn max(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Max, x, &options, out);
+    /// The smallest element, or NaN if there is one. An empty axis is an error.
+    fn min(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Min, x, &options, out);
+    /// The int64 position of the first NaN, or else of the first largest element, along one axis or
+    /// in the flattened tensor.
+    fn argmax(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Argmax, x, &options, out);
+}
+
+pub(crate) fn reduce(
+    op: Op,
+    x: &Tensor,
+    options: &ReduceOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named(op.name(), || {
+        let takes = if op == Op::Mean { Takes::Floats } else { Takes::Arithmetic };
+        let dtype = match takes.dtype_of(x, &[])? {
+            dtype if op == Op::Argmax || (op == Op::Sum && dtype.is_index()) => DType::Int64,
+            dtype => dtype,
+        };
+        if let Some(axes) = options.axes.as_ref().filter(|axes| op == Op::Argmax && axes.len() != 1)
+        {
+            bail!(InvalidArgument, "takes one axis or none, not {}", Tuple(axes));
+        }
+        let axes = options.mask(x.shape())?;
+        let mut shape = Dims::new();
+        for (axis, &size) in x.shape().iter().enumerate() {
+            if axes & 1 << axis == 0 {
+                shape.push(size);
+            } else if size == 0 && !matches!(op, Op::Sum | Op::Mean) {
+                bail!(Shape, "axis {axis} of shape {} is empty", Tuple(x.shape()));
+            } else if options.keepdims {
+                shape.push(1);
+            }
+        }
+        let inputs = [x];
+        let launch = Launch::new(&inputs)?;
+        let out = launch.output(out, &shape, dtype)?;
+        // SAFETY: the output has the shape that is left of `x`, and the dtype of the op's result.
+        unsafe { launch.builtin(op, Options { axes, ..Options::NONE }, &inputs, &[&out]) }?;
+        Ok(out)
+    })
+}

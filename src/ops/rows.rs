@@ -1,0 +1,146 @@
+//! Softmax and normalisation along one axis.
+
+use smallvec::SmallVec;
+
+use super::launch::{Launch, Takes};
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::layout::{Tuple, resolve_axis};
+use crate::{Result, Tensor};
+
+/// The options of an op that works along one axis. The op says which is the default.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct AxisOptions {
+    axis: Option<isize>,
+}
+
+impl AxisOptions {
+    /// Works along this axis. A negative one counts from the end.
+    #[must_use]
+    pub fn axis(self, axis: isize) -> Self {
+        Self { axis: Some(axis) }
+    }
+
+    pub(super) fn resolve(self, default: isize, x: &Tensor) -> Result<usize> {
+        resolve_axis(self.axis.unwrap_or(default), x.shape())
+    }
+}
+
+/// The options of [`layer_norm`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LayerNormOptions<'a>(Norm<'a>);
+
+/// The options of [`rms_norm`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct RmsNormOptions<'a>(Norm<'a>);
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Norm<'a> {
+    pub weight: Option<&'a Tensor>,
+    pub bias: Option<&'a Tensor>,
+    pub eps: Option<f64>,
+}
+
+impl<'a> LayerNormOptions<'a> {
+    /// Multiplies the result by this vector, which is as long as the last axis.
+    #[must_use]
+    pub fn weight(self, weight: &'a Tensor) -> Self {
+        Self(Norm { weight: Some(weight), ..self.0 })
+    }
+
+    /// Then adds this vector.
+    #[must_use]
+    pub fn bias(self, bias: &'a Tensor) -> Self {
+        Self(Norm { bias: Some(bias), ..self.0 })
+    }
+
+    /// What is added to the variance. The default is 1e-5.
+    #[must_use]
+    pub fn eps(self, eps: f64) -> Self {
+        Self(Norm { eps: Some(eps), ..self.0 })
+    }
+}
+
+impl<'a> RmsNormOptions<'a> {
+    /// Multiplies the result by this vector, which is as long as the last axis.
+    #[must_use]
+    pub fn weight(self, weight: &'a Tensor) -> Self {
+        Self(Norm { weight: Some(weight), ..self.0 })
+    }
+
+    /// What is added to the mean square. The default is 1e-6.
+    #[must_use]
+    pub fn eps(self, eps: f64) -> Self {
+        Self(Norm { eps: Some(eps), ..self.0 })
+    }
+}
+
+ops! {
+    /// `exp(x) / sum(exp(x))`, along the last axis by default. A row of only -inf gives NaN.
+    fn softmax(x: &'a Tensor, options: AxisOptions) = |out| soften(Op::Softmax, x, options, out);
+    /// The logarithm of [`softmax`], without its underflow.
+    fn log_softmax(x: &'a Tensor, options: AxisOptions) = |out| soften(Op::LogSoftmax, x, options, out);
+    /// `(x - mean) / sqrt(variance + eps) * weight + bias`, along the last axis.
+    fn layer_norm(x: &'a Tensor, options: LayerNormOptions<'a>) = |out| normalise(Op::LayerNorm, x, options.0, out);
+    /// `x / sqrt(mean(x * x) + eps) * weight`, along the last axis.
+    fn rms_norm(x: &'a Tensor, options: RmsNormOptions<'a>) = |out| normalise(Op::RmsNorm, x, options.0, out);
+}
+
+pub(crate) fn soften(
+    op: Op,
+    x: &Tensor,
+    options: AxisOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named(op.name(), || {
+        let dtype = Takes::Floats.dtype_of(x, &[])?;
+        let options = Options::along(options.resolve(-1, x)?);
+        let inputs = [x];
+        let launch = Launch::new(&inputs)?;
+        let out = launch.output(out, x.shape(), dtype)?;
+        // SAFETY: the output is like `x`, which is of floats and has the axis.
+        unsafe { launch.builtin(op, options, &inputs, &[&out]) }?;
+        Ok(out)
+    })
+}
+
+/// Checks that an optional argument is a vector of `length`, and makes it contiguous.
+pub(super) fn dense_vector(
+    name: &str,
+    vector: Option<&Tensor>,
+    length: usize,
+) -> Result<Option<Tensor>> {
+    match vector {
+        Some(vector) if vector.shape() != [length] => {
+            bail!(Shape, "{name} has shape {}, but must have ({length},)", Tuple(vector.shape()))
+        }
+        _ => vector.map(Tensor::contiguous).transpose(),
+    }
+}
+
+pub(crate) fn normalise(
+    op: Op,
+    x: &Tensor,
+    norm: Norm<'_>,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named(op.name(), || {
+        let given: SmallVec<[_; 3]> =
+            [Some(x), norm.weight, norm.bias].into_iter().flatten().collect();
+        let dtype = Takes::Floats.dtype_of(x, &given)?;
+        let axis = resolve_axis(-1, x.shape())?;
+        let eps = norm.eps.unwrap_or(if op == Op::LayerNorm { 1e-5 } else { 1e-6 });
+        if !(eps >= 0.0 && eps.is_finite()) {
+            bail!(InvalidArgument, "eps must be finite and not negative, but is {eps}");
+        }
+        let launch = Launch::new(&given)?;
+        let weight = dense_vector("weight", norm.weight, x.shape()[axis])?;
+        let bias = dense_vector("bias", norm.bias, x.shape()[axis])?;
+        let out = launch.output(out, x.shape(), dtype)?;
+        let inputs: SmallVec<[_; 3]> = [x].into_iter().chain(&weight).chain(&bias).collect();
+        let options = Options { real: eps, has_weight: weight.is_some(), ..Options::along(axis) };
+        // SAFETY: the output is like `x`, and the vectors are contiguous rows of the same dtype.
+        unsafe { launch.builtin(op, options, &inputs, &[&out]) }?;
+        Ok(out)
+    })
+}

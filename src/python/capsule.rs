@@ -1,0 +1,109 @@
+//! DLPack's Python protocol, in both directions.
+
+use std::ffi::CStr;
+use std::ptr::NonNull;
+
+use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::prelude::*;
+use pyo3::types::{PyCapsule, PyDict};
+use pyo3::{ffi, intern};
+
+use crate::tensor::dlpack::{Legacy, Managed, Owned, VERSION, Versioned};
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// The names of a capsule that holds this struct, before and after a consumer takes it.
+pub(super) trait Named: Managed {
+    const FRESH: &CStr;
+    const USED: &CStr;
+}
+
+impl Named for Versioned {
+    const FRESH: &CStr = c"dltensor_versioned";
+    const USED: &CStr = c"used_dltensor_versioned";
+}
+
+impl Named for Legacy {
+    const FRESH: &CStr = c"dltensor";
+    const USED: &CStr = c"used_dltensor";
+}
+
+/// Takes the struct out of a capsule that holds an `M` that nobody has taken.
+///
+/// # Safety
+///
+/// `capsule` is a live object, and this thread is attached to the interpreter.
+unsafe fn claim<M: Named>(capsule: *mut ffi::PyObject) -> Option<Owned<M>> {
+    // SAFETY: by the protocol, a capsule of this name owns a valid struct until it is renamed.
+    unsafe {
+        if ffi::PyCapsule_IsValid(capsule, M::FRESH.as_ptr()) == 0 {
+            return None;
+        }
+        let managed = NonNull::new(ffi::PyCapsule_GetPointer(capsule, M::FRESH.as_ptr()))?;
+        ffi::PyCapsule_SetName(capsule, M::USED.as_ptr());
+        Some(Owned::new(managed.cast()))
+    }
+}
+
+unsafe extern "C" fn destroy<M: Named>(capsule: *mut ffi::PyObject) {
+    // SAFETY: Python calls a capsule's destructor, attached, before it frees the capsule.
+    drop(unsafe { claim::<M>(capsule) });
+}
+
+pub(super) fn export<'py, M: Named>(
+    py: Python<'py>,
+    tensor: &Tensor,
+    flags: u64,
+) -> PyResult<Bound<'py, PyAny>> {
+    let managed = Owned::<M>::export(tensor, flags).map_err(|e| e.within("__dlpack__"))?.into_raw();
+    // SAFETY: the name is static. The capsule owns the struct if it is made, and we still do if not.
+    unsafe {
+        let capsule =
+            ffi::PyCapsule_New(managed.as_ptr().cast(), M::FRESH.as_ptr(), Some(destroy::<M>));
+        Bound::from_owned_ptr_or_err(py, capsule).inspect_err(|_| drop(Owned::new(managed)))
+    }
+}
+
+fn consume(capsule: &Bound<'_, PyAny>) -> Result<Tensor> {
+    // SAFETY: a `Bound` is a live object on an attached thread.
+    if let Some(owned) = unsafe { claim::<Versioned>(capsule.as_ptr()) } {
+        return owned.import();
+    }
+    // SAFETY: likewise.
+    match unsafe { claim::<Legacy>(capsule.as_ptr()) } {
+        Some(owned) => owned.import(),
+        None => {
+            Err(Error::new(ErrorKind::Exchange, "expected a DLPack capsule that is not yet used"))
+        }
+    }
+}
+
+fn request<'py>(method: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let py = method.py();
+    let keywords = PyDict::new(py);
+    keywords.set_item(intern!(py, "max_version"), (VERSION[0], VERSION[1]))?;
+    keywords.set_item(intern!(py, "copy"), false)?;
+    match method.call((), Some(&keywords)) {
+        // Producers from before DLPack 1.0 don't know these keywords.
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call0(),
+        result => result,
+    }
+}
+
+/// A tensor on the memory of `object`, or `None` if it is neither a DLPack array nor a capsule.
+pub(super) fn import(op: &str, object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
+    let py = object.py();
+    let capsule = match object.getattr_opt(intern!(py, "__dlpack__"))? {
+        Some(method) => request(&method).map_err(|cause| {
+            if !cause.is_instance_of::<PyException>(py) {
+                return cause;
+            }
+            let message = format!("{op}: the array cannot be shared: {}", cause.value(py));
+            let error = PyErr::from(Error::new(ErrorKind::Exchange, message));
+            error.set_cause(py, Some(cause));
+            error
+        })?,
+        None if object.is_instance_of::<PyCapsule>() => object.clone(),
+        None => return Ok(None),
+    };
+    Ok(Some(consume(&capsule).map_err(|error| error.within(op))?))
+}

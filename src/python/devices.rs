@@ -1,0 +1,78 @@
+//! Devices cross to Python as strings, and come back as anything that names one.
+
+use std::convert::Infallible;
+
+use pyo3::intern;
+use pyo3::prelude::*;
+use pyo3::types::{PyString, PyTuple};
+
+use super::arguments::{count, wrong_type};
+use crate::{Device, DeviceType};
+
+/// Whether `torch` is a ROCm build, which calls AMD cards `cuda`.
+pub(super) fn is_rocm(torch: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(!torch.getattr("version")?.getattr("hip")?.is_none())
+}
+
+pub(super) fn from_parts(device_type: DeviceType, index: &Bound<'_, PyAny>) -> PyResult<Device> {
+    match index.is_none() {
+        true => Ok(device_type.into()),
+        false => Ok(Device::new(device_type, count("a device index", index)?)?),
+    }
+}
+
+impl<'py> FromPyObject<'_, 'py> for DeviceType {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match object.cast::<PyString>() {
+            Ok(name) => Ok(name.to_string_lossy().parse()?),
+            Err(_) => Err(wrong_type("a device type", "a string", &object)),
+        }
+    }
+}
+
+/// From a string, a `(type, index)` pair, or an object with those attributes: an `anydevice.Device`
+/// or a `torch.device`.
+impl<'py> FromPyObject<'_, 'py> for Device {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let py = object.py();
+        if let Ok(name) = object.cast::<PyString>() {
+            return Ok(name.to_string_lossy().parse()?);
+        }
+        if let Some(pair) = object.cast::<PyTuple>().ok().filter(|pair| pair.len() == 2) {
+            return from_parts(pair.get_item(0)?.extract()?, &pair.get_item(1)?);
+        }
+        let (Ok(name), Ok(index)) =
+            (object.getattr(intern!(py, "type")), object.getattr(intern!(py, "index")))
+        else {
+            return Err(wrong_type("a device", "a string, a Device or a torch.device", &object));
+        };
+        let mut device_type = name.extract()?;
+        if device_type == DeviceType::CUDA
+            && object.get_type().module()? == "torch"
+            && is_rocm(py.import("torch")?.as_any())?
+        {
+            device_type = DeviceType::HIP;
+        }
+        from_parts(device_type, &index)
+    }
+}
+
+macro_rules! into_strings {
+    ($($rust:ty),*) => {$(
+        impl<'py> IntoPyObject<'py> for $rust {
+            type Target = PyString;
+            type Output = Bound<'py, PyString>;
+            type Error = Infallible;
+
+            fn into_pyobject(self, py: Python<'py>) -> Result<Self::Output, Infallible> {
+                Ok(PyString::new(py, &self.to_string()))
+            }
+        }
+    )*};
+}
+
+into_strings!(DeviceType, &DeviceType, Device, &Device);

@@ -1,0 +1,172 @@
+//! The functions that make tensors.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyBool, PyList, PyRange, PyTuple};
+
+use crate::error::{bail, named};
+use crate::python::arguments::{integers, wrong_type};
+use crate::python::operands::{Argument, Object, array, try_array};
+use crate::python::tensor::PyTensor;
+use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
+use crate::{DType, Device, LoadOptions, Result, Tensor};
+
+/// A tensor on the memory of any DLPack array. It never copies.
+#[pyfunction]
+#[pyo3(signature = (array, /))]
+pub(super) fn from_dlpack(array: &Object<'_>) -> PyResult<PyTensor> {
+    Ok(PyTensor(self::array("from_dlpack", "the argument", array)?.into_owned()))
+}
+
+/// A tensor from a DLPack array, a number or nested lists of numbers.
+///
+/// An array is copied only to change its dtype or device. Without ``dtype``, Python's numbers give
+/// bool, int64 or float64.
+#[pyfunction]
+#[pyo3(signature = (obj, dtype=None, device=None))]
+pub(super) fn asarray(
+    obj: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    let tensor = match try_array("asarray", obj)? {
+        Some(tensor) => tensor.into_owned(),
+        None => from_numbers(obj, dtype)?,
+    };
+    let (dtype, device) = (dtype.unwrap_or(tensor.dtype()), device.unwrap_or(tensor.device()));
+    Ok(PyTensor(obj.py().detach(|| tensor.astype(dtype)?.to(device))?))
+}
+
+fn is_sequence(object: &Object<'_>) -> bool {
+    object.is_instance_of::<PyList>()
+        || object.is_instance_of::<PyTuple>()
+        || object.is_instance_of::<PyRange>()
+}
+
+/// The numbers of nested sequences, as both integers and floats.
+#[derive(Default)]
+struct Numbers {
+    integers: Vec<i64>,
+    reals: Vec<f64>,
+    any_real: bool,
+    any_integer: bool,
+}
+
+impl Numbers {
+    fn collect(&mut self, object: &Object<'_>, shape: &[usize]) -> PyResult<()> {
+        let length = is_sequence(object).then(|| object.len()).transpose()?;
+        if length != shape.first().copied() {
+            bail!(
+                Shape,
+                "asarray: the lists are ragged; one item does not have shape {}",
+                Tuple(shape)
+            );
+        }
+        if let Some(length) = length {
+            return (0..length).try_for_each(|i| self.collect(&object.get_item(i)?, &shape[1..]));
+        }
+        match Argument::number("asarray", object)? {
+            Some(Argument::Integer(value)) => {
+                self.any_integer |= !object.is_instance_of::<PyBool>();
+                self.integers.push(value);
+                self.reals.push(value as f64);
+            }
+            Some(Argument::Real(value)) => {
+                self.any_real = true;
+                self.reals.push(value);
+            }
+            _ => return Err(wrong_type("asarray: each value", "a number", object)),
+        }
+        Ok(())
+    }
+}
+
+fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
+    let (mut shape, mut first) = (Vec::new(), object.clone());
+    while is_sequence(&first) && shape.len() <= MAX_DIMS {
+        shape.push(first.len()?);
+        let Ok(inner) = first.get_item(0) else { break };
+        first = inner;
+    }
+    let count = named("asarray", || Layout::contiguous(&shape, 8))?.numel();
+    let mut numbers = Numbers::default();
+    if numbers
+        .integers
+        .try_reserve_exact(count)
+        .and(numbers.reals.try_reserve_exact(count))
+        .is_err()
+    {
+        bail!(OutOfMemory, "asarray: out of memory on cpu for shape {}", Tuple(&shape));
+    }
+    numbers.collect(object, &shape)?;
+    if numbers.any_real || count == 0 {
+        return Ok(Tensor::from_vec(numbers.reals, &shape)?);
+    }
+    let dtype = dtype.unwrap_or(if numbers.any_integer { DType::Int64 } else { DType::Bool });
+    let fits = |value: i64| match dtype {
+        DType::UInt8 => u8::try_from(value).is_ok(),
+        DType::Int8 => i8::try_from(value).is_ok(),
+        DType::Int32 => i32::try_from(value).is_ok(),
+        _ => true,
+    };
+    if let Some(value) = numbers.integers.iter().find(|&&value| !fits(value)) {
+        bail!(Overflow, "asarray: {value} is out of range for {dtype}");
+    }
+    Ok(Tensor::from_vec(numbers.integers, &shape)?.astype(dtype)?)
+}
+
+fn sizes(op: &str, shape: &Object<'_>) -> PyResult<Vec<usize>> {
+    let shape = integers(&format!("{op}: a size"), shape)?;
+    match shape.iter().map(|&size| usize::try_from(size)).collect() {
+        Ok(sizes) => Ok(sizes),
+        Err(_) => bail!(Shape, "{op}: shape {} has a negative size", Tuple(&shape)),
+    }
+}
+
+/// A tensor of zeros.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype=DType::Float32, device=Device::CPU))]
+#[pyo3(text_signature = "(shape, dtype='float32', device='cpu')")]
+pub(super) fn zeros(shape: &Object<'_>, dtype: DType, device: Device) -> PyResult<PyTensor> {
+    let sizes = sizes("zeros", shape)?;
+    Ok(PyTensor(shape.py().detach(|| Tensor::zeros(&sizes, dtype, device))?))
+}
+
+/// Read a safetensors file into a dict of tensors.
+#[pyfunction]
+pub(super) fn load_safetensors(
+    py: Python<'_>,
+    path: PathBuf,
+) -> PyResult<BTreeMap<String, PyTensor>> {
+    let tensors = py.detach(|| crate::load_safetensors(path, LoadOptions::default()))?;
+    Ok(tensors.into_iter().map(|(name, tensor)| (name, PyTensor(tensor))).collect())
+}
+
+/// Pickles name this function, so its name and arguments never change.
+#[pyfunction]
+pub(super) fn _tensor_v1(
+    data: &[u8],
+    dtype: DType,
+    shape: &Object<'_>,
+    device: Device,
+) -> PyResult<PyTensor> {
+    let sizes = sizes("unpickling", shape)?;
+    let restore = || -> Result<Tensor> {
+        if Layout::contiguous(&sizes, dtype.itemsize())?.numel() * dtype.itemsize() != data.len() {
+            bail!(
+                Format,
+                "{} bytes are not a {dtype} tensor of shape {}",
+                data.len(),
+                Tuple(&sizes)
+            );
+        }
+        let fill = |bytes: &mut [u8]| {
+            bytes.copy_from_slice(data);
+            Ok(())
+        };
+        Tensor::filled_by(&sizes, dtype, fill)?.to(device)
+    };
+    Ok(PyTensor(shape.py().detach(|| named("unpickling", restore))?))
+}

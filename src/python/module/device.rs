@@ -1,0 +1,69 @@
+//! The `Device` class.
+
+use pyo3::prelude::*;
+use pyo3::types::PyType;
+
+use crate::error::bail;
+use crate::python::devices::{from_parts, is_rocm};
+use crate::python::operands::Object;
+use crate::{Device, DeviceType, Error, ErrorKind};
+
+/// One device, named as PyTorch names it.
+///
+/// ``Device("cuda:1")``, ``Device("cuda", 1)`` and ``Device(torch.device("cuda:1"))`` are equal.
+#[pyclass(name = "Device", module = "anydevice", frozen, eq, hash)]
+#[derive(PartialEq, Hash)]
+pub(super) struct PyDevice(pub Device);
+
+#[pymethods]
+impl PyDevice {
+    #[new]
+    #[pyo3(signature = (device, index=None))]
+    fn new(device: Device, index: Option<&Object<'_>>) -> PyResult<Self> {
+        match (index, device.index()) {
+            (None, _) => Ok(Self(device)),
+            (Some(index), None) => from_parts(device.device_type(), index).map(Self),
+            (Some(_), Some(_)) => bail!(InvalidArgument, "{device} has an index already"),
+        }
+    }
+
+    /// The kind of device, which equals its name.
+    #[getter]
+    fn r#type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        py.import("anydevice")?.call_method1("DeviceType", (self.0.device_type(),))
+    }
+
+    /// Which device of its kind, or None if the name does not say.
+    #[getter]
+    fn index(&self) -> Option<usize> {
+        self.0.index()
+    }
+
+    /// The ``torch.device`` for this device. On a ROCm build of torch, ``hip`` becomes ``cuda``.
+    fn to_torch<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let torch = py.import("torch")?;
+        let device_type = match self.0.device_type() {
+            DeviceType::HIP if is_rocm(&torch)? => DeviceType::CUDA,
+            DeviceType::CUDA if is_rocm(&torch)? => {
+                bail!(Unavailable, "this torch is a ROCm build, in which {} is an AMD card", self.0)
+            }
+            device_type => device_type,
+        };
+        torch.call_method1("device", (device_type, self.0.index())).map_err(|error| {
+            let message = format!("torch refuses {}: {}", self.0, error.value(py));
+            Error::new(ErrorKind::Unavailable, message).into()
+        })
+    }
+
+    fn __str__(&self) -> String {
+        self.0.to_string()
+    }
+
+    fn __repr__(&self) -> String {
+        format!("Device('{}')", self.0)
+    }
+
+    fn __reduce__<'py>(this: &Bound<'py, Self>) -> (Bound<'py, PyType>, (Device,)) {
+        (this.get_type(), (this.get().0,))
+    }
+}

@@ -1,0 +1,61 @@
+//! `anydevice._native`, the extension module of our wheel.
+
+mod create;
+mod device;
+mod ops;
+
+use std::ffi::OsString;
+
+use pyo3::prelude::*;
+
+use super::arguments::count;
+use super::operands::Object;
+use crate::Device;
+
+/// Set the most threads that one CPU op uses, from 1 to 1024. Results don't depend on it.
+#[pyfunction]
+fn set_num_threads(threads: &Object<'_>) -> PyResult<()> {
+    Ok(crate::set_num_threads(count("the number of threads", threads)?)?)
+}
+
+/// The most threads that one CPU op uses.
+///
+/// Until it is set, this is the number of CPUs that the process may use, or ``OMP_NUM_THREADS`` if
+/// that is lower.
+#[pyfunction]
+fn get_num_threads() -> usize {
+    crate::get_num_threads()
+}
+
+/// Wait until all work on ``device`` has finished.
+#[pyfunction]
+fn synchronize(py: Python<'_>, device: Device) -> PyResult<()> {
+    Ok(py.detach(|| crate::synchronize(device))?)
+}
+
+#[pyfunction]
+fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| crate::cli::run(arguments))
+}
+
+#[pymodule(gil_used = true)]
+mod _native {
+    #[pymodule_export]
+    use super::create::{_tensor_v1, asarray, from_dlpack, load_safetensors, zeros};
+    #[pymodule_export]
+    use super::device::PyDevice;
+    #[pymodule_export]
+    use super::ops::{
+        abs, add, argmax, divide, exp, gelu, layer_norm, linear, log, log_softmax, matmul, max,
+        maximum, mean, min, minimum, multiply, negative, relu, rms_norm, sigmoid, silu, softmax,
+        sqrt, subtract, sum, take, tanh, top_k,
+    };
+    #[pymodule_export]
+    use super::{_run_command, get_num_threads, set_num_threads, synchronize};
+    #[pymodule_export]
+    use crate::python::tensor::PyTensor;
+
+    #[pymodule_export]
+    #[allow(non_upper_case_globals, reason = "the name is Python's")]
+    const __version__: &str = env!("CARGO_PKG_VERSION");
+}

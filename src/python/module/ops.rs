@@ -1,0 +1,260 @@
+//! The ops, as Python functions.
+
+use pyo3::prelude::*;
+
+use crate::bridge::Op;
+use crate::error::{bail, named};
+use crate::ops::rows::Norm;
+use crate::ops::{self, AxisOptions, LinearOptions, ReduceOptions};
+use crate::python::arguments::{count, integer, integers};
+use crate::python::operands::{
+    self, Argument, Object, array, call, compute, optional_array, work_of,
+};
+use crate::python::tensor::PyTensor;
+use crate::text::Quoted;
+
+type Optional<'a, 'py> = Option<&'a Object<'py>>;
+
+macro_rules! binary {
+    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (a, b, *, out=None))]
+        pub(super) fn $name<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            let name = stringify!($name);
+            operands::binary(a.py(), Op::$op, &Argument::new(name, a)?, &Argument::new(name, b)?, out)
+        }
+    )*};
+}
+
+binary! {
+    /// ``a + b``, broadcast. Either may be a number. Integers wrap.
+    add = Add;
+    /// ``a - b``, broadcast. Either may be a number. Integers wrap.
+    subtract = Subtract;
+    /// ``a * b``, broadcast. Either may be a number. Integers wrap.
+    multiply = Multiply;
+    /// ``a / b`` for floats, broadcast. Either may be a number.
+    divide = Divide;
+    /// The larger of two floats, broadcast, or NaN if either is.
+    maximum = Maximum;
+    /// The smaller of two floats, broadcast, or NaN if either is.
+    minimum = Minimum;
+}
+
+macro_rules! unary {
+    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, out=None))]
+        pub(super) fn $name<'py>(x: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            operands::unary(Op::$op, x, out)
+        }
+    )*};
+}
+
+unary! {
+    /// ``-x``, for floats.
+    negative = Negative;
+    /// ``|x|``, for floats.
+    abs = Abs;
+    /// e to the power of each element.
+    exp = Exp;
+    /// The natural logarithm of each element.
+    log = Log;
+    /// The square root of each element.
+    sqrt = Sqrt;
+    /// The hyperbolic tangent of each element.
+    tanh = Tanh;
+    /// ``1 / (1 + exp(-x))``.
+    sigmoid = Sigmoid;
+    /// ``maximum(x, 0)``.
+    relu = Relu;
+    /// ``x * sigmoid(x)``.
+    silu = Silu;
+}
+
+/// ``x`` times the standard normal distribution function of ``x``.
+///
+/// ``approximate`` is ``"none"``, or ``"tanh"`` for the formula that GPT-2 uses.
+#[pyfunction]
+#[pyo3(signature = (x, *, approximate="none", out=None))]
+pub(super) fn gelu<'py>(
+    x: &Object<'py>,
+    approximate: &str,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    match approximate {
+        "none" => operands::unary(Op::Gelu, x, out),
+        "tanh" => operands::unary(Op::GeluTanh, x, out),
+        other => bail!(
+            InvalidArgument,
+            "gelu: approximate is \"none\" or \"tanh\", not {}",
+            Quoted(other)
+        ),
+    }
+}
+
+macro_rules! reductions {
+    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, axis=None, keepdims=false, out=None))]
+        pub(super) fn $name<'py>(
+            x: &Object<'py>,
+            axis: Optional<'_, 'py>,
+            keepdims: bool,
+            out: Optional<'_, 'py>,
+        ) -> PyResult<Object<'py>> {
+            let mut options = ReduceOptions::default().keepdims(keepdims);
+            if let Some(axis) = axis {
+                options = options.axes(&integers(concat!(stringify!($name), ": axis"), axis)?);
+            }
+            let (py, name) = (x.py(), stringify!($name));
+            let x = array(name, "x", x)?;
+            call(py, name, work_of(&[x.shape()]), out, |out| ops::reduce::reduce(Op::$op, &x, &options, out))
+        }
+    )*};
+}
+
+reductions! {
+    /// The sum over one axis, a tuple of axes, or all. That of integers is int64.
+    sum = Sum;
+    /// The mean of floats over one axis, a tuple of axes, or all.
+    mean = Mean;
+    /// The largest element over one axis, a tuple of axes, or all; NaN if there is one.
+    max = Max;
+    /// The smallest element over one axis, a tuple of axes, or all; NaN if there is one.
+    min = Min;
+    /// The position of the first NaN or largest element, along one axis or in the flattened array.
+    argmax = Argmax;
+}
+
+fn along(what: &str, axis: Optional<'_, '_>) -> PyResult<AxisOptions> {
+    let default = AxisOptions::default();
+    axis.map_or(Ok(default), |axis| Ok(default.axis(integer(what, axis)?)))
+}
+
+macro_rules! softmaxes {
+    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, axis=None, out=None), text_signature = "(x, *, axis=-1, out=None)")]
+        pub(super) fn $name<'py>(x: &Object<'py>, axis: Optional<'_, 'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            let (py, name) = (x.py(), stringify!($name));
+            let (x, options) = (array(name, "x", x)?, along(concat!(stringify!($name), ": axis"), axis)?);
+            call(py, name, x.numel(), out, |out| ops::rows::soften(Op::$op, &x, options, out))
+        }
+    )*};
+}
+
+softmaxes! {
+    /// ``exp(x) / sum(exp(x))`` along ``axis``. A row of only -inf gives NaN.
+    softmax = Softmax;
+    /// The logarithm of ``softmax``, without its underflow.
+    log_softmax = LogSoftmax;
+}
+
+fn normalise<'py>(
+    op: Op,
+    x: &Object<'py>,
+    [weight, bias]: [Optional<'_, 'py>; 2],
+    eps: f64,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (x.py(), op.name());
+    let x = array(name, "x", x)?;
+    let (weight, bias) =
+        (optional_array(name, "weight", weight)?, optional_array(name, "bias", bias)?);
+    let norm = Norm { weight: weight.as_deref(), bias: bias.as_deref(), eps: Some(eps) };
+    call(py, name, x.numel(), out, |out| ops::rows::normalise(op, &x, norm, out))
+}
+
+/// ``(x - mean) / sqrt(variance + eps) * weight + bias``, along the last axis.
+#[pyfunction]
+#[pyo3(signature = (x, weight=None, bias=None, *, eps=1e-5, out=None))]
+pub(super) fn layer_norm<'py>(
+    x: &Object<'py>,
+    weight: Optional<'_, 'py>,
+    bias: Optional<'_, 'py>,
+    eps: f64,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    normalise(Op::LayerNorm, x, [weight, bias], eps, out)
+}
+
+/// ``x / sqrt(mean(x * x) + eps) * weight``, along the last axis.
+#[pyfunction]
+#[pyo3(signature = (x, weight=None, *, eps=1e-6, out=None))]
+pub(super) fn rms_norm<'py>(
+    x: &Object<'py>,
+    weight: Optional<'_, 'py>,
+    eps: f64,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    normalise(Op::RmsNorm, x, [weight, None], eps, out)
+}
+
+/// The slices of ``x`` at ``indices`` along ``axis``, as NumPy's ``take`` gives them.
+///
+/// The indices are an int32 or int64 array, and negative ones count from the end.
+#[pyfunction]
+#[pyo3(signature = (x, indices, *, axis=None, out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
+pub(super) fn take<'py>(
+    x: &Object<'py>,
+    indices: &Object<'py>,
+    axis: Optional<'_, 'py>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, options) = (x.py(), along("take: axis", axis)?);
+    let (x, indices) = (array("take", "x", x)?, array("take", "indices", indices)?);
+    let work = work_of(&[x.shape(), indices.shape()]);
+    call(py, "take", work, out, |out| ops::index::gather(&x, &indices, options, out))
+}
+
+/// The ``k`` largest floats along ``axis``, largest first, and their int64 positions.
+///
+/// NaN is the largest of all, and equal values come in the order of their positions.
+#[pyfunction]
+#[pyo3(signature = (x, k, *, axis=None), text_signature = "(x, k, *, axis=-1)")]
+pub(super) fn top_k(
+    x: &Object<'_>,
+    k: &Object<'_>,
+    axis: Optional<'_, '_>,
+) -> PyResult<(PyTensor, PyTensor)> {
+    let (py, k, options) = (x.py(), count("top_k: k", k)?, along("top_k: axis", axis)?);
+    let x = array("top_k", "x", x)?;
+    let (values, indices) = compute(py, x.numel(), || ops::top_k(&x, k, options))?;
+    Ok((PyTensor(values), PyTensor(indices)))
+}
+
+/// The matrix product, with NumPy's rules for batches and vectors.
+#[pyfunction]
+#[pyo3(signature = (a, b, *, out=None))]
+pub(super) fn matmul<'py>(
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    operands::matmul(a.py(), &*array("matmul", "a", a)?, &*array("matmul", "b", b)?, out)
+}
+
+/// ``activation(x @ weight.T + bias)`` in one pass, for a weight of shape (out, in).
+///
+/// ``activation`` is None, ``"relu"``, ``"gelu"`` or ``"silu"``.
+#[pyfunction]
+#[pyo3(signature = (x, weight, bias=None, *, activation=None, out=None))]
+pub(super) fn linear<'py>(
+    x: &Object<'py>,
+    weight: &Object<'py>,
+    bias: Optional<'_, 'py>,
+    activation: Option<&str>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, activation) = (x.py(), named("linear", || activation.map(str::parse).transpose())?);
+    let (x, weight) = (array("linear", "x", x)?, array("linear", "weight", weight)?);
+    let bias = optional_array("linear", "bias", bias)?;
+    let options = LinearOptions { bias: bias.as_deref(), activation };
+    let work = work_of(&[x.shape(), weight.shape()]);
+    call(py, "linear", work, out, |out| ops::matrix::project(&x, &weight, options, out))
+}

@@ -1,0 +1,153 @@
+//! Python objects as the arguments of ops, and ops' results as Python objects.
+
+use std::borrow::Cow;
+
+use pyo3::prelude::*;
+use pyo3::types::{PyFloat, PyInt};
+
+use super::arguments::wrong_type;
+use super::capsule;
+use super::tensor::PyTensor;
+use crate::bridge::Op;
+use crate::ops::{Operand, elementwise, matrix};
+use crate::{Error, ErrorKind, Result, Tensor};
+
+/// An op with less work than this ends in microseconds, sooner than the GIL could be won back.
+const SHORT_WORK: usize = 1 << 14;
+
+pub(super) type Object<'py> = Bound<'py, PyAny>;
+
+pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option<Cow<'a, Tensor>>> {
+    match object.cast_exact::<PyTensor>() {
+        Ok(own) => Ok(Some(Cow::Borrowed(&own.get().0))),
+        Err(_) => Ok(capsule::import(op, object)?.map(Cow::Owned)),
+    }
+}
+
+/// The argument `name` of `op`, which must be a DLPack array.
+pub(super) fn array<'a>(op: &str, name: &str, object: &'a Object<'_>) -> PyResult<Cow<'a, Tensor>> {
+    let wanted = "a Tensor or another DLPack array (see asarray)";
+    try_array(op, object)?.ok_or_else(|| wrong_type(&format!("{op}: {name}"), wanted, object))
+}
+
+pub(super) fn optional_array<'a>(
+    op: &str,
+    name: &str,
+    object: Option<&'a Object<'_>>,
+) -> PyResult<Option<Cow<'a, Tensor>>> {
+    object.map(|object| array(op, name, object)).transpose()
+}
+
+/// An argument of an elementwise op.
+pub(super) enum Argument<'a> {
+    Array(Cow<'a, Tensor>),
+    Integer(i64),
+    Real(f64),
+}
+
+impl<'a> Argument<'a> {
+    /// `None` if `object` is neither an array nor a number.
+    pub fn try_new(op: &str, object: &'a Object<'_>) -> PyResult<Option<Self>> {
+        let builtin = !object.is_exact_instance_of::<PyTensor>()
+            && (object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>());
+        if !builtin && let Some(tensor) = try_array(op, object)? {
+            return Ok(Some(Self::Array(tensor)));
+        }
+        Ok(Self::number(op, object)?)
+    }
+
+    /// A Python or NumPy number. An integer past 64 bits becomes a float.
+    pub fn number(op: &str, object: &Object<'_>) -> Result<Option<Self>> {
+        if !object.is_instance_of::<PyFloat>()
+            && let Ok(value) = object.extract()
+        {
+            return Ok(Some(Self::Integer(value)));
+        }
+        match object.extract() {
+            Ok(value) => Ok(Some(Self::Real(value))),
+            Err(_) if object.is_instance_of::<PyInt>() => Err(Error::new(
+                ErrorKind::Overflow,
+                format!("{op}: an integer is too large for any dtype"),
+            )),
+            Err(_) => Ok(None),
+        }
+    }
+
+    pub fn new(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
+        let wanted = "a number, a Tensor or another DLPack array (see asarray)";
+        Self::try_new(op, object)?
+            .ok_or_else(|| wrong_type(&format!("{op}: an argument"), wanted, object))
+    }
+
+    fn operand(&self) -> Operand<'_> {
+        match self {
+            Self::Array(tensor) => Operand::from(&**tensor),
+            Self::Integer(value) => Operand::from(*value),
+            Self::Real(value) => Operand::from(*value),
+        }
+    }
+
+    fn shape(&self) -> &[usize] {
+        if let Self::Array(tensor) = self { tensor.shape() } else { &[] }
+    }
+}
+
+/// Runs `body`, without the GIL if `work`, a bound on the elements that it touches, is large.
+pub(super) fn compute<T: Send>(
+    py: Python<'_>,
+    work: usize,
+    body: impl FnOnce() -> Result<T> + Send,
+) -> PyResult<T> {
+    Ok(if work < SHORT_WORK { body() } else { py.detach(body) }?)
+}
+
+/// A bound on the size of anything that has these shapes, even once an empty axis is reduced away.
+pub(super) fn work_of(shapes: &[&[usize]]) -> usize {
+    shapes.iter().copied().flatten().fold(1, |work, &size| work.saturating_mul(size.max(1)))
+}
+
+/// Runs an op that takes `out=`, and returns `out` itself if that is a `Tensor`.
+pub(super) fn call<'py>(
+    py: Python<'py>,
+    op: &str,
+    work: usize,
+    out: Option<&Object<'py>>,
+    body: impl FnOnce(Option<&Tensor>) -> Result<Tensor> + Send,
+) -> PyResult<Object<'py>> {
+    let target = optional_array(op, "out", out)?;
+    let result = compute(py, work, || body(target.as_deref()))?;
+    match (out, target) {
+        (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
+        _ => Ok(Bound::new(py, PyTensor(result))?.into_any()),
+    }
+}
+
+pub(super) fn unary<'py>(
+    op: Op,
+    x: &Object<'py>,
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (py, x) = (x.py(), Argument::new(op.name(), x)?);
+    call(py, op.name(), work_of(&[x.shape()]), out, |out| elementwise::unary(op, x.operand(), out))
+}
+
+pub(super) fn binary<'py>(
+    py: Python<'py>,
+    op: Op,
+    a: &Argument<'_>,
+    b: &Argument<'_>,
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let shapes = [a.shape(), b.shape()];
+    let work = work_of(&shapes[usize::from(shapes[0] == shapes[1])..]);
+    call(py, op.name(), work, out, |out| elementwise::binary(op, a.operand(), b.operand(), out))
+}
+
+pub(super) fn matmul<'py>(
+    py: Python<'py>,
+    a: &Tensor,
+    b: &Tensor,
+    out: Option<&Object<'py>>,
+) -> PyResult<Object<'py>> {
+    call(py, "matmul", work_of(&[a.shape(), b.shape()]), out, |out| matrix::multiply(a, b, out))
+}

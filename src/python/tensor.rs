@@ -1,0 +1,335 @@
+//! The `Tensor` class. Every extension has its own copy of it.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+
+use super::arguments::{integers, wrong_type};
+use super::operands::{self, Argument, Object, compute, try_array};
+use super::{OWN_WHEEL, capsule, indexing};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::tensor::dlpack::{self, IS_COPIED, Legacy, Versioned};
+use crate::tensor::layout::Tuple;
+use crate::{DType, Device, Element, Error, Tensor};
+
+/// From a name, or from NumPy's or torch's object for the dtype.
+impl<'py> FromPyObject<'_, 'py> for DType {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        if let Ok(name) = object.cast::<PyString>() {
+            return Ok(name.to_string_lossy().parse()?);
+        }
+        let name =
+            object.getattr("__name__").or_else(|_| object.str().map(Bound::into_any))?.to_string();
+        name.trim_start_matches("torch.").parse().map_err(|_: Error| {
+            wrong_type("a dtype", &format!("one of {}", Self::listing()), &object)
+        })
+    }
+}
+
+/// An array on one device. Make one with ``asarray``, ``from_dlpack``, ``zeros`` or an op.
+///
+/// Views share their memory, and so does any library that takes the tensor by DLPack.
+#[pyclass(name = "Tensor", module = "anydevice", frozen, weakref)]
+pub(super) struct PyTensor(pub Tensor);
+
+/// `text` as a member of one of our package's classes, which other extensions don't have.
+fn own_value<'py>(py: Python<'py>, class: &str, text: &str) -> PyResult<Object<'py>> {
+    match OWN_WHEEL {
+        true => py.import("anydevice")?.call_method1(class, (text,)),
+        false => text.into_bound_py_any(py),
+    }
+}
+
+/// Both `f((2, 3))` and `f(2, 3)`.
+fn spread(what: &str, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
+    match arguments.len() {
+        1 => integers(what, &arguments.get_item(0)?),
+        _ => integers(what, arguments),
+    }
+}
+
+fn nest<'py, T>(py: Python<'py>, shape: &[usize], values: &[T]) -> PyResult<Object<'py>>
+where
+    T: Copy + IntoPyObject<'py>,
+{
+    let Some((&size, inner)) = shape.split_first() else {
+        return values[0].into_bound_py_any(py);
+    };
+    let (list, step) = (PyList::empty(py), values.len() / size.max(1));
+    for position in 0..size {
+        py.check_signals()?;
+        list.append(nest(py, inner, &values[position * step..][..step])?)?;
+    }
+    Ok(list.into_any())
+}
+
+impl PyTensor {
+    fn derive(
+        &self,
+        py: Python<'_>,
+        body: impl FnOnce(&Tensor) -> crate::Result<Tensor> + Send,
+    ) -> PyResult<Self> {
+        compute(py, self.0.numel(), || body(&self.0)).map(Self)
+    }
+
+    fn list_of<'py, T: Element + IntoPyObject<'py>>(
+        &self,
+        py: Python<'py>,
+    ) -> PyResult<Object<'py>> {
+        let values = py.detach(|| self.0.to(Device::CPU)?.astype(T::DTYPE)?.to_vec::<T>())?;
+        nest(py, self.0.shape(), &values)
+    }
+
+    /// Python's built-in `conversion` of the tensor's one element.
+    fn convert<'py>(&self, py: Python<'py>, conversion: &str) -> PyResult<Object<'py>> {
+        if self.0.numel() != 1 {
+            bail!(
+                Shape,
+                "{conversion}() needs one element, but the shape is {}",
+                Tuple(self.0.shape())
+            );
+        }
+        py.import("builtins")?.call_method1(conversion, (Self(self.0.reshape(&[])?).tolist(py)?,))
+    }
+
+    fn operator<'py>(op: Op, a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
+        match (Argument::try_new(op.name(), a)?, Argument::try_new(op.name(), b)?) {
+            (Some(left), Some(right)) => operands::binary(a.py(), op, &left, &right, None),
+            _ => Ok(a.py().NotImplemented().into_bound(a.py())),
+        }
+    }
+
+    fn product<'py>(a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
+        match (try_array("matmul", a)?, try_array("matmul", b)?) {
+            (Some(left), Some(right)) => operands::matmul(a.py(), &left, &right, None),
+            _ => Ok(a.py().NotImplemented().into_bound(a.py())),
+        }
+    }
+}
+
+#[pymethods]
+impl PyTensor {
+    /// The size of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The type of the elements, which equals its name.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        own_value(py, "DType", self.0.dtype().name())
+    }
+
+    /// Where the elements are.
+    #[getter]
+    fn device<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        own_value(py, "Device", &self.0.device().to_string())
+    }
+
+    /// This tensor on ``device``: a copy, unless it is there already.
+    fn to(&self, py: Python<'_>, device: Device) -> PyResult<Self> {
+        Ok(Self(py.detach(|| self.0.to(device))?))
+    }
+
+    /// This tensor as ``dtype``: a copy, unless it has that dtype already.
+    ///
+    /// Floats become integers by dropping the fraction and saturating, with NaN as 0.
+    fn astype(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
+        self.derive(py, |tensor| tensor.astype(dtype))
+    }
+
+    /// This tensor in row-major order: a copy, unless it is in that order already.
+    fn contiguous(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, Tensor::contiguous)
+    }
+
+    /// The same elements in another shape, in which one size may be -1.
+    ///
+    /// The result is a view where strides allow one, and otherwise a copy.
+    #[pyo3(signature = (*shape))]
+    fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let sizes = spread("reshape: a size", shape)?;
+        self.derive(shape.py(), |tensor| tensor.reshape(&sizes))
+    }
+
+    /// A view with its axes in the given order.
+    #[pyo3(signature = (*axes))]
+    fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        Ok(Self(self.0.permute(&spread("permute: an axis", axes)?)?))
+    }
+
+    /// A NumPy array on the same memory. The tensor must be on the CPU, and not be bfloat16.
+    fn numpy<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let tensor = &this.get().0;
+        if tensor.device() != Device::CPU {
+            bail!(Exchange, "numpy: the tensor is on {}; call to(\"cpu\") first", tensor.device());
+        }
+        if tensor.dtype() == DType::BFloat16 {
+            bail!(DType, "numpy: NumPy has no bfloat16; call astype(\"float32\") first");
+        }
+        this.py().import("numpy")?.call_method1("from_dlpack", (this,))
+    }
+
+    /// The values as nested lists of Python numbers, copied from any device.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        match self.0.dtype() {
+            DType::Bool => self.list_of::<bool>(py),
+            dtype if dtype.is_float() => self.list_of::<f64>(py),
+            _ => self.list_of::<i64>(py),
+        }
+    }
+
+    /// Makes ``array + tensor`` our op rather than NumPy's.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        1000.0
+    }
+
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<&Object<'py>>,
+        copy: Option<bool>,
+    ) -> PyResult<Object<'py>> {
+        let keywords = PyDict::new(this.py());
+        if let Some(copy) = copy {
+            keywords.set_item("copy", copy)?;
+        }
+        this.py().import("numpy")?.call_method(
+            "asarray",
+            (Self::numpy(this)?, dtype),
+            Some(&keywords),
+        )
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Object<'py>> {
+        let own = self.0.device();
+        let device = match dl_device.map(|(number, index)| dlpack::import_device(number, index)) {
+            None => own,
+            Some(Ok(device)) if device == own || copy != Some(false) => device,
+            Some(Ok(device)) => {
+                bail!(Exchange, "__dlpack__: moving from {own} to {device} needs a copy")
+            }
+            Some(Err(error)) => bail!(Exchange, "__dlpack__: {error}"),
+        };
+        if let Some(stream) = stream.filter(|&stream| device == Device::CPU && stream != -1) {
+            bail!(Exchange, "__dlpack__: the CPU has no streams, but stream is {stream}");
+        }
+        let (tensor, flags) = match (device == own, copy) {
+            (false, _) => (py.detach(|| self.0.to(device))?, IS_COPIED),
+            (true, Some(true)) => (py.detach(|| self.0.copy(self.0.dtype(), None))?, IS_COPIED),
+            (true, _) => (self.0.clone(), 0),
+        };
+        match max_version {
+            Some((1.., _)) => capsule::export::<Versioned>(py, &tensor, flags),
+            _ => capsule::export::<Legacy>(py, &tensor, flags),
+        }
+    }
+
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        dlpack::export_device(self.0.device())
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let (tensor, dtype) = (&self.0, self.0.dtype());
+        let bytes = PyBytes::new_with(py, tensor.numel() * dtype.itemsize(), |bytes| {
+            // SAFETY: the slice is ours alone, and has room for every element.
+            Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
+        })?;
+        let restore = py.import("anydevice._native")?.getattr("_tensor_v1")?;
+        (restore, (bytes, dtype.name(), self.shape(py)?, tensor.device())).into_bound_py_any(py)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.to_string())
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        match self.0.shape().first() {
+            Some(&size) => Ok(size),
+            None => bail!(DType, "a tensor with no axes has no length"),
+        }
+    }
+
+    fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
+        indexing::index(&self.0, key).map(Self)
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let builtins = this.py().import("builtins")?;
+        let positions = builtins.call_method1("range", (this.get().__len__()?,))?;
+        builtins.call_method1("map", (this.getattr("__getitem__")?, positions))
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        self.convert(py, "bool")?.is_truthy()
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.convert(py, "int")
+    }
+
+    fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.convert(py, "float")
+    }
+
+    fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        operands::unary(Op::Negative, this, None)
+    }
+
+    fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        operands::unary(Op::Abs, this, None)
+    }
+
+    fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Add, this, other)
+    }
+
+    fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Add, other, this)
+    }
+
+    fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Subtract, this, other)
+    }
+
+    fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Subtract, other, this)
+    }
+
+    fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Multiply, this, other)
+    }
+
+    fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Multiply, other, this)
+    }
+
+    fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Divide, this, other)
+    }
+
+    fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Divide, other, this)
+    }
+
+    fn __matmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::product(this, other)
+    }
+
+    fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::product(other, this)
+    }
+}

@@ -1,0 +1,308 @@
+//! DLPack 1.x, and the legacy struct before it.
+
+use std::ffi::c_void;
+use std::ptr::NonNull;
+use std::slice;
+
+use super::layout::{Dims, Layout, MAX_DIMS, Tuple};
+use super::{DType, Storage, Tensor};
+use crate::error::{bail, named};
+use crate::runtime::{self, Buffer};
+use crate::{Device, DeviceType, Result};
+
+pub(crate) const VERSION: [u32; 2] = [1, 3];
+const READ_ONLY: u64 = 1;
+pub(crate) const IS_COPIED: u64 = 2;
+
+/// DLPack's device numbers, which are not c10's. A type is exported as its first row.
+const DEVICES: [(i32, DeviceType); 11] = [
+    (1, DeviceType::CPU),
+    (2, DeviceType::CUDA),
+    (3, DeviceType::CPU), // Pinned for CUDA
+    (4, DeviceType::OPENCL),
+    (7, DeviceType::Vulkan),
+    (8, DeviceType::MPS),
+    (10, DeviceType::HIP),
+    (12, DeviceType::PrivateUse1),
+    (13, DeviceType::CUDA), // Managed
+    (14, DeviceType::XPU),
+    (17, DeviceType::MAIA),
+];
+
+/// The names of DLPack's type codes, from zero.
+const TYPE_CODES: [&str; 7] = ["int", "uint", "float", "handle", "bfloat", "complex", "bool"];
+
+fn type_code(dtype: DType) -> u8 {
+    match dtype {
+        DType::Int8 | DType::Int32 | DType::Int64 => 0,
+        DType::UInt8 => 1,
+        DType::Float16 | DType::Float32 | DType::Float64 => 2,
+        DType::BFloat16 => 4,
+        DType::Bool => 6,
+    }
+}
+
+/// The type number and index that DLPack gives a tensor's device.
+pub(crate) fn export_device(device: Device) -> (i32, i32) {
+    let row = DEVICES.iter().find(|row| row.1 == device.device_type());
+    (row.map_or(0, |row| row.0), device.index().map_or(0, |index| index as i32))
+}
+
+pub(crate) fn import_device(number: i32, index: i32) -> Result<Device> {
+    match (DEVICES.iter().find(|row| row.0 == number), usize::try_from(index)) {
+        (Some((_, DeviceType::CPU)), _) => Ok(Device::CPU),
+        (Some(&(_, device_type)), Ok(index)) => runtime::open(Device::new(device_type, index)?),
+        _ => bail!(Exchange, "unknown DLPack device: type {number}, index {index}"),
+    }
+}
+
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub(crate) struct DLTensor {
+    data: *mut u8,
+    device_type: i32,
+    device_index: i32,
+    ndim: i32,
+    code: u8,
+    bits: u8,
+    lanes: u16,
+    shape: *const i64,
+    strides: *const i64,
+    byte_offset: u64,
+}
+
+impl DLTensor {
+    fn dtype(&self) -> Result<DType> {
+        let Self { code, bits, lanes, .. } = *self;
+        let same =
+            |dtype: &DType| type_code(*dtype) == code && dtype.itemsize() * 8 == usize::from(bits);
+        if let (Some(dtype), 1) = (DType::ALL.into_iter().find(same), lanes) {
+            return Ok(dtype);
+        }
+        let name = match (TYPE_CODES.get(usize::from(code)), lanes) {
+            (Some(name), 1) => format!("{name}{bits}"),
+            _ => format!("(code {code}, {bits} bits, {lanes} lanes)"),
+        };
+        bail!(DType, "dtype {name} is not supported; the dtypes are {}", DType::listing());
+    }
+
+    /// # Safety
+    ///
+    /// `shape`, and `strides` unless it is null, point to `ndim` values.
+    unsafe fn layout(&self, itemsize: usize) -> Result<Layout> {
+        let ndim = match usize::try_from(self.ndim) {
+            Ok(0) => return Layout::contiguous(&[], itemsize),
+            Ok(ndim @ ..=MAX_DIMS) if !self.shape.is_null() => ndim,
+            Ok(..=MAX_DIMS) => bail!(Exchange, "the array has no shape"),
+            _ => bail!(Shape, "the array has {} axes; the limit is {MAX_DIMS}", self.ndim),
+        };
+        // SAFETY: the caller's promise.
+        let sizes = unsafe { slice::from_raw_parts(self.shape, ndim) };
+        let Ok(shape) = sizes.iter().map(|&size| size.try_into()).collect::<Result<Dims<_>, _>>()
+        else {
+            bail!(Shape, "shape {} has a negative size", Tuple(sizes));
+        };
+        if self.strides.is_null() {
+            return Layout::contiguous(&shape, itemsize);
+        }
+        // SAFETY: the caller's promise; `isize` is `i64` on every target of the runtime.
+        let strides = unsafe { slice::from_raw_parts(self.strides.cast(), ndim) };
+        Layout::strided(&shape, strides, itemsize)
+    }
+}
+
+type Deleter<M> = Option<unsafe extern "C" fn(*mut M)>;
+
+#[repr(C)]
+pub(crate) struct Versioned {
+    version: [u32; 2],
+    context: *mut c_void,
+    deleter: Deleter<Self>,
+    flags: u64,
+    tensor: DLTensor,
+}
+
+/// `DLManagedTensorVersioned` or `DLManagedTensor`.
+pub(crate) trait Managed: Sized + 'static {
+    fn new(tensor: DLTensor, flags: u64, deleter: Deleter<Self>) -> Result<Self>;
+
+    /// # Safety
+    ///
+    /// `this` points to a live struct, though perhaps of another major version.
+    unsafe fn deleter(this: *const Self) -> Deleter<Self>;
+
+    /// The tensor and its flags.
+    ///
+    /// # Safety
+    ///
+    /// As for `deleter`.
+    unsafe fn contents(this: *const Self) -> Result<(DLTensor, u64)>;
+}
+
+impl Managed for Versioned {
+    fn new(tensor: DLTensor, flags: u64, deleter: Deleter<Self>) -> Result<Self> {
+        Ok(Self { version: VERSION, context: std::ptr::null_mut(), deleter, flags, tensor })
+    }
+
+    unsafe fn deleter(this: *const Self) -> Deleter<Self> {
+        // SAFETY: every major version keeps the fields up to the deleter.
+        unsafe { (*this).deleter }
+    }
+
+    unsafe fn contents(this: *const Self) -> Result<(DLTensor, u64)> {
+        // SAFETY: every major version starts with its number.
+        let [major, minor] = unsafe { (*this).version };
+        if major != VERSION[0] {
+            bail!(Exchange, "the array is DLPack {major}.{minor}, and only 1.x can be read");
+        }
+        // SAFETY: the version is ours.
+        Ok(unsafe { ((*this).tensor, (*this).flags) })
+    }
+}
+
+#[cfg(feature = "python")]
+#[repr(C)]
+pub(crate) struct Legacy {
+    tensor: DLTensor,
+    context: *mut c_void,
+    deleter: Deleter<Self>,
+}
+
+#[cfg(feature = "python")]
+impl Managed for Legacy {
+    fn new(tensor: DLTensor, flags: u64, deleter: Deleter<Self>) -> Result<Self> {
+        if flags & READ_ONLY != 0 {
+            bail!(Exchange, "the tensor is read-only, which DLPack before 1.0 cannot say");
+        }
+        Ok(Self { tensor, context: std::ptr::null_mut(), deleter })
+    }
+
+    unsafe fn deleter(this: *const Self) -> Deleter<Self> {
+        // SAFETY: the caller's promise.
+        unsafe { (*this).deleter }
+    }
+
+    unsafe fn contents(this: *const Self) -> Result<(DLTensor, u64)> {
+        // SAFETY: the caller's promise.
+        Ok((unsafe { (*this).tensor }, 0))
+    }
+}
+
+/// Ownership of a managed tensor, whose deleter runs when this is dropped.
+pub(crate) struct Owned<M: Managed>(NonNull<M>);
+
+// SAFETY: DLPack lets a deleter run on any thread.
+unsafe impl<M: Managed> Send for Owned<M> {}
+// SAFETY: a shared reference gives access to nothing.
+unsafe impl<M: Managed> Sync for Owned<M> {}
+
+impl<M: Managed> Drop for Owned<M> {
+    fn drop(&mut self) {
+        // SAFETY: we own the struct, and this is its last use.
+        unsafe {
+            if let Some(deleter) = M::deleter(self.0.as_ptr()) {
+                deleter(self.0.as_ptr());
+            }
+        }
+    }
+}
+
+/// What an exported pointer points to. The shape and strides are the tensor's own.
+#[repr(C)]
+struct Export<M> {
+    managed: M,
+    tensor: Vec<Tensor>,
+}
+
+unsafe extern "C" fn delete_export<M>(managed: *mut M) {
+    // SAFETY: this is the deleter of a boxed `Export` alone, whose first field `managed` is.
+    drop(unsafe { Box::from_raw(managed.cast::<Export<M>>()) });
+}
+
+impl<M: Managed> Owned<M> {
+    /// # Safety
+    ///
+    /// `managed` is valid by DLPack's rules, and the caller gives up its ownership.
+    pub unsafe fn new(managed: NonNull<M>) -> Self {
+        Self(managed)
+    }
+
+    pub fn into_raw(self) -> NonNull<M> {
+        std::mem::ManuallyDrop::new(self).0
+    }
+
+    pub fn export(tensor: &Tensor, flags: u64) -> Result<Self> {
+        // Unlike a box, a vector can be moved without invalidating pointers into it.
+        let kept = vec![tensor.clone()];
+        let (device_type, device_index) = export_device(tensor.device());
+        let view = kept[0].view();
+        let described = DLTensor {
+            // The offset goes into the address, since some consumers ignore `byte_offset`.
+            data: if tensor.numel() == 0 { std::ptr::null_mut() } else { view.data },
+            device_type,
+            device_index,
+            ndim: view.ndim,
+            code: type_code(tensor.dtype),
+            bits: view.itemsize * 8,
+            lanes: 1,
+            shape: view.shape.cast(),
+            strides: view.strides.cast(),
+            byte_offset: 0,
+        };
+        let flags = flags | if tensor.storage.is_read_only() { READ_ONLY } else { 0 };
+        let managed = M::new(described, flags, Some(delete_export))?;
+        Ok(Self(NonNull::from(Box::leak(Box::new(Export { managed, tensor: kept }))).cast()))
+    }
+
+    pub fn import(self) -> Result<Tensor> {
+        // SAFETY: the struct is valid for as long as we own it.
+        let (described, flags) = unsafe { M::contents(self.0.as_ptr()) }?;
+        let dtype = described.dtype()?;
+        // SAFETY: likewise.
+        let layout = unsafe { described.layout(dtype.itemsize()) }?;
+        let device = import_device(described.device_type, described.device_index)?;
+        let address = described.data.addr().checked_add(described.byte_offset as usize);
+        let data = match address.filter(|&address| isize::try_from(address).is_ok()) {
+            _ if layout.numel() == 0 => Buffer::NOWHERE,
+            Some(address) if !described.data.is_null() => described.data.with_addr(address),
+            _ => {
+                bail!(Exchange, "the array has shape {} but no valid address", Tuple(&layout.shape))
+            }
+        };
+        let storage = Storage::borrowed(data, device, flags & READ_ONLY != 0, self);
+        // SAFETY: the producer vouches for the memory that it describes, until the deleter runs.
+        Ok(unsafe { Tensor::from_parts(storage, layout, dtype) })
+    }
+}
+
+impl Tensor {
+    /// Takes over a `DLManagedTensorVersioned`, without copying. Its deleter runs when the last
+    /// view is dropped, or before an error is returned.
+    ///
+    /// # Safety
+    ///
+    /// `managed` is valid by DLPack's rules and is the caller's to give. Nothing else writes the
+    /// memory during an op that uses it, nor reads it during an op that writes it.
+    ///
+    /// # Errors
+    ///
+    /// For a version, dtype, device or number of axes that is not supported.
+    pub unsafe fn from_dlpack(managed: NonNull<c_void>) -> Result<Self> {
+        // SAFETY: the caller's promise.
+        named("from_dlpack", || unsafe { Owned::<Versioned>::new(managed.cast()) }.import())
+    }
+
+    /// A `DLManagedTensorVersioned` that shares this tensor's memory until its deleter is called.
+    ///
+    /// # Safety
+    ///
+    /// The consumer does not write the memory during an op that uses it, nor at all if it is
+    /// flagged read-only.
+    ///
+    /// # Errors
+    ///
+    /// If earlier work on the device failed.
+    pub unsafe fn to_dlpack(&self) -> Result<NonNull<c_void>> {
+        named("to_dlpack", || Ok(Owned::<Versioned>::export(self, 0)?.into_raw().cast()))
+    }
+}

@@ -1,0 +1,184 @@
+//! Shapes and strides, apart from any memory.
+
+use std::fmt;
+
+use smallvec::{SmallVec, smallvec};
+
+use crate::Result;
+use crate::error::bail;
+
+/// `kMaxDims` in the C++ headers.
+pub(crate) const MAX_DIMS: usize = 16;
+
+/// One value per axis.
+pub(crate) type Dims<T> = SmallVec<[T; 4]>;
+
+/// Shows a shape as Python does.
+pub(crate) struct Tuple<'a, T>(pub &'a [T]);
+
+impl<T: fmt::Display> fmt::Display for Tuple<'_, T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let items: Vec<_> = self.0.iter().take(MAX_DIMS).map(T::to_string).collect();
+        let end = match self.0.len() {
+            1 => ",",
+            0..=MAX_DIMS => "",
+            _ => ", ...",
+        };
+        write!(f, "({}{end})", items.join(", "))
+    }
+}
+
+/// Resolves an axis that may count from the end.
+pub(crate) fn resolve_axis(axis: isize, shape: &[usize]) -> Result<usize> {
+    match resolve_index(axis, shape.len()) {
+        Some(axis) => Ok(axis),
+        None => bail!(Index, "axis {axis} is out of range for shape {}", Tuple(shape)),
+    }
+}
+
+pub(crate) fn resolve_index(index: isize, size: usize) -> Option<usize> {
+    usize::try_from(index).ok().or(size.checked_add_signed(index)).filter(|&index| index < size)
+}
+
+/// The shape that NumPy's rules stretch both shapes to.
+pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Dims<usize>> {
+    let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
+    let mut shape = Dims::from_slice(long);
+    for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
+        if *size == 1 {
+            *size = other;
+        } else if other != 1 && other != *size {
+            return None;
+        }
+    }
+    Some(shape)
+}
+
+/// Where each element lies, in elements from the start of the storage.
+///
+/// The product of the sizes other than zero, and the distance between any two elements, both fit
+/// an `isize` when counted in bytes. Views keep that true, so their arithmetic cannot overflow.
+#[derive(Clone, Debug)]
+pub(crate) struct Layout {
+    pub shape: Dims<usize>,
+    pub strides: Dims<isize>,
+    pub offset: isize,
+}
+
+impl Layout {
+    /// The row-major layout of `shape`.
+    pub fn contiguous(shape: &[usize], itemsize: usize) -> Result<Self> {
+        if shape.len() > MAX_DIMS {
+            bail!(Shape, "a shape of {} axes is over the limit of {MAX_DIMS}", shape.len());
+        }
+        let mut strides = smallvec![0; shape.len()];
+        let mut bytes = itemsize as isize;
+        for (stride, &size) in strides.iter_mut().zip(shape).rev() {
+            *stride = bytes >> itemsize.trailing_zeros();
+            match isize::try_from(size.max(1)).ok().and_then(|size| bytes.checked_mul(size)) {
+                Some(product) => bytes = product,
+                None => bail!(Overflow, "shape {} is too large to address", Tuple(shape)),
+            }
+        }
+        Ok(Self { shape: Dims::from_slice(shape), strides, offset: 0 })
+    }
+
+    /// A layout that someone else chose.
+    pub fn strided(shape: &[usize], strides: &[isize], itemsize: usize) -> Result<Self> {
+        let mut layout = Self::contiguous(shape, itemsize)?;
+        if layout.numel() == 0 {
+            return Ok(layout);
+        }
+        let mut reach = Some(itemsize);
+        // The stride of an axis of size one means nothing, and producers leave anything there.
+        for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
+            layout.strides[axis] = strides[axis];
+            let span = strides[axis].unsigned_abs().checked_mul(shape[axis] * itemsize);
+            reach = reach.zip(span).and_then(|(reach, span)| reach.checked_add(span));
+        }
+        if reach.is_none_or(|reach| isize::try_from(reach).is_err()) {
+            bail!(Overflow, "strides {} are too large for shape {}", Tuple(strides), Tuple(shape));
+        }
+        Ok(layout)
+    }
+
+    pub fn numel(&self) -> usize {
+        self.shape.iter().product()
+    }
+
+    /// The size and stride of each axis along which elements differ, outermost first.
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
+        self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|&(size, _)| size > 1)
+    }
+
+    pub fn is_contiguous(&self) -> bool {
+        let next = |expected, (size, stride)| (stride == expected).then(|| stride * size as isize);
+        self.numel() == 0 || self.steps().rev().try_fold(1, next).is_some()
+    }
+
+    pub fn permute(&self, axes: &[isize]) -> Result<Self> {
+        let mut permuted = Self { shape: Dims::new(), strides: Dims::new(), offset: self.offset };
+        let mut seen = 0_u32;
+        for &axis in axes.iter().take(MAX_DIMS + 1) {
+            let axis = resolve_axis(axis, &self.shape)?;
+            seen |= 1 << axis;
+            permuted.shape.push(self.shape[axis]);
+            permuted.strides.push(self.strides[axis]);
+        }
+        if axes.len() != self.shape.len() || seen.count_ones() as usize != axes.len() {
+            let (axes, shape) = (Tuple(axes), Tuple(&self.shape));
+            bail!(Shape, "axes {axes} must name each axis of shape {shape} once");
+        }
+        Ok(permuted)
+    }
+
+    /// Keeps `count` positions along `axis`, `step` apart, all of which must be in range.
+    pub fn slice(&mut self, axis: usize, first: usize, count: usize, step: isize) {
+        self.shape[axis] = count;
+        if self.numel() > 0 {
+            self.offset += first as isize * self.strides[axis];
+        }
+        if count > 1 {
+            self.strides[axis] *= step;
+        }
+    }
+
+    /// Adds an axis of size one.
+    pub fn insert_axis(&mut self, axis: usize) {
+        self.shape.insert(axis, 1);
+        self.strides.insert(axis, 1);
+    }
+
+    /// Removes an axis of size one.
+    pub fn remove_axis(&mut self, axis: usize) {
+        self.shape.remove(axis);
+        self.strides.remove(axis);
+    }
+
+    /// The same elements in the same order with the shape of `target`, a contiguous layout of as
+    /// many elements, if strides can describe that.
+    pub fn reshape(&self, mut target: Self) -> Option<Self> {
+        target.offset = self.offset;
+        if self.numel() == 0 {
+            return Some(target);
+        }
+        let mut steps = self.steps().rev();
+        // A run of evenly spaced elements that no new axis has yet claimed.
+        let (mut left, mut stride) = (1, 1);
+        for (&size, new_stride) in target.shape.iter().zip(&mut target.strides).rev() {
+            while left % size != 0 {
+                let (next_size, next_stride) = steps.next()?;
+                if left == 1 {
+                    stride = next_stride;
+                } else if next_stride != stride * left as isize {
+                    return None;
+                }
+                left *= next_size;
+            }
+            *new_stride = stride;
+            stride *= size as isize;
+            left /= size;
+        }
+        Some(target)
+    }
+}

@@ -1,0 +1,107 @@
+//! One safetensors file.
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
+
+use safetensors::Dtype;
+use safetensors::tensor::Metadata;
+
+use crate::error::bail;
+use crate::text::{Printable, Quoted};
+use crate::{DType, Error, Result, Tensor};
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+const LENGTH_BYTES: u64 = 8;
+
+pub(super) struct Entry {
+    pub name: String,
+    dtype: DType,
+    shape: Vec<usize>,
+    start: u64,
+}
+
+/// An open file whose header has been checked. Only the header is in memory.
+pub(super) struct WeightFile {
+    path: PathBuf,
+    file: File,
+    /// In the order of the file.
+    pub entries: Vec<Entry>,
+}
+
+fn dtype_of(name: &str, stored: Dtype) -> Result<DType> {
+    Ok(match stored {
+        Dtype::BOOL => DType::Bool,
+        Dtype::U8 => DType::UInt8,
+        Dtype::I8 => DType::Int8,
+        Dtype::I32 => DType::Int32,
+        Dtype::I64 => DType::Int64,
+        Dtype::F16 => DType::Float16,
+        Dtype::BF16 => DType::BFloat16,
+        Dtype::F32 => DType::Float32,
+        Dtype::F64 => DType::Float64,
+        _ => bail!(DType, "{} is {stored}, and the dtypes are {}", Quoted(name), DType::listing()),
+    })
+}
+
+/// The tensors that `header` lists, in a file of `size` bytes.
+fn entries(header: &[u8], size: u64) -> Result<Vec<Entry>> {
+    let metadata: Metadata = match serde_json::from_slice(header) {
+        Ok(metadata) => metadata,
+        Err(error) => bail!(Format, "bad safetensors header: {}", Printable(&error.to_string())),
+    };
+    let data_start = LENGTH_BYTES + header.len() as u64;
+    let expected = u128::from(data_start) + metadata.data_len() as u128;
+    if expected != u128::from(size) {
+        bail!(
+            Format,
+            "the file has {size} bytes, but its header describes {expected}; is it complete?"
+        );
+    }
+    let mut entries = Vec::new();
+    for (name, info) in metadata.tensors() {
+        let (dtype, start) =
+            (dtype_of(&name, info.dtype)?, data_start + info.data_offsets.0 as u64);
+        entries.push(Entry { name, dtype, shape: info.shape.clone(), start });
+    }
+    entries.sort_by(|a, b| (a.start, &a.name).cmp(&(b.start, &b.name)));
+    Ok(entries)
+}
+
+impl WeightFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let io = |error| Error::io(path, error);
+        let file = File::open(path).map_err(io)?;
+        let size = file.metadata().map_err(io)?.len();
+        let mut length = [0; LENGTH_BYTES as usize];
+        if size >= LENGTH_BYTES {
+            file.read_exact_at(&mut length, 0).map_err(io)?;
+        }
+        let problem = match u64::from_le_bytes(length) {
+            _ if &length == b"version " => {
+                "this is a Git LFS pointer, not the weights; run git lfs pull"
+            }
+            0 | MAX_HEADER_BYTES.. => "this is not a safetensors file",
+            length if length > size - LENGTH_BYTES => {
+                "the file ends inside its header; is it complete?"
+            }
+            length => {
+                let mut header = vec![0; length as usize];
+                file.read_exact_at(&mut header, LENGTH_BYTES).map_err(io)?;
+                let entries = entries(&header, size).map_err(|error| error.in_file(path))?;
+                return Ok(Self { path: path.to_owned(), file, entries });
+            }
+        };
+        Err(Error::new(crate::ErrorKind::Format, problem).in_file(path))
+    }
+
+    pub fn read(&self, entry: &Entry) -> Result<Tensor> {
+        Tensor::filled_by(&entry.shape, entry.dtype, |bytes| {
+            self.file
+                .read_exact_at(bytes, entry.start)
+                .map_err(|error| Error::io(&self.path, error))
+        })
+        .map_err(|error| error.within(Quoted(&entry.name)))
+    }
+}
