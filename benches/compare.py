@@ -8,12 +8,11 @@ import subprocess
 import sys
 from collections import defaultdict
 
+import anydevice as ad
 import kernels
 import threadpoolctl
 import torch
 from timing import duration, race
-
-import anydevice as ad
 
 
 def import_seconds(module: str) -> float:
@@ -39,9 +38,15 @@ def main() -> None:
         ours = times.pop("anydevice")
         peer = min(times, key=times.__getitem__)
         ratios[case.group].append(times[peer] / ours)
-        print(f"{case.name:<40} {duration(ours):>9}  {peer:<6} {duration(times[peer]):>9}  {times[peer] / ours:5.2f}x", flush=True)
+        print(
+            f"{case.name:<40} {duration(ours):>9}  {peer:<6} {duration(times[peer]):>9}",
+            f"{times[peer] / ours:6.2f}x",
+            flush=True,
+        )
     for group, values in ratios.items():
-        print(f"{group}: geometric mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x")
+        print(
+            f"{group}: mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x"
+        )
     ours, numpys = import_seconds("anydevice"), import_seconds("numpy")
     print(f"import: {duration(ours)}, which is {ours / numpys:.1%} of NumPy's {duration(numpys)}")
 

@@ -4,12 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import anydevice as ad
 import numpy as np
 import torch
 import torch.nn.functional as F
 from timing import Job
-
-import anydevice as ad
 
 Function = Callable[..., Any]
 
@@ -72,15 +71,30 @@ OPS: dict[str, tuple[str, Function, Function | None, Function]] = {
     "argmax of rows": _reduction("argmax", 1),
     "softmax": ("x", ad.softmax, _softmax, lambda x: torch.softmax(x, -1)),
     "log_softmax": ("x", ad.log_softmax, None, lambda x: torch.log_softmax(x, -1)),
-    "layer_norm": ("xww", ad.layer_norm, _layer_norm, lambda x, w, b: F.layer_norm(x, w.shape, w, b)),
+    "layer_norm": (
+        "xww",
+        ad.layer_norm,
+        _layer_norm,
+        lambda x, w, b: F.layer_norm(x, w.shape, w, b),
+    ),
     "rms_norm": ("xw", ad.rms_norm, None, lambda x, w: F.rms_norm(x, w.shape, w, 1e-6)),
     "take": ("xi", ad.take, lambda x, i: x.take(i, 0), lambda x, i: x.index_select(0, i)),
     "top_k": ("x", lambda x: ad.top_k(x, 10), None, lambda x: x.topk(10)),
-    "astype": ("x", lambda x: x.astype("float16"), lambda x: x.astype("float16"), torch.Tensor.half),
+    "astype": (
+        "x",
+        lambda x: x.astype("float16"),
+        lambda x: x.astype("float16"),
+        torch.Tensor.half,
+    ),
 }
 
 
-def case(group: str, name: str, functions: tuple[Function, Function | None, Function], arguments: list[torch.Tensor]) -> Case:
+def case(
+    group: str,
+    name: str,
+    functions: tuple[Function, Function | None, Function],
+    arguments: list[torch.Tensor],
+) -> Case:
     """All three libraries get the same memory, each as its own type."""
     ours, numpys, torchs = functions
     own = [ad.from_dlpack(argument) for argument in arguments]
@@ -101,7 +115,9 @@ def _arguments(rows: int, columns: int, dtype: torch.dtype) -> dict[str, torch.T
     }
 
 
-def _each(group: str, label: str, names: list[str], values: dict[str, torch.Tensor]) -> Iterator[Case]:
+def _each(
+    group: str, label: str, names: list[str], values: dict[str, torch.Tensor]
+) -> Iterator[Case]:
     for name in names:
         letters, ours, numpys, torchs = OPS[name]
         yield case(group, f"{name}, {label}", (ours, numpys, torchs), [values[c] for c in letters])
@@ -119,4 +135,6 @@ def non_matrix() -> Iterator[Case]:
 def products() -> Iterator[Case]:
     for m, k, n in [(1024, 1024, 1024), (128, 384, 1536), (1, 4096, 4096)]:
         arguments = [torch.randn(m, k), torch.randn(k, n)]
-        yield case("matmul", f"matmul, {m}x{k}x{n}", (ad.matmul, np.matmul, torch.matmul), arguments)
+        yield case(
+            "matmul", f"matmul, {m}x{k}x{n}", (ad.matmul, np.matmul, torch.matmul), arguments
+        )

@@ -1,5 +1,5 @@
-// One call of a built-in op, as every back end receives it. Rust has checked all of it, and at least
-// one output has elements.
+// One call of a built-in op, as every back end receives it. Rust has checked all of it, and at
+// least one output has elements.
 #pragma once
 
 #include <cstdint>
@@ -68,30 +68,42 @@ struct Tag {
 template <class Body>
 ANYDEVICE_INLINE auto with_float(DType dtype, const Body& body) {
   switch (dtype) {
-    case DType::Float16: return body(Tag<Float16>{});
-    case DType::BFloat16: return body(Tag<BFloat16>{});
-    case DType::Float32: return body(Tag<float>{});
-    case DType::Float64: return body(Tag<double>{});
-    default: fail(ErrorKind::Kernel, "no kernel for dtype number %d", static_cast<int>(dtype));
+    case DType::Float16:
+      return body(Tag<Float16>{});
+    case DType::BFloat16:
+      return body(Tag<BFloat16>{});
+    case DType::Float32:
+      return body(Tag<float>{});
+    case DType::Float64:
+      return body(Tag<double>{});
+    default:
+      fail(ErrorKind::Kernel, "no kernel for dtype number %d", static_cast<int>(dtype));
   }
 }
 
 template <class Body>
 ANYDEVICE_INLINE auto with_arithmetic(DType dtype, const Body& body) {
   switch (dtype) {
-    case DType::Int32: return body(Tag<int32_t>{});
-    case DType::Int64: return body(Tag<int64_t>{});
-    default: return with_float(dtype, body);
+    case DType::Int32:
+      return body(Tag<int32_t>{});
+    case DType::Int64:
+      return body(Tag<int64_t>{});
+    default:
+      return with_float(dtype, body);
   }
 }
 
 template <class Body>
 ANYDEVICE_INLINE auto with_any(DType dtype, const Body& body) {
   switch (dtype) {
-    case DType::Bool: return body(Tag<Bool>{});
-    case DType::UInt8: return body(Tag<uint8_t>{});
-    case DType::Int8: return body(Tag<int8_t>{});
-    default: return with_arithmetic(dtype, body);
+    case DType::Bool:
+      return body(Tag<Bool>{});
+    case DType::UInt8:
+      return body(Tag<uint8_t>{});
+    case DType::Int8:
+      return body(Tag<int8_t>{});
+    default:
+      return with_arithmetic(dtype, body);
   }
 }
 
@@ -99,10 +111,14 @@ ANYDEVICE_INLINE auto with_any(DType dtype, const Body& body) {
 template <class Body>
 ANYDEVICE_INLINE auto with_bits(int itemsize, const Body& body) {
   switch (itemsize) {
-    case 1: return body(Tag<uint8_t>{});
-    case 2: return body(Tag<uint16_t>{});
-    case 4: return body(Tag<uint32_t>{});
-    default: return body(Tag<uint64_t>{});
+    case 1:
+      return body(Tag<uint8_t>{});
+    case 2:
+      return body(Tag<uint16_t>{});
+    case 4:
+      return body(Tag<uint32_t>{});
+    default:
+      return body(Tag<uint64_t>{});
   }
 }
 

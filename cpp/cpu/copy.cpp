@@ -22,7 +22,8 @@ void cast(const Run& run) {
   if constexpr (!kIsHalf<To> && !kIsHalf<From>) {
     for (int64_t i = 0; i < count; ++i) out[i] = convert<To>(in[i]);
   } else if constexpr (kSame<Compute<To>, Compute<From>>) {
-    generate(out, count, run.streaming, [in](int64_t i, auto width) { return load(in + i, width); });
+    generate(out, count, run.streaming,
+             [in](int64_t i, auto width) { return load(in + i, width); });
   } else {
     // Halves go through float, as in PyTorch.
     constexpr int64_t kStep = 512;
@@ -53,9 +54,9 @@ void copy(const Call& call) {
   const TensorView& out = call.outputs[0];
   if (call.op == Op::Copy) return map(call, copy_kernel(out, call.inputs[0]), 1);
   // Zeros are only ever written to a new, contiguous tensor.
-  call.context.parallel_for(out.numel() * out.itemsize(), 8 * kGrain, [&](int64_t begin, int64_t end) {
-    std::memset(out.data<char>() + begin, 0, end - begin);
-  });
+  call.context.parallel_for(
+      out.numel() * out.itemsize(), 8 * kGrain,
+      [&](int64_t begin, int64_t end) { std::memset(out.data<char>() + begin, 0, end - begin); });
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -100,8 +100,7 @@ ANYDEVICE_INLINE V log(V x) {
   const V s = f / (f + 2);
   const V z = s * s;
   const V correction = mul_add(z, polynomial(z, Polynomials<T>::kLog), -f);
-  const V result =
-      mul_add(n, splat<V>(F::kLn2High), mul_add(s, correction, n * F::kLn2Low) + f);
+  const V result = mul_add(n, splat<V>(F::kLn2High), mul_add(s, correction, n * F::kLn2Low) + f);
   const V at_edge = x == 0 ? splat<V>(-kInfinity<T>) : (x < 0 ? splat<V>(kNaN) : x);
   return (x > 0) & (x < kInfinity<T>) ? result : at_edge;
 }
@@ -136,7 +135,8 @@ ANYDEVICE_INLINE V normal_cdf(V x) {
     tail = polynomial(fraction, P::kExp2) * bit_cast<V>(bits(rounded) << F::kFraction);
   } else {
     const V inverse = 1 / (a + P::kPivot);
-    tail = polynomial((a - P::kPivot) * inverse, P::kTail) * inverse * exp_nonpositive(a * a * -0.5);
+    tail =
+        polynomial((a - P::kPivot) * inverse, P::kTail) * inverse * exp_nonpositive(a * a * -0.5);
   }
   return x < 0 ? tail : 1 - tail;
 }

@@ -144,7 +144,8 @@ void multiply_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a, int64_t 
 template <class T>
 void widen_rows(Compute<T>* to, int64_t pitch, Matrix<T> from, int64_t rows, int64_t columns) {
   if (from.stride.column == 1) {
-    for (int64_t row = 0; row < rows; ++row) convert_row(to + row * pitch, from.at(row, 0), columns);
+    for (int64_t row = 0; row < rows; ++row)
+      convert_row(to + row * pitch, from.at(row, 0), columns);
   } else if constexpr (!kIsHalf<T>) {
     copy_tile({to, pitch, 1}, tile_of(from), rows, columns, sizeof(T));
   } else {
@@ -164,7 +165,8 @@ void widen_rows(Compute<T>* to, int64_t pitch, Matrix<T> from, int64_t rows, int
 template <class T>
 void narrow_rows(Matrix<T> to, Compute<T>* from, int64_t pitch, int64_t rows, int64_t columns) {
   if (to.stride.column == 1) {
-    for (int64_t row = 0; row < rows; ++row) convert_row(to.at(row, 0), from + row * pitch, columns);
+    for (int64_t row = 0; row < rows; ++row)
+      convert_row(to.at(row, 0), from + row * pitch, columns);
     return;
   }
   if constexpr (kIsHalf<T>) {

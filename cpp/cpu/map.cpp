@@ -12,7 +12,8 @@ constexpr int64_t kBufferBytes = 16384;
 // Rows shorter than this are joined into one run.
 constexpr int64_t kShortRow = 32;
 
-// The two innermost levels of the loop are the columns and rows of a plane, which is cut into tiles.
+// The two innermost levels of the loop are the columns and rows of a plane, which is cut into
+// tiles.
 class Mapper {
  public:
   Mapper(const Call& call, RunKernel kernel, int64_t grain)
@@ -33,8 +34,8 @@ class Mapper {
     const int64_t least_rows = transposed ? lesser<int64_t>(rows_.size, 32) : 1;
     tile_columns_ = lesser(columns_.size, capacity / least_rows);
     tile_rows_ = lesser(rows_.size, capacity / tile_columns_);
-    streaming_ = !buffered_[0] && !in_place() &&
-                 loop_.count() * view(0).itemsize() >= kStreamingBytes;
+    streaming_ =
+        !buffered_[0] && !in_place() && loop_.count() * view(0).itemsize() >= kStreamingBytes;
   }
 
   int64_t tile_size() const { return tile_rows_ * tile_columns_; }

@@ -75,7 +75,8 @@ class Product {
   void choose_blocks() {
     constexpr int64_t kWidth = kPanelColumns<C>;
     depth_ = plan_.k == 0 ? 1 : ceil_div(plan_.k, ceil_div(plan_.k, kMaxDepth));
-    const int64_t widest = few_rows_ ? 4096 : lesser<int64_t>(512, kPanelBytes / sizeof(C) / depth_);
+    const int64_t widest =
+        few_rows_ ? 4096 : lesser<int64_t>(512, kPanelBytes / sizeof(C) / depth_);
     int64_t across = ceil_div(plan_.n, widest);
     int64_t down = ceil_div(plan_.m, in_place_ ? 1536 : 384);
     // Cut further, until every thread has the same number of blocks or there are plenty.

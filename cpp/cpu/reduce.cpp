@@ -126,7 +126,8 @@ class Reducer {
     group_ = lesser(kept_.size, across_ ? round_up(wanted, 256) : wanted);
     group_ = lesser(group_, kMaxColumns);
     groups_ = plan_.kept.count(1) * ceil_div(kept_.size, group_);
-    parts_ = greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / (across_ ? 512 : kGrain)));
+    parts_ =
+        greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / (across_ ? 512 : kGrain)));
   }
 
   void run() const {
@@ -171,9 +172,11 @@ class Reducer {
             lesser(group_, kept_.size - first)};
   }
 
-  // Calls body(offset, count, index) on evenly strided pieces of steps [begin, end) of the reduction.
+  // Calls body(offset, count, index) on evenly strided pieces of steps [begin, end) of the
+  // reduction.
   template <class Body>
-  ANYDEVICE_INLINE void for_each_piece(int64_t begin, int64_t end, int64_t longest, Body body) const {
+  ANYDEVICE_INLINE void for_each_piece(int64_t begin, int64_t end, int64_t longest,
+                                       Body body) const {
     while (begin < end) {
       const int64_t line = begin < run_.size ? 0 : begin / run_.size;
       const int64_t within = begin - line * run_.size;
@@ -277,10 +280,14 @@ void reduce(const Call& call) {
   with_arithmetic(call.inputs[0].dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     switch (call.op) {
-      case Op::Max: return Reducer<Op::Max, T>(call).run();
-      case Op::Min: return Reducer<Op::Min, T>(call).run();
-      case Op::Argmax: return Reducer<Op::Argmax, T>(call).run();
-      default: return Reducer<Op::Sum, T>(call).run();
+      case Op::Max:
+        return Reducer<Op::Max, T>(call).run();
+      case Op::Min:
+        return Reducer<Op::Min, T>(call).run();
+      case Op::Argmax:
+        return Reducer<Op::Argmax, T>(call).run();
+      default:
+        return Reducer<Op::Sum, T>(call).run();
     }
   });
 }

@@ -48,8 +48,9 @@ void softmax(Row<T> row) {
     return sum + pad(e, width, 0);
   });
   const auto scale = static_cast<C>(1 / total);
-  generate(row.out, row.count, row.streaming,
-           [spare = row.spare, scale](int64_t i, auto width) { return load(spare + i, width) * scale; });
+  generate(row.out, row.count, row.streaming, [spare = row.spare, scale](int64_t i, auto width) {
+    return load(spare + i, width) * scale;
+  });
 }
 
 template <class T>
@@ -61,9 +62,10 @@ void log_softmax(Row<T> row) {
     return sum + pad(exp_nonpositive(load(row.in + i, width) - shift), width, 0);
   });
   const auto log_total = static_cast<C>(__builtin_log(total));
-  generate(row.out, row.count, row.streaming, [in = row.in, shift, log_total](int64_t i, auto width) {
-    return load(in + i, width) - shift - log_total;
-  });
+  generate(row.out, row.count, row.streaming,
+           [in = row.in, shift, log_total](int64_t i, auto width) {
+             return load(in + i, width) - shift - log_total;
+           });
 }
 
 // Layer norm where kCentred, else RMS norm. The variance takes a pass of its own, because the mean
@@ -74,7 +76,9 @@ void normalise(Row<T> row) {
   const auto count = static_cast<double>(row.count);
   C mean = 0;
   if constexpr (kCentred) {
-    const auto add = [=](Vec<C> sum, int64_t i, auto width) { return sum + load(row.in + i, width); };
+    const auto add = [=](Vec<C> sum, int64_t i, auto width) {
+      return sum + load(row.in + i, width);
+    };
     mean = static_cast<C>(sum_of<C>(row.count, add) / count);
   }
   const auto centred = [in = row.in, mean](int64_t i, auto width) {
@@ -131,7 +135,8 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
       T* out = call.outputs[0].data<T>() + start.of[0] + first * line.stride[0];
       T* in = call.inputs[0].data<T>() + start.of[1] + first * line.stride[1];
       if (gather) {
-        copy_tile({own, pitch, 1}, {in, line.stride[1], plan.row.stride[1]}, rows, count, sizeof(T));
+        copy_tile({own, pitch, 1}, {in, line.stride[1], plan.row.stride[1]}, rows, count,
+                  sizeof(T));
       }
       for (int64_t row = 0; row < rows; ++row) {
         kernel({scatter ? own + row * pitch : out + row * line.stride[0],
@@ -139,7 +144,8 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
                 weight, bias, call.options.real});
       }
       if (scatter) {
-        copy_tile({out, line.stride[0], plan.row.stride[0]}, {own, pitch, 1}, rows, count, sizeof(T));
+        copy_tile({out, line.stride[0], plan.row.stride[0]}, {own, pitch, 1}, rows, count,
+                  sizeof(T));
       }
     }
     if (streaming) finish_streaming();
@@ -152,10 +158,14 @@ void rows(const Call& call) {
   with_float(call.inputs[0].dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     switch (call.op) {
-      case Op::Softmax: return run_rows<T>(call, softmax<T>);
-      case Op::LogSoftmax: return run_rows<T>(call, log_softmax<T>);
-      case Op::LayerNorm: return run_rows<T>(call, normalise<T, true>);
-      default: return run_rows<T>(call, normalise<T, false>);
+      case Op::Softmax:
+        return run_rows<T>(call, softmax<T>);
+      case Op::LogSoftmax:
+        return run_rows<T>(call, log_softmax<T>);
+      case Op::LayerNorm:
+        return run_rows<T>(call, normalise<T, true>);
+      default:
+        return run_rows<T>(call, normalise<T, false>);
     }
   });
 }

@@ -32,7 +32,8 @@ const Move* resolve(const Call& call, const TakePlan& plan) {
 }
 
 template <class T>
-void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inner, bool streaming) {
+void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inner,
+                 bool streaming) {
   const Loop::Level columns = inner.level(0);
   const Loop::Level rows = inner.level(1);
   if (inner.depth == 0) {

@@ -19,11 +19,16 @@ void copy_row(T* __restrict to, int64_t to_stride, const T* __restrict from, int
   if (to_stride != 1) return copy_strided(to, to_stride, from, from_stride, count);
   // The compiler vectorises each constant stride.
   switch (from_stride) {
-    case 1: return static_cast<void>(std::memcpy(to, from, count * sizeof(T)));
-    case 0: return copy_strided(to, 1, from, 0, count);
-    case -1: return copy_strided(to, 1, from, -1, count);
-    case 2: return copy_strided(to, 1, from, 2, count);
-    default: return copy_strided(to, 1, from, from_stride, count);
+    case 1:
+      return static_cast<void>(std::memcpy(to, from, count * sizeof(T)));
+    case 0:
+      return copy_strided(to, 1, from, 0, count);
+    case -1:
+      return copy_strided(to, 1, from, -1, count);
+    case 2:
+      return copy_strided(to, 1, from, 2, count);
+    default:
+      return copy_strided(to, 1, from, from_stride, count);
   }
 }
 
@@ -33,7 +38,8 @@ template <class T>
 inline constexpr int64_t kBlockColumns = kPairBytes / sizeof(T);
 
 template <class T>
-ANYDEVICE_INLINE void transpose_block(T* to, int64_t to_stride, const T* from, int64_t from_stride) {
+ANYDEVICE_INLINE void transpose_block(T* to, int64_t to_stride, const T* from,
+                                      int64_t from_stride) {
   constexpr int64_t kRows = kBlockRows<T>;
   using V = Vec<T, kBlockColumns<T>>;
   V lines[kRows];
@@ -70,8 +76,8 @@ void transpose(T* to, int64_t to_stride, const T* from, int64_t from_stride, int
       const int64_t column = lesser(next_column, columns - kBlockColumns<T>);
       for (int64_t next_row = first_row; next_row < end_row; next_row += kBlockRows<T>) {
         const int64_t row = lesser(next_row, rows - kBlockRows<T>);
-        transpose_block(to + row * to_stride + column, to_stride,
-                        from + column * from_stride + row, from_stride);
+        transpose_block(to + row * to_stride + column, to_stride, from + column * from_stride + row,
+                        from_stride);
       }
     }
   }

@@ -121,7 +121,8 @@ void run_top_k(const Call& call) {
       for (int64_t first = 0; first < row.size; first += kPiece) {
         const int64_t count = lesser(kPiece, row.size - first);
         T* run = call.inputs[0].data<T>() + at.of[1] + first * row.stride[1];
-        if (row.stride[1] != 1) copy_tile({dense, 0, 1}, {run, 0, row.stride[1]}, 1, count, sizeof(T));
+        if (row.stride[1] != 1)
+          copy_tile({dense, 0, 1}, {run, 0, row.stride[1]}, 1, count, sizeof(T));
         selection.feed(row.stride[1] == 1 ? run : dense, count, first);
       }
       const Candidate<C>* best = selection.finish();

@@ -40,18 +40,30 @@ RunKernel unary_kernel(Op op, DType dtype) {
   return with_float(dtype, [op](auto tag) -> RunKernel {
     using T = typename decltype(tag)::type;
     switch (op) {
-      case Op::Negative: return run_unary<Op::Negative, T>;
-      case Op::Abs: return run_unary<Op::Abs, T>;
-      case Op::Exp: return run_unary<Op::Exp, T>;
-      case Op::Log: return run_unary<Op::Log, T>;
-      case Op::Sqrt: return run_unary<Op::Sqrt, T>;
-      case Op::Tanh: return run_unary<Op::Tanh, T>;
-      case Op::Sigmoid: return run_unary<Op::Sigmoid, T>;
-      case Op::Relu: return run_unary<Op::Relu, T>;
-      case Op::Silu: return run_unary<Op::Silu, T>;
-      case Op::Gelu: return run_unary<Op::Gelu, T>;
-      case Op::GeluTanh: return run_unary<Op::GeluTanh, T>;
-      default: fail_no_kernel(op);
+      case Op::Negative:
+        return run_unary<Op::Negative, T>;
+      case Op::Abs:
+        return run_unary<Op::Abs, T>;
+      case Op::Exp:
+        return run_unary<Op::Exp, T>;
+      case Op::Log:
+        return run_unary<Op::Log, T>;
+      case Op::Sqrt:
+        return run_unary<Op::Sqrt, T>;
+      case Op::Tanh:
+        return run_unary<Op::Tanh, T>;
+      case Op::Sigmoid:
+        return run_unary<Op::Sigmoid, T>;
+      case Op::Relu:
+        return run_unary<Op::Relu, T>;
+      case Op::Silu:
+        return run_unary<Op::Silu, T>;
+      case Op::Gelu:
+        return run_unary<Op::Gelu, T>;
+      case Op::GeluTanh:
+        return run_unary<Op::GeluTanh, T>;
+      default:
+        fail_no_kernel(op);
     }
   });
 }

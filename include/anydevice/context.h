@@ -18,9 +18,9 @@ class Context {
   // The most threads that run tasks at once.
   int threads() const { return threads_; }
 
-  // Calls body(task, worker) for every task in [0, count), and returns when all have ended. `worker`
-  // is below both threads() and count, and tasks that run at the same time have different ones. If
-  // tasks throw, those not yet started are dropped and one exception is rethrown here.
+  // Calls body(task, worker) for every task in [0, count), and returns when all have ended.
+  // `worker` is below both threads() and count, and tasks that run at the same time have different
+  // ones. If tasks throw, those not yet started are dropped and one exception is rethrown here.
   template <class Body>
   void parallel_tasks(int64_t count, const Body& body) const {
     if (count <= 1 || threads_ == 1) {

@@ -70,8 +70,9 @@ static_assert(sizeof(DeviceType) == 1);
 static_assert(alignof(DeviceType) == 1);
 static_assert(sizeof(Device) == 2);
 static_assert(alignof(Device) == 1);
-static_assert(detail::count_from_zero<kCPU, kCUDA, kMKLDNN, kOPENGL, kOPENCL, kIDEEP, kHIP, kFPGA,
-                                      kMAIA, kXLA, kVulkan, kMetal, kXPU, kMPS, kMeta, kHPU, kVE,
-                                      kLazy, kIPU, kMTIA, kPrivateUse1, kCompileTimeMaxDeviceTypes>());
+static_assert(
+    detail::count_from_zero<kCPU, kCUDA, kMKLDNN, kOPENGL, kOPENCL, kIDEEP, kHIP, kFPGA, kMAIA,
+                            kXLA, kVulkan, kMetal, kXPU, kMPS, kMeta, kHPU, kVE, kLazy, kIPU, kMTIA,
+                            kPrivateUse1, kCompileTimeMaxDeviceTypes>());
 
 }  // namespace anydevice

@@ -27,8 +27,8 @@ const char* describe_exception() noexcept;
 }  // namespace anydevice
 
 namespace rust::behavior {
-// cxx calls this around every bridge function that returns a `Result`. Its own version lets anything
-// but a std::exception abort the process.
+// cxx calls this around every bridge function that returns a `Result`. Its own version lets
+// anything but a std::exception abort the process.
 template <class Try, class Fail>
 static void trycatch(Try&& body, Fail&& report) noexcept {
   try {

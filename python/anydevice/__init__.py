@@ -4,7 +4,6 @@ Every op takes any DLPack array as it is, runs on that array's device and return
 Nothing is moved between devices or promoted to another dtype unless you ask.
 """
 
-from ._enums import DeviceType, DType
 from ._errors import Error
 from ._native import (
     Device,
@@ -47,6 +46,23 @@ from ._native import (
     top_k,
     zeros,
 )
+
+# Importing `typing` or `enum` would take several times as long as all the rest.
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from ._enums import DeviceType, DType
+else:
+
+    def __getattr__(name: str) -> type:
+        if name not in ("DeviceType", "DType"):
+            raise AttributeError(f"module 'anydevice' has no attribute {name!r}")
+        from . import _enums
+
+        return globals().setdefault(name, getattr(_enums, name))
+
+    def __dir__() -> list[str]:
+        return __all__
+
 
 __all__ = [
     "DType",

@@ -12,6 +12,7 @@ use crate::{Device, DeviceType, Result};
 
 pub(crate) const VERSION: [u32; 2] = [1, 3];
 const READ_ONLY: u64 = 1;
+#[cfg(feature = "python")]
 pub(crate) const IS_COPIED: u64 = 2;
 
 /// DLPack's device numbers, which are not c10's. A type is exported as its first row.

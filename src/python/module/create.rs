@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyList, PyRange, PyTuple};
+use pyo3::types::{PyBool, PyInt, PyList, PyRange, PyTuple};
 
 use crate::error::{bail, named};
 use crate::python::arguments::{integers, wrong_type};
@@ -74,7 +74,7 @@ impl Numbers {
                 self.reals.push(value as f64);
             }
             Some(Argument::Real(value)) => {
-                self.any_real = true;
+                self.any_real |= !object.is_instance_of::<PyInt>();
                 self.reals.push(value);
             }
             _ => return Err(wrong_type("asarray: each value", "a number", object)),
@@ -101,8 +101,11 @@ fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
         bail!(OutOfMemory, "asarray: out of memory on cpu for shape {}", Tuple(&shape));
     }
     numbers.collect(object, &shape)?;
-    if numbers.any_real || count == 0 {
+    if numbers.any_real || count == 0 || dtype.is_some_and(DType::is_float) {
         return Ok(Tensor::from_vec(numbers.reals, &shape)?);
+    }
+    if numbers.integers.len() < count {
+        bail!(Overflow, "asarray: an integer does not fit in 64 bits");
     }
     let dtype = dtype.unwrap_or(if numbers.any_integer { DType::Int64 } else { DType::Bool });
     let fits = |value: i64| match dtype {

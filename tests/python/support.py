@@ -1,0 +1,50 @@
+"""Helpers that several test files share."""
+
+import contextlib
+import os
+import re
+import shlex
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import anydevice as ad
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+CXX = shlex.split(os.environ.get("CXX", "c++"))
+
+
+def run(*command, env=None, status=0, timeout=900, **options):
+    """Runs a command and checks its exit status. A variable set to None is removed."""
+    merged = {**os.environ, **(env or {})}
+    result = subprocess.run(
+        [str(part) for part in command],
+        env={name: str(value) for name, value in merged.items() if value is not None},
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        **options,
+    )
+    assert status is None or result.returncode == status, result.stdout + result.stderr
+    return result
+
+
+def python(code, *arguments, env=None, timeout=120):
+    """What the code prints in a new interpreter."""
+    command = [sys.executable, "-c", textwrap.dedent(code), *arguments]
+    return run(*command, env=env, timeout=timeout, cwd=Path(__file__).parent).stdout.strip()
+
+
+def rust_example(name, *arguments, **options):
+    command = ["cargo", "run", "--quiet", "--features", "cli", "--example", name, "--"]
+    return run(*command, *arguments, cwd=ROOT, **options)
+
+
+@contextlib.contextmanager
+def refused(builtin, text):
+    """Expects an error that is ours, is the built-in class, and has this text."""
+    with pytest.raises(builtin, match=re.escape(text)) as caught:
+        yield
+    assert isinstance(caught.value, ad.Error)

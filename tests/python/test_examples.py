@@ -1,0 +1,49 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from support import ROOT, run, rust_example
+
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
+
+
+def in_python(name, *arguments, **options):
+    return run(sys.executable, ROOT / "examples" / name / "main.py", *arguments, **options)
+
+
+both_languages = pytest.mark.parametrize("example", [rust_example, in_python])
+
+
+def test_the_quickstart_runs():
+    assert rust_example("quickstart").stdout.split()[-5::2] == ["prince", "queen", "man"]
+
+
+@pytest.mark.peers
+@both_languages
+@pytest.mark.parametrize("word", ["king", "Paris"])
+def test_the_neighbours_on_real_weights_are_numpys(example, word):
+    from huggingface_hub import hf_hub_download
+
+    words = Path(hf_hub_download(MINILM, "vocab.txt")).read_text("utf-8").split("\n")
+    weights = safetensors.numpy.load_file(hf_hub_download(MINILM, "model.safetensors"))
+    rows = weights["embeddings.word_embeddings.weight"].astype(float)
+    rows /= np.linalg.norm(rows, axis=1, keepdims=True)
+    cosines = rows @ rows[words.index(word.lower())]
+    best = np.argsort(-cosines)[1:11]
+
+    printed = example("similar_words", word).stdout.split()
+    assert printed[1::2] == [words[row] for row in best]
+    assert list(map(float, printed[::2])) == pytest.approx(cosines[best], abs=1e-4)
+
+
+@both_languages
+def test_any_model_can_be_given_and_a_bad_device_is_explained(example, tmp_path):
+    model = tmp_path / "small.safetensors"
+    rows = np.float16([[1, 0], [0, 1], [3, 4]])
+    safetensors.numpy.save_file({"bert.word_embeddings.weight": rows}, model)
+    (tmp_path / "vocab.txt").write_bytes(b"east\r\nnorth\r\nbetween\r\n")
+    arguments = ["similar_words", "east", "--model", model]
+    assert example(*arguments).stdout == "0.6000  between\n0.0000  north\n"
+    assert "no back end for xla" in example(*arguments, "--device", "xla", status=1).stderr
