@@ -44,9 +44,8 @@ def main() -> None:
             flush=True,
         )
     for group, values in ratios.items():
-        print(
-            f"{group}: mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x"
-        )
+        print(f"{group}: mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x")
+    print(f'select("auto"): {duration(race({"select": ad.select})["select"])}')
     ours, numpys = import_seconds("anydevice"), import_seconds("numpy")
     print(f"import: {duration(ours)}, which is {ours / numpys:.1%} of NumPy's {duration(numpys)}")
 

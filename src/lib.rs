@@ -8,21 +8,38 @@ mod check;
 #[doc(hidden)]
 pub mod cli;
 mod device;
+#[cfg(feature = "discover")]
+mod discover;
 mod error;
+#[cfg(feature = "discover")]
+mod files;
 #[cfg(feature = "runtime")]
 pub mod ops;
 #[cfg(feature = "python")]
 mod python;
 #[cfg(feature = "runtime")]
 mod runtime;
+#[cfg(feature = "discover")]
+mod select;
 #[cfg(feature = "runtime")]
 mod tensor;
 mod text;
 #[cfg(feature = "runtime")]
 mod weights;
 
-pub use device::{Device, DeviceParseError, DeviceType};
+pub use device::{
+    ComputeDevice, CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
+    NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget, RuntimeDevice,
+};
 pub use error::{Error, ErrorKind, Result};
+#[cfg(feature = "discover")]
+pub use {
+    discover::{DeviceInfo, Inventory, discover},
+    select::{
+        Candidate, MemorySize, Reason, ReasonKind, Request, SelectOptions, Selection, select,
+        select_device, select_device_with,
+    },
+};
 #[cfg(feature = "runtime")]
 pub use {
     runtime::{get_num_threads, set_num_threads, synchronize},

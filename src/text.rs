@@ -6,6 +6,7 @@ use std::fmt::{self, Display, Write};
 const QUOTED_CHARS: usize = 80;
 
 /// Shows text in quotes, escaped and cut to a readable length.
+#[derive(Clone, Copy)]
 pub(crate) struct Quoted<'a>(pub &'a str);
 
 impl Display for Quoted<'_> {
@@ -44,4 +45,28 @@ pub(crate) fn nearest<'a>(
         .filter(|&(distance, name)| distance <= name.len().div_ceil(3))
         .min_by_key(|&(distance, _)| distance)
         .map(|(_, name)| name)
+}
+
+/// Shows a number of bytes to about three digits.
+#[cfg(any(feature = "discover", feature = "runtime"))]
+pub(crate) struct Amount(pub u64);
+
+#[cfg(any(feature = "discover", feature = "runtime"))]
+impl Display for Amount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0.max(1).ilog2() / 10 {
+            0 => write!(f, "{} B", self.0),
+            power => {
+                let unit = ["KiB", "MiB", "GiB", "TiB", "PiB", "EiB"][power as usize - 1];
+                write!(f, "{:.1} {unit}", self.0 as f64 / (1_u64 << (10 * power)) as f64)
+            }
+        }
+    }
+}
+
+/// The usual five groups of hexadecimal digits.
+#[cfg(feature = "discover")]
+pub(crate) fn uuid(bytes: &[u8; 16]) -> String {
+    let digits = format!("{:032x}", u128::from_be_bytes(*bytes));
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-")
 }

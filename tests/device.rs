@@ -1,6 +1,9 @@
 //! Naming, printing and storing devices.
 
-use anydevice::{Device, DeviceParseError, DeviceType};
+use anydevice::{
+    CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
+    NativeRuntimeBackendKind as Backend, ProcessorTarget, RuntimeDevice,
+};
 
 fn every_type() -> impl Iterator<Item = DeviceType> {
     (i8::MIN..=i8::MAX).map(|repr| DeviceType { repr })
@@ -123,4 +126,38 @@ fn monarchs_forms_are_read() {
     assert_eq!(serde_json::from_str::<DeviceType>(r#"{"repr":1}"#).unwrap(), DeviceType::CUDA);
     assert_eq!(bincode::serialize(&read(0).unwrap()).unwrap(), [0x01, 0x00]);
     assert!(bincode::deserialize::<Device>(&[0x01, 0xfe]).is_err());
+}
+
+#[test]
+fn back_ends_have_mesh_llms_names_and_ranks() {
+    for (text, name, rank) in [
+        (" CUDA ", "cuda", 650),
+        ("cuda-blackwell", "cuda", 650),
+        ("Metal", "metal", 600),
+        ("hip", "rocm", 600),
+        ("vulkan", "vulkan", 350),
+        ("cpu", "cpu", 100),
+        (" Intel-NPU", "intel-npu", 0),
+    ] {
+        let backend: Backend = text.parse().unwrap();
+        assert_eq!((backend.as_str(), backend.default_rank()), (name, rank));
+        assert_eq!(serde_json::to_value(&backend).unwrap(), name);
+    }
+    assert!(" ".parse::<Backend>().is_err());
+    assert!(Backend::Cpu < Backend::Metal && Backend::Cuda < Backend::Vulkan);
+}
+
+#[test]
+fn typed_devices_and_ids_convert_without_wrapping() {
+    assert_eq!(CpuDevice::new().to_id(), DeviceId { type_id: 0, index_id: 0 });
+    assert_eq!(
+        CudaDevice::from_id(DeviceId { type_id: 9, index_id: 300 }).to_id(),
+        DeviceId { type_id: 1, index_id: 300 }
+    );
+    assert_eq!(Device::try_from(CudaDevice::new(127)).unwrap().to_string(), "cuda:127");
+    assert!(Device::try_from(CudaDevice::new(256)).is_err());
+    assert!(Device::try_from(DeviceId { type_id: 257, index_id: 0 }).is_err());
+    assert_eq!(CudaDevice::try_from(Device::from(DeviceType::CUDA)).unwrap().index(), 0);
+    assert!(CudaDevice::try_from(Device::CPU).is_err());
+    assert_eq!(" NPU".parse::<ProcessorTarget>().unwrap(), ProcessorTarget::Npu);
 }

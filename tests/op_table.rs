@@ -4,7 +4,11 @@ use std::process::{Command, Output};
 
 fn doctor(instruction_set: &str) -> Output {
     let mut command = Command::new(env!("CARGO_BIN_EXE_anydevice"));
-    command.arg("doctor").env("ANYDEVICE_CPU_ISA", instruction_set).output().unwrap()
+    command
+        .args(["doctor", "--device", "cpu"])
+        .env("ANYDEVICE_CPU_ISA", instruction_set)
+        .output()
+        .unwrap()
 }
 
 fn instruction_sets() -> Vec<&'static str> {

@@ -102,7 +102,7 @@ ANYDEVICE_INLINE V log(V x) {
   const V correction = mul_add(z, polynomial(z, Polynomials<T>::kLog), -f);
   const V result = mul_add(n, splat<V>(F::kLn2High), mul_add(s, correction, n * F::kLn2Low) + f);
   const V at_edge = x == 0 ? splat<V>(-kInfinity<T>) : (x < 0 ? splat<V>(kNaN) : x);
-  return (x > 0) & (x < kInfinity<T>) ? result : at_edge;
+  return ((x > 0) & (x < kInfinity<T>)) ? result : at_edge;
 }
 
 template <class V>

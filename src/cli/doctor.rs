@@ -4,16 +4,16 @@ use std::io::Write;
 
 use super::Failure;
 use crate::error::bail;
-use crate::{Device, bridge, check, runtime};
+use crate::{bridge, check, runtime};
 
 /// The most failures of one op that are printed.
 const SHOWN_FAILURES: usize = 5;
 
 #[derive(clap::Args)]
 pub(super) struct Arguments {
-    /// The device to check
-    #[arg(long, default_value = "cpu")]
-    device: Device,
+    /// The device to check, as a request
+    #[arg(long, default_value = "auto")]
+    device: String,
     /// Leave out the large cases
     #[arg(long)]
     quick: bool,
@@ -23,7 +23,7 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Failure> {
-    let device = runtime::open(arguments.device)?;
+    let device = runtime::open(crate::select_device(&arguments.device)?.device())?;
     let kernels = bridge::describe_device(device).map_err(bridge::caught)?;
     writeln!(out, "anydevice {} on {device}: {kernels}", env!("CARGO_PKG_VERSION"))?;
 

@@ -1,6 +1,7 @@
 //! The `anydevice` command, for the binary and for the wheel's script. This is not public API.
 
 mod doctor;
+mod select;
 
 use std::ffi::OsString;
 use std::io::{self, Write};
@@ -11,6 +12,10 @@ use clap::Parser;
 #[derive(Parser)]
 #[command(name = "anydevice", version)]
 enum Command {
+    /// List this machine's devices, and say why there are no more
+    List(select::ListArguments),
+    /// Print the device that a request resolves to
+    Select(select::Arguments),
     /// Run every kernel against a float64 reference
     Doctor(doctor::Arguments),
 }
@@ -35,6 +40,8 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     };
     let out = &mut io::stdout().lock();
     let result = match command {
+        Command::List(arguments) => select::list(&arguments, out),
+        Command::Select(arguments) => select::run(arguments, out),
         Command::Doctor(arguments) => doctor::run(&arguments, out),
     };
     match result.and_then(|()| Ok(out.flush()?)) {

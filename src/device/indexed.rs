@@ -58,6 +58,15 @@ impl Device {
         usize::try_from(self.index).ok()
     }
 
+    /// The one name of what this names: `cpu` for any `cpu:N`, and index 0 where there is none.
+    #[cfg(feature = "discover")]
+    pub(crate) fn canonical(self) -> Self {
+        match self.device_type {
+            DeviceType::CPU => Self::CPU,
+            _ => Self { index: self.index.max(0), ..self },
+        }
+    }
+
     pub(super) fn raw_index(self) -> i8 {
         self.index
     }

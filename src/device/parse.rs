@@ -20,7 +20,7 @@ pub enum DeviceParseError {
     ParserFailure(String),
 }
 
-/// Names that people use for hardware, with the device type that PyTorch uses for it.
+/// Names that people use for hardware, with the device type that it usually has.
 const COMMON_NAMES: [(&str, &str); 4] =
     [("gpu", "cuda"), ("rocm", "hip"), ("tpu", "xla"), ("npu", "privateuseone")];
 

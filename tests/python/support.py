@@ -48,3 +48,8 @@ def refused(builtin, text):
     with pytest.raises(builtin, match=re.escape(text)) as caught:
         yield
     assert isinstance(caught.value, ad.Error)
+
+
+def command(*arguments, **options):
+    """Runs the `anydevice` script that the wheel installs."""
+    return run(Path(sys.executable).with_name("anydevice"), *arguments, **options)

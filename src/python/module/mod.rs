@@ -2,7 +2,9 @@
 
 mod create;
 mod device;
+mod inventory;
 mod ops;
+mod select;
 
 use std::ffi::OsString;
 
@@ -45,11 +47,15 @@ mod _native {
     #[pymodule_export]
     use super::device::PyDevice;
     #[pymodule_export]
+    use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
+    #[pymodule_export]
     use super::ops::{
         abs, add, argmax, divide, exp, gelu, layer_norm, linear, log, log_softmax, matmul, max,
         maximum, mean, min, minimum, multiply, negative, relu, rms_norm, sigmoid, silu, softmax,
         sqrt, subtract, sum, take, tanh, top_k,
     };
+    #[pymodule_export]
+    use super::select::{PyCandidate, PySelection, select};
     #[pymodule_export]
     use super::{_run_command, get_num_threads, set_num_threads, synchronize};
     #[pymodule_export]

@@ -1,0 +1,85 @@
+//! `anydevice list` and `anydevice select`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use serde_json::{Map, Value, json};
+
+use super::Failure;
+use crate::select::{parse_backends, select_in};
+use crate::{Candidate, Inventory, MemorySize, Request, SelectOptions};
+
+#[derive(clap::Args)]
+pub(super) struct ListArguments {
+    /// Print the inventory that `select --inventory` reads
+    #[arg(long)]
+    json: bool,
+}
+
+pub(super) fn list(arguments: &ListArguments, out: &mut dyn Write) -> Result<(), Failure> {
+    let inventory = crate::discover();
+    let text = if arguments.json { inventory.to_json() } else { inventory.to_string() };
+    Ok(writeln!(out, "{text}")?)
+}
+
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// auto, gpu, a back end, a device, a UUID or pci:ADDRESS; or several, with commas [default: auto]
+    request: Option<String>,
+    /// Say why each other device lost
+    #[arg(long)]
+    explain: bool,
+    /// Print the choice and every candidate as JSON
+    #[arg(long)]
+    json: bool,
+    /// Choose from a saved inventory instead of this machine
+    #[arg(long, value_name = "FILE")]
+    inventory: Option<PathBuf>,
+    /// The back ends that auto and gpu may use, with commas, or all [default: cpu,cuda]
+    #[arg(long, value_name = "NAMES")]
+    backends: Option<String>,
+    /// The least free memory, such as 8GiB
+    #[arg(long, value_name = "SIZE")]
+    min_memory: Option<MemorySize>,
+    /// This process's rank on its machine [default: the launcher's]
+    #[arg(long, value_name = "RANK")]
+    local_rank: Option<usize>,
+}
+
+fn candidate_json(candidate: &Candidate) -> Value {
+    let reasons = candidate.reasons().iter();
+    let reasons: Map<_, _> =
+        reasons.map(|r| (r.kind().name().into(), r.to_string().into())).collect();
+    json!({ "info": candidate.info(), "reasons": reasons })
+}
+
+pub(super) fn run(arguments: Arguments, out: &mut dyn Write) -> Result<(), Failure> {
+    let (mut request, mut options) = (Request::default(), SelectOptions::default());
+    if let Some(text) = arguments.request {
+        request = text.parse()?;
+    }
+    if let Some(names) = arguments.backends {
+        options = options.backends(parse_backends(&[names])?);
+    }
+    if let Some(size) = arguments.min_memory {
+        options = options.min_memory(size);
+    }
+    if let Some(rank) = arguments.local_rank {
+        options = options.local_rank(rank);
+    }
+    let inventory = arguments.inventory.map(Inventory::from_file).transpose()?;
+    let selection = select_in(&request, inventory.as_ref(), options)?;
+
+    if arguments.json {
+        let candidates: Vec<_> = selection.candidates().iter().map(candidate_json).collect();
+        let (device, explanation) = (selection.device(), selection.explain());
+        let report =
+            json!({ "device": device, "explanation": explanation, "candidates": candidates });
+        writeln!(out, "{report:#}")?;
+    } else if arguments.explain {
+        writeln!(out, "{}\n{}", selection.device(), selection.explain())?;
+    } else {
+        writeln!(out, "{}", selection.device())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,37 @@
+//! Apple silicon, every model of which has one GPU on the host's memory.
+
+use std::env::consts::{ARCH, OS};
+
+use super::{DeviceInfo, Found, cpu};
+use crate::{DeviceType, ProcessorTarget};
+
+fn probe_platform(os: &str, architecture: &str) -> Result<Found, String> {
+    if (os, architecture) != ("macos", "aarch64") {
+        return Err("not Apple silicon".into());
+    }
+    let host = cpu::describe();
+    let gpu = DeviceInfo {
+        memory_total: host.memory_total,
+        memory_free: host.memory_free,
+        integrated: true,
+        ..DeviceInfo::new(DeviceType::MPS.into(), ProcessorTarget::Gpu, host.name)
+    };
+    Ok(Found { devices: vec![gpu], note: None })
+}
+
+pub(super) fn probe() -> Result<Found, String> {
+    probe_platform(OS, ARCH)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_an_arm_mac_has_a_metal_device() {
+        let gpu = probe_platform("macos", "aarch64").unwrap().devices.remove(0);
+        assert_eq!((gpu.backend.as_str(), gpu.integrated), ("metal", true));
+        assert!(probe_platform("macos", "x86_64").is_err());
+        assert!(probe_platform("linux", "aarch64").is_err());
+    }
+}

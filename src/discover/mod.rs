@@ -1,0 +1,107 @@
+//! Looking at the machine, one probe per kind of hardware. Looking starts no runtime, so a process
+//! can still fork afterwards.
+
+mod accel;
+mod amd;
+mod apple;
+mod cpu;
+mod intel;
+mod inventory;
+mod mask;
+mod nvidia;
+mod sysfs;
+mod table;
+mod tpu;
+mod vulkan;
+
+pub use self::inventory::{DeviceInfo, Inventory};
+use crate::{
+    ComputeDevice, Device, DeviceType, NativeRuntimeBackendKind as Backend, ProcessorTarget,
+};
+
+/// A probe's devices, which [`discover_only`] numbers, and why any are left out.
+#[derive(Default)]
+struct Found {
+    devices: Vec<DeviceInfo>,
+    note: Option<String>,
+}
+
+impl Found {
+    /// An error for `absent` if there are no devices.
+    fn some_or(devices: Vec<DeviceInfo>, absent: &str) -> Result<Self, String> {
+        match devices.is_empty() {
+            true => Err(absent.to_owned()),
+            false => Ok(Self { devices, note: None }),
+        }
+    }
+}
+
+pub(crate) struct Probe {
+    pub device_type: DeviceType,
+    pub target: ProcessorTarget,
+    run: fn() -> Result<Found, String>,
+}
+
+pub(crate) const PROBES: [Probe; 8] = [
+    Probe { device_type: DeviceType::CPU, target: ProcessorTarget::Cpu, run: cpu::probe },
+    Probe { device_type: DeviceType::CUDA, target: ProcessorTarget::Gpu, run: nvidia::probe },
+    Probe { device_type: DeviceType::HIP, target: ProcessorTarget::Gpu, run: amd::probe },
+    Probe { device_type: DeviceType::MPS, target: ProcessorTarget::Gpu, run: apple::probe },
+    Probe { device_type: DeviceType::XPU, target: ProcessorTarget::Gpu, run: intel::probe },
+    Probe { device_type: DeviceType::Vulkan, target: ProcessorTarget::Gpu, run: vulkan::probe },
+    Probe { device_type: DeviceType::XLA, target: ProcessorTarget::Tpu, run: tpu::probe },
+    Probe { device_type: DeviceType::PrivateUse1, target: ProcessorTarget::Npu, run: accel::probe },
+];
+
+pub(crate) use accel::NPU_BACKENDS;
+
+impl Probe {
+    /// The back end that its note is filed under. NPUs have one each, and share a note.
+    pub fn backend(&self) -> Backend {
+        match self.target {
+            ProcessorTarget::Npu => "npu".into(),
+            _ => self.device_type.into(),
+        }
+    }
+}
+
+/// Finds the machine's devices, afresh on each call. A probe that fails leaves a note instead.
+///
+/// This loads the system's Vulkan drivers, which [`select_device`](crate::select_device) does only
+/// for a request that can use them.
+///
+/// ```
+/// let inventory = anydevice::discover();
+/// assert_eq!(inventory.devices()[0].device(), anydevice::Device::CPU);
+/// println!("{inventory}");
+/// ```
+pub fn discover() -> Inventory {
+    discover_only(|_| true)
+}
+
+pub(crate) fn discover_only(wanted: impl Fn(&Probe) -> bool) -> Inventory {
+    let mut inventory = Inventory::empty();
+    for probe in PROBES.iter().filter(|probe| wanted(probe)) {
+        // Probes call into crates and drivers that we don't control.
+        let found = std::panic::catch_unwind(probe.run).unwrap_or(Err("the probe failed".into()));
+        let mut found = found.unwrap_or_else(|note| Found { note: Some(note), ..Found::default() });
+        for (index, info) in found.devices.into_iter().enumerate() {
+            match Device::new(probe.device_type, index) {
+                Ok(device) => {
+                    inventory.devices.push(DeviceInfo { device: device.canonical(), ..info })
+                }
+                Err(_) => found.note = Some("devices past index 127 have no name".into()),
+            }
+        }
+        inventory.notes.extend(found.note.map(|note| (probe.backend(), note)));
+    }
+    inventory
+}
+
+impl ComputeDevice {
+    /// `Gpu` where there is a GPU that anydevice's kernels run on, and otherwise `Cpu`.
+    pub fn default_device() -> Self {
+        let cards = discover_only(|probe| probe.device_type == DeviceType::CUDA).devices;
+        if cards.iter().any(|card| card.unsupported.is_none()) { Self::Gpu } else { Self::Cpu }
+    }
+}

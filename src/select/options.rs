@@ -1,0 +1,109 @@
+//! [`SelectOptions`]: the limits on a choice, and the process's place under a launcher.
+
+use super::request::MAX_ENTRIES;
+use super::{MemorySize, Request};
+use crate::error::bail;
+use crate::text::Quoted;
+use crate::{DeviceType, NativeRuntimeBackendKind as Backend, Result};
+
+pub(super) const OVERRIDE: &str = "ANYDEVICE_DEVICE";
+
+/// Those of torchrun, Open MPI, MPICH and SLURM. Earlier launchers run inside later ones.
+const RANK_VARIABLES: [&str; 4] =
+    ["LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
+
+/// The options of [`select`](crate::select).
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+pub struct SelectOptions {
+    pub(crate) backends: Option<Vec<Backend>>,
+    pub(crate) min_memory: Option<MemorySize>,
+    /// With what to call it in an explanation.
+    pub(super) local_rank: Option<(usize, &'static str)>,
+    /// What `auto` stands for, as the environment has it.
+    pub(super) instead_of_auto: Option<String>,
+}
+
+/// The names in `texts`, each of which may be a list with commas.
+pub(crate) fn parse_backends(texts: &[String]) -> Result<Vec<Backend>> {
+    let names = texts.iter().flat_map(|text| text.split(',')).take(MAX_ENTRIES + 1);
+    match names.map(str::parse).collect::<Result<Vec<_>, _>>() {
+        Ok(backends) if backends.len() <= MAX_ENTRIES => Ok(backends),
+        Ok(_) => bail!(InvalidArgument, "backends has more than {MAX_ENTRIES} names"),
+        Err(error) => bail!(InvalidArgument, "{error}"),
+    }
+}
+
+fn variable(name: &str) -> Option<String> {
+    let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
+    (!value.is_empty()).then_some(value)
+}
+
+impl SelectOptions {
+    /// The back ends that the caller can drive, which limit `auto` and `gpu`. The name `all` lifts
+    /// the limit. The default is what anydevice's kernels run on: `cpu` and `cuda`.
+    #[must_use]
+    pub fn backends<B: Into<Backend>>(self, backends: impl IntoIterator<Item = B>) -> Self {
+        Self { backends: Some(backends.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// Rejects a device with less free memory, or less in total where the free is not known.
+    #[must_use]
+    pub fn min_memory(self, size: impl Into<MemorySize>) -> Self {
+        Self { min_memory: Some(size.into()), ..self }
+    }
+
+    /// This process's number among those on its machine, which spreads them over the devices.
+    #[must_use]
+    pub fn local_rank(self, rank: usize) -> Self {
+        Self { local_rank: Some((rank, "local_rank")), ..self }
+    }
+
+    /// Adds what the environment says: `ANYDEVICE_DEVICE`, which takes the place of `auto`, and the
+    /// launcher's local rank, unless one is set already.
+    ///
+    /// # Errors
+    ///
+    /// If the launcher's variable is not a number.
+    pub fn with_environment(mut self) -> Result<Self> {
+        self.instead_of_auto = variable(OVERRIDE);
+        // Training scripts use -1 to say that there is no launcher.
+        let set = |name| Some((name, variable(name).filter(|value| value != "-1")?));
+        if let (None, Some((name, value))) =
+            (self.local_rank, RANK_VARIABLES.into_iter().find_map(set))
+        {
+            let Ok(rank) = value.parse() else {
+                bail!(InvalidArgument, "{name} is {}, which is not a rank", Quoted(&value));
+            };
+            self.local_rank = Some((rank, name));
+        }
+        Ok(self)
+    }
+
+    /// `request`, with `ANYDEVICE_DEVICE` in the place of `auto` if both are there.
+    pub(super) fn overridden(&self, request: &Request) -> Result<Option<Request>> {
+        use super::request::Entry;
+        let Some(text) = self.instead_of_auto.as_ref().filter(|_| request.0.contains(&Entry::AUTO))
+        else {
+            return Ok(None);
+        };
+        let instead: Request =
+            text.parse().map_err(|error: crate::Error| error.within(OVERRIDE))?;
+        let expand = |entry: &Entry| {
+            if *entry == Entry::AUTO { instead.0.clone() } else { vec![entry.clone()] }
+        };
+        Ok(Some(Request(request.0.iter().flat_map(expand).collect())))
+    }
+
+    /// Whether the caller can drive a device of this back end and type.
+    pub(super) fn allows(&self, backend: &Backend, device_type: DeviceType) -> bool {
+        let named = |listed: &Backend| {
+            listed == backend
+                || listed.as_str() == "all"
+                || DeviceType::try_from(listed) == Ok(device_type)
+        };
+        match &self.backends {
+            Some(backends) => backends.iter().any(named),
+            None => matches!(backend, Backend::Cpu | Backend::Cuda),
+        }
+    }
+}

@@ -1,0 +1,247 @@
+//! The rules of selection, as a pure function.
+
+use std::cmp::Reverse;
+
+use super::names::check_names;
+use super::options::OVERRIDE;
+use super::request::Entry;
+use super::{Candidate, Reason, ReasonKind, Request, SelectOptions, Selection};
+use crate::discover::{PROBES, Probe};
+use crate::error::bail;
+use crate::text::{Amount, Printable};
+use crate::{
+    DeviceInfo, DeviceType, Inventory, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result,
+};
+
+/// Chooses the device of `inventory` that best meets `request`. It reads neither the machine nor
+/// the environment, so a saved inventory gives the same choice anywhere.
+///
+/// Among the devices that an entry allows, the order is the back end's rank, discrete before
+/// integrated, more memory, then the lower index. With a local rank, an entry that has no index
+/// takes each back end's devices in turn instead.
+///
+/// ```
+/// use anydevice::{SelectOptions, discover, select};
+///
+/// let selection = select(&"tpu,cpu".parse()?, &discover(), &SelectOptions::default())?;
+/// println!("{}", selection.explain());
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// `InvalidArgument` for an unknown name or an ambiguous UUID, and `Unavailable`, with every reason,
+/// if no entry can be met.
+pub fn select(
+    request: &Request,
+    inventory: &Inventory,
+    options: &SelectOptions,
+) -> Result<Selection> {
+    let Some(overridden) = options.overridden(request)? else {
+        return choose(request, request.to_string(), inventory, options);
+    };
+    let setting =
+        format!("{OVERRIDE}={}", Printable(options.instead_of_auto.as_deref().unwrap_or("")));
+    choose(&overridden, format!("{request}, with {setting} in place of auto"), inventory, options)
+        .map_err(|error| error.within(format_args!("with {setting} in place of auto")))
+}
+
+fn choose(
+    request: &Request,
+    mut asked: String,
+    inventory: &Inventory,
+    options: &SelectOptions,
+) -> Result<Selection> {
+    check_names(request, options, inventory)?;
+    let devices = inventory.devices();
+    let mut candidates: Vec<_> =
+        devices.iter().map(|info| Candidate { info: info.clone(), reasons: Vec::new() }).collect();
+    let mut failures = Vec::new();
+    for (position, entry) in request.0.iter().enumerate() {
+        let round = judge(entry, devices, options)?;
+        let eligible =
+            round.iter().filter(|(_, reasons)| reasons.is_empty()).map(|&(index, _)| index);
+        let best = eligible.min_by_key(|&index| preference(&devices[index]));
+        for (index, reasons) in &round {
+            let known = &mut candidates[*index].reasons;
+            known.retain(|old| {
+                !reasons.is_empty() && reasons.iter().all(|new| new.kind != old.kind)
+            });
+            known.extend_from_slice(reasons);
+        }
+        let notes = notes_for(entry, inventory, options);
+        let Some(chosen) = best else {
+            let rejected = round.iter().map(|&(index, _)| &candidates[index]);
+            let rejected =
+                rejected.map(|lost| format!("{}: {}", lost.info.device, lost.joined_reasons()));
+            let why: Vec<_> = rejected.chain(notes).collect();
+            let why = if why.is_empty() { "no device matches".into() } else { why.join("; ") };
+            failures.push(format!("{entry} is not available: {why}"));
+            continue;
+        };
+        for (index, candidate) in candidates.iter_mut().enumerate() {
+            if index != chosen {
+                finish_reasons(candidate, &devices[chosen], &request.0[..=position], options);
+            }
+        }
+        if let Some((rank, source)) = options.local_rank.filter(|_| !entry.is_exact()) {
+            asked += &format!(", with {source}={rank}");
+        }
+        let selection =
+            Selection { chosen, candidates, asked, remarks: [failures, notes].concat() };
+        log::info!("{}", selection.explain());
+        return Ok(selection);
+    }
+    let found: Vec<_> = devices.iter().map(|info| info.device.to_string()).collect();
+    let found = if found.is_empty() { "nothing".into() } else { found.join(", ") };
+    bail!(Unavailable, "{} (found {found})", Printable(&failures.join(". ")))
+}
+
+/// The devices that `entry` asks for, by position, each with the rules that it breaks.
+fn judge(
+    entry: &Entry,
+    devices: &[DeviceInfo],
+    options: &SelectOptions,
+) -> Result<Vec<(usize, Vec<Reason>)>> {
+    let asked_for = devices.iter().enumerate().filter(|(_, info)| entry.matches(info));
+    let mut round: Vec<_> = asked_for
+        .map(|(index, info)| (index, Vec::from_iter(undriven(entry, info, options))))
+        .collect();
+    if let (Entry::Uuid(_), [(first, _), (second, _), ..]) = (entry, &round[..]) {
+        let (first, second) = (devices[*first].device, devices[*second].device);
+        bail!(InvalidArgument, "{entry} matches both {first} and {second}; give more of the UUID");
+    }
+    // Memory is judged after the rank, or ranks would drift from a full card onto their neighbours'.
+    if let Some((rank, source)) = options.local_rank.filter(|_| !entry.is_exact()) {
+        let eligible = round.iter().filter(|(_, reasons)| reasons.is_empty());
+        let mut eligible: Vec<_> = eligible.map(|&(index, _)| &devices[index]).collect();
+        eligible.sort_by_key(|info| info.device.index());
+        for (index, reasons) in round.iter_mut().filter(|(_, reasons)| reasons.is_empty()) {
+            let info = &devices[*index];
+            let peers = eligible
+                .iter()
+                .filter(|peer| (&peer.backend, peer.target) == (&info.backend, info.target));
+            let peers: Vec<_> = peers.collect();
+            let assigned = peers[rank % peers.len()].device;
+            if assigned != info.device {
+                reasons.push(Reason {
+                    kind: ReasonKind::Rank,
+                    text: format!("{source}={rank} maps to {assigned}"),
+                });
+            }
+        }
+    }
+    for (index, reasons) in &mut round {
+        reasons.extend(short_of_memory(&devices[*index], options));
+    }
+    Ok(round)
+}
+
+fn undriven(entry: &Entry, info: &DeviceInfo, options: &SelectOptions) -> Option<Reason> {
+    if !entry.is_open() {
+        return None;
+    }
+    if !options.allows(&info.backend, info.device.device_type()) {
+        let text = match &options.backends {
+            Some(_) => format!("{} is not in backends", info.backend),
+            None => format!(
+                "anydevice has no kernels for {}; list it in backends if you have",
+                info.backend
+            ),
+        };
+        return Some(Reason { kind: ReasonKind::Backend, text });
+    }
+    // A caller who lists the back end brings kernels of their own.
+    let text = info.unsupported.clone().filter(|_| options.backends.is_none())?;
+    Some(Reason { kind: ReasonKind::Unsupported, text })
+}
+
+fn short_of_memory(info: &DeviceInfo, options: &SelectOptions) -> Option<Reason> {
+    let wanted = options.min_memory?;
+    let found = match (info.memory_free, info.memory_total) {
+        (Some(bytes), _) | (None, Some(bytes)) if bytes >= wanted.bytes() => return None,
+        (Some(free), _) => format!("{} is free", Amount(free)),
+        (None, Some(total)) => format!("it has {}", Amount(total)),
+        (None, None) => "its memory is unknown".into(),
+    };
+    Some(Reason { kind: ReasonKind::Memory, text: format!("{found}, and min_memory is {wanted}") })
+}
+
+/// The back end's rank, but with every accelerator above the CPU and every software device below.
+fn rank(info: &DeviceInfo) -> i64 {
+    let (own, cpu) = (info.backend.default_rank(), Backend::Cpu.default_rank());
+    match info.target {
+        _ if info.backend == Backend::Cpu => own,
+        ProcessorTarget::Cpu => own.min(cpu - 1),
+        _ => own.max(cpu + 1),
+    }
+}
+
+/// Less is better.
+fn preference(info: &DeviceInfo) -> impl Ord {
+    (Reverse(rank(info)), info.integrated, Reverse(info.memory_total), info.device.index())
+}
+
+/// Adds the reasons that depend on the winner. `tried` are the entries up to the one that it met.
+fn finish_reasons(
+    loser: &mut Candidate,
+    winner: &DeviceInfo,
+    tried: &[Entry],
+    options: &SelectOptions,
+) {
+    let (info, best) = (&loser.info, winner.device);
+    if !tried.iter().any(|entry| entry.matches(info)) {
+        let text = format!("it does not match {}", Request(tried.to_vec()));
+        loser.reasons.push(Reason { kind: ReasonKind::NotRequested, text });
+        loser.reasons.extend(short_of_memory(info, options));
+    }
+    if loser.reasons.is_empty() {
+        let text = if info.target == ProcessorTarget::Cpu && info.backend != Backend::Cpu {
+            "it is a software device".to_owned()
+        } else if rank(info) != rank(winner) {
+            format!("{} ranks below {}", info.backend, winner.backend)
+        } else if info.integrated != winner.integrated {
+            format!("it is integrated, and {best} is not")
+        } else if info.memory_total != winner.memory_total {
+            format!("{best} has more memory")
+        } else {
+            format!("{best} is as good, and comes first")
+        };
+        loser.reasons.push(Reason { kind: ReasonKind::Outranked, text });
+    }
+    if info.is_same_card(winner) {
+        loser.reasons.push(Reason {
+            kind: ReasonKind::SameCard,
+            text: format!("it is the same card as {best}"),
+        });
+    }
+}
+
+/// Whether `probe` can find a device that `entry` would take.
+pub(super) fn can_use(entry: &Entry, probe: &Probe, options: &SelectOptions) -> bool {
+    // Only an NPU's back end has a name that is no device type's.
+    let names_npu = |backend: &Backend| {
+        probe.target == ProcessorTarget::Npu && DeviceType::try_from(backend).is_err()
+    };
+    let driven = options.allows(&probe.backend(), probe.device_type)
+        || options.backends.iter().flatten().any(names_npu);
+    match entry {
+        Entry::Target(ProcessorTarget::Auto) => driven,
+        Entry::Target(target) => *target == probe.target && (driven || !entry.is_open()),
+        Entry::Backend(backend) => *backend == probe.backend() || names_npu(backend),
+        Entry::Device(device) => device.device_type() == probe.device_type,
+        Entry::Uuid(_) => matches!(probe.device_type, DeviceType::CUDA | DeviceType::HIP),
+        Entry::Pci(_) => true,
+    }
+}
+
+/// What discovery said of the back ends that `entry` could have used.
+fn notes_for(entry: &Entry, inventory: &Inventory, options: &SelectOptions) -> Vec<String> {
+    let usable: Vec<_> =
+        PROBES.iter().filter(|probe| can_use(entry, probe, options)).map(Probe::backend).collect();
+    let named = matches!(entry, Entry::Device(_) | Entry::Backend(_));
+    let notes = inventory.notes().filter(|(backend, _)| usable.contains(backend));
+    notes
+        .map(|(backend, note)| if named { note.to_owned() } else { format!("{backend}: {note}") })
+        .collect()
+}

@@ -1,0 +1,124 @@
+//! A choice, and the reasons for it.
+
+use std::fmt;
+
+use crate::text::Printable;
+use crate::{Device, DeviceInfo};
+
+/// The ways in which a device can lose.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReasonKind {
+    /// No entry that was tried asks for it.
+    NotRequested,
+    /// Its back end is not among those that the caller can drive.
+    Backend,
+    /// Its driver or architecture is too old for anydevice's kernels.
+    Unsupported,
+    /// It has less memory than `min_memory`, or an unknown amount.
+    Memory,
+    /// The local rank maps to another device.
+    Rank,
+    /// It is the chosen card, seen through another back end.
+    SameCard,
+    /// It would do, but the chosen device comes first in the order of preference.
+    Outranked,
+}
+
+impl ReasonKind {
+    /// The name that Python and the command's JSON use.
+    #[cfg(feature = "cli")]
+    pub(crate) fn name(self) -> &'static str {
+        match self {
+            Self::NotRequested => "not_requested",
+            Self::Backend => "backend",
+            Self::Unsupported => "unsupported",
+            Self::Memory => "memory",
+            Self::Rank => "rank",
+            Self::SameCard => "same_card",
+            Self::Outranked => "outranked",
+        }
+    }
+}
+
+/// One reason why a device lost. It prints as a phrase about that device.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Reason {
+    pub(super) kind: ReasonKind,
+    pub(super) text: String,
+}
+
+impl Reason {
+    /// Which rule it broke.
+    pub fn kind(&self) -> ReasonKind {
+        self.kind
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Printable(&self.text).fmt(f)
+    }
+}
+
+/// A device that was considered.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Candidate {
+    pub(super) info: DeviceInfo,
+    pub(super) reasons: Vec<Reason>,
+}
+
+impl Candidate {
+    /// The device.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// Every reason why it lost, one of each kind. The chosen device has none.
+    pub fn reasons(&self) -> &[Reason] {
+        &self.reasons
+    }
+
+    pub(super) fn joined_reasons(&self) -> String {
+        self.reasons.iter().map(Reason::to_string).collect::<Vec<_>>().join("; ")
+    }
+}
+
+/// The device that [`select`](crate::select) chose, and why.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Selection {
+    pub(super) chosen: usize,
+    pub(super) candidates: Vec<Candidate>,
+    /// What was asked, and under what conditions.
+    pub(super) asked: String,
+    /// Why earlier entries failed, and what was hidden from the one that did not.
+    pub(super) remarks: Vec<String>,
+}
+
+impl Selection {
+    /// The chosen device.
+    pub fn device(&self) -> Device {
+        self.info().device
+    }
+
+    /// All that is known about it.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.candidates[self.chosen].info
+    }
+
+    /// Every device of the inventory, the chosen one too.
+    pub fn candidates(&self) -> &[Candidate] {
+        &self.candidates
+    }
+
+    /// The choice, then a line for each device that lost and each back end that was missed.
+    pub fn explain(&self) -> String {
+        let mut lines = vec![format!("chose {} for {}", self.info(), Printable(&self.asked))];
+        let losers = self.candidates.iter().filter(|candidate| !candidate.reasons.is_empty());
+        lines.extend(
+            losers.map(|loser| format!("  not {}: {}", loser.info, loser.joined_reasons())),
+        );
+        lines.extend(self.remarks.iter().map(|remark| format!("  {}", Printable(remark))));
+        lines.join("\n")
+    }
+}

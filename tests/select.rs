@@ -1,0 +1,223 @@
+//! The rules of selection, on saved inventories.
+
+use std::sync::Mutex;
+
+use anydevice::{
+    ComputeDevice, CpuDevice, CudaDevice, Device, DeviceType, ErrorKind, Inventory,
+    NativeRuntimeBackendKind as Backend, ProcessorTarget, ReasonKind, Request, Result,
+    SelectOptions, Selection,
+};
+use serde_json::json;
+
+fn sample(name: &str) -> Inventory {
+    Inventory::from_file(format!("tests/fixtures/inventories/{name}.json")).unwrap()
+}
+
+fn select(request: &str, inventory: &Inventory, options: &SelectOptions) -> Result<Selection> {
+    anydevice::select(&request.parse()?, inventory, options)
+}
+
+fn chosen(request: &str, inventory: &Inventory, options: &SelectOptions) -> String {
+    select(request, inventory, options).map_or_else(|e| e.to_string(), |s| s.device().to_string())
+}
+
+fn any() -> SelectOptions {
+    SelectOptions::default()
+}
+
+fn kinds(selection: &Selection, candidate: usize) -> Vec<ReasonKind> {
+    selection.candidates()[candidate].reasons().iter().map(|reason| reason.kind()).collect()
+}
+
+#[test]
+fn each_kind_of_entry_finds_its_device() {
+    let node = sample("four-gpu-node");
+    for (request, device) in [
+        ("auto", "cuda:0"),
+        (" GPU ", "cuda:0"),
+        ("blackwell", "cuda:0"),
+        ("CUDA : 2", "cuda:2"),
+        ("cpu:1", "cpu"),
+        ("gpu-91C0", "cuda:2"),
+        ("pci:00000000:3B:00.0", "cuda:1"),
+        ("pci:db:00.0", "cuda:3"),
+        ("cuda:7, rocm, intel-npu, cuda:1, cpu", "cuda:1"),
+    ] {
+        assert_eq!(chosen(request, &node, &any()), device, "{request}");
+    }
+}
+
+#[test]
+fn backends_limit_auto_and_gpu_but_not_named_hardware() {
+    let desk = sample("mixed-workstation");
+    assert_eq!(chosen("auto", &desk, &any()), "cpu");
+    assert!(chosen("gpu", &desk, &any()).contains("hip:0: anydevice has no kernels for rocm"));
+    for (request, device) in [("rocm", "hip:0"), ("rocm:0", "hip:0"), ("npu", "privateuseone:0")] {
+        assert_eq!(chosen(request, &desk, &any()), device);
+    }
+    for (backend, device) in
+        [("all", "hip:0"), ("vulkan", "vulkan:0"), ("intel-npu", "privateuseone:0")]
+    {
+        assert_eq!(chosen("auto", &desk, &any().backends(["cpu", backend])), device);
+    }
+}
+
+#[test]
+fn the_order_is_rank_then_discrete_then_memory_then_index() {
+    let card = |device: &str, memory: u64, integrated: bool| {
+        let backend = device.split(':').next();
+        json!({ "device": device, "backend": backend, "target": "gpu", "name": "", "memory_total": memory, "integrated": integrated })
+    };
+    let mut cards = vec![
+        card("xpu:0", 99, false),
+        card("vulkan:0", 99, false),
+        card("hip:0", 9, true),
+        card("hip:1", 1, false),
+        card("hip:3", 2, false),
+        card("hip:2", 2, false),
+    ];
+    while let Some(best) = cards.last() {
+        let inventory = serde_json::from_value(json!({ "devices": cards })).unwrap();
+        assert_eq!(chosen("auto", &inventory, &any().backends(["all"])), best["device"]);
+        cards.pop();
+    }
+}
+
+#[test]
+fn a_loser_gets_all_of_its_reasons() {
+    let selection =
+        select("auto", &sample("mixed-workstation"), &any().min_memory(30 << 30)).unwrap();
+    assert_eq!(kinds(&selection, 0), []);
+    assert_eq!(kinds(&selection, 1), [ReasonKind::Backend]);
+    assert_eq!(kinds(&selection, 2), [ReasonKind::Backend, ReasonKind::Memory]);
+    assert!(selection.explain().ends_with("its memory is unknown, and min_memory is 30GiB"));
+}
+
+#[test]
+fn one_card_behind_two_back_ends_is_known_as_one() {
+    let inventory = serde_json::from_value(json!({ "devices": [
+        { "device": "vulkan:0", "backend": "vulkan", "target": "gpu", "name": "A", "uuid": "3f2a" },
+        { "device": "vulkan:1", "backend": "vulkan", "target": "gpu", "name": "B", "pci": "0000:02:00.0" },
+        { "device": "cuda:0", "backend": "cuda", "target": "gpu", "name": "A", "uuid": "GPU-3f2a" },
+    ] }))
+    .unwrap();
+    let selection = select("gpu", &inventory, &any().backends(["all"])).unwrap();
+    assert_eq!(kinds(&selection, 0), [ReasonKind::Outranked, ReasonKind::SameCard]);
+    assert_eq!(kinds(&selection, 1), [ReasonKind::Outranked]);
+    assert!(inventory.to_string().ends_with("same card as vulkan:0"));
+}
+
+#[test]
+fn ranks_spread_over_the_cards_and_never_drift_from_a_full_one() {
+    let node = sample("four-gpu-node");
+    let ranks = |request| {
+        (0..6).map(|rank| chosen(request, &node, &any().local_rank(rank))).collect::<Vec<_>>()
+    };
+    assert_eq!(ranks("auto"), ["cuda:0", "cuda:1", "cuda:2", "cuda:3", "cuda:0", "cuda:1"]);
+    assert_eq!(ranks("cuda:2"), ["cuda:2"; 6]);
+
+    let needy = any().min_memory(8 << 30);
+    assert_eq!(chosen("cuda", &node, &needy), "cuda:1");
+    assert_eq!(chosen("auto", &node, &needy.clone().local_rank(0)), "cpu");
+    assert!(
+        chosen("cuda", &node, &needy.local_rank(0))
+            .starts_with("cuda is not available: cuda:0: 2.0 GiB is free")
+    );
+}
+
+#[test]
+fn a_refusal_says_what_was_found_and_what_hid_the_rest() {
+    let inventory = serde_json::from_value(json!({
+        "devices": [{ "device": "cuda:0", "backend": "cuda", "target": "gpu", "name": "A" }],
+        "notes": { "cuda": "CUDA_VISIBLE_DEVICES=4 leaves 1 of 8 devices", "rocm": "unrelated" },
+    }))
+    .unwrap();
+    let error = select("cuda:2", &inventory, &any()).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::Unavailable);
+    assert_eq!(
+        error.to_string(),
+        "cuda:2 is not available: CUDA_VISIBLE_DEVICES=4 leaves 1 of 8 devices (found cuda:0)"
+    );
+}
+
+#[test]
+fn a_mistake_is_an_error_even_in_a_list_that_could_fall_back() {
+    let node = sample("four-gpu-node");
+    for (request, advice) in [
+        ("cdua,cpu", "did you mean \"cuda\"?"),
+        ("cpu,cdua:1", "did you mean \"cuda:1\"?"),
+        ("cuda1,cpu", "did you mean \"cuda:1\"?"),
+        ("atuo", "did you mean \"auto\"?"),
+        ("cuda:0,1", "as in \"cuda:1\""),
+        ("cuda:256,cpu", "0 to 127"),
+        ("cuda:2 cuda:3", "is not a device name"),
+        ("GPU-3f2,cpu", "matches both cuda:0 and cuda:1"),
+        ("cuda,,cpu", "empty entry"),
+        ("pci:3b", "not a PCI address"),
+    ] {
+        let error = select(request, &node, &any()).unwrap_err();
+        assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+        assert!(error.to_string().contains(advice), "{error}");
+    }
+    assert!(chosen("auto", &node, &any().backends(["rcom"])).contains("did you mean \"rocm\"?"));
+}
+
+#[test]
+fn an_inventory_can_bring_its_own_back_end_but_not_escape_codes() {
+    let device = json!({ "device": "privateuseone:0", "backend": "Musa", "target": "gpu", "name": "\x1b[2J" });
+    let inventory = serde_json::from_value(json!({ "devices": [device] })).unwrap();
+    let selection = select("musa", &inventory, &any()).unwrap();
+    assert!(!format!("{inventory}{}", selection.explain()).contains('\x1b'));
+}
+
+#[test]
+fn a_newer_inventory_is_refused_by_its_version() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, r#"{"devices": {"in": "a new shape"}, "version": 2}"#).unwrap();
+    let message = Inventory::from_file(&file).unwrap_err().to_string();
+    assert!(message.contains(":1: format version 2 is newer"), "{message}");
+}
+
+#[test]
+fn every_value_type_converts_into_a_request() {
+    let requests: [Request; 7] = [
+        ComputeDevice::Gpu.into(),
+        ProcessorTarget::Auto.into(),
+        Backend::Rocm.into(),
+        CpuDevice::new().into(),
+        CudaDevice::new(3).try_into().unwrap(),
+        DeviceType::MPS.into(),
+        Device::new(DeviceType::Metal, 0).unwrap().into(),
+    ];
+    for (request, text) in
+        requests.iter().zip(["gpu", "auto", "rocm", "cpu", "cuda:3", "mps", "mps:0"])
+    {
+        assert_eq!(*request, text.parse().unwrap());
+        assert_eq!(request.to_string(), text);
+    }
+}
+
+#[test]
+fn the_default_device_is_a_gpu_exactly_when_one_can_be_selected() {
+    let has_gpu = anydevice::select_device("gpu").is_ok();
+    assert_eq!(ComputeDevice::default_device() == ComputeDevice::Gpu, has_gpu);
+}
+
+#[test]
+fn the_explanation_is_logged() {
+    struct Logger(Mutex<Vec<String>>);
+    impl log::Log for Logger {
+        fn enabled(&self, _: &log::Metadata<'_>) -> bool {
+            true
+        }
+        fn log(&self, record: &log::Record<'_>) {
+            self.0.lock().unwrap().push(record.args().to_string());
+        }
+        fn flush(&self) {}
+    }
+    static LOGGER: Logger = Logger(Mutex::new(Vec::new()));
+    log::set_logger(&LOGGER).unwrap();
+    log::set_max_level(log::LevelFilter::Info);
+    let selection = select("hip,cpu", &sample("cpu-only"), &any()).unwrap();
+    assert!(LOGGER.0.lock().unwrap().contains(&selection.explain()));
+}
