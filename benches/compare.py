@@ -4,20 +4,14 @@ import argparse
 import itertools
 import re
 import statistics
-import subprocess
-import sys
 from collections import defaultdict
 
 import anydevice as ad
 import kernels
+import overheads
 import threadpoolctl
 import torch
 from timing import duration, race
-
-
-def import_seconds(module: str) -> float:
-    code = f"import time; t = time.perf_counter(); import {module}; print(time.perf_counter() - t)"
-    return min(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
 
 
 def main() -> None:
@@ -45,9 +39,8 @@ def main() -> None:
         )
     for group, values in ratios.items():
         print(f"{group}: mean {statistics.geometric_mean(values):.2f}x, least {min(values):.2f}x")
-    print(f'select("auto"): {duration(race({"select": ad.select})["select"])}')
-    ours, numpys = import_seconds("anydevice"), import_seconds("numpy")
-    print(f"import: {duration(ours)}, which is {ours / numpys:.1%} of NumPy's {duration(numpys)}")
+    for name, figure in overheads.measure():
+        print(f"{name}: {figure}")
 
 
 if __name__ == "__main__":

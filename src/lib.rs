@@ -7,12 +7,16 @@ mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
+#[cfg(feature = "config")]
+mod config;
 mod device;
 #[cfg(feature = "discover")]
 mod discover;
 mod error;
-#[cfg(feature = "discover")]
+#[cfg(any(feature = "discover", feature = "runtime"))]
 mod files;
+#[cfg(any(feature = "config", feature = "runtime"))]
+mod limits;
 #[cfg(feature = "runtime")]
 pub mod ops;
 #[cfg(feature = "python")]
@@ -27,6 +31,8 @@ mod text;
 #[cfg(feature = "runtime")]
 mod weights;
 
+#[cfg(feature = "config")]
+pub use config::{DeviceConfig, Placement};
 pub use device::{
     ComputeDevice, CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
     NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget, RuntimeDevice,

@@ -8,6 +8,7 @@ from ._errors import Error
 from ._native import (
     Candidate,
     Device,
+    DeviceConfig,
     DeviceInfo,
     Inventory,
     Selection,
@@ -74,6 +75,7 @@ __all__ = [
     "Candidate",
     "DType",
     "Device",
+    "DeviceConfig",
     "DeviceInfo",
     "DeviceType",
     "Error",

@@ -1,5 +1,6 @@
 //! The `anydevice` command, for the binary and for the wheel's script. This is not public API.
 
+mod config;
 mod doctor;
 mod select;
 
@@ -16,6 +17,8 @@ enum Command {
     List(select::ListArguments),
     /// Print the device that a request resolves to
     Select(select::Arguments),
+    /// Check a config file, and print its canonical form
+    Config(config::Arguments),
     /// Run every kernel against a float64 reference
     Doctor(doctor::Arguments),
 }
@@ -42,6 +45,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match command {
         Command::List(arguments) => select::list(&arguments, out),
         Command::Select(arguments) => select::run(arguments, out),
+        Command::Config(arguments) => config::run(&arguments, out),
         Command::Doctor(arguments) => doctor::run(&arguments, out),
     };
     match result.and_then(|()| Ok(out.flush()?)) {

@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Failure;
 use crate::select::{parse_backends, select_in};
-use crate::{Candidate, Inventory, MemorySize, Request, SelectOptions};
+use crate::{Candidate, DeviceConfig, Inventory, MemorySize};
 
 #[derive(clap::Args)]
 pub(super) struct ListArguments {
@@ -35,6 +35,9 @@ pub(super) struct Arguments {
     /// Choose from a saved inventory instead of this machine
     #[arg(long, value_name = "FILE")]
     inventory: Option<PathBuf>,
+    /// Take the request and its options from a config file, unless they are given here
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
     /// The back ends that auto and gpu may use, with commas, or all [default: cpu,cuda]
     #[arg(long, value_name = "NAMES")]
     backends: Option<String>,
@@ -54,7 +57,8 @@ fn candidate_json(candidate: &Candidate) -> Value {
 }
 
 pub(super) fn run(arguments: Arguments, out: &mut dyn Write) -> Result<(), Failure> {
-    let (mut request, mut options) = (Request::default(), SelectOptions::default());
+    let config = arguments.config.map(DeviceConfig::from_file).transpose()?.unwrap_or_default();
+    let (mut request, mut options) = (config.device().clone(), config.select_options());
     if let Some(text) = arguments.request {
         request = text.parse()?;
     }

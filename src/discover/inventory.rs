@@ -7,7 +7,8 @@ use std::path::Path;
 use serde::de::Error as _;
 use serde::{Deserialize, Deserializer, Serialize};
 
-use crate::files::{self, Fault, Version, Versioned};
+use super::version::{Version, Versioned};
+use crate::files::{self, Fault};
 use crate::text::{Amount, Printable};
 use crate::{Device, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result};
 

@@ -12,6 +12,7 @@ mod nvidia;
 mod sysfs;
 mod table;
 mod tpu;
+pub(crate) mod version;
 mod vulkan;
 
 pub use self::inventory::{DeviceInfo, Inventory};

@@ -3,6 +3,7 @@
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::budget::{Account, exactly};
 use crate::error::bail;
 use crate::{Device, Result, bridge};
 
@@ -27,10 +28,23 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    fn allocate(device: Device, bytes: usize) -> Result<Option<Self>> {
-        // SAFETY: `Buffer::new` has checked the size, and its callers have opened the device.
-        let data = unsafe { bridge::allocate(device, bytes, 0) }.map_err(bridge::caught)?;
-        Ok(NonNull::new(data).map(|data| Self { data, bytes, device }))
+    fn allocate(device: Device, bytes: usize) -> Result<Self> {
+        let account = Account::of(device);
+        if !account.charge(bytes) {
+            return Err(account.refusal(device, bytes));
+        }
+        let data = match isize::try_from(bytes) {
+            // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
+            Ok(_) => unsafe { bridge::allocate(device, bytes, 0) }.map_err(bridge::caught),
+            Err(_) => Ok(std::ptr::null_mut()),
+        };
+        let block = data.and_then(|data| match NonNull::new(data) {
+            Some(data) => Ok(Self { data, bytes, device }),
+            None => {
+                bail!(OutOfMemory, "out of memory on {device}: cannot allocate {}", exactly(bytes))
+            }
+        });
+        block.inspect_err(|_| account.refund(bytes))
     }
 }
 
@@ -40,6 +54,7 @@ impl Drop for Block {
         let released = unsafe { bridge::release(self.device, self.data.as_ptr(), self.bytes, 0) };
         // A device that cannot free has failed, and its next op says so.
         drop(released.map_err(bridge::caught));
+        Account::of(self.device).refund(self.bytes);
     }
 }
 
@@ -85,6 +100,21 @@ fn with_cache<T>(action: impl FnOnce(&mut Cache) -> T) -> T {
     action(&mut lock_cache())
 }
 
+/// Frees what no tensor is using.
+pub(super) fn release_unused() {
+    drop(with_cache(Cache::take_all));
+}
+
+/// Whether `bytes` more fit in the device's budget, once unused memory has been freed if need be.
+#[cfg(feature = "config")]
+pub(crate) fn make_room(device: Device, bytes: usize) -> bool {
+    let account = Account::of(device);
+    account.has_room(bytes) || {
+        release_unused();
+        account.has_room(bytes)
+    }
+}
+
 fn is_cached(device: Device, bytes: usize) -> bool {
     device == Device::CPU && (SMALLEST_CACHED..=CACHE_BYTES).contains(&bytes)
 }
@@ -101,21 +131,13 @@ impl Buffer {
         if bytes == 0 {
             return Ok(Self(None));
         }
-        let mut block = None;
-        if is_cached(device, bytes) {
-            block = with_cache(|cache| cache.take(bytes));
-        }
-        if block.is_none() && isize::try_from(bytes).is_ok() {
-            block = Block::allocate(device, bytes)?;
-            if block.is_none() {
-                drop(with_cache(Cache::take_all));
-                block = Block::allocate(device, bytes)?;
-            }
-        }
-        if block.is_none() {
-            bail!(OutOfMemory, "out of memory on {device}: cannot allocate {bytes} bytes");
-        }
-        Ok(Self(block))
+        let cached = is_cached(device, bytes).then(|| with_cache(|cache| cache.take(bytes)));
+        let block =
+            cached.flatten().map_or_else(|| Block::allocate(device, bytes), Ok).or_else(|_| {
+                release_unused();
+                Block::allocate(device, bytes)
+            })?;
+        Ok(Self(Some(block)))
     }
 
     pub fn data(&self) -> *mut u8 {
@@ -125,7 +147,10 @@ impl Buffer {
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        if let Some(block) = self.0.take_if(|block| is_cached(block.device, block.bytes)) {
+        // The use can be over a budget that was set after the allocation.
+        if let Some(block) = self.0.take_if(|block| is_cached(block.device, block.bytes))
+            && Account::of(block.device).has_room(0)
+        {
             drop(with_cache(|cache| cache.put(block)));
         }
     }
@@ -136,7 +161,7 @@ mod tests {
     use super::*;
 
     fn block(bytes: usize) -> Block {
-        Block::allocate(Device::CPU, bytes).unwrap().unwrap()
+        Block::allocate(Device::CPU, bytes).unwrap()
     }
 
     #[test]

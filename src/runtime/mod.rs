@@ -1,5 +1,8 @@
 //! What kernels run with: open devices, threads and memory.
 
+#[cfg(feature = "config")]
+mod apply;
+mod budget;
 mod context;
 mod fork;
 mod memory;
@@ -10,6 +13,11 @@ pub(crate) use context::{Context, lend_scratch, run_job};
 pub(crate) use memory::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
 pub(crate) use view::TensorView;
+#[cfg(feature = "config")]
+pub(crate) use {
+    budget::{Account, exactly},
+    memory::make_room,
+};
 
 use crate::{Device, DeviceType, Result, bridge};
 

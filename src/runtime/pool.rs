@@ -14,9 +14,8 @@ use std::time::{Duration, Instant};
 use smallvec::SmallVec;
 
 use crate::Result;
-use crate::error::bail;
+use crate::limits::{MAX_THREADS, check_threads};
 
-const MAX_THREADS: usize = 1024;
 /// How long an idle worker watches for the next op before it sleeps. Waking takes about as long.
 const WATCH: Duration = Duration::from_micros(200);
 
@@ -45,9 +44,7 @@ pub fn get_num_threads() -> usize {
 ///
 /// Unless `threads` is 1 to 1024.
 pub fn set_num_threads(threads: usize) -> Result<()> {
-    if !(1..=MAX_THREADS).contains(&threads) {
-        bail!(InvalidArgument, "cannot use {threads} threads; the range is 1 to {MAX_THREADS}");
-    }
+    check_threads(threads)?;
     THREADS.store(threads, Relaxed);
     Ok(())
 }

@@ -7,12 +7,18 @@ mod rules;
 mod selection;
 mod size;
 
+#[cfg(feature = "cli")]
+pub(crate) use self::names::check_names;
 pub use self::options::SelectOptions;
-pub(crate) use self::options::parse_backends;
 pub use self::request::Request;
 pub use self::rules::select;
 pub use self::selection::{Candidate, Reason, ReasonKind, Selection};
 pub use self::size::MemorySize;
+#[cfg(feature = "config")]
+pub(crate) use self::{
+    options::parse_backends,
+    request::{NamesVisitor, lenient_device},
+};
 use crate::discover::discover_only;
 use crate::{Inventory, ProcessorTarget, Result};
 

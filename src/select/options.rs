@@ -1,6 +1,5 @@
 //! [`SelectOptions`]: the limits on a choice, and the process's place under a launcher.
 
-use super::request::MAX_ENTRIES;
 use super::{MemorySize, Request};
 use crate::error::bail;
 use crate::text::Quoted;
@@ -24,7 +23,9 @@ pub struct SelectOptions {
 }
 
 /// The names in `texts`, each of which may be a list with commas.
+#[cfg(feature = "config")]
 pub(crate) fn parse_backends(texts: &[String]) -> Result<Vec<Backend>> {
+    use super::request::MAX_ENTRIES;
     let names = texts.iter().flat_map(|text| text.split(',')).take(MAX_ENTRIES + 1);
     match names.map(str::parse).collect::<Result<Vec<_>, _>>() {
         Ok(backends) if backends.len() <= MAX_ENTRIES => Ok(backends),

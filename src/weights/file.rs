@@ -3,13 +3,17 @@
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
+use memmap2::{MmapOptions, MmapRaw};
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use crate::error::bail;
+use crate::tensor::Storage;
+use crate::tensor::layout::Layout;
 use crate::text::{Printable, Quoted};
-use crate::{DType, Error, Result, Tensor};
+use crate::{DType, Device, Error, Result, Tensor};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -20,6 +24,7 @@ pub(super) struct Entry {
     dtype: DType,
     shape: Vec<usize>,
     start: u64,
+    pub bytes: usize,
 }
 
 /// An open file whose header has been checked. Only the header is in memory.
@@ -63,7 +68,13 @@ fn entries(header: &[u8], size: u64) -> Result<Vec<Entry>> {
     for (name, info) in metadata.tensors() {
         let (dtype, start) =
             (dtype_of(&name, info.dtype)?, data_start + info.data_offsets.0 as u64);
-        entries.push(Entry { name, dtype, shape: info.shape.clone(), start });
+        entries.push(Entry {
+            name,
+            dtype,
+            shape: info.shape.clone(),
+            start,
+            bytes: info.data_offsets.1 - info.data_offsets.0,
+        });
     }
     entries.sort_by(|a, b| (a.start, &a.name).cmp(&(b.start, &b.name)));
     Ok(entries)
@@ -102,6 +113,30 @@ impl WeightFile {
                 .read_exact_at(bytes, entry.start)
                 .map_err(|error| Error::io(&self.path, error))
         })
-        .map_err(|error| error.within(Quoted(&entry.name)))
+    }
+
+    /// # Safety
+    ///
+    /// The file does not change while the mapping, or a tensor from it, is alive.
+    pub unsafe fn map(&self) -> Result<Mapping> {
+        // SAFETY: the caller's promise. The mapping is private and writable, because torch ignores
+        // DLPack's read-only flag.
+        let mapped = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&self.file) };
+        Ok(Mapping(Arc::new(mapped.map_err(|error| Error::io(&self.path, error))?.into())))
+    }
+}
+
+/// A whole [`WeightFile`] in memory.
+pub(super) struct Mapping(Arc<MmapRaw>);
+
+impl Mapping {
+    /// `entry` is one of the mapped file's, and is not asked for twice.
+    pub fn tensor(&self, entry: &Entry) -> Result<Tensor> {
+        let layout = Layout::contiguous(&entry.shape, entry.dtype.itemsize())?;
+        let data = self.0.as_mut_ptr().wrapping_add(entry.start as usize);
+        let storage = Storage::borrowed(data, Device::CPU, false, Arc::clone(&self.0));
+        // SAFETY: the header's ranges were checked to match their shapes, not to overlap, and to
+        // end with the file.
+        Ok(unsafe { Tensor::from_parts(storage, layout, entry.dtype) })
     }
 }

@@ -1,26 +1,108 @@
 //! Loading a model's weights.
 
 mod file;
+#[cfg(feature = "config")]
+mod placing;
+mod shards;
 
 use std::collections::BTreeMap;
+use std::marker::PhantomData;
 use std::path::Path;
+use std::time::Duration;
 
-use self::file::WeightFile;
-use crate::{Result, Tensor};
+use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
-/// The options of [`load_safetensors`].
+use self::file::Entry;
+use crate::text::Quoted;
+use crate::{Device, Result, Tensor};
+
+/// A load that takes longer shows a progress bar, if standard error is a terminal.
+const PATIENCE: Duration = Duration::from_millis(500);
+
+/// The options of [`load_safetensors`]. By default every tensor is read into the host's memory.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct LoadOptions {}
+pub struct LoadOptions<'a> {
+    #[cfg(feature = "config")]
+    config: Option<&'a crate::DeviceConfig>,
+    mmap: bool,
+    lifetime: PhantomData<&'a ()>,
+}
 
-/// Reads every tensor of a safetensors file into memory that the tensors own.
+impl<'a> LoadOptions<'a> {
+    /// Puts each tensor where `device_map` says, and the rest on the selected device. Nothing is
+    /// loaded unless everything fits in `max_memory`.
+    #[cfg(feature = "config")]
+    #[must_use]
+    pub fn config(self, config: &'a crate::DeviceConfig) -> Self {
+        Self { config: Some(config), ..self }
+    }
+
+    /// Maps the files copy-on-write, so CPU tensors are read only when used, and count against no
+    /// budget. `disk` in a `device_map` needs this.
+    ///
+    /// # Safety
+    ///
+    /// Nothing changes or truncates the files while a tensor from them is alive.
+    #[must_use]
+    pub unsafe fn mmap(self) -> Self {
+        Self { mmap: true, ..self }
+    }
+
+    /// The device of each entry, once it is known that all of them can go there.
+    fn devices(&self, entries: &[&Entry]) -> Result<Vec<Device>> {
+        #[cfg(feature = "config")]
+        if let Some(config) = self.config {
+            return placing::place(entries, config, self.mmap);
+        }
+        Ok(vec![Device::CPU; entries.len()])
+    }
+}
+
+/// Loads a safetensors file, or a sharded model from its `.safetensors.index.json`.
+///
+/// ```no_run
+/// use anydevice::{LoadOptions, load_safetensors};
+///
+/// let weights = load_safetensors("model.safetensors", LoadOptions::default())?;
+/// println!("{:?}", weights["embeddings.word_embeddings.weight"]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 ///
 /// # Errors
 ///
-/// If the file cannot be read, is damaged or holds a dtype that is not a [`DType`](crate::DType).
+/// If a file cannot be read, is damaged or holds a dtype that is not a [`DType`](crate::DType); or
+/// if the config names a strategy or a device that is not available, or has too small a budget.
 pub fn load_safetensors(
     path: impl AsRef<Path>,
-    _options: LoadOptions,
+    options: LoadOptions<'_>,
 ) -> Result<BTreeMap<String, Tensor>> {
-    let file = WeightFile::open(path.as_ref())?;
-    file.entries.iter().map(|entry| Ok((entry.name.clone(), file.read(entry)?))).collect()
+    let path = path.as_ref();
+    let files = shards::open(path)?;
+    let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
+    let mut devices = options.devices(&entries).map_err(|error| error.in_file(path))?.into_iter();
+
+    let total = entries.iter().map(|entry| entry.bytes as u64).sum();
+    let style = ProgressStyle::with_template("loading weights {wide_bar} {bytes}/{total_bytes}");
+    let progress = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
+        .with_finish(ProgressFinish::AndClear)
+        .with_style(style.unwrap_or_else(|_| ProgressStyle::default_bar()));
+    let mut patient = true;
+
+    let mut tensors = BTreeMap::new();
+    for file in &files {
+        // SAFETY: whoever set `mmap` has promised that the file will not change.
+        let mapping = options.mmap.then(|| unsafe { file.map() }).transpose()?;
+        for (entry, device) in file.entries.iter().zip(&mut devices) {
+            let on_host =
+                mapping.as_ref().map_or_else(|| file.read(entry), |mapping| mapping.tensor(entry));
+            let tensor = on_host.and_then(|tensor| tensor.to(device));
+            tensors.insert(entry.name.clone(), tensor.map_err(|e| e.within(Quoted(&entry.name)))?);
+            progress.inc(entry.bytes as u64);
+            if patient && progress.elapsed() > PATIENCE {
+                patient = false;
+                progress.set_draw_target(ProgressDrawTarget::stderr());
+            }
+        }
+    }
+    Ok(tensors)
 }

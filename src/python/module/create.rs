@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyInt, PyList, PyRange, PyTuple};
 
+use super::config::PyDeviceConfig;
 use crate::error::{bail, named};
 use crate::python::arguments::{integers, wrong_type};
 use crate::python::operands::{Argument, Object, array, try_array};
@@ -137,13 +138,30 @@ pub(super) fn zeros(shape: &Object<'_>, dtype: DType, device: Device) -> PyResul
     Ok(PyTensor(shape.py().detach(|| Tensor::zeros(&sizes, dtype, device))?))
 }
 
-/// Read a safetensors file into a dict of tensors.
+/// Load a safetensors file, or a sharded model from its index file, into a dict of tensors.
+///
+/// With ``config``, each tensor goes where its ``device_map`` says and the rest to the selected
+/// device, and nothing is loaded unless everything fits in its ``max_memory``.
+///
+/// With ``mmap``, which ``"disk"`` needs, CPU tensors are mapped copy-on-write rather than read.
+/// The process dies if a file is then truncated while they are in use.
 #[pyfunction]
+#[pyo3(signature = (path, config=None, *, mmap=false))]
 pub(super) fn load_safetensors(
     py: Python<'_>,
     path: PathBuf,
+    config: Option<&PyDeviceConfig>,
+    mmap: bool,
 ) -> PyResult<BTreeMap<String, PyTensor>> {
-    let tensors = py.detach(|| crate::load_safetensors(path, LoadOptions::default()))?;
+    let mut options = LoadOptions::default();
+    if let Some(config) = config {
+        options = options.config(&config.0);
+    }
+    if mmap {
+        // SAFETY: the caller opted in, and the docstring says what that asks of them.
+        options = unsafe { options.mmap() };
+    }
+    let tensors = py.detach(|| crate::load_safetensors(path, options))?;
     Ok(tensors.into_iter().map(|(name, tensor)| (name, PyTensor(tensor))).collect())
 }
 

@@ -1,5 +1,6 @@
 //! `anydevice._native`, the extension module of our wheel.
 
+mod config;
 mod create;
 mod device;
 mod inventory;
@@ -42,6 +43,8 @@ fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 
 #[pymodule(gil_used = true)]
 mod _native {
+    #[pymodule_export]
+    use super::config::{_config_from_json, PyDeviceConfig};
     #[pymodule_export]
     use super::create::{_tensor_v1, asarray, from_dlpack, load_safetensors, zeros};
     #[pymodule_export]

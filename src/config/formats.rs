@@ -1,0 +1,178 @@
+//! Config files: JSON, TOML and YAML.
+
+use std::collections::HashMap;
+use std::fs;
+use std::io::Write;
+use std::path::Path;
+
+use serde::de::DeserializeOwned;
+use toml::de::{DeTable, DeValue};
+
+use super::DeviceConfig;
+use super::device_map::DeviceMap;
+use super::stored::Document;
+use crate::discover::version::Versioned;
+use crate::files::{self, Fault};
+use crate::{Error, ErrorKind, Result};
+
+/// The most YAML events that aliases may repeat, and the most tables within tables.
+const MAX_ALIAS_EVENTS: usize = 100_000;
+const MAX_YAML_DEPTH: usize = 64;
+
+#[derive(Clone, Copy, PartialEq)]
+#[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
+pub(crate) enum Format {
+    Json,
+    Toml,
+    Yaml,
+}
+
+impl Format {
+    pub fn of(path: &Path) -> Result<Self> {
+        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
+            Some("json" | "jsonc") => Ok(Self::Json),
+            Some("toml") => Ok(Self::Toml),
+            Some("yaml" | "yml") => Ok(Self::Yaml),
+            _ => {
+                let problem = "the format is not known; end the name with .json, .toml or .yaml";
+                Err(Error::new(ErrorKind::InvalidArgument, problem).in_file(path))
+            }
+        }
+    }
+
+    /// `None` for a file with nothing in it.
+    fn parse<T: DeserializeOwned>(self, text: &str) -> Result<Option<T>, Fault> {
+        match self {
+            Self::Json if text.trim().is_empty() => Ok(None),
+            Self::Json => Ok(serde_json::from_str(text)?),
+            Self::Toml => toml::from_str(text).map(Some).map_err(|error| Fault {
+                line: error
+                    .span()
+                    .map(|span| text.bytes().take(span.start).filter(|&b| b == b'\n').count() + 1),
+                message: error.message().to_owned(),
+            }),
+            Self::Yaml => {
+                serde_saphyr::from_str_with_options(text, yaml_options()).map_err(|error| {
+                    let (line, text) =
+                        (error.location().map(|at| at.line() as usize), error.to_string());
+                    let message =
+                        text.rsplit_once(" at line ").map_or(&*text, |(message, _)| message);
+                    Fault { line: line.filter(|&line| line > 0), message: message.to_owned() }
+                })
+            }
+        }
+    }
+
+    pub fn read(self, mut text: String) -> Result<DeviceConfig, Fault> {
+        if self == Self::Json {
+            // A line comment at the very end needs its line break.
+            text.push('\n');
+            json_strip_comments::strip(&mut text).map_err(|_| Fault {
+                line: None,
+                message: "a comment is malformed or never ends".into(),
+            })?;
+        }
+        let mut config = match self.parse::<Document<DeviceConfig>>(&text) {
+            Ok(document) => document.map(|document| document.0).unwrap_or_default(),
+            Err(fault) => {
+                let newer = self
+                    .parse::<Versioned>(&text)
+                    .err()
+                    .filter(|own| own.message.contains("format version"));
+                return Err(newer.unwrap_or(fault));
+            }
+        };
+        if let (Self::Toml, DeviceMap::Modules(modules)) = (self, &mut config.device_map) {
+            // TOML's tables have no order, and its dotted keys are grouped by prefix.
+            let mut positions = HashMap::new();
+            if let Some(map) =
+                DeTable::parse(&text).iter().find_map(|root| root.get_ref().get("device_map"))
+            {
+                find_positions(map, String::new(), &mut positions);
+            }
+            modules.sort_by_cached_key(|name, _| positions.get(name).copied());
+        }
+        Ok(config)
+    }
+
+    pub fn write(self, config: &DeviceConfig) -> Result<String> {
+        let document = Document(config);
+        match self {
+            Self::Json => serde_json::to_string_pretty(&document)
+                .map(|text| text + "\n")
+                .map_err(|e| e.to_string()),
+            Self::Toml => toml::to_string(&document).map_err(|e| e.to_string()),
+            Self::Yaml => serde_saphyr::to_string(&document).map_err(|e| e.to_string()),
+        }
+        .map_err(|message| Error::new(ErrorKind::InvalidArgument, message))
+    }
+}
+
+fn yaml_options() -> serde_saphyr::Options {
+    let mut budget = serde_saphyr::Budget::default();
+    // The file's size limits these well enough.
+    (budget.max_nodes, budget.max_events) = (usize::MAX, usize::MAX);
+    budget.max_depth = MAX_YAML_DEPTH;
+    budget.enforce_alias_anchor_ratio = false;
+    let mut options = serde_saphyr::Options::default();
+    options.budget = Some(budget);
+    options.alias_limits.max_total_replayed_events = MAX_ALIAS_EVENTS;
+    options.with_snippet = false;
+    options
+}
+
+/// Records where in the text each module under `value` is placed.
+fn find_positions(
+    value: &toml::Spanned<DeValue<'_>>,
+    name: String,
+    positions: &mut HashMap<String, usize>,
+) {
+    match value.get_ref() {
+        DeValue::Table(table) => {
+            for (key, inner) in table {
+                find_positions(inner, super::device_map::join(&name, key.get_ref()), positions);
+            }
+        }
+        _ => drop(positions.insert(name, value.span().start)),
+    }
+}
+
+/// Replaces a file in one step, keeping its permissions and any link to it.
+fn replace(path: &Path, text: &str) -> std::io::Result<()> {
+    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
+    let create = |name: &Path| fs::File::options().write(true).create_new(true).open(name);
+    let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), create)?;
+    if let Ok(existing) = fs::metadata(&path) {
+        file.as_file().set_permissions(existing.permissions())?;
+    }
+    file.write_all(text.as_bytes())?;
+    file.as_file().sync_all()?;
+    Ok(file.persist(path).map(drop)?)
+}
+
+impl DeviceConfig {
+    /// Reads a `.json`, `.toml` or `.yaml` file of at most 16 MiB.
+    ///
+    /// # Errors
+    ///
+    /// With the file, the line and the fix: for an unknown key, an ambiguous or bad value, two keys
+    /// for one device, or a newer `version`.
+    pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
+        let path = path.as_ref();
+        let text = files::read_text(path)?;
+        Format::of(path)?.read(text).map_err(|fault| fault.in_file(path))
+    }
+
+    /// Writes the config, with its format version, in the format that the name ends with. A reader
+    /// sees the old file or the new one, never part of either. Comments are not kept.
+    ///
+    /// # Errors
+    ///
+    /// If the file cannot be written, or would be too large to read back.
+    pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
+        let path = path.as_ref();
+        let text = Format::of(path)?.write(self)?;
+        files::check_size(path, text.len())?;
+        replace(path, &text).map_err(|error| Error::io(path, error))
+    }
+}

@@ -1,0 +1,117 @@
+//! [`Placement`]: where a config puts something.
+
+use std::fmt;
+use std::str::FromStr;
+
+use serde::de::{self, Visitor};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+use crate::error::bail;
+use crate::select::lenient_device;
+use crate::text::{Quoted, nearest};
+use crate::{Device, DeviceType, Error, Result};
+
+/// A value of `device_map`, or a key of `max_memory`. It parses from `0`, `cuda:1`, `cpu` or `disk`,
+/// in any case.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Placement {
+    /// The device with this index in the selected GPU back end.
+    Index(u8),
+    /// This device.
+    Device(Device),
+    /// Left in the weights' file, and mapped from there.
+    Disk,
+}
+
+impl Placement {
+    /// Equal for any two that can name one device, such as `0`, `cuda` and `cuda:0`.
+    pub(super) fn is_alias_of(self, other: Self) -> bool {
+        match (self, other) {
+            (Self::Device(a), Self::Device(b)) => a.canonical() == b.canonical(),
+            (Self::Index(index), Self::Device(device))
+            | (Self::Device(device), Self::Index(index)) => {
+                matches!(device.device_type(), DeviceType::CUDA | DeviceType::HIP)
+                    && device.canonical().index() == Some(index.into())
+            }
+            _ => self == other,
+        }
+    }
+}
+
+impl From<Device> for Placement {
+    fn from(device: Device) -> Self {
+        Self::Device(device)
+    }
+}
+
+impl FromStr for Placement {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        let name = text.trim();
+        if name.strip_prefix('-').unwrap_or(name).parse::<u128>().is_ok() {
+            return match name.parse() {
+                Ok(index @ ..=127) => Ok(Self::Index(index)),
+                _ => bail!(
+                    InvalidArgument,
+                    "index {name} is out of range; write 0 to 127, \"cpu\" or \"disk\""
+                ),
+            };
+        }
+        match nearest(name, ["disk"]) {
+            Some(disk) if name.eq_ignore_ascii_case(disk) => Ok(Self::Disk),
+            Some(_) => {
+                bail!(InvalidArgument, "unknown device {}; did you mean \"disk\"?", Quoted(text))
+            }
+            None => Ok(Self::Device(lenient_device(name)?)),
+        }
+    }
+}
+
+impl fmt::Display for Placement {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Index(index) => index.fmt(f),
+            Self::Device(device) => device.fmt(f),
+            Self::Disk => f.pad("disk"),
+        }
+    }
+}
+
+/// An index is an integer in text formats. Everything else is a string.
+impl Serialize for Placement {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        match self {
+            Self::Index(index) if serializer.is_human_readable() => serializer.serialize_u8(*index),
+            _ => serializer.serialize_str(&self.to_string()),
+        }
+    }
+}
+
+impl<'de> Deserialize<'de> for Placement {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        match deserializer.is_human_readable() {
+            true => deserializer.deserialize_any(PlacementVisitor),
+            false => deserializer.deserialize_string(PlacementVisitor),
+        }
+    }
+}
+
+struct PlacementVisitor;
+
+impl Visitor<'_> for PlacementVisitor {
+    type Value = Placement;
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(EXPECTED)
+    }
+
+    fn visit_str<E: de::Error>(self, text: &str) -> Result<Placement, E> {
+        text.parse().map_err(E::custom)
+    }
+
+    integers_as_text!();
+}
+
+pub(super) const EXPECTED: &str = "a GPU's index, a device such as \"cpu\", or \"disk\"";

@@ -1,0 +1,222 @@
+//! The `DeviceConfig` class.
+
+use std::path::{Path, PathBuf};
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
+
+use super::inventory::PyInventory;
+use super::select::PySelection;
+use crate::config::Format;
+use crate::error::bail;
+use crate::python::arguments::wrong_type;
+use crate::python::operands::Object;
+use crate::select::select_in;
+use crate::text::Printable;
+use crate::{Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
+
+/// Deeper than any config, and shallow enough for a mapping that holds itself.
+const MAX_DEPTH: usize = 40;
+
+/// Writes `value` as JSON, in which 0 and "0" stay two keys, for the config's reader to judge.
+fn write_json(json: &mut String, value: &Object<'_>, is_key: bool, depth: usize) -> PyResult<()> {
+    if depth > MAX_DEPTH || json.len() as u64 > crate::files::MAX_BYTES {
+        bail!(InvalidArgument, "the config is over the limit of 16 MiB, or of {MAX_DEPTH} levels");
+    }
+    let quoted = |text: &str| serde_json::Value::from(text).to_string();
+    if let Ok(text) = value.cast::<PyString>() {
+        *json += &quoted(text.to_str()?);
+    } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() {
+        let text = value.to_string().to_lowercase();
+        *json += &if is_key || text.contains('n') { quoted(&text) } else { text };
+    } else if value.is_none() && !is_key {
+        *json += "null";
+    } else if let (Ok(mapping), false) = (value.cast::<PyMapping>(), is_key) {
+        json.push('{');
+        for (position, pair) in mapping.items()?.iter().enumerate() {
+            *json += if position > 0 { "," } else { "" };
+            write_json(json, &pair.get_item(0)?, true, depth + 1)?;
+            json.push(':');
+            write_json(json, &pair.get_item(1)?, false, depth + 1)?;
+        }
+        json.push('}');
+    } else if !is_key && (value.is_instance_of::<PyList>() || value.is_instance_of::<PyTuple>()) {
+        json.push('[');
+        for (position, item) in value.try_iter()?.enumerate() {
+            *json += if position > 0 { "," } else { "" };
+            write_json(json, &item?, false, depth + 1)?;
+        }
+        json.push(']');
+    } else if let Ok(number) = value.extract::<i128>() {
+        write_json(json, &number.into_bound_py_any(value.py())?, is_key, depth)?;
+    } else if let Ok(device) = value.extract::<Device>() {
+        *json += &quoted(&device.to_string());
+    } else {
+        return Err(wrong_type(
+            "a config's value",
+            "a string, number, device, list or mapping",
+            value,
+        ));
+    }
+    Ok(())
+}
+
+fn placement_object(py: Python<'_>, placement: Placement) -> PyResult<Object<'_>> {
+    match placement {
+        Placement::Index(index) => index.into_bound_py_any(py),
+        other => other.to_string().into_bound_py_any(py),
+    }
+}
+
+/// Which device to use and how, with Hugging Face's ``device_map`` and ``max_memory``.
+///
+/// The keywords are the keys of a config file: ``device``, ``backends``, ``min_memory``,
+/// ``threads``, ``max_memory`` and ``device_map``. A config cannot be changed.
+#[pyclass(name = "DeviceConfig", module = "anydevice", frozen, eq, hash)]
+#[derive(PartialEq, Hash)]
+pub(super) struct PyDeviceConfig(pub DeviceConfig);
+
+#[pymethods]
+impl PyDeviceConfig {
+    #[new]
+    #[pyo3(signature = (**settings))]
+    fn new(settings: Option<&Bound<'_, PyDict>>) -> PyResult<Self> {
+        settings.map_or_else(|| Ok(Self(DeviceConfig::default())), |dict| Self::from_dict(dict))
+    }
+
+    /// Read a ``.json``, ``.toml`` or ``.yaml`` file.
+    #[staticmethod]
+    fn from_file(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
+        Ok(Self(py.detach(|| DeviceConfig::from_file(path))?))
+    }
+
+    /// Read a mapping with the keys of a config file. An unknown key is an error.
+    #[staticmethod]
+    fn from_dict(mapping: &Object<'_>) -> PyResult<Self> {
+        mapping.cast::<PyMapping>().map_err(|_| wrong_type("a config", "a mapping", mapping))?;
+        let mut json = String::new();
+        write_json(&mut json, mapping, false, 0)?;
+        let refuse =
+            |message| Error::new(ErrorKind::InvalidArgument, Printable(message).to_string());
+        match Format::Json.read(json) {
+            Ok(config) => Ok(Self(config)),
+            Err(fault) => Err(refuse(&fault.message).into()),
+        }
+    }
+
+    /// What ``save`` would write, as a dict.
+    fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        py.import("json")?.call_method1("loads", (Format::Json.write(&self.0)?,))
+    }
+
+    /// Write the config atomically, in the format that the name ends with.
+    fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
+        Ok(py.detach(|| self.0.save(path))?)
+    }
+
+    /// Choose a device by ``device``, ``backends`` and ``min_memory``, as ``select`` does.
+    #[pyo3(signature = (inventory=None))]
+    fn select(&self, py: Python<'_>, inventory: Option<&PyInventory>) -> PyResult<PySelection> {
+        let inventory = inventory.map(|inventory| &inventory.0);
+        Ok(PySelection(
+            py.detach(|| select_in(self.0.device(), inventory, self.0.select_options()))?,
+        ))
+    }
+
+    /// Where ``device_map`` puts a module or tensor: an index, a device's name, ``"disk"`` or None.
+    ///
+    /// The longest prefix of ``name`` that ends at a dot wins, and ``""`` matches every name.
+    fn device_for<'py>(&self, py: Python<'py>, name: &str) -> PyResult<Option<Object<'py>>> {
+        self.0.device_for(name).map(|placement| placement_object(py, placement)).transpose()
+    }
+
+    /// Set the thread count, and make ``max_memory`` the budget for what anydevice allocates.
+    ///
+    /// Going over is a ``MemoryError``. Budgets from an earlier call end.
+    fn apply(&self, py: Python<'_>) -> PyResult<()> {
+        Ok(py.detach(|| self.0.apply())?)
+    }
+
+    /// The request that ``select`` resolves.
+    #[getter]
+    fn device(&self) -> String {
+        self.0.device().to_string()
+    }
+
+    /// The back ends that the program can drive, or None.
+    #[getter]
+    fn backends(&self) -> Option<Vec<&str>> {
+        Some(self.0.backends()?.iter().map(|backend| backend.as_str()).collect())
+    }
+
+    /// The least free bytes that the selected device must have, or None.
+    #[getter]
+    fn min_memory(&self) -> Option<u64> {
+        self.0.min_memory().map(|size| size.bytes())
+    }
+
+    /// The most threads per CPU op, or None.
+    #[getter]
+    fn threads(&self) -> Option<usize> {
+        self.0.threads()
+    }
+
+    /// A dict or a strategy's name, as transformers takes it. None if it is not set.
+    #[getter]
+    fn device_map<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        if let Some(strategy) = self.0.strategy() {
+            return strategy.into_bound_py_any(py).map(Some);
+        }
+        let dict = PyDict::new(py);
+        for (name, placement) in self.0.device_map() {
+            dict.set_item(name, placement_object(py, placement)?)?;
+        }
+        Ok((!dict.is_empty()).then(|| dict.into_any()))
+    }
+
+    /// Bytes by device, as transformers takes them, with each GPU as its index. None if not set.
+    #[getter]
+    fn max_memory<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
+        let dict = PyDict::new(py);
+        for (placement, size) in self.0.max_memory() {
+            let key = match placement {
+                Placement::Device(device) => match device.device_type() {
+                    DeviceType::CPU | DeviceType::MPS => {
+                        Placement::Device(device.device_type().into())
+                    }
+                    _ => Placement::Index(device.index().unwrap_or(0) as u8),
+                },
+                other => other,
+            };
+            let key = placement_object(py, key)?;
+            if dict.contains(&key)? {
+                bail!(
+                    InvalidArgument,
+                    "max_memory has two devices that transformers would call {key}"
+                );
+            }
+            dict.set_item(key, size.bytes())?;
+        }
+        Ok((!dict.is_empty()).then_some(dict))
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
+        Ok(format!("DeviceConfig.from_dict({})", self.to_dict(py)?.repr()?))
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, (String,))> {
+        Ok((
+            py.import("anydevice._native")?.getattr("_config_from_json")?,
+            (Format::Json.write(&self.0)?,),
+        ))
+    }
+}
+
+/// Pickles name this function, so its name and argument never change.
+#[pyfunction]
+pub(super) fn _config_from_json(text: String) -> PyResult<PyDeviceConfig> {
+    Ok(PyDeviceConfig(
+        Format::Json.read(text).map_err(|fault| fault.in_file(Path::new("<pickle>")))?,
+    ))
+}

@@ -1,0 +1,31 @@
+//! Putting a config into effect.
+
+use super::{budget, set_num_threads};
+use crate::{Device, DeviceConfig, DeviceType, Placement, Result};
+
+impl DeviceConfig {
+    /// Sets the thread count, if the config has one, and makes `max_memory` the budget for what
+    /// anydevice allocates on each device, cached buffers included. Going over is an `OutOfMemory`
+    /// error. Budgets from an earlier call end.
+    ///
+    /// # Errors
+    ///
+    /// None today; it returns a `Result` for settings that a back end could refuse.
+    pub fn apply(&self) -> Result<()> {
+        self.threads().map_or(Ok(()), set_num_threads)?;
+        budget::set_all(|device| self.budget_of(device));
+        Ok(())
+    }
+
+    /// The budget of a device that tensors can be on, of which only CUDA's have an index.
+    pub(crate) fn budget_of(&self, device: Device) -> Option<usize> {
+        let names_it = |placement| match placement {
+            Placement::Index(index) => Device::new(DeviceType::CUDA, index.into()) == Ok(device),
+            Placement::Device(own) => own.canonical() == device,
+            Placement::Disk => false,
+        };
+        self.max_memory()
+            .find(|&(placement, _)| names_it(placement))
+            .map(|(_, size)| size.bytes() as usize)
+    }
+}

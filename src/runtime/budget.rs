@@ -1,0 +1,68 @@
+//! How much memory our allocators hold on each device, and how much they may.
+
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
+
+use crate::{Device, Error, ErrorKind};
+
+pub(crate) struct Account {
+    held: AtomicUsize,
+    /// Its complement, so that zero means no limit.
+    not_limit: AtomicUsize,
+}
+
+/// The CPU's, then one for each CUDA index.
+static ACCOUNTS: [Account; 129] =
+    [const { Account { held: AtomicUsize::new(0), not_limit: AtomicUsize::new(0) } }; 129];
+
+/// Shows bytes exactly, and in a unit that a person can compare.
+pub(crate) fn exactly(bytes: usize) -> String {
+    match bytes {
+        ..1024 => format!("{bytes} bytes"),
+        _ => format!("{} ({bytes} bytes)", crate::text::Amount(bytes as u64)),
+    }
+}
+
+impl Account {
+    /// The account of an open device.
+    pub fn of(device: Device) -> &'static Self {
+        &ACCOUNTS[device.index().map_or(0, |index| index + 1)]
+    }
+
+    pub fn limit(&self) -> usize {
+        !self.not_limit.load(Relaxed)
+    }
+
+    /// Whether `bytes` more would stay within the limit.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        self.held.load(Relaxed).saturating_add(bytes) <= self.limit()
+    }
+
+    /// Counts `bytes` as held, if there is room.
+    pub(super) fn charge(&self, bytes: usize) -> bool {
+        let within = |held: usize| held.checked_add(bytes).filter(|&total| total <= self.limit());
+        self.held.fetch_update(Relaxed, Relaxed, within).is_ok()
+    }
+
+    pub(super) fn refund(&self, bytes: usize) {
+        self.held.fetch_sub(bytes, Relaxed);
+    }
+
+    pub fn refusal(&self, device: Device, bytes: usize) -> Error {
+        let [limit, held, asked] = [self.limit(), self.held.load(Relaxed), bytes].map(exactly);
+        let message = format!(
+            "out of memory on {device}: max_memory is {limit}, {held} is in use, and {asked} more is needed"
+        );
+        Error::new(ErrorKind::OutOfMemory, message)
+    }
+}
+
+/// Replaces every budget. A device for which `limit_of` gives `None` has none.
+#[cfg(feature = "config")]
+pub(crate) fn set_all(limit_of: impl Fn(Device) -> Option<usize>) {
+    let gpus = (0..).map_while(|index| Device::new(crate::DeviceType::CUDA, index).ok());
+    for device in [Device::CPU].into_iter().chain(gpus) {
+        Account::of(device).not_limit.store(!limit_of(device).unwrap_or(usize::MAX), Relaxed);
+    }
+    super::memory::release_unused();
+}

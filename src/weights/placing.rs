@@ -1,0 +1,94 @@
+//! Deciding where each tensor of a model goes, before any is loaded.
+
+use indexmap::IndexMap;
+
+use super::file::Entry;
+use crate::error::bail;
+use crate::runtime::{self, Account, exactly};
+use crate::text::Quoted;
+use crate::{Device, DeviceConfig, Placement, ProcessorTarget, Result, Selection};
+
+/// Selects a device on first use, since a config that places everything by name needs none.
+struct Resolver<'a> {
+    config: &'a DeviceConfig,
+    selection: Option<Selection>,
+}
+
+impl Resolver<'_> {
+    fn selection(&mut self) -> Result<&Selection> {
+        let selection = self.selection.take().map_or_else(|| self.config.select(), Ok)?;
+        Ok(self.selection.insert(selection))
+    }
+
+    /// `None` for the disk.
+    fn device(&mut self, name: &str) -> Result<Option<Device>> {
+        let device = match self.config.device_for(name) {
+            None => self.selection()?.device(),
+            Some(Placement::Device(device)) => device,
+            Some(Placement::Disk) => return Ok(None),
+            Some(Placement::Index(index)) => match self.selection()? {
+                gpu if gpu.info().target() == ProcessorTarget::Gpu => {
+                    Device::new(gpu.device().device_type(), index.into())?
+                }
+                other => bail!(
+                    Unavailable,
+                    "device_map puts it on GPU {index}, but no GPU was selected: {}",
+                    other.explain()
+                ),
+            },
+        };
+        runtime::open(device).map(Some)
+    }
+}
+
+pub(super) fn place(entries: &[&Entry], config: &DeviceConfig, mmap: bool) -> Result<Vec<Device>> {
+    if let Some(strategy) = config.strategy() {
+        bail!(
+            InvalidArgument,
+            "device_map = \"{strategy}\" is a strategy, which only transformers can follow; list the modules instead"
+        );
+    }
+    let mut resolver = Resolver { config, selection: None };
+    let mut needs = IndexMap::<Option<Device>, usize>::new();
+    // Tensors pass through the host one at a time on their way to a GPU.
+    let mut staging = 0;
+    let mut devices = Vec::new();
+    for entry in entries {
+        let device =
+            resolver.device(&entry.name).map_err(|error| error.within(Quoted(&entry.name)))?;
+        match device {
+            None if !mmap => bail!(
+                InvalidArgument,
+                "device_map leaves {} on disk, which needs the mmap option",
+                Quoted(&entry.name)
+            ),
+            Some(Device::CPU) if mmap => {}
+            _ => *needs.entry(device).or_default() += entry.bytes,
+        }
+        if !mmap && device != Some(Device::CPU) {
+            staging = staging.max(entry.bytes);
+        }
+        devices.push(device.unwrap_or(Device::CPU));
+    }
+    *needs.entry(Some(Device::CPU)).or_default() += staging;
+
+    let disk_budget = config.max_memory().find(|&(placement, _)| placement == Placement::Disk);
+    for (device, needed) in needs.into_iter().filter(|&(_, needed)| needed > 0) {
+        let budget = device
+            .map_or(disk_budget.map(|(_, size)| size.bytes() as usize), |d| config.budget_of(d));
+        if let Some(budget) = budget.filter(|&budget| needed > budget) {
+            let place = device.map_or(Placement::Disk, Placement::Device);
+            bail!(
+                OutOfMemory,
+                "the weights need {} on {place}, and max_memory is {}",
+                exactly(needed),
+                exactly(budget)
+            );
+        }
+        // A budget that is in force also counts what is already in use.
+        if let Some(device) = device.filter(|&device| !runtime::make_room(device, needed)) {
+            return Err(Account::of(device).refusal(device, needed));
+        }
+    }
+    Ok(devices)
+}

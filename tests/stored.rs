@@ -1,0 +1,201 @@
+//! Every stored type through every format, and the files of format 1, which must always open.
+
+use std::fmt::Debug;
+use std::fs;
+
+use anydevice::{
+    Device, DeviceConfig, DeviceType, Inventory, MemorySize, NativeRuntimeBackendKind, Placement,
+    ProcessorTarget, Request,
+};
+use fastrand::Rng;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Nested<T> {
+    before: u8,
+    value: T,
+    after: u8,
+}
+
+#[derive(Debug, PartialEq, Serialize, Deserialize)]
+struct Flat {
+    name: u8,
+    #[serde(flatten)]
+    config: DeviceConfig,
+}
+
+fn through_text<T: Debug + PartialEq + Serialize + DeserializeOwned>(value: &T) {
+    assert_eq!(&serde_json::from_str::<T>(&serde_json::to_string(value).unwrap()).unwrap(), value);
+    assert_eq!(&toml::from_str::<T>(&toml::to_string(value).unwrap()).unwrap(), value);
+    assert_eq!(
+        &serde_saphyr::from_str::<T>(&serde_saphyr::to_string(value).unwrap()).unwrap(),
+        value
+    );
+}
+
+fn through_all<T: Debug + PartialEq + Serialize + DeserializeOwned>(value: T) {
+    let value = Nested { before: 1, value, after: 2 };
+    through_text(&value);
+    assert_eq!(value, bincode::deserialize(&bincode::serialize(&value).unwrap()).unwrap());
+    assert_eq!(value, postcard::from_bytes(&postcard::to_stdvec(&value).unwrap()).unwrap());
+    assert_eq!(value, rmp_serde::from_slice(&rmp_serde::to_vec(&value).unwrap()).unwrap());
+    assert_eq!(value, rmp_serde::from_slice(&rmp_serde::to_vec_named(&value).unwrap()).unwrap());
+}
+
+fn pick<'a>(random: &mut Rng, choices: &[&'a str]) -> &'a str {
+    choices[random.usize(..choices.len())]
+}
+
+fn device(random: &mut Rng, repr: i8) -> Device {
+    Device::new(DeviceType { repr }, random.usize(..200)).unwrap_or(DeviceType { repr }.into())
+}
+
+fn size(random: &mut Rng) -> MemorySize {
+    (random.u64(..) >> random.u32(..64))
+        .saturating_mul([1, 1000, 1 << 20, 1 << 30][random.usize(..4)])
+        .into()
+}
+
+fn placement(random: &mut Rng) -> Placement {
+    match random.i8(-8..21) {
+        ..-3 => Placement::Index(random.u8(..128)),
+        -3..0 => Placement::Disk,
+        repr => device(random, if repr == 11 { 13 } else { repr }).into(),
+    }
+}
+
+fn request(random: &mut Rng) -> Request {
+    let entries = [
+        "auto",
+        "gpu",
+        "npu",
+        "hip",
+        "rocm",
+        "metal",
+        "cuda:3",
+        "GPU-3f2a",
+        "pci:3b:00.0",
+        "no",
+        "null",
+        "1e3",
+    ];
+    (0..random.usize(1..4))
+        .map(|_| pick(random, &entries))
+        .collect::<Vec<_>>()
+        .join(",")
+        .parse()
+        .unwrap()
+}
+
+/// Text that one format or another would take for syntax.
+fn awkward(random: &mut Rng) -> String {
+    let pieces = [
+        "a", "B", ".", "0", "10", " ", "\"", "'", "#", ": ", "\n", "é", "\\", "null", "~", "<<",
+        "*", "//", "\x1b", "=", "-", "true", "\u{feff}", "\u{85}",
+    ];
+    (0..random.usize(..4)).map(|_| pick(random, &pieces)).collect()
+}
+
+fn config(random: &mut Rng) -> DeviceConfig {
+    let mut config: DeviceConfig = match random.u8(..8) {
+        0 => serde_json::from_value(json!({ "device_map": "balanced_low_0" })).unwrap(),
+        _ => DeviceConfig::default(),
+    };
+    config.set_device(request(random));
+    if random.bool() {
+        config.set_backends(["all", "cuda", "xpu"].into_iter().take(random.usize(..4))).unwrap();
+        config.set_threads(random.usize(1..=1024)).unwrap();
+        config.set_min_memory(size(random));
+    }
+    for _ in 0..random.usize(..6) {
+        // A repeat is refused, and changes nothing.
+        let _ = config.add_budget(placement(random), size(random));
+        let _ = config.add_module(&awkward(random), placement(random));
+    }
+    config
+}
+
+fn inventory(random: &mut Rng) -> Inventory {
+    let devices: Vec<_> = (0..random.i8(..4))
+        .map(|repr| {
+            json!({
+                "device": device(random, repr), "backend": "rocm", "target": "gpu", "name": awkward(random),
+                "memory_total": random.bool().then(|| random.u64(..1 << 50)), "integrated": random.bool(),
+                "uuid": random.bool().then(|| awkward(random)),
+            })
+        })
+        .collect();
+    serde_json::from_value(json!({ "devices": devices, "notes": { "cuda": awkward(random) } }))
+        .unwrap()
+}
+
+#[test]
+fn every_stored_type_comes_back_from_every_format() {
+    let random = &mut Rng::with_seed(4);
+    for repr in i8::MIN..=i8::MAX {
+        through_all(DeviceType { repr });
+        through_all(device(random, repr));
+        through_all(size(random));
+        through_all(placement(random));
+        through_all(request(random));
+        through_all(inventory(random));
+        through_all(config(random));
+        through_text(&Flat { name: 1, config: config(random) });
+        through_all(NativeRuntimeBackendKind::from(pick(
+            random,
+            &["cpu", "hip", "no", "intel-npu"],
+        )));
+        through_all(
+            pick(random, &["cpu", "gpu", "tpu", "npu", "auto"]).parse::<ProcessorTarget>().unwrap(),
+        );
+    }
+}
+
+#[test]
+fn a_saved_config_reads_back_whole_and_in_order() {
+    let (random, folder) = (&mut Rng::with_seed(5), tempfile::tempdir().unwrap());
+    for extension in ["json", "toml", "yaml"].repeat(150) {
+        let (saved, path) =
+            (config(random), folder.path().join("config").with_extension(extension));
+        saved.save(&path).unwrap();
+        let read = DeviceConfig::from_file(&path).unwrap();
+        assert_eq!(read, saved, "{extension}");
+        assert!(read.device_map().eq(saved.device_map()));
+    }
+}
+
+#[test]
+fn configs_of_format_1_open() {
+    let bytes = |name| fs::read(format!("tests/fixtures/v1/{name}")).unwrap();
+    let file = |name| DeviceConfig::from_file(format!("tests/fixtures/v1/{name}")).unwrap();
+    for config in [
+        file("config.toml"),
+        file("config.json"),
+        file("config.yaml"),
+        bincode::deserialize(&bytes("config.bincode")).unwrap(),
+        postcard::from_bytes(&bytes("config.postcard")).unwrap(),
+        rmp_serde::from_slice(&bytes("config.msgpack")).unwrap(),
+    ] {
+        assert_eq!(config.device().to_string(), "cuda,cpu");
+        assert_eq!(config.backends().unwrap(), ["cuda".into(), "cpu".into()]);
+        assert_eq!((config.min_memory(), config.threads()), (Some((8 << 30).into()), Some(4)));
+        let budgets: Vec<_> =
+            config.max_memory().map(|(key, size)| format!("{key}={}", size.bytes())).collect();
+        assert_eq!(
+            budgets,
+            ["0=21474836480", "cpu=64000000000", "cuda:1=1234567", "disk=1000000000000"]
+        );
+        let map: Vec<_> =
+            config.device_map().map(|(name, place)| format!("{name}={place}")).collect();
+        assert_eq!(map, ["encoder.layer.0=0", "Pooler=disk", "encoder.layer.10=cuda:1", "=cpu"]);
+    }
+}
+
+#[test]
+fn an_inventory_of_format_1_opens_whole() {
+    let path = "tests/fixtures/v1/inventory.json";
+    let stored: serde_json::Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
+    assert_eq!(serde_json::to_value(Inventory::from_file(path).unwrap()).unwrap(), stored);
+}
