@@ -79,9 +79,12 @@ mod runtime {
         let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
         cxx_build::CFG.exported_header_dirs.push(&include);
         configure(&mut cxx_build::bridge("src/bridge.rs"))
-            .files(["cpp/common", "cpp/runtime"].into_iter().flat_map(sources))
+            .files(["cpp/common", "cpp/cuda", "cpp/runtime"].into_iter().flat_map(sources))
             .file(CPU_BACKEND)
             .objects(objects)
             .compile("anydevice");
+        if variable("CARGO_CFG_TARGET_OS") == "linux" {
+            println!("cargo::rustc-link-lib=dl");
+        }
     }
 }

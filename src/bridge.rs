@@ -81,12 +81,44 @@ mod ffi {
         fn describe_device(device: Device) -> Result<String>;
         fn synchronize(device: Device) -> Result<()>;
         fn take_error_kind() -> ErrorKind;
+        fn trim(device: Device) -> Result<()>;
+        #[allow(dead_code, reason = "only the Python module has such folders")]
+        fn add_package_folder(folder: &str) -> Result<()>;
 
-        /// `device` is open, and `bytes` is 1 to `isize::MAX`. Null means that it is full.
-        unsafe fn allocate(device: Device, bytes: usize, stream: usize) -> Result<*mut u8>;
-        /// The arguments are those of one `allocate`, whose memory is not used again.
-        unsafe fn release(device: Device, data: *mut u8, bytes: usize, stream: usize)
-        -> Result<()>;
+        // `cpp/runtime/backend.h` describes these. In each, the device is open and a stream is one
+        // of its own.
+
+        /// `bytes` is 1 to `isize::MAX`.
+        unsafe fn allocate(
+            device: Device,
+            bytes: usize,
+            stream: usize,
+            keep: usize,
+        ) -> Result<*mut u8>;
+        /// The memory is that of one `allocate`, and only work that `stream` follows still uses it.
+        unsafe fn release(
+            device: Device,
+            data: *mut u8,
+            bytes: usize,
+            stream: usize,
+            keep: usize,
+        ) -> Result<()>;
+        /// Each `enter` that succeeds gets one `leave`, on the same thread.
+        unsafe fn enter(device: Device) -> Result<()>;
+        unsafe fn leave(device: Device) -> Result<()>;
+        /// Both ranges are valid, on the host and the device as `upload` says.
+        unsafe fn transfer(
+            device: Device,
+            to: *mut u8,
+            from: *const u8,
+            bytes: usize,
+            upload: bool,
+            stream: usize,
+        ) -> Result<()>;
+        unsafe fn order(device: Device, earlier: usize, later: usize) -> Result<()>;
+        unsafe fn mark(device: Device, stream: usize) -> Result<usize>;
+        /// `mark` has not been retired.
+        unsafe fn retire(device: Device, mark: usize) -> Result<bool>;
         /// The arguments are as `cpp/common/call.h` describes them for `op`.
         unsafe fn run(
             context: &Context,
@@ -168,5 +200,5 @@ pub(crate) fn caught(exception: cxx::Exception) -> Error {
         ErrorKind::OutOfMemory => crate::ErrorKind::OutOfMemory,
         _ => crate::ErrorKind::Kernel,
     };
-    Error::new(kind, exception.what())
+    Error::new(kind, crate::text::Printable(exception.what()).to_string())
 }

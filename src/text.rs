@@ -70,3 +70,23 @@ pub(crate) fn uuid(bytes: &[u8; 16]) -> String {
     let digits = format!("{:032x}", u128::from_be_bytes(*bytes));
     [0..8, 8..12, 12..16, 16..20, 20..32].map(|group| &digits[group]).join("-")
 }
+
+/// Makes a visitor read a number as it reads that number's digits, so `0`, `0.0` and `"0"` agree.
+#[cfg(feature = "discover")]
+macro_rules! numbers_as_text {
+    () => {
+        fn visit_u64<E: serde::de::Error>(self, number: u64) -> Result<Self::Value, E> {
+            self.visit_str(&number.to_string())
+        }
+
+        fn visit_f64<E: serde::de::Error>(self, number: f64) -> Result<Self::Value, E> {
+            self.visit_str(&number.to_string())
+        }
+
+        fn visit_i64<E: serde::de::Error>(self, number: i64) -> Result<Self::Value, E> {
+            self.visit_str(&number.to_string())
+        }
+    };
+}
+#[cfg(feature = "discover")]
+pub(crate) use numbers_as_text;

@@ -29,7 +29,7 @@ fn untidy_files_give_the_clean_config_in_its_order() {
         max_memory:\n  0: 20GiB\n  cuda:1: 1234567\n  cpu: 64e9\n  disk: 1 TB\n\
         device_map:\n  encoder.layer.0: 0\n  Pooler: disk\n  encoder:\n    layer.10: cuda:1\n  '': cpu\n";
     let json = r#"{ // devices
-        "device": "cuda,cpu", "backends": ["cuda", "cpu"], "min_memory": "8192MiB", "threads": 4, /* a comment */
+        "device": "cuda,cpu", "backends": ["cuda", "cpu"], "min_memory": "8192MiB", "threads": 4.0, "version": "1", /* a comment */
         "max_memory": {"0": "20.0GiB", "cuda:1": 1234567, "cpu": "0.064TB", "disk": 1e12},
         "device_map": {"encoder.layer.0": 0, "Pooler": "disk", "encoder.layer.10": "cuda:1", "": "cpu"},
     } // end"#;

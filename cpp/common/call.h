@@ -38,6 +38,14 @@ struct Call {
 
   // The one axis that `options.axes` marks.
   ANYDEVICE_INLINE int axis() const { return __builtin_ctz(options.axes); }
+
+  // A norm's optional inputs, or null.
+  ANYDEVICE_INLINE const TensorView* weight() const {
+    return options.has_weight ? &inputs[1] : nullptr;
+  }
+  ANYDEVICE_INLINE const TensorView* bias() const {
+    return input_count > (options.has_weight ? 2 : 1) ? &inputs[input_count - 1] : nullptr;
+  }
 };
 
 using Kernel = void (*)(const Call&);

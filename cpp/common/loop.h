@@ -5,6 +5,12 @@
 
 namespace anydevice {
 
+// A matrix's strides, in elements.
+struct Strides {
+  int64_t row;
+  int64_t column;
+};
+
 struct Loop {
   static constexpr int kOperands = 3;
   static constexpr int kMaxDepth = 16;
@@ -31,6 +37,7 @@ struct Loop {
   // The number of steps of the levels from `first` outward.
   ANYDEVICE_INLINE int64_t count(int first = 0) const {
     int64_t steps = 1;
+    ANYDEVICE_KEEP_ROLLED
     for (int index = first; index < depth; ++index) steps *= levels[index].size;
     return steps;
   }
@@ -38,6 +45,7 @@ struct Loop {
   // Where step number `step` of the levels from `first` outward lies.
   ANYDEVICE_INLINE Offsets at(int64_t step, int first = 0) const {
     Offsets offsets{};
+    ANYDEVICE_KEEP_ROLLED
     for (int index = first; index < depth; ++index) {
       int64_t position = step;
       if (index + 1 < depth) {

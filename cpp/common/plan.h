@@ -39,10 +39,6 @@ TakePlan plan_take(const Call& call);
 
 // out (m, n) = a (m, k) times b (k, n), for each step of `batch`; a is operand 1 and b operand 2.
 struct MatmulPlan {
-  struct Strides {
-    int64_t row;
-    int64_t column;
-  };
   Loop batch;
   int64_t m;
   int64_t n;

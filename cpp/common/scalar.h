@@ -11,10 +11,12 @@ using uint32_t = unsigned int;
 using int64_t = long long;
 using uint64_t = unsigned long long;
 #define ANYDEVICE_INLINE __device__ __forceinline__
+#define ANYDEVICE_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #include <cstdint>
 // Forced, so that the linker never has an AVX copy of a function to hand to baseline code.
 #define ANYDEVICE_INLINE inline __attribute__((always_inline))
+#define ANYDEVICE_KEEP_ROLLED
 #endif
 
 namespace anydevice {
@@ -78,6 +80,10 @@ ANYDEVICE_INLINE constexpr int64_t ceil_div(int64_t value, int64_t step) {
 ANYDEVICE_INLINE constexpr int64_t round_up(int64_t value, int64_t step) {
   return ceil_div(value, step) * step;
 }
+
+// The tanh form of GELU is x times the logistic function of (kGeluLinear x + kGeluCubic x^3).
+inline constexpr double kGeluLinear = 1.59576912160573071176;  // 2 sqrt(2 / pi)
+inline constexpr double kGeluCubic = kGeluLinear * 0.044715;
 
 // A cast between any two types but the halves. Floats saturate to integers, with NaN as 0.
 template <class To, class From>

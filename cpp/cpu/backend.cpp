@@ -114,9 +114,8 @@ class Cpu final : public Backend {
   void open(int /*index*/) override {}
   std::string describe(int /*index*/) override { return instruction_set().name; }
   const Kernels& kernels() override { return *instruction_set().kernels; }
-  void synchronize(int /*index*/) override {}
 
-  void* allocate(int /*index*/, size_t bytes, void* /*stream*/) override {
+  void* allocate(int /*index*/, size_t bytes, void* /*stream*/, size_t /*keep*/) override {
     if (bytes >= kHugePage) return map_pages(bytes);
     // aligned_alloc misses malloc's per-thread cache, which shows on small tensors. The byte before
     // the data holds its distance from the start of the block.
@@ -127,7 +126,8 @@ class Cpu final : public Backend {
     return block + distance;
   }
 
-  void release(int /*index*/, void* data, size_t bytes, void* /*stream*/) override {
+  void release(int /*index*/, void* data, size_t bytes, void* /*stream*/,
+               size_t /*keep*/) override {
     if (bytes >= kHugePage) {
       munmap(data, mapped_size(bytes));
     } else {

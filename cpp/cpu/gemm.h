@@ -19,7 +19,7 @@ inline constexpr int64_t kMaxDepth = 384;
 template <class T>
 struct Matrix {
   T* data;
-  MatmulPlan::Strides stride;
+  Strides stride;
 
   ANYDEVICE_INLINE T* at(int64_t row, int64_t column) const {
     return data + row * stride.row + column * stride.column;

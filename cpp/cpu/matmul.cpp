@@ -106,7 +106,7 @@ class Product {
   int64_t panels_size() const { return few_rows_ ? 0 : depth_ * block_columns_; }
 
   void run_block(const Loop::Offsets& at, int64_t row, int64_t column, C* scratch) const {
-    const auto matrix = [&](const TensorView& view, int operand, MatmulPlan::Strides strides) {
+    const auto matrix = [&](const TensorView& view, int operand, Strides strides) {
       return Matrix<T>{view.data<T>() + at.of[operand], strides};
     };
     const Matrix<T> out = matrix(call_.outputs[0], 0, plan_.out).from(row, column);

@@ -121,9 +121,8 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
   T* dense = gather || scatter ? call.context.scratch<T>(workers * batch * pitch) : nullptr;
   C* spare = call.op == Op::Softmax ? call.context.scratch<C>(workers * pitch) : nullptr;
 
-  const int extras = call.options.has_weight ? 2 : 1;
-  const T* weight = call.options.has_weight ? call.inputs[1].data<T>() : nullptr;
-  const T* bias = call.input_count > extras ? call.inputs[extras].data<T>() : nullptr;
+  const T* weight = call.weight() != nullptr ? call.weight()->data<T>() : nullptr;
+  const T* bias = call.bias() != nullptr ? call.bias()->data<T>() : nullptr;
 
   call.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
     T* own = dense == nullptr ? nullptr : dense + worker * batch * pitch;

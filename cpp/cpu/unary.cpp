@@ -21,9 +21,7 @@ ANYDEVICE_INLINE V apply(V x) {
   if constexpr (kOp == Op::Silu) return logistic(x, x);
   if constexpr (kOp == Op::Gelu) return x * normal_cdf(x);
   if constexpr (kOp == Op::GeluTanh) {
-    // (1 + tanh(u)) / 2 is the logistic function of 2u.
-    constexpr double kScale = 1.59576912160573071176;  // 2 sqrt(2 / pi)
-    return logistic(x, x * mul_add(x * x, splat<V>(kScale * 0.044715), splat<V>(kScale)));
+    return logistic(x, x * mul_add(x * x, splat<V>(kGeluCubic), splat<V>(kGeluLinear)));
   }
 }
 

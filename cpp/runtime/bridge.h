@@ -32,9 +32,18 @@ class Job {
 bool has_backend(DeviceType type) noexcept;
 void open_device(Device device);
 rust::String describe_device(Device device);
-uint8_t* allocate(Device device, size_t bytes, size_t stream);
-void release(Device device, uint8_t* data, size_t bytes, size_t stream);
+uint8_t* allocate(Device device, size_t bytes, size_t stream, size_t keep);
+void release(Device device, uint8_t* data, size_t bytes, size_t stream, size_t keep);
+void enter(Device device);
+void leave(Device device);
 void synchronize(Device device);
+void trim(Device device);
+void transfer(Device device, uint8_t* to, const uint8_t* from, size_t bytes, bool upload,
+              size_t stream);
+void order(Device device, size_t earlier, size_t later);
+size_t mark(Device device, size_t stream);
+bool retire(Device device, size_t mark);
+void add_package_folder(rust::Str folder);
 void run(const Context& context, Op op, const Options& options,
          rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs);
 // The kind of the last error on this thread. Reading it resets it.

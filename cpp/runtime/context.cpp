@@ -1,6 +1,9 @@
-// The parts of Context that call back into Rust.
+// The parts of Context that call back into Rust, or on to a back end.
+
+#include <cinttypes>
 
 #include "anydevice/src/bridge.rs.h"
+#include "runtime/backend.h"
 
 namespace anydevice {
 
@@ -29,6 +32,19 @@ void* Context::allocate_scratch(int64_t count, int64_t itemsize) const {
   } catch (const rust::Error& error) {
     fail(ErrorKind::OutOfMemory, "%s", error.what());
   }
+}
+
+void Context::launch_packed(const char* name, Grid grid, const void* arguments,
+                            size_t bytes) const {
+  if (grid.blocks < 0 || grid.blocks > INT32_MAX || grid.threads < 1 || grid.shared_bytes < 0) {
+    fail(ErrorKind::Kernel, "cannot launch %s as %" PRId64 " blocks of %d threads and %d bytes",
+         name, grid.blocks, grid.threads, grid.shared_bytes);
+  }
+  if (grid.blocks == 0) return;
+  backend_of(device_).launch(device_.index(),
+                             {image_, image_bytes_, name, static_cast<unsigned>(grid.blocks),
+                              static_cast<unsigned>(grid.threads),
+                              static_cast<unsigned>(grid.shared_bytes), stream_, arguments, bytes});
 }
 
 }  // namespace anydevice

@@ -1,12 +1,22 @@
 // What anydevice lends a kernel for one call: threads, scratch memory and a stream.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
+#include <cstring>
+#include <type_traits>
 
 #include "anydevice/device.h"
 #include "anydevice/error.h"
 
 namespace anydevice {
+
+// The shape of a launch on a GPU, in one dimension.
+struct Grid {
+  int64_t blocks;
+  int threads;
+  int shared_bytes = 0;
+};
 
 class Context {
  public:
@@ -51,6 +61,20 @@ class Context {
     return static_cast<T*>(allocate_scratch(count, sizeof(T)));
   }
 
+  // Starts the `extern "C"` kernel `name` of the op's PTX or fatbin on stream(), and returns at
+  // once. The arguments must have exactly the types of the kernel's parameters.
+  template <class... Arguments>
+  void launch(const char* name, Grid grid, const Arguments&... arguments) const {
+    static_assert((std::is_trivially_copyable_v<Arguments> && ...));
+    alignas(16) char packed[(1 + ... + (sizeof(Arguments) + alignof(Arguments)))] = {};
+    size_t bytes = 0;
+    ((bytes += -bytes % alignof(Arguments),
+      std::memcpy(packed + bytes, static_cast<const void*>(&arguments), sizeof(Arguments)),
+      bytes += sizeof(Arguments)),
+     ...);
+    launch_packed(name, grid, packed, bytes);
+  }
+
   Context(const Context&) = delete;
   Context& operator=(const Context&) = delete;
 
@@ -58,9 +82,12 @@ class Context {
   using Task = void (*)(const void* body, int64_t task, int worker);
   void run_tasks(int64_t count, const void* body, Task task) const;
   void* allocate_scratch(int64_t count, int64_t itemsize) const;
+  void launch_packed(const char* name, Grid grid, const void* arguments, size_t bytes) const;
 
   // The leading fields of `Context` in src/runtime/context.rs.
   void* stream_;
+  const void* image_;
+  size_t image_bytes_;
   int32_t threads_;
   Device device_;
 };

@@ -4,20 +4,9 @@
 #include <cstdint>
 
 #include "anydevice/device.h"
+#include "anydevice/dtype.h"
 
 namespace anydevice {
-
-enum class DType : uint8_t {
-  Bool = 0,  // One byte. Any value but zero is true.
-  UInt8 = 1,
-  Int8 = 2,
-  Int32 = 3,
-  Int64 = 4,
-  Float16 = 5,
-  BFloat16 = 6,
-  Float32 = 7,
-  Float64 = 8,
-};
 
 inline constexpr int kMaxDims = 16;
 

@@ -10,7 +10,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::placement::EXPECTED;
 use super::{Name, Placement};
-use crate::text::{Quoted, nearest};
+use crate::text::{Quoted, nearest, numbers_as_text};
 
 /// What transformers takes in place of a map.
 const STRATEGIES: [&str; 4] = ["auto", "balanced", "balanced_low_0", "sequential"];
@@ -158,7 +158,7 @@ impl<'de> Visitor<'de> for Subtree<'_> {
         Ok(None)
     }
 
-    integers_as_text!();
+    numbers_as_text!();
 
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<Self::Value, A::Error> {
         if self.depth == MAX_DEPTH {

@@ -1,18 +1,5 @@
 //! [`DeviceConfig`]: a device choice that is kept in a file.
 
-/// Makes a visitor read an integer as it reads that integer's digits, so `0` and `"0"` agree.
-macro_rules! integers_as_text {
-    () => {
-        fn visit_u64<E: serde::de::Error>(self, number: u64) -> Result<Self::Value, E> {
-            self.visit_str(&number.to_string())
-        }
-
-        fn visit_i64<E: serde::de::Error>(self, number: i64) -> Result<Self::Value, E> {
-            self.visit_str(&number.to_string())
-        }
-    };
-}
-
 mod device_map;
 mod formats;
 mod placement;
@@ -29,6 +16,7 @@ pub(crate) use self::formats::Format;
 pub use self::placement::Placement;
 use crate::error::bail;
 use crate::select::parse_backends;
+use crate::text::numbers_as_text;
 use crate::{
     Error, ErrorKind, MemorySize, NativeRuntimeBackendKind as Backend, Request, Result,
     SelectOptions, Selection,
@@ -232,5 +220,5 @@ impl Visitor<'_> for Name {
         Ok(Self(text.to_owned()))
     }
 
-    integers_as_text!();
+    numbers_as_text!();
 }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::error::bail;
 use crate::select::lenient_device;
-use crate::text::{Quoted, nearest};
+use crate::text::{Quoted, nearest, numbers_as_text};
 use crate::{Device, DeviceType, Error, Result};
 
 /// A value of `device_map`, or a key of `max_memory`. It parses from `0`, `cuda:1`, `cpu` or `disk`,
@@ -111,7 +111,7 @@ impl Visitor<'_> for PlacementVisitor {
         text.parse().map_err(E::custom)
     }
 
-    integers_as_text!();
+    numbers_as_text!();
 }
 
 pub(super) const EXPECTED: &str = "a GPU's index, a device such as \"cpu\", or \"disk\"";

@@ -11,7 +11,7 @@ use super::device_map::{self, DeviceMap};
 use super::{DeviceConfig, Name, Placement};
 use crate::discover::version::Version;
 use crate::select::{NamesVisitor, parse_backends};
-use crate::text::{Quoted, nearest};
+use crate::text::{Quoted, nearest, numbers_as_text};
 use crate::{MemorySize, NativeRuntimeBackendKind as Backend, Request};
 
 /// `version` is not among them, so that a struct that flattens a config can have its own.
@@ -255,7 +255,7 @@ impl Visitor<'_> for Threads {
         crate::limits::check_threads(threads).map(|()| Self(threads)).map_err(E::custom)
     }
 
-    integers_as_text!();
+    numbers_as_text!();
 }
 
 impl<'de> Deserialize<'de> for Budgets<Vec<(Placement, MemorySize)>> {

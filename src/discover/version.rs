@@ -1,7 +1,9 @@
 //! The version of the stored formats.
 
-use serde::de::Error as _;
+use serde::de::{Error, Visitor};
 use serde::{Deserialize, Deserializer, Serialize};
+
+use crate::text::{Quoted, numbers_as_text};
 
 /// The format version of configs and inventories. Reading a newer one fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -20,15 +22,32 @@ impl Default for Version {
 
 impl<'de> Deserialize<'de> for Version {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        match u32::deserialize(deserializer)? {
-            1 => Ok(Self::CURRENT),
-            0 => Err(D::Error::custom("there is no format version 0; write 1")),
-            newer => Err(D::Error::custom(format!(
+        match deserializer.is_human_readable() {
+            true => deserializer.deserialize_any(Self::CURRENT),
+            false => deserializer.deserialize_u32(Self::CURRENT),
+        }
+    }
+}
+
+impl Visitor<'_> for Version {
+    type Value = Self;
+
+    fn expecting(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str("the format version, which is 1")
+    }
+
+    fn visit_str<E: Error>(self, text: &str) -> Result<Self, E> {
+        match text.trim().parse::<u64>() {
+            Ok(1) => Ok(Self::CURRENT),
+            Ok(newer @ 2..) => Err(E::custom(format!(
                 "format version {newer} is newer than anydevice {} reads, which is 1; upgrade anydevice",
                 env!("CARGO_PKG_VERSION")
             ))),
+            _ => Err(E::custom(format!("there is no format version {}; write 1", Quoted(text)))),
         }
     }
+
+    numbers_as_text!();
 }
 
 /// A file's version alone. It is read first, since it explains whatever else is unreadable.

@@ -1,7 +1,7 @@
 //! The methods of [`Tensor`] that may copy.
 
 use super::launch::Launch;
-use crate::bridge::{Op, Options};
+use crate::bridge::{self, Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::Storage;
 use crate::tensor::layout::{Dims, Layout, Tuple};
@@ -14,22 +14,58 @@ impl Tensor {
     ///
     /// If the device is not available, or the shape is too large for it.
     pub fn zeros(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        named("zeros", || {
-            let launch = Launch::on(runtime::open(device)?);
-            let out = launch.output(None, shape, dtype)?;
-            // SAFETY: the output is new and contiguous.
-            unsafe { launch.builtin(Op::Zero, Options::NONE, &[], &[&out]) }?;
-            Ok(out)
-        })
+        named("zeros", || Self::zeroed(shape, dtype, device))
     }
 
-    /// This tensor on `device`: a copy, unless it is there already.
+    fn zeroed(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        let launch = Launch::on(device)?;
+        let out = launch.output(None, shape, dtype)?;
+        // SAFETY: the output is new and contiguous.
+        unsafe { launch.builtin(Op::Zero, Options::NONE, &[], &[&out]) }?;
+        Ok(out)
+    }
+
+    /// This tensor on `device`: a copy, unless it is there already. It waits for the copy, which
+    /// between two GPUs goes through the host.
     ///
     /// # Errors
     ///
     /// If the device is not available or is full.
     pub fn to(&self, device: Device) -> Result<Self> {
-        named("to", || runtime::open(device).map(|_| self.clone()))
+        named("to", || match runtime::open(device)? {
+            device if device == self.device() => Ok(self.clone()),
+            device if device == Device::CPU || self.device() == Device::CPU => {
+                self.transfer(device)
+            }
+            device => self.transfer(Device::CPU)?.transfer(device),
+        })
+    }
+
+    /// Copies from the host to another device, or back, and waits for that.
+    fn transfer(&self, device: Device) -> Result<Self> {
+        let dense = self.contiguous()?;
+        let (upload, inputs) = (device != Device::CPU, [&dense]);
+        let (source, target) = (Launch::new(&inputs)?, Launch::on(device)?);
+        let out = target.output(None, self.shape(), self.dtype())?;
+        let (launch, other) = if upload { (target, device) } else { (source, self.device()) };
+        let bytes = self.numel() * self.dtype().itemsize();
+        if bytes > 0 {
+            launch.in_order(&inputs, &[&out], |stream| {
+                // SAFETY: both tensors are contiguous and of this size, and one is on the host.
+                unsafe {
+                    bridge::transfer(
+                        other,
+                        out.data(),
+                        dense.data(),
+                        bytes,
+                        upload,
+                        stream.handle(),
+                    )
+                }
+                .map_err(bridge::caught)
+            })?;
+        }
+        Ok(out)
     }
 
     /// This tensor as `dtype`: a copy, unless it has that dtype already.
@@ -123,7 +159,7 @@ impl Tensor {
     /// `host` has room for them, and nothing else uses it meanwhile.
     pub(crate) unsafe fn copy_to_host(&self, host: *mut u8) -> Result<()> {
         let layout = Layout::contiguous(self.shape(), self.dtype().itemsize())?;
-        let storage = Storage::borrowed(host, Device::CPU, false, ());
+        let storage = Storage::on_host(host, ());
         // SAFETY: the caller's promise; the tensor is gone when this returns.
         let out = unsafe { Self::from_parts(storage, layout, self.dtype()) };
         self.to(Device::CPU)?.copy(self.dtype(), Some(&out)).map(drop)
@@ -135,11 +171,9 @@ impl Tensor {
         dtype: DType,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
-        let tensor = Self::uninitialised(shape, dtype, Device::CPU)?;
-        // SAFETY: the tensor is new and contiguous. Once zeroed its bytes are initialised, and
-        // nothing else can reach them until it is returned.
+        let tensor = Self::zeroed(shape, dtype, Device::CPU)?;
+        // SAFETY: the tensor is new, contiguous and initialised, and nothing else can reach it yet.
         fill(unsafe {
-            Launch::on(Device::CPU).builtin(Op::Zero, Options::NONE, &[], &[&tensor])?;
             std::slice::from_raw_parts_mut(tensor.data(), tensor.numel() * dtype.itemsize())
         })?;
         Ok(tensor)

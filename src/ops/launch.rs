@@ -1,10 +1,12 @@
 //! The steps that every op takes: agree on a device, find an output, and call a kernel.
 
+use std::cell::Cell;
+
 use smallvec::SmallVec;
 
 use crate::bridge::{self, Op, Options};
 use crate::error::bail;
-use crate::runtime::{Context, TensorView};
+use crate::runtime::{self, Context, Stream, TensorView, Usage, pending};
 use crate::tensor::layout::Tuple;
 use crate::{DType, Device, Result, Tensor};
 
@@ -39,7 +41,13 @@ impl Takes {
 pub(crate) struct Launch<'a> {
     inputs: &'a [&'a Tensor],
     device: Device,
+    /// The stream of the first argument that another framework lent for this call, if any.
+    foreign_stream: Cell<Option<Stream>>,
     in_place: bool,
+}
+
+fn home(tensor: &Tensor) -> Option<Stream> {
+    tensor.storage().usage().map(Usage::home)
 }
 
 impl<'a> Launch<'a> {
@@ -49,12 +57,30 @@ impl<'a> Launch<'a> {
         if let Some(other) = inputs.iter().map(|input| input.device()).find(|&d| d != device) {
             bail!(DeviceMismatch, "cannot mix tensors on {device} and {other}; move one with to");
         }
-        Ok(Self { inputs, device, in_place: false })
+        let launch = Self { inputs, ..Self::on(device)? };
+        inputs.iter().for_each(|input| launch.consider(input));
+        Ok(launch)
     }
 
-    /// A launch without inputs, on an open device.
-    pub fn on(device: Device) -> Self {
-        Self { inputs: &[], device, in_place: false }
+    /// A launch without inputs.
+    pub fn on(device: Device) -> Result<Self> {
+        // In a forked child this fails before any lock is taken.
+        let device = runtime::open(device)?;
+        if device != Device::CPU {
+            pending::release_finished(device);
+        }
+        Ok(Self { inputs: &[], device, foreign_stream: Cell::new(None), in_place: false })
+    }
+
+    fn consider(&self, argument: &Tensor) {
+        if argument.storage().sets_stream() && self.foreign_stream.get().is_none() {
+            self.foreign_stream.set(home(argument));
+        }
+    }
+
+    /// A foreign argument's stream, else the one that last wrote the first input, else the default.
+    fn stream(&self) -> Stream {
+        self.foreign_stream.get().or_else(|| home(self.inputs.first()?)).unwrap_or_default()
     }
 
     /// Lets the output be an input, for kernels that read each element only to write that element.
@@ -65,7 +91,7 @@ impl<'a> Launch<'a> {
     /// `out` if it can take the result, or else a new tensor that the kernel must fill.
     pub fn output(&self, out: Option<&Tensor>, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let Some(out) = out else {
-            return Tensor::uninitialised(shape, dtype, self.device);
+            return Tensor::uninitialised(shape, dtype, self.device, self.stream());
         };
         if out.device() != self.device {
             bail!(
@@ -108,13 +134,37 @@ impl<'a> Launch<'a> {
                 "out overlaps the input of shape {shape}, which it would overwrite too early"
             );
         }
+        self.consider(out);
         Ok(out.clone())
     }
 
+    /// Calls `work` with a stream on which it may read `inputs` and write `outputs`.
+    pub fn in_order(
+        &self,
+        inputs: &[&Tensor],
+        outputs: &[&Tensor],
+        work: impl FnOnce(Stream) -> Result<()>,
+    ) -> Result<()> {
+        if self.device == Device::CPU {
+            return work(Stream::DEFAULT);
+        }
+        let (device, stream) = (self.device, self.stream());
+        let uses = || {
+            let tensors =
+                inputs.iter().map(|t| (t, false)).chain(outputs.iter().map(|t| (t, true)));
+            tensors.filter_map(|(tensor, writes)| Some((tensor.storage().usage()?, writes)))
+        };
+        uses().try_for_each(|(usage, writes)| usage.before(device, stream, writes))?;
+        // Work that failed may still have been started in part.
+        let result = runtime::within_device(device, || work(stream));
+        result.and(uses().try_for_each(|(usage, _)| usage.after(device, stream)))
+    }
+
     /// Calls `kernel` on views of `inputs`, which are the launch's own or derived from them, and of
-    /// `outputs`. It is not called if the outputs are empty.
+    /// `outputs`. It is not called if the outputs are empty. `image` has its GPU code.
     pub fn run(
         &self,
+        image: &'static [u8],
         inputs: &[&Tensor],
         outputs: &[&Tensor],
         kernel: impl FnOnce(&Context, &[TensorView], &[TensorView]) -> Result<(), cxx::Exception>,
@@ -122,17 +172,20 @@ impl<'a> Launch<'a> {
         if outputs.iter().all(|output| output.numel() == 0) {
             return Ok(());
         }
-        let copies: Vec<Tensor>;
-        let mut views: SmallVec<[TensorView; 6]> = SmallVec::new();
-        if inputs.iter().all(|input| input.is_aligned()) {
-            views.extend(inputs.iter().map(|input| input.view()));
-        } else {
+        let (copies, borrowed): (Vec<Tensor>, Vec<&Tensor>);
+        let mut inputs = inputs;
+        if !inputs.iter().all(|input| input.is_aligned()) {
             copies = inputs.iter().map(|input| input.aligned()).collect::<Result<_>>()?;
-            views.extend(copies.iter().map(Tensor::view));
+            borrowed = copies.iter().collect();
+            inputs = &borrowed;
         }
-        views.extend(outputs.iter().map(|output| output.view()));
+        let views: SmallVec<[TensorView; 6]> =
+            inputs.iter().chain(outputs).map(|t| t.view()).collect();
         let (input_views, output_views) = views.split_at(inputs.len());
-        kernel(&Context::new(self.device), input_views, output_views).map_err(bridge::caught)
+        self.in_order(inputs, outputs, |stream| {
+            let context = Context::new(self.device, stream, image);
+            kernel(&context, input_views, output_views).map_err(bridge::caught)
+        })
     }
 
     /// Runs a built-in op.
@@ -148,7 +201,7 @@ impl<'a> Launch<'a> {
         inputs: &[&Tensor],
         outputs: &[&Tensor],
     ) -> Result<()> {
-        self.run(inputs, outputs, |context, inputs, outputs| {
+        self.run(super::ptx::of(op), inputs, outputs, |context, inputs, outputs| {
             // SAFETY: the caller's promise; `run` adds that the views are aligned and not all empty.
             unsafe { bridge::run(context, op, &options, inputs, outputs) }
         })

@@ -45,6 +45,7 @@ pub(crate) mod launch;
 pub(crate) mod matrix;
 mod operand;
 mod out;
+mod ptx;
 pub(crate) mod reduce;
 pub(crate) mod rows;
 

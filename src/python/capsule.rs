@@ -8,6 +8,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict};
 use pyo3::{ffi, intern};
 
+use super::table::Table;
+use crate::runtime::Stream;
 use crate::tensor::dlpack::{Legacy, Managed, Owned, VERSION, Versioned};
 use crate::{Error, ErrorKind, Result, Tensor};
 
@@ -53,8 +55,10 @@ pub(super) fn export<'py, M: Named>(
     py: Python<'py>,
     tensor: &Tensor,
     flags: u64,
+    consumer: Option<Stream>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let managed = Owned::<M>::export(tensor, flags).map_err(|e| e.within("__dlpack__"))?.into_raw();
+    let managed =
+        Owned::<M>::export(tensor, flags, consumer).map_err(|e| e.within("__dlpack__"))?.into_raw();
     // SAFETY: the name is static. The capsule owns the struct if it is made, and we still do if not.
     unsafe {
         let capsule =
@@ -63,14 +67,15 @@ pub(super) fn export<'py, M: Named>(
     }
 }
 
-fn consume(capsule: &Bound<'_, PyAny>) -> Result<Tensor> {
+/// Asked for no stream, a producer orders its work before the default one.
+fn consume(capsule: &Bound<'_, PyAny>, sets_stream: bool) -> Result<Tensor> {
     // SAFETY: a `Bound` is a live object on an attached thread.
     if let Some(owned) = unsafe { claim::<Versioned>(capsule.as_ptr()) } {
-        return owned.import();
+        return owned.import(Stream::DEFAULT, sets_stream);
     }
     // SAFETY: likewise.
     match unsafe { claim::<Legacy>(capsule.as_ptr()) } {
-        Some(owned) => owned.import(),
+        Some(owned) => owned.import(Stream::DEFAULT, sets_stream),
         None => {
             Err(Error::new(ErrorKind::Exchange, "expected a DLPack capsule that is not yet used"))
         }
@@ -90,8 +95,17 @@ fn request<'py>(method: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
 }
 
 /// A tensor on the memory of `object`, or `None` if it is neither a DLPack array nor a capsule.
-pub(super) fn import(op: &str, object: &Bound<'_, PyAny>) -> PyResult<Option<Tensor>> {
+///
+/// `sets_stream` is for an op's argument, which makes the op run on its framework's current stream.
+pub(super) fn import(
+    op: &str,
+    object: &Bound<'_, PyAny>,
+    sets_stream: bool,
+) -> PyResult<Option<Tensor>> {
     let py = object.py();
+    if let Some(tensor) = Table::of(object).and_then(|table| table.import(object, sets_stream)) {
+        return Ok(Some(tensor.map_err(|error| error.within(op))?));
+    }
     let capsule = match object.getattr_opt(intern!(py, "__dlpack__"))? {
         Some(method) => request(&method).map_err(|cause| {
             if !cause.is_instance_of::<PyException>(py) {
@@ -105,5 +119,5 @@ pub(super) fn import(op: &str, object: &Bound<'_, PyAny>) -> PyResult<Option<Ten
         None if object.is_instance_of::<PyCapsule>() => object.clone(),
         None => return Ok(None),
     };
-    Ok(Some(consume(&capsule).map_err(|error| error.within(op))?))
+    Ok(Some(consume(&capsule, sets_stream).map_err(|error| error.within(op))?))
 }

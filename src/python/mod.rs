@@ -12,6 +12,8 @@ mod module;
 #[cfg(feature = "runtime")]
 mod operands;
 #[cfg(feature = "runtime")]
+mod table;
+#[cfg(feature = "runtime")]
 mod tensor;
 
 /// Whether this code is in our own wheel, where the classes of the `anydevice` package are at hand.

@@ -20,7 +20,16 @@ pub(super) type Object<'py> = Bound<'py, PyAny>;
 pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option<Cow<'a, Tensor>>> {
     match object.cast_exact::<PyTensor>() {
         Ok(own) => Ok(Some(Cow::Borrowed(&own.get().0))),
-        Err(_) => Ok(capsule::import(op, object)?.map(Cow::Owned)),
+        Err(_) => Ok(capsule::import(op, object, true)?.map(Cow::Owned)),
+    }
+}
+
+/// An array that outlives the call, and so has no say in the streams of later ops.
+#[cfg(feature = "python-module")]
+pub(super) fn lasting_array(op: &str, object: &Object<'_>) -> PyResult<Option<Tensor>> {
+    match object.cast_exact::<PyTensor>() {
+        Ok(own) => Ok(Some(own.get().0.clone())),
+        Err(_) => capsule::import(op, object, false),
     }
 }
 

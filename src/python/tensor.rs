@@ -9,6 +9,7 @@ use super::operands::{self, Argument, Object, compute, try_array};
 use super::{OWN_WHEEL, capsule, indexing};
 use crate::bridge::Op;
 use crate::error::bail;
+use crate::runtime::Stream;
 use crate::tensor::dlpack::{self, IS_COPIED, Legacy, Versioned};
 use crate::tensor::layout::Tuple;
 use crate::{DType, Device, Element, Error, Tensor};
@@ -224,17 +225,23 @@ impl PyTensor {
             }
             Some(Err(error)) => bail!(Exchange, "__dlpack__: {error}"),
         };
-        if let Some(stream) = stream.filter(|&stream| device == Device::CPU && stream != -1) {
-            bail!(Exchange, "__dlpack__: the CPU has no streams, but stream is {stream}");
-        }
+        let consumer = match stream {
+            None => Some(Stream::DEFAULT),
+            Some(-1) => None,
+            // SAFETY: by the protocol this is the consumer's stream, and it is used only in this call.
+            Some(handle @ 1..) if device != Device::CPU => {
+                Some(unsafe { Stream::new(handle as usize) })
+            }
+            Some(other) => bail!(Exchange, "__dlpack__: {other} is not a stream of {device}"),
+        };
         let (tensor, flags) = match (device == own, copy) {
             (false, _) => (py.detach(|| self.0.to(device))?, IS_COPIED),
             (true, Some(true)) => (py.detach(|| self.0.copy(self.0.dtype(), None))?, IS_COPIED),
             (true, _) => (self.0.clone(), 0),
         };
         match max_version {
-            Some((1.., _)) => capsule::export::<Versioned>(py, &tensor, flags),
-            _ => capsule::export::<Legacy>(py, &tensor, flags),
+            Some((1.., _)) => capsule::export::<Versioned>(py, &tensor, flags, consumer),
+            _ => capsule::export::<Legacy>(py, &tensor, flags, consumer),
         }
     }
 

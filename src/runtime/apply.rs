@@ -10,11 +10,10 @@ impl DeviceConfig {
     ///
     /// # Errors
     ///
-    /// None today; it returns a `Result` for settings that a back end could refuse.
+    /// If a back end fails to free its cached memory.
     pub fn apply(&self) -> Result<()> {
         self.threads().map_or(Ok(()), set_num_threads)?;
-        budget::set_all(|device| self.budget_of(device));
-        Ok(())
+        budget::set_all(|device| self.budget_of(device))
     }
 
     /// The budget of a device that tensors can be on, of which only CUDA's have an index.

@@ -33,6 +33,13 @@ impl Account {
         !self.not_limit.load(Relaxed)
     }
 
+    /// The most that a back end's own pool should hold: what is in use and some spare, within the
+    /// limit. It moves in steps, so that the pool is seldom told anew.
+    pub(super) fn worth_keeping(&self) -> usize {
+        const STEP: usize = 1 << 30;
+        (self.held.load(Relaxed) / STEP + 2).saturating_mul(STEP).min(self.limit())
+    }
+
     /// Whether `bytes` more would stay within the limit.
     pub fn has_room(&self, bytes: usize) -> bool {
         self.held.load(Relaxed).saturating_add(bytes) <= self.limit()
@@ -59,10 +66,10 @@ impl Account {
 
 /// Replaces every budget. A device for which `limit_of` gives `None` has none.
 #[cfg(feature = "config")]
-pub(crate) fn set_all(limit_of: impl Fn(Device) -> Option<usize>) {
+pub(crate) fn set_all(limit_of: impl Fn(Device) -> Option<usize>) -> crate::Result<()> {
     let gpus = (0..).map_while(|index| Device::new(crate::DeviceType::CUDA, index).ok());
     for device in [Device::CPU].into_iter().chain(gpus) {
         Account::of(device).not_limit.store(!limit_of(device).unwrap_or(usize::MAX), Relaxed);
     }
-    super::memory::release_unused();
+    super::memory::release_unused(Device::CPU)
 }

@@ -4,25 +4,35 @@ use std::sync::{Mutex, PoisonError};
 
 use smallvec::SmallVec;
 
-use super::{Buffer, get_num_threads, pool};
+use super::{Buffer, Stream, get_num_threads, pool};
 use crate::bridge::Job;
 use crate::error::bail;
 use crate::{Device, Result};
 
-/// The Rust side of `anydevice::Context`, whose fields are the first three here.
+/// The Rust side of `anydevice::Context`, whose fields are the first five here.
 #[repr(C)]
 pub(crate) struct Context {
-    stream: usize,
+    stream: Stream,
+    image: *const u8,
+    image_bytes: usize,
     threads: i32,
     device: Device,
     scratch: Mutex<SmallVec<[Buffer; 2]>>,
 }
 
 impl Context {
-    pub(crate) fn new(device: Device) -> Self {
+    /// `image` is the PTX or fatbin in which the kernel's launches find their functions.
+    pub(crate) fn new(device: Device, stream: Stream, image: &'static [u8]) -> Self {
         // The count is at most 1024.
         let threads = get_num_threads() as i32;
-        Self { stream: 0, threads, device, scratch: Mutex::default() }
+        Self {
+            stream,
+            image: image.as_ptr(),
+            image_bytes: image.len(),
+            threads,
+            device,
+            scratch: Mutex::default(),
+        }
     }
 }
 
@@ -30,7 +40,7 @@ pub(crate) fn lend_scratch(context: &Context, count: i64, itemsize: i64) -> Resu
     let Some(Ok(bytes)) = count.checked_mul(itemsize).map(usize::try_from) else {
         bail!(OutOfMemory, "cannot allocate {count} scratch elements of {itemsize} bytes");
     };
-    let buffer = Buffer::new(context.device, bytes)?;
+    let buffer = Buffer::new(context.device, bytes, context.stream)?;
     let data = buffer.data();
     context.scratch.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
     Ok(data)

@@ -3,9 +3,10 @@
 use std::ptr::NonNull;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
+use super::Stream;
 use super::budget::{Account, exactly};
 use crate::error::bail;
-use crate::{Device, Result, bridge};
+use crate::{Device, ErrorKind, Result, bridge};
 
 /// The most that the cache holds.
 const CACHE_BYTES: usize = 512 << 20;
@@ -20,6 +21,8 @@ struct Block {
     data: NonNull<u8>,
     bytes: usize,
     device: Device,
+    /// It is freed after the work on this stream.
+    stream: Stream,
 }
 
 // SAFETY: a block only owns its memory, and back ends free from any thread.
@@ -28,18 +31,21 @@ unsafe impl Send for Block {}
 unsafe impl Sync for Block {}
 
 impl Block {
-    fn allocate(device: Device, bytes: usize) -> Result<Self> {
+    fn allocate(device: Device, bytes: usize, stream: Stream) -> Result<Self> {
         let account = Account::of(device);
         if !account.charge(bytes) {
             return Err(account.refusal(device, bytes));
         }
         let data = match isize::try_from(bytes) {
             // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
-            Ok(_) => unsafe { bridge::allocate(device, bytes, 0) }.map_err(bridge::caught),
+            Ok(_) => {
+                unsafe { bridge::allocate(device, bytes, stream.handle(), account.worth_keeping()) }
+                    .map_err(bridge::caught)
+            }
             Err(_) => Ok(std::ptr::null_mut()),
         };
         let block = data.and_then(|data| match NonNull::new(data) {
-            Some(data) => Ok(Self { data, bytes, device }),
+            Some(data) => Ok(Self { data, bytes, device, stream }),
             None => {
                 bail!(OutOfMemory, "out of memory on {device}: cannot allocate {}", exactly(bytes))
             }
@@ -50,11 +56,15 @@ impl Block {
 
 impl Drop for Block {
     fn drop(&mut self) {
-        // SAFETY: these are the arguments and result of one `allocate`, and this is their last use.
-        let released = unsafe { bridge::release(self.device, self.data.as_ptr(), self.bytes, 0) };
+        let Self { data, bytes, device, stream } = *self;
+        let account = Account::of(device);
+        account.refund(bytes);
+        // SAFETY: this is the last use of one allocation, and its stream follows all the others.
+        let released = unsafe {
+            bridge::release(device, data.as_ptr(), bytes, stream.handle(), account.worth_keeping())
+        };
         // A device that cannot free has failed, and its next op says so.
         drop(released.map_err(bridge::caught));
-        Account::of(self.device).refund(self.bytes);
     }
 }
 
@@ -100,19 +110,20 @@ fn with_cache<T>(action: impl FnOnce(&mut Cache) -> T) -> T {
     action(&mut lock_cache())
 }
 
-/// Frees what no tensor is using.
-pub(super) fn release_unused() {
-    drop(with_cache(Cache::take_all));
+/// Frees the memory of an open device that no tensor is using.
+pub(super) fn release_unused(device: Device) -> Result<()> {
+    if device == Device::CPU {
+        drop(with_cache(Cache::take_all));
+    }
+    super::finish_work(device)?;
+    bridge::trim(device).map_err(bridge::caught)
 }
 
 /// Whether `bytes` more fit in the device's budget, once unused memory has been freed if need be.
 #[cfg(feature = "config")]
 pub(crate) fn make_room(device: Device, bytes: usize) -> bool {
     let account = Account::of(device);
-    account.has_room(bytes) || {
-        release_unused();
-        account.has_room(bytes)
-    }
+    account.has_room(bytes) || (release_unused(device).is_ok() && account.has_room(bytes))
 }
 
 fn is_cached(device: Device, bytes: usize) -> bool {
@@ -127,17 +138,25 @@ impl Buffer {
     pub const NOWHERE: *mut u8 = std::ptr::without_provenance_mut(64);
 
     /// `device` must have come from [`open`](super::open).
-    pub fn new(device: Device, bytes: usize) -> Result<Self> {
+    pub fn new(device: Device, bytes: usize, stream: Stream) -> Result<Self> {
         if bytes == 0 {
             return Ok(Self(None));
         }
         let cached = is_cached(device, bytes).then(|| with_cache(|cache| cache.take(bytes)));
+        let allocate = || Block::allocate(device, bytes, stream);
         let block =
-            cached.flatten().map_or_else(|| Block::allocate(device, bytes), Ok).or_else(|_| {
-                release_unused();
-                Block::allocate(device, bytes)
+            cached.flatten().map_or_else(allocate, Ok).or_else(|error| match error.kind() {
+                ErrorKind::OutOfMemory => release_unused(device).and_then(|()| allocate()),
+                _ => Err(error),
             })?;
         Ok(Self(Some(block)))
+    }
+
+    /// Frees it after the work on `stream`, rather than on the one that it was allocated for.
+    pub fn release_on(mut self, stream: Stream) {
+        if let Some(block) = &mut self.0 {
+            block.stream = stream;
+        }
     }
 
     pub fn data(&self) -> *mut u8 {
@@ -161,7 +180,7 @@ mod tests {
     use super::*;
 
     fn block(bytes: usize) -> Block {
-        Block::allocate(Device::CPU, bytes).unwrap()
+        Block::allocate(Device::CPU, bytes, Stream::DEFAULT).unwrap()
     }
 
     #[test]

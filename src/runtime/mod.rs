@@ -6,12 +6,15 @@ mod budget;
 mod context;
 mod fork;
 mod memory;
+pub(crate) mod pending;
 mod pool;
+mod streams;
 mod view;
 
 pub(crate) use context::{Context, lend_scratch, run_job};
 pub(crate) use memory::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
+pub(crate) use streams::{Stream, Usage};
 pub(crate) use view::TensorView;
 #[cfg(feature = "config")]
 pub(crate) use {
@@ -30,7 +33,9 @@ pub(crate) fn open(device: Device) -> Result<Device> {
         None if bridge::has_backend(device.device_type()) => Device::new(device.device_type(), 0)?,
         _ => device,
     };
-    bridge::open_device(device).map_err(bridge::caught)?;
+    bridge::open_device(device).map_err(|exception| {
+        bridge::caught(exception).within(format_args!("{device} is not available"))
+    })?;
     Ok(device)
 }
 
@@ -40,7 +45,29 @@ pub(crate) fn open(device: Device) -> Result<Device> {
 ///
 /// If the device is not available, or earlier work on it failed.
 pub fn synchronize(device: Device) -> Result<()> {
-    open(device)
-        .and_then(|device| bridge::synchronize(device).map_err(bridge::caught))
-        .map_err(|error| error.within("synchronize"))
+    crate::error::named("synchronize", || finish_work(open(device)?))
+}
+
+/// Waits for an open device, and lets go of the borrowed memory that its work was using.
+fn finish_work(device: Device) -> Result<()> {
+    if device != Device::CPU {
+        bridge::synchronize(device).map_err(bridge::caught)?;
+        pending::release_finished(device);
+    }
+    Ok(())
+}
+
+/// Runs `work` with an open device current on this thread, and then restores the caller's.
+pub(crate) fn within_device(device: Device, work: impl FnOnce() -> Result<()>) -> Result<()> {
+    struct Entered(Device);
+    impl Drop for Entered {
+        fn drop(&mut self) {
+            // SAFETY: this follows one `enter` on this thread.
+            drop(unsafe { bridge::leave(self.0) }.map_err(bridge::caught));
+        }
+    }
+    // SAFETY: the guard leaves again.
+    let _entered =
+        unsafe { bridge::enter(device) }.map(|()| Entered(device)).map_err(bridge::caught)?;
+    work()
 }

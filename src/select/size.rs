@@ -7,7 +7,7 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::error::bail;
-use crate::text::Quoted;
+use crate::text::{Quoted, numbers_as_text};
 use crate::{Error, Result};
 
 /// A number of bytes, which parses from text such as `8GiB`, `1.5 GB`, `16Gi` or `1024`.
@@ -179,19 +179,9 @@ impl Visitor<'_> for SizeVisitor {
         text.parse().map_err(E::custom)
     }
 
-    fn visit_u64<E: de::Error>(self, bytes: u64) -> Result<MemorySize, E> {
-        Ok(MemorySize(bytes))
-    }
-
-    fn visit_i64<E: de::Error>(self, bytes: i64) -> Result<MemorySize, E> {
-        self.visit_str(&bytes.to_string())
-    }
-
     fn visit_i128<E: de::Error>(self, bytes: i128) -> Result<MemorySize, E> {
         self.visit_str(&bytes.to_string())
     }
 
-    fn visit_f64<E: de::Error>(self, bytes: f64) -> Result<MemorySize, E> {
-        self.visit_str(&bytes.to_string())
-    }
+    numbers_as_text!();
 }

@@ -5,9 +5,10 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::layout::{Dims, Layout, MAX_DIMS, Tuple};
+use super::storage::Terms;
 use super::{DType, Storage, Tensor};
 use crate::error::{bail, named};
-use crate::runtime::{self, Buffer};
+use crate::runtime::{self, Buffer, Stream};
 use crate::{Device, DeviceType, Result};
 
 pub(crate) const VERSION: [u32; 2] = [1, 3];
@@ -232,7 +233,11 @@ impl<M: Managed> Owned<M> {
         std::mem::ManuallyDrop::new(self).0
     }
 
-    pub fn export(tensor: &Tensor, flags: u64) -> Result<Self> {
+    /// Orders `consumer` after our work on the tensor, unless the consumer sees to that itself.
+    pub fn export(tensor: &Tensor, flags: u64, consumer: Option<Stream>) -> Result<Self> {
+        if let Some((usage, consumer)) = tensor.storage.usage().zip(consumer) {
+            usage.hand_to(runtime::open(tensor.device())?, consumer)?;
+        }
         // Unlike a box, a vector can be moved without invalidating pointers into it.
         let kept = vec![tensor.clone()];
         let (device_type, device_index) = export_device(tensor.device());
@@ -255,13 +260,20 @@ impl<M: Managed> Owned<M> {
         Ok(Self(NonNull::from(Box::leak(Box::new(Export { managed, tensor: kept }))).cast()))
     }
 
-    pub fn import(self) -> Result<Tensor> {
+    pub fn device(&self) -> Result<Device> {
+        // SAFETY: the struct is valid for as long as we own it.
+        let (described, _) = unsafe { M::contents(self.0.as_ptr()) }?;
+        import_device(described.device_type, described.device_index)
+    }
+
+    /// `stream` is the one on which the producer works on the array.
+    pub fn import(self, stream: Stream, sets_stream: bool) -> Result<Tensor> {
         // SAFETY: the struct is valid for as long as we own it.
         let (described, flags) = unsafe { M::contents(self.0.as_ptr()) }?;
         let dtype = described.dtype()?;
         // SAFETY: likewise.
         let layout = unsafe { described.layout(dtype.itemsize()) }?;
-        let device = import_device(described.device_type, described.device_index)?;
+        let device = self.device()?;
         let address = described.data.addr().checked_add(described.byte_offset as usize);
         let data = match address.filter(|&address| isize::try_from(address).is_ok()) {
             _ if layout.numel() == 0 => Buffer::NOWHERE,
@@ -270,7 +282,8 @@ impl<M: Managed> Owned<M> {
                 bail!(Exchange, "the array has shape {} but no valid address", Tuple(&layout.shape))
             }
         };
-        let storage = Storage::borrowed(data, device, flags & READ_ONLY != 0, self);
+        let terms = Terms { read_only: flags & READ_ONLY != 0, stream, sets_stream };
+        let storage = Storage::borrowed(data, device, terms, self);
         // SAFETY: the producer vouches for the memory that it describes, until the deleter runs.
         Ok(unsafe { Tensor::from_parts(storage, layout, dtype) })
     }
@@ -278,7 +291,8 @@ impl<M: Managed> Owned<M> {
 
 impl Tensor {
     /// Takes over a `DLManagedTensorVersioned`, without copying. Its deleter runs when the last
-    /// view is dropped, or before an error is returned.
+    /// view is dropped, or before an error is returned. On CUDA the array must be ready on the legacy
+    /// default stream, and the deleter waits for our work on it.
     ///
     /// # Safety
     ///
@@ -290,10 +304,13 @@ impl Tensor {
     /// For a version, dtype, device or number of axes that is not supported.
     pub unsafe fn from_dlpack(managed: NonNull<c_void>) -> Result<Self> {
         // SAFETY: the caller's promise.
-        named("from_dlpack", || unsafe { Owned::<Versioned>::new(managed.cast()) }.import())
+        named("from_dlpack", || {
+            unsafe { Owned::<Versioned>::new(managed.cast()) }.import(Stream::DEFAULT, false)
+        })
     }
 
     /// A `DLManagedTensorVersioned` that shares this tensor's memory until its deleter is called.
+    /// On CUDA it is ready on the legacy default stream.
     ///
     /// # Safety
     ///
@@ -304,6 +321,8 @@ impl Tensor {
     ///
     /// If earlier work on the device failed.
     pub unsafe fn to_dlpack(&self) -> Result<NonNull<c_void>> {
-        named("to_dlpack", || Ok(Owned::<Versioned>::export(self, 0)?.into_raw().cast()))
+        named("to_dlpack", || {
+            Ok(Owned::<Versioned>::export(self, 0, Some(Stream::DEFAULT))?.into_raw().cast())
+        })
     }
 }

@@ -14,7 +14,7 @@ pub use self::dtype::{DType, Element};
 use self::layout::{Layout, Tuple};
 pub(crate) use self::storage::Storage;
 use crate::error::bail;
-use crate::runtime::{Buffer, TensorView};
+use crate::runtime::{Buffer, Stream, TensorView};
 use crate::{Device, Result};
 
 /// An array of up to 16 axes, on one device.
@@ -49,7 +49,7 @@ impl Tensor {
             let (needed, given) = (layout.numel(), values.len());
             bail!(Shape, "from_vec: shape {} needs {needed} values, not {given}", Tuple(shape));
         }
-        let storage = Storage::borrowed(values.as_mut_ptr().cast(), Device::CPU, false, values);
+        let storage = Storage::on_host(values.as_mut_ptr().cast(), values);
         // SAFETY: the vector holds exactly the layout's elements, and never moves them.
         Ok(unsafe { Self::from_parts(storage, layout, T::DTYPE) })
     }
@@ -62,12 +62,17 @@ impl Tensor {
     }
 
     /// A contiguous tensor on an open device, to be written in full before anyone sees it.
-    pub(crate) fn uninitialised(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+    pub(crate) fn uninitialised(
+        shape: &[usize],
+        dtype: DType,
+        device: Device,
+        stream: Stream,
+    ) -> Result<Self> {
         let layout = Layout::contiguous(shape, dtype.itemsize())?;
-        let buffer = Buffer::new(device, layout.numel() * dtype.itemsize())
+        let buffer = Buffer::new(device, layout.numel() * dtype.itemsize(), stream)
             .map_err(|error| error.within(format_args!("{dtype} {}", Tuple(shape))))?;
         // SAFETY: the buffer has the layout's size.
-        Ok(unsafe { Self::from_parts(Storage::allocated(buffer, device), layout, dtype) })
+        Ok(unsafe { Self::from_parts(Storage::allocated(buffer, device, stream), layout, dtype) })
     }
 
     /// The size of each axis.

@@ -13,7 +13,7 @@ use crate::error::bail;
 use crate::tensor::Storage;
 use crate::tensor::layout::Layout;
 use crate::text::{Printable, Quoted};
-use crate::{DType, Device, Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
@@ -134,7 +134,7 @@ impl Mapping {
     pub fn tensor(&self, entry: &Entry) -> Result<Tensor> {
         let layout = Layout::contiguous(&entry.shape, entry.dtype.itemsize())?;
         let data = self.0.as_mut_ptr().wrapping_add(entry.start as usize);
-        let storage = Storage::borrowed(data, Device::CPU, false, Arc::clone(&self.0));
+        let storage = Storage::on_host(data, Arc::clone(&self.0));
         // SAFETY: the header's ranges were checked to match their shapes, not to overlap, and to
         // end with the file.
         Ok(unsafe { Tensor::from_parts(storage, layout, entry.dtype) })

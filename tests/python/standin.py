@@ -4,7 +4,10 @@ import functools
 import hashlib
 import importlib.metadata
 import os
+import platform
+import re
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -14,7 +17,10 @@ SOURCES = ROOT / "tests/standin"
 BUILDS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "standin"
 MASKS = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
 
-linux_only = pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are for Linux")
+linux_only = pytest.mark.skipif(
+    (sys.platform, platform.machine()) != ("linux", "x86_64"),
+    reason="the stand-ins are for Linux on x86-64",
+)
 
 
 def headers(package, name):
@@ -23,23 +29,20 @@ def headers(package, name):
     return next(file for file in files if file.name == name).locate().parent
 
 
-def build(name, sources, flags=()):
-    """The folder that holds the shared library `name`."""
-    digest = hashlib.sha256(repr((name, [Path(s).name for s in sources], flags)).encode())
-    for path in sorted(SOURCES.glob("*.h")) + [SOURCES / source for source in sources]:
+def build(name, sources, flags=(), text=None, also=()):
+    """The folder that holds the shared library `name`. `text` is one more source, and `also` are
+    other files that it depends on."""
+    digest = hashlib.sha256(repr((name, sources, flags, text)).replace(str(ROOT), "").encode())
+    for path in [*sorted(SOURCES.glob("*.h")), *(SOURCES / source for source in sources), *also]:
         digest.update(path.read_bytes())
     folder = BUILDS / digest.hexdigest()[:16]
     if not (folder / name).exists():
         folder.mkdir(parents=True, exist_ok=True)
-        options = ["-std=c++17", "-O1", "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags]
-        run(*CXX, *options, *sources, "-o", folder / "partial", cwd=SOURCES)
+        options = ["-std=c++17", "-O1", "-g1", "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags]
+        sources = [*sources, *(["-xc++", "-"] if text else [])]
+        run(*CXX, *options, *sources, "-o", folder / "partial", cwd=SOURCES, input=text)
         (folder / "partial").rename(folder / name)
     return folder
-
-
-@functools.cache
-def nvml():
-    return build("libnvidia-ml.so.1", ["nvml.cpp"], [f"-I{headers('nvidia-nvml-dev', 'nvml.h')}"])
 
 
 def cuda_headers():
@@ -47,15 +50,69 @@ def cuda_headers():
 
 
 @functools.cache
+def nvml():
+    return build("libnvidia-ml.so.1", ["nvml.cpp"], [f"-I{headers('nvidia-nvml-dev', 'nvml.h')}"])
+
+
+@functools.cache
 def driver():
-    return build("libcuda.so.1", ["devices.cpp"], [cuda_headers()])
+    sources = ["devices.cpp", "memory.cpp", "modules.cpp", "queue.cpp", "threads.cpp"]
+    return build("libcuda.so.1", sources, [cuda_headers()])
+
+
+def with_driver():
+    return ["-Wl,--no-as-needed", str(driver() / "libcuda.so.1")]
+
+
+@functools.cache
+def blas():
+    return build("libcublas.so.13", ["blas.cpp"], [cuda_headers(), "-O2", *with_driver()])
+
+
+def kernel_library(source, ptx, sanitizer=None, includes=()):
+    """The kernels of a .cu file, built for the CPU. A misaligned access traps, as on a GPU."""
+    names = re.findall(r"\.entry (\w+)", ptx.read_text())
+    text = f'#include "language.h"\n{source.read_text()}\nnamespace anydevice::cuda {{\n'
+    text += "".join(f"STANDIN_KERNEL({name})\n" for name in names) + "}\n"
+    folders = [*includes, ROOT / "cpp", ROOT / "include"]
+    flags = [f"-I{folder}" for folder in folders] + ["-fno-strict-aliasing", *with_driver()]
+    flags += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+    # -fno-weak lets ASan guard shared memory, which is a template's static variable here.
+    extra = {"address": ["--param=asan-stack=0", "-fno-weak"], "thread": []}
+    flags += [f"-fsanitize={sanitizer}", *extra[sanitizer]] if sanitizer else []
+    also = sorted(
+        path for folder in folders for path in folder.glob("**/*.*h") if "cpu" not in path.parts
+    )
+    return build("libkernels.so", [], flags, text, also) / "libkernels.so"
+
+
+@functools.cache
+def kernels(sanitizer=None):
+    def family(source):
+        return kernel_library(source, ROOT / f"cpp/cuda/ptx/{source.stem}.ptx", sanitizer)
+
+    driver()
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        return list(pool.map(family, sorted(ROOT.glob("cpp/cuda/kernels/*.cu"))))
 
 
 def machine(gpus="Stand-in GPU,16,90,1", libraries=None, **variables):
     """The environment of a machine with these cards; see tests/standin/machine.h."""
     folders = [driver(), nvml()] if libraries is None else libraries
     path = os.pathsep.join(map(str, folders))
-    return {**dict.fromkeys(MASKS), "LD_LIBRARY_PATH": path, "STANDIN_GPUS": gpus, **variables}
+    own = {"LD_LIBRARY_PATH": path, "STANDIN_GPUS": gpus, "ANYDEVICE_CUBLAS": 0}
+    return {**dict.fromkeys(MASKS), **own, **variables}
+
+
+def running_machine(*arguments, sanitizer=None, first=(), **variables):
+    """Likewise, and it can run our kernels. Those of the libraries `first` take their place."""
+    paths = os.pathsep.join(map(str, [*first, *kernels(sanitizer)]))
+    if sanitizer:
+        runtime = run(*CXX, f"-print-file-name=lib{sanitizer[0]}san.so").stdout.strip()
+        # The sanitizers can't see the thread pool's atomics, nor exceptions without libstdc++.
+        variables |= {"LD_PRELOAD": f"{runtime} libstdc++.so.6", "OMP_NUM_THREADS": 1}
+        variables |= {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
+    return machine(*arguments, STANDIN_KERNELS=paths, **variables)
 
 
 def sysroot(root, files, links=None, **variables):

@@ -1,7 +1,7 @@
 // The machine that the stand-in libraries pretend to be. Tests describe it in the environment:
 //
 //   STANDIN_GPUS     cards in PCI order, as "NAME,GIB,SM,SPEED[,TRAIT...];..."
-//                    traits: mig (two instances), unified, lost, full
+//                    traits: mig (two instances), unified, lost, full, poolless
 //   STANDIN_VERSION  the driver's CUDA version, such as 13000
 //   STANDIN_FAULT    stub, hang or crash
 #pragma once

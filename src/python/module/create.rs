@@ -9,7 +9,7 @@ use pyo3::types::{PyBool, PyInt, PyList, PyRange, PyTuple};
 use super::config::PyDeviceConfig;
 use crate::error::{bail, named};
 use crate::python::arguments::{integers, wrong_type};
-use crate::python::operands::{Argument, Object, array, try_array};
+use crate::python::operands::{Argument, Object, lasting_array};
 use crate::python::tensor::PyTensor;
 use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
 use crate::{DType, Device, LoadOptions, Result, Tensor};
@@ -18,7 +18,8 @@ use crate::{DType, Device, LoadOptions, Result, Tensor};
 #[pyfunction]
 #[pyo3(signature = (array, /))]
 pub(super) fn from_dlpack(array: &Object<'_>) -> PyResult<PyTensor> {
-    Ok(PyTensor(self::array("from_dlpack", "the argument", array)?.into_owned()))
+    let wanted = || wrong_type("from_dlpack: the argument", "a DLPack array (see asarray)", array);
+    lasting_array("from_dlpack", array)?.map(PyTensor).ok_or_else(wanted)
 }
 
 /// A tensor from a DLPack array, a number or nested lists of numbers.
@@ -32,8 +33,8 @@ pub(super) fn asarray(
     dtype: Option<DType>,
     device: Option<Device>,
 ) -> PyResult<PyTensor> {
-    let tensor = match try_array("asarray", obj)? {
-        Some(tensor) => tensor.into_owned(),
+    let tensor = match lasting_array("asarray", obj)? {
+        Some(tensor) => tensor,
         None => from_numbers(obj, dtype)?,
     };
     let (dtype, device) = (dtype.unwrap_or(tensor.dtype()), device.unwrap_or(tensor.device()));

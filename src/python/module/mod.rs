@@ -13,7 +13,7 @@ use pyo3::prelude::*;
 
 use super::arguments::count;
 use super::operands::Object;
-use crate::Device;
+use crate::{Device, bridge};
 
 /// Set the most threads that one CPU op uses, from 1 to 1024. Results don't depend on it.
 #[pyfunction]
@@ -41,6 +41,18 @@ fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| crate::cli::run(arguments))
 }
 
+/// Says where pip's copy of cuBLAS would be. Other entries of the path, such as the working
+/// directory, are no place to load libraries from.
+fn find_packages(py: Python<'_>) -> PyResult<()> {
+    for entry in py.import("sys")?.getattr("path")?.try_iter()? {
+        let folder = entry?.to_string();
+        if folder.starts_with('/') && folder.ends_with("-packages") {
+            bridge::add_package_folder(&folder).map_err(bridge::caught)?;
+        }
+    }
+    Ok(())
+}
+
 #[pymodule(gil_used = true)]
 mod _native {
     #[pymodule_export]
@@ -63,6 +75,11 @@ mod _native {
     use super::{_run_command, get_num_threads, set_num_threads, synchronize};
     #[pymodule_export]
     use crate::python::tensor::PyTensor;
+
+    #[pymodule_init]
+    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+        super::find_packages(module.py())
+    }
 
     #[pymodule_export]
     #[allow(non_upper_case_globals, reason = "the name is Python's")]

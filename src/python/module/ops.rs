@@ -208,7 +208,12 @@ pub(super) fn take<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, options) = (x.py(), along("take: axis", axis)?);
     let (x, indices) = (array("take", "x", x)?, array("take", "indices", indices)?);
-    let work = work_of(&[x.shape(), indices.shape()]);
+    // On a GPU it waits for the stream, however small it is.
+    let work = if x.device() == crate::Device::CPU {
+        work_of(&[x.shape(), indices.shape()])
+    } else {
+        usize::MAX
+    };
     call(py, "take", work, out, |out| ops::index::gather(&x, &indices, options, out))
 }
 

@@ -1,0 +1,99 @@
+#include "cuda/blas.h"
+
+#include <dlfcn.h>
+
+#include <cstdlib>
+#include <vector>
+
+namespace anydevice::cuda {
+namespace {
+
+struct Library {
+  BlasFunctions calls{};
+  bool usable = false;
+  std::string path_or_reason;
+};
+
+struct State {
+  std::mutex lock;
+  std::vector<std::string> package_folders;
+  const Library* library = nullptr;
+  Blas* by_gpu[128] = {};
+};
+
+State& state() {
+  // Never destroyed: other threads may still multiply while the process exits.
+  static auto* const kState = new State;
+  return *kState;
+}
+
+// The loader's own search comes first, and finds the copy that torch has loaded.
+std::vector<std::string> candidates() {
+  std::vector<std::string> names;
+  for (const int major : {13, 12}) {
+    if (driver().cuda_version < 1000 * major) continue;
+    const std::string file = "libcublas.so." + std::to_string(major);
+    const std::string in_package =
+        (major == 12 ? "/nvidia/cublas/lib/" : "/nvidia/cu13/lib/") + file;
+    names.push_back(file);
+    for (const std::string& folder : state().package_folders) names.push_back(folder + in_package);
+  }
+  return names;
+}
+
+Library load() {
+  const char* setting = std::getenv("ANYDEVICE_CUBLAS");  // NOLINT(concurrency-mt-unsafe)
+  const std::string chosen = setting != nullptr ? setting : "";
+  if (chosen == "0") return {{}, false, "ANYDEVICE_CUBLAS is 0"};
+  const std::vector<std::string> names = chosen.empty() ? candidates() : std::vector{chosen};
+  // A second copy would cost hundreds of megabytes.
+  for (const int only_if_loaded : {RTLD_NOLOAD, 0}) {
+    for (const std::string& name : names) {
+      void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | only_if_loaded);
+      if (handle == nullptr) continue;
+      Library library{{}, true, name};
+#define ANYDEVICE_FIND(ours, theirs, ...)                                                      \
+  library.calls.ours = reinterpret_cast<decltype(library.calls.ours)>(dlsym(handle, #theirs)); \
+  library.usable &= library.calls.ours != nullptr;
+      ANYDEVICE_BLAS_FUNCTIONS(ANYDEVICE_FIND)
+      if (library.usable) return library;
+    }
+  }
+  return {{}, false, (chosen.empty() ? "cuBLAS 12 or 13" : chosen) + " could not be loaded"};
+}
+
+void open(Blas& blas, const Library& library) {
+  blas.calls = &library.calls;
+  blas.description = "anydevice's own kernel, as " + library.path_or_reason;
+  if (!library.usable) return;
+  cublasContext* handle = nullptr;
+  int version = 0;
+  Status status = library.calls.create(&handle);
+  // This mode has no TF32, and sums halves in float32 throughout.
+  if (status == 0) status = library.calls.set_math_mode(handle, kFullPrecisionSums);
+  if (status == 0) status = library.calls.version(handle, &version);
+  if (status != 0) {
+    blas.description += " failed with status " + std::to_string(status);
+    return;
+  }
+  blas.handle = handle;
+  blas.description = "cuBLAS " + std::to_string(version / 10000) + "." +
+                     std::to_string(version / 100 % 100) + " (" + library.path_or_reason + ")";
+}
+
+}  // namespace
+
+Blas& blas(int index) {
+  State& all = state();
+  const std::lock_guard lock(all.lock);
+  if (all.library == nullptr) all.library = new Library(load());
+  if (all.by_gpu[index] == nullptr) open(*(all.by_gpu[index] = new Blas), *all.library);
+  return *all.by_gpu[index];
+}
+
+void add_package_folder(std::string folder) {
+  const std::lock_guard lock(state().lock);
+  state().package_folders.push_back(std::move(folder));
+}
+
+}  // namespace anydevice::cuda

@@ -1,0 +1,93 @@
+#include "cuda/driver.h"
+
+#include <dlfcn.h>
+#include <pthread.h>
+
+#include <atomic>
+#include <mutex>
+
+#include "anydevice/error.h"
+
+namespace anydevice::cuda {
+namespace {
+
+constexpr const char* kLibrary = "libcuda.so.1";
+// What our PTX needs; src/discover/nvidia/ reports the same.
+constexpr int kOldestVersion = 12010;
+
+Driver loaded;
+std::atomic<bool> ready{false};
+std::atomic<bool> touched{false};
+std::atomic<bool> forked{false};
+
+[[noreturn]] void fail_forked() {
+  fail(ErrorKind::Unavailable,
+       "CUDA was started before this process was forked, and cannot be used in it; fork earlier, "
+       "or use the spawn start method");
+}
+
+void load() {
+  // The driver is never unloaded, which it does not survive.
+  void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  if (library == nullptr) {
+    fail(ErrorKind::Unavailable, "no NVIDIA driver is installed (%s did not load)", kLibrary);
+  }
+  const char* missing = nullptr;
+  Dl_info place{kLibrary, nullptr, nullptr, nullptr};
+  const auto find = [&](auto& function, const char* name) {
+    void* symbol = dlsym(library, name);
+    function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(symbol);
+    if (symbol == nullptr && missing == nullptr) missing = name;
+    if (symbol != nullptr && place.dli_fbase == nullptr) dladdr(symbol, &place);
+  };
+#define ANYDEVICE_FIND(ours, theirs, ...) find(loaded.ours, #theirs);
+  ANYDEVICE_DRIVER_FUNCTIONS(ANYDEVICE_FIND)
+
+  const Status status = loaded.version != nullptr ? loaded.version(&loaded.cuda_version) : -1;
+  if (status == kStubLibrary) {
+    fail(ErrorKind::Unavailable, "%s is a stub for linking, not a driver (error 34)",
+         place.dli_fname);
+  }
+  if (status == 0 && loaded.cuda_version < kOldestVersion) {
+    fail(ErrorKind::Unavailable, "the driver is for CUDA %d.%d, and anydevice's kernels need 12.1",
+         loaded.cuda_version / 1000, loaded.cuda_version % 1000 / 10);
+  }
+  if (missing != nullptr) {
+    fail(ErrorKind::Unavailable, "%s is a stub or too old: it lacks %s", place.dli_fname, missing);
+  }
+}
+
+void start() {
+  if (!touched.exchange(true)) pthread_atfork(nullptr, nullptr, [] { forked = ready.load(); });
+  static std::mutex starting;
+  const std::lock_guard lock(starting);
+  if (ready) return;
+  load();
+  const Status status = loaded.init(0);
+  // Another library started CUDA in the parent.
+  if (status == kNotInitialized) fail_forked();
+  if (status == kNoDevice) {
+    fail(ErrorKind::Unavailable, "the driver sees no GPU; CUDA_VISIBLE_DEVICES may hide them all");
+  }
+  if (status != 0)
+    fail(ErrorKind::Unavailable, "the NVIDIA driver failed to start, with error %d", status);
+  ready = true;
+}
+
+}  // namespace
+
+const Driver& driver() {
+  if (forked.load(std::memory_order_relaxed)) fail_forked();
+  if (!ready.load(std::memory_order_acquire)) start();
+  return loaded;
+}
+
+void check(Status status, const char* action) {
+  if (status == 0) return;
+  const char* text = nullptr;
+  loaded.error_text(status, &text);
+  fail(status == kOutOfMemory ? ErrorKind::OutOfMemory : ErrorKind::Kernel,
+       "CUDA could not %s: %s (error %d)", action, text != nullptr ? text : "unknown", status);
+}
+
+}  // namespace anydevice::cuda

@@ -1,0 +1,105 @@
+// The part of the CUDA driver's API that we call, opened at run time. cuda.h may not be
+// redistributed, so these are our own declarations; tests/cpp/declarations.cpp checks them.
+#pragma once
+
+#include <cstddef>
+
+// The handles are the driver's own opaque types.
+struct CUctx_st;
+struct CUevent_st;
+struct CUfunc_st;
+struct CUmemPoolHandle_st;
+struct CUmod_st;
+struct CUstream_st;
+
+namespace anydevice::cuda {
+
+using Status = int;
+using Address = unsigned long long;
+using Stream = CUstream_st*;
+using Event = CUevent_st*;
+using Pool = CUmemPoolHandle_st*;
+
+// Ours, then the driver's name for it.
+#define ANYDEVICE_DRIVER_CONSTANTS(X)                                   \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                          \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                     \
+  X(kDeinitialized, CUDA_ERROR_DEINITIALIZED, 4)                        \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                          \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                               \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                               \
+  X(kProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)      \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
+  X(kPoolsSupported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)   \
+  X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)            \
+  X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                \
+  X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
+  X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
+  X(kErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                              \
+  X(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)               \
+  X(kArgumentBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)          \
+  X(kArgumentBufferSize, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)
+
+#define ANYDEVICE_DECLARE_CONSTANT(ours, theirs, value) inline constexpr int ours = value;
+ANYDEVICE_DRIVER_CONSTANTS(ANYDEVICE_DECLARE_CONSTANT)
+
+// CUmemPoolProps.
+struct PoolProperties {
+  int allocation_type;
+  int handle_types;
+  int location_type;
+  int location_id;
+  void* reserved[9];
+};
+
+// Ours, the exported symbol, then the parameters. Each returns a Status.
+#define ANYDEVICE_DRIVER_FUNCTIONS(X)                                                     \
+  X(init, cuInit, unsigned)                                                               \
+  X(version, cuDriverGetVersion, int*)                                                    \
+  X(error_text, cuGetErrorString, Status, const char**)                                   \
+  X(device_count, cuDeviceGetCount, int*)                                                 \
+  X(device, cuDeviceGet, int*, int)                                                       \
+  X(device_name, cuDeviceGetName, char*, int, int)                                        \
+  X(attribute, cuDeviceGetAttribute, int*, int, int)                                      \
+  X(retain_context, cuDevicePrimaryCtxRetain, CUctx_st**, int)                            \
+  X(push_context, cuCtxPushCurrent_v2, CUctx_st*)                                         \
+  X(pop_context, cuCtxPopCurrent_v2, CUctx_st**)                                          \
+  X(synchronize_context, cuCtxSynchronize, void)                                          \
+  X(synchronize_stream, cuStreamSynchronize, Stream)                                      \
+  X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                           \
+  X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                          \
+  X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                             \
+  X(allocate_in_order, cuMemAllocFromPoolAsync, Address*, size_t, Pool, Stream)           \
+  X(free_in_order, cuMemFreeAsync, Address, Stream)                                       \
+  X(allocate, cuMemAlloc_v2, Address*, size_t)                                            \
+  X(free, cuMemFree_v2, Address)                                                          \
+  X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Stream)                   \
+  X(download, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Stream)                       \
+  X(fill, cuMemsetD8Async, Address, unsigned char, size_t, Stream)                        \
+  X(create_event, cuEventCreate, Event*, unsigned)                                        \
+  X(record_event, cuEventRecord, Event, Stream)                                           \
+  X(query_event, cuEventQuery, Event)                                                     \
+  X(destroy_event, cuEventDestroy_v2, Event)                                              \
+  X(wait_for_event, cuStreamWaitEvent, Stream, Event, unsigned)                           \
+  X(load_module, cuModuleLoadDataEx, CUmod_st**, const void*, unsigned, int*, void**)     \
+  X(find_function, cuModuleGetFunction, CUfunc_st**, CUmod_st*, const char*)              \
+  X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, \
+    unsigned, unsigned, Stream, void**, void**)
+
+// NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
+#define ANYDEVICE_DECLARE_FUNCTION(ours, theirs, ...) Status (*ours)(__VA_ARGS__);
+struct Driver {
+  ANYDEVICE_DRIVER_FUNCTIONS(ANYDEVICE_DECLARE_FUNCTION)
+  // 1000 times the major version of CUDA that it supports, plus 10 times the minor.
+  int cuda_version;
+};
+
+// Loads and starts the driver on first use. Fails if it is absent, a stub or too old, or if this
+// process was forked after it started.
+const Driver& driver();
+
+// Fails with the driver's words for `status`, unless that is success.
+void check(Status status, const char* action);
+
+}  // namespace anydevice::cuda

@@ -1,0 +1,107 @@
+#include "cuda/gpu.h"
+
+#include <cstdlib>
+
+#include "anydevice/error.h"
+
+namespace anydevice::cuda {
+namespace {
+
+// What our PTX needs; src/discover/nvidia/ reports the same.
+constexpr int kOldestCapability = 75;
+
+void check_index(int index) {
+  int count = 0;
+  check(driver().device_count(&count), "count its devices");
+  if (index < count) return;
+  const char* mask = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
+  const std::string source =
+      mask != nullptr ? "CUDA_VISIBLE_DEVICES=" + std::string(mask) + " leaves" : "the machine has";
+  if (count == 1) fail(ErrorKind::Unavailable, "%s 1 device (cuda:0)", source.c_str());
+  fail(ErrorKind::Unavailable, "%s %d devices (cuda:0 to cuda:%d)", source.c_str(), count,
+       count - 1);
+}
+
+void* as_option(size_t value) {
+  return reinterpret_cast<void*>(value);  // NOLINT(performance-no-int-to-ptr)
+}
+
+CUmod_st* load_module(const void* image, size_t bytes) {
+  // PTX must end with a zero, and a fatbin must be aligned.
+  std::string copy(static_cast<const char*>(image), bytes);
+  copy.reserve(64);
+  char log[512] = {};
+  int options[] = {kErrorLog, kErrorLogSize};
+  void* values[] = {log, as_option(sizeof log - 1)};
+  CUmod_st* module = nullptr;
+  const Status status = driver().load_module(&module, copy.c_str(), 2, options, values);
+  const std::string details = log[0] != '\0' ? " (" + std::string(log) + ")" : "";
+  check(status, ("load the PTX or fatbin" + details).c_str());
+  return module;
+}
+
+}  // namespace
+
+Gpu::Gpu(int index) {
+  const Driver& calls = driver();
+  check_index(index);
+  int device = 0;
+  check(calls.device(&device, index), "find the device");
+  const auto attribute = [&](int which) {
+    int value = 0;
+    check(calls.attribute(&value, which, device), "describe the device");
+    return value;
+  };
+  char text[256] = {};
+  check(calls.device_name(text, sizeof text - 1, device), "name the device");
+  name = text;
+  capability = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor);
+  processors = attribute(kProcessorCount);
+  if (capability < kOldestCapability) {
+    fail(ErrorKind::Unavailable, "%s is sm_%d, and anydevice's kernels need sm_75 or later", text,
+         capability);
+  }
+  const bool has_pools = attribute(kPoolsSupported) != 0;
+  check(calls.retain_context(&context_, device), "make a context");
+  if (!has_pools) return;
+  // A pool of our own, since the default one's settings belong to the whole process.
+  const PoolProperties properties{kPinnedAllocation, 0, kDeviceLocation, device, {}};
+  enter();
+  const Status status = calls.create_pool(&pool, &properties);
+  leave();
+  check(status, "make a memory pool");
+}
+
+Gpu& Gpu::at(int index) {
+  // GPUs stay open for good: tensors may be freed while the process exits.
+  static std::atomic<Gpu*> open[128];
+  static std::mutex opening;
+  driver();
+  if (open[index].load(std::memory_order_acquire) == nullptr) {
+    const std::lock_guard lock(opening);
+    if (open[index] == nullptr) open[index] = new Gpu(index);
+  }
+  return *open[index].load(std::memory_order_acquire);
+}
+
+void Gpu::enter() const { check(driver().push_context(context_), "use its context"); }
+
+void Gpu::leave() {
+  CUctx_st* ours = nullptr;
+  check(driver().pop_context(&ours), "restore the caller's context");
+}
+
+CUfunc_st* Gpu::function(const void* image, size_t bytes, const char* kernel) {
+  const std::lock_guard lock(modules_lock_);
+  Module& module = modules_[{image, bytes}];
+  if (const auto known = module.functions.find(kernel); known != module.functions.end()) {
+    return known->second;
+  }
+  if (module.handle == nullptr) module.handle = load_module(image, bytes);
+  CUfunc_st* found = nullptr;
+  check(driver().find_function(&found, module.handle, kernel),
+        ("find the kernel " + std::string(kernel)).c_str());
+  return module.functions[kernel] = found;
+}
+
+}  // namespace anydevice::cuda

@@ -1,0 +1,42 @@
+// What the elementwise kernels share: each thread takes packs along the innermost level.
+#pragma once
+
+#include "cuda/kernels/pack.cuh"
+
+namespace anydevice::cuda {
+
+// One pack's place in every operand.
+template <int N>
+class Place {
+ public:
+  ANYDEVICE_INLINE Place(const MapParams& p, int64_t pack) : p_(p) {
+    const int64_t row = p.loop.depth > 1 ? pack / p.packs_per_row : 0;
+    column_ = (pack - row * p.packs_per_row) * N;
+    row_ = p.loop.at(row, 1);
+  }
+
+  template <class T>
+  ANYDEVICE_INLINE Pack<T, N> load(int operand) const {
+    return load_pack<N>(first<T>(operand), stride(operand), left(), p_.arrays[operand].packed);
+  }
+
+  template <class T>
+  ANYDEVICE_INLINE void store(const Pack<T, N>& pack) const {
+    store_pack(first<T>(0), stride(0), left(), p_.arrays[0].packed, pack);
+  }
+
+ private:
+  ANYDEVICE_INLINE int64_t stride(int operand) const { return p_.loop.levels[0].stride[operand]; }
+  ANYDEVICE_INLINE int64_t left() const { return p_.loop.levels[0].size - column_; }
+
+  template <class T>
+  ANYDEVICE_INLINE T* first(int operand) const {
+    return static_cast<T*>(p_.arrays[operand].data) + row_.of[operand] + column_ * stride(operand);
+  }
+
+  const MapParams& p_;
+  Loop::Offsets row_;
+  int64_t column_;
+};
+
+}  // namespace anydevice::cuda

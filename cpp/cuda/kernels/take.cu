@@ -1,0 +1,49 @@
+// Gathering along one axis by a tensor of indices.
+
+#include "cuda/kernels/pack.cuh"
+
+namespace anydevice::cuda {
+
+// Reads each index once. The gather uses these copies, so a later change to one does no harm.
+ANYDEVICE_KERNEL(check_indices, kThreads, TakeParams) {
+  for_each_index(p.count, [&](int64_t i) {
+    const int64_t at = p.indices.at(i).of[2];
+    const int64_t index = p.narrow ? static_cast<const int32_t*>(p.given)[at]
+                                   : static_cast<const int64_t*>(p.given)[at];
+    p.checked[1 + i] = index;
+    if (index < -p.axis_size || index >= p.axis_size) {
+      atomicMin(reinterpret_cast<unsigned long long*>(p.checked),
+                static_cast<unsigned long long>(i));
+    }
+  });
+}
+
+template <class T>
+ANYDEVICE_INLINE void gather(const TakeParams& p) {
+  constexpr int N = kPack<T>;
+  const Loop::Level columns = p.inner.levels[0];
+  const int64_t rows_per_slice = p.inner.count(1);
+  for_each_index(p.packs, [&](int64_t pack) {
+    const int64_t row = pack / p.packs_per_row;
+    const int64_t column = (pack - row * p.packs_per_row) * N;
+    const int64_t slice = p.inner.depth > 1 ? row / rows_per_slice : row;
+    const int64_t outer = p.outer.depth > 0 ? slice / p.count : 0;
+    const int64_t i = slice - outer * p.count;
+    const int64_t index = p.checked[1 + i];
+    const Loop::Offsets start = p.outer.at(outer);
+    const Loop::Offsets within = p.inner.at(row - slice * rows_per_slice, 1);
+    const T* from = static_cast<const T*>(p.in.data) + start.of[1] + within.of[1] +
+                    (index < 0 ? index + p.axis_size : index) * p.axis_stride;
+    T* to = static_cast<T*>(p.out.data) + start.of[0] + within.of[0] + p.indices.at(i).of[0];
+    const int64_t left = columns.size - column;
+    store_pack(
+        to + column * columns.stride[0], columns.stride[0], left, p.out.packed,
+        load_pack<N>(from + column * columns.stride[1], columns.stride[1], left, p.in.packed));
+  });
+}
+
+#define ANYDEVICE_DEFINE(suffix, T) \
+  ANYDEVICE_KERNEL(gather_##suffix, kThreads, TakeParams) { gather<T>(p); }
+ANYDEVICE_SIZES(ANYDEVICE_DEFINE)
+
+}  // namespace anydevice::cuda

@@ -1,0 +1,88 @@
+"""Generate cpp/cuda/ptx from cpp/cuda/kernels, or check it. Needs no GPU and no CUDA toolkit."""
+
+import argparse
+import ctypes
+import re
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parents[1]
+# PTX from this compiler loads on drivers from CUDA 12.1, for cards from sm_75.
+OPTIONS = ["--gpu-architecture=compute_75", "--std=c++17", "--device-as-default-execution-space"]
+TARGETS = ["sm_75", "sm_80", "sm_90", "sm_120"]
+MOST_BYTES = 4_000_000
+
+
+def compile_ptx(tools: Path, source: Path) -> str:
+    libraries = tools / "nvidia/cuda_nvrtc/lib"
+    ctypes.CDLL(str(libraries / "libnvrtc-builtins.so.12.1"))
+    nvrtc = ctypes.CDLL(str(libraries / "libnvrtc.so.12"))
+    program = ctypes.c_void_p()
+    nvrtc.nvrtcCreateProgram(
+        ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
+    )
+    options = [option.encode() for option in [*OPTIONS, f"-I{ROOT}/cpp", f"-I{ROOT}/include"]]
+    failed = nvrtc.nvrtcCompileProgram(
+        program, len(options), (ctypes.c_char_p * len(options))(*options)
+    )
+
+    def result(what: str) -> str:
+        size = ctypes.c_size_t()
+        getattr(nvrtc, f"nvrtcGet{what}Size")(program, ctypes.byref(size))
+        text = ctypes.create_string_buffer(size.value)
+        getattr(nvrtc, f"nvrtcGet{what}")(program, text)
+        return text.value.decode()
+
+    if (log := result("ProgramLog")) or failed:
+        sys.exit(log or f"{source.name}: NVRTC failed with status {failed}")
+    lines = (re.sub(r"\s+", " ", line).strip() for line in result("PTX").splitlines())
+    code = "".join(f"{line}\n" for line in lines if line and not line.startswith("//"))
+    return f"// @generated from {source.name} by scripts/ptx; do not edit.\n{code}"
+
+
+def assembly_faults(tools: Path, ptx: Path, target: str) -> list[str]:
+    ptxas = [str(tools / "nvidia/cu13/bin/ptxas"), "--verbose", f"--gpu-name={target}"]
+    result = subprocess.run([*ptxas, "-o", "/dev/null", str(ptx)], capture_output=True, text=True)
+    spills = re.findall(r"properties for (\S+)\n.*?(\d+) bytes spill stores", result.stderr)
+    if result.returncode != 0 or not spills:
+        return [f"{ptx.name} does not assemble for {target}: {result.stderr}"]
+    return [f"{name} spills {size} bytes on {target}" for name, size in spills if size != "0"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("tools", type=Path, help="where scripts/requirements/cuda.txt is installed")
+    parser.add_argument("--check", action="store_true", help="fail if it is stale, or spills")
+    arguments = parser.parse_args()
+    sources = sorted(ROOT.glob("cpp/cuda/kernels/*.cu"))
+    outputs = [ROOT / f"cpp/cuda/ptx/{source.stem}.ptx" for source in sources]
+    for source in ROOT.glob("examples/*/*.cu"):
+        sources.append(source)
+        outputs.append(source.with_suffix(".ptx"))
+
+    faults = []
+    with ThreadPoolExecutor() as pool:
+        texts = list(pool.map(lambda source: compile_ptx(arguments.tools, source), sources))
+        for output, text in zip(outputs, texts, strict=True):
+            if output.exists() and output.read_text() == text:
+                continue
+            if arguments.check:
+                faults.append(f"{output.name} is stale; run scripts/ptx")
+            else:
+                output.write_text(text)
+        if (size := sum(map(len, texts))) > MOST_BYTES:
+            faults.append(f"the PTX has {size} bytes, over the limit of {MOST_BYTES}")
+        if arguments.check and not faults:
+            jobs = [(arguments.tools, output, target) for output in outputs for target in TARGETS]
+            faults += [
+                f for found in pool.map(lambda job: assembly_faults(*job), jobs) for f in found
+            ]
+    if faults:
+        sys.exit("\n".join(faults))
+    print(f"{len(outputs)} PTX files, {size} bytes")
+
+
+if __name__ == "__main__":
+    main()

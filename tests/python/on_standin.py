@@ -1,0 +1,196 @@
+"""Tests that need the stand-in driver, with two cards and one that is full, in their own process.
+test_cuda.py runs them."""
+
+import ctypes
+import os
+import pickle
+
+import anydevice as ad
+import framework
+import numpy as np
+import pytest
+import safetensors.numpy
+from framework import Array, Plain, cuda, new_stream, read
+from numpy.testing import assert_array_equal
+from producer import contents
+from support import refused
+
+
+@pytest.fixture(autouse=True)
+def _everything_is_released(capfd):
+    yield
+    framework.current_stream = framework.handle()
+    ad.DeviceConfig().apply()
+    ad.synchronize("cuda")
+    assert cuda.standin_live_events() == 0
+    assert "stand-in driver" not in capfd.readouterr().err
+
+
+def on_gpu(values, device="cuda"):
+    return ad.asarray(values, "float32", device)
+
+
+def export(tensor, stream):
+    capsule = tensor.__dlpack__(max_version=(1, 0), stream=stream.value)
+    return capsule, contents(capsule).tensor.data
+
+
+def test_ptx_is_loaded_once_per_family_on_first_use():
+    x = on_gpu([1], "cuda:1")
+    before = cuda.standin_modules_loaded()
+    ad.exp(x), ad.tanh(x), ad.exp(x.astype("float32"))
+    assert cuda.standin_modules_loaded() == before + 1
+
+
+def test_tensors_move_between_all_devices_and_the_callers_context_stays():
+    before = framework.made_by("cuCtxGetCurrent").value
+    x = np.arange(6, dtype=np.float32).reshape(2, 3).T
+    second = (ad.asarray(x, device="cuda") + 1)[::-1].to("cuda:1") * 2
+    assert (second.device, second.__dlpack_device__()) == (ad.Device("cuda:1"), (2, 1))
+    assert_array_equal(pickle.loads(pickle.dumps(second)).to("cpu"), (x[::-1] + 1) * 2)
+    assert_array_equal(np.from_dlpack(second, device="cpu"), (x[::-1] + 1) * 2)
+    assert framework.made_by("cuCtxGetCurrent").value == before
+
+
+def test_an_op_runs_on_the_frameworks_stream_without_waiting():
+    side = framework.current_stream = new_stream()
+    x, out = Array([1, 2]), Array([0, 0])
+    waits, on_default = cuda.standin_host_waits(), cuda.standin_queued(None)
+    ad.add(ad.negative(x), x, out=out)
+    ad.multiply(x, 3, out=out)
+    assert (cuda.standin_host_waits(), cuda.standin_queued(None)) == (waits, on_default)
+    assert x.requests == []
+    assert read(out.address, 2, side) == [3, 6]
+
+
+@pytest.mark.parametrize("kind", [Array, Plain])
+def test_input_from_a_side_stream_is_waited_for(kind):
+    ours = on_gpu([10, 20])
+    framework.current_stream = new_stream()
+    x = kind([1, 2])
+    assert ad.add(ours + 1, x).tolist() == [12, 23]
+    assert (ours + ad.from_dlpack(x)).tolist() == [11, 22]
+
+
+def test_a_framework_sees_our_write_and_cannot_overwrite_what_we_have_yet_to_read():
+    side = framework.current_stream = new_stream()
+    x = Array([1, 2])
+    lent, ours = ad.from_dlpack(x), on_gpu([10, 20])
+    total = ours + lent
+    x.write([0, 0])
+    ad.negative(ours, out=lent)
+    assert read(x.address, 2, side) == [-10, -20]
+    assert total.tolist() == [11, 22]
+
+
+def test_writes_and_frees_wait_for_readers_on_other_streams():
+    for free in (False, True):
+        ours = on_gpu([10, 20])
+        framework.current_stream = new_stream()
+        total = ad.add(ours, Array([1, 2]))
+        if free:
+            del ours
+        else:
+            ad.negative(ours, out=ours)
+        framework.call("cuStreamSynchronize", None)
+        assert total.tolist() == [11, 22]
+
+
+@pytest.mark.parametrize("release", [lambda t: ad.synchronize("cuda"), lambda t: (t.tolist(), -t)])
+def test_a_borrowed_buffer_lives_until_its_work_is_done(release):
+    x = Array([1, 2])
+    result = ad.exp(ad.exp(x))
+    assert x.deleted == 0
+    release(result)
+    assert x.deleted == 1
+
+
+def test_a_consumers_stream_is_ordered_after_ours_and_may_then_be_destroyed():
+    stream = new_stream()
+    capsule, address = export(on_gpu([1, 2]) * 5, stream)
+    assert read(address, 2, stream) == [5, 10]
+    values = (ctypes.c_float * 2)()
+    framework.call(
+        "cuMemcpyDtoHAsync_v2", values, framework.handle(address), ctypes.c_size_t(8), stream
+    )
+    framework.call("cuStreamDestroy_v2", stream)
+    del capsule
+    framework.call("cuStreamSynchronize", None)
+    assert list(values) == [5, 10]
+
+
+def test_a_bfloat16_view_that_starts_at_element_one_is_not_misread():
+    x = ad.asarray(range(65), "bfloat16", "cuda")[1:]
+    assert (x + x).tolist() == list(range(2, 130, 2))
+    assert (ad.max(x).tolist(), ad.softmax(x * 100).tolist()[-1]) == (64, 1)
+
+
+def test_an_empty_tensor_launches_nothing():
+    assert ad.exp(ad.zeros((2, 1, 1, 0), device="cuda")).shape == (2, 1, 1, 0)
+
+
+def test_more_than_two_to_the_32_elements_are_all_reached():
+    row = (np.arange(2**16) % 251).astype(np.uint8)
+    lent = ad.asarray(row, device="cuda")
+    capsule, address = export(lent, framework.handle(1))
+    rows = framework.Producer(address, [2**16 + 1, 2**16], [0, 1], device_type=2, code=1, bits=8)
+    assert_array_equal(ad.from_dlpack(rows).contiguous()[-1].to("cpu"), row)
+    del capsule
+
+
+def test_each_mistake_has_its_own_error_and_the_process_goes_on():
+    x, out = on_gpu([1, 2, 3]), on_gpu([7, 7])
+    with refused(
+        RuntimeError, "cuda:3 is not available: the machine has 3 devices (cuda:0 to cuda:2)"
+    ):
+        x.to("cuda:3")
+    with refused(ValueError, "add: cannot mix tensors on cuda:0 and cpu"):
+        x + np.ones(3, np.float32)
+    with refused(ValueError, "out is on cuda:1, but the inputs are on cuda:0"):
+        ad.exp(x, out=x.to("cuda:1"))
+    with refused(IndexError, "take: index -4 is out of range for axis 0, whose size is 3"):
+        ad.take(x, ad.asarray([-4, 3], device="cuda"), out=out)
+    with refused(BufferError, 'call to("cpu") first'):
+        x.numpy()
+    with refused(BufferError, "0 is not a stream"):
+        x.__dlpack__(stream=0)
+    with refused(MemoryError, "out of memory on cuda:2: cannot allocate 4.0 MiB"):
+        ad.zeros(2**20, device="cuda:2")
+    assert (out + x[:2]).tolist() == [8, 9]
+
+
+def test_memory_that_is_waiting_to_be_freed_is_reclaimed_before_giving_up():
+    for _ in range(3):
+        assert ad.zeros(200_000, device="cuda:2").shape == (200_000,)
+    ad.synchronize("cuda:2")
+    assert cuda.standin_held(2) == 0
+
+
+def test_a_config_places_weights_on_cards_within_their_budgets(tmp_path):
+    path = tmp_path / "model.safetensors"
+    safetensors.numpy.save_file({name: np.full(1000, 2.0) for name in "abc"}, path)
+    config = ad.DeviceConfig(device_map={"a": 1, "b": "cpu"}, max_memory={1: 10_000})
+    config.apply()
+    weights = ad.load_safetensors(path, config)
+    assert {name: str(t.device) for name, t in weights.items()} == {
+        "a": "cuda:1",
+        "b": "cpu",
+        "c": "cuda:0",
+    }
+    assert (float(ad.sum(weights["a"])), cuda.standin_threshold()) == (2000, 10_000)
+    with refused(MemoryError, "out of memory on cuda:1: max_memory is 9.8 KiB"):
+        ad.load_safetensors(path, config)
+
+
+def test_a_forked_child_is_told_why_it_cannot_use_cuda():
+    x = on_gpu([1])
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            with refused(RuntimeError, "started before this process was forked"):
+                x + x
+            del x
+            status = int(ad.add(1, -1))
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0

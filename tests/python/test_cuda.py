@@ -1,0 +1,160 @@
+"""The CUDA back end, on the stand-in driver. scripts/gpu-check is for a real one."""
+
+import re
+import shutil
+import sys
+from pathlib import Path
+
+import anydevice as ad
+import pytest
+import standin
+from standin import machine, running_machine
+from support import CXX, ROOT, command, python, run, rust_example
+from test_examples import in_python
+
+pytestmark = standin.linux_only
+KERNELS = ROOT / "cpp/cuda/kernels"
+
+
+def doctor(env, *arguments, status=0):
+    return command("doctor", "--device", "cuda", *arguments, env=env, status=status)
+
+
+def passed(result):
+    return int(re.search(r"(\d+) passed, 0 failed", result.stdout)[1])
+
+
+def test_the_op_table_passes():
+    result = doctor(running_machine())
+    assert "on cuda:0: Stand-in GPU, sm_90; matmul by anydevice's own kernel" in result.stdout
+    assert passed(result) > 20_000
+
+
+def test_the_op_table_passes_under_asan():
+    assert passed(doctor(running_machine(sanitizer="address"))) > 20_000
+
+
+def test_the_op_tables_small_cases_pass_under_tsan():
+    assert passed(doctor(running_machine(sanitizer="thread"), "--quick")) > 15_000
+
+
+@pytest.mark.parametrize(
+    ("sanitizer", "file", "right", "wrong", "report"),
+    [
+        (
+            "address",
+            "pack.cuh",
+            "if (i < count) first[",
+            "if (i <= count) first[",
+            "heap-buffer-overflow",
+        ),
+        ("address", "group.cuh", "by_warp[kWarp];", "by_warp[1];", "global-buffer-overflow"),
+        ("thread", "group.cuh", "= value;\n  __syncthreads();", "= value;", "data race"),
+    ],
+    ids=["global write", "shared write", "missing barrier"],
+)
+def test_a_planted_fault_fails_the_table(sanitizer, file, right, wrong, report):
+    planted = standin.BUILDS / f"planted-{report.replace(' ', '-')}"
+    shutil.copytree(KERNELS, planted / "cuda/kernels", dirs_exist_ok=True)
+    text = (KERNELS / file).read_text()
+    assert text.count(right) == 1
+    (planted / "cuda/kernels" / file).write_text(text.replace(right, wrong))
+    library = standin.kernel_library(
+        KERNELS / "rows.cu", ROOT / "cpp/cuda/ptx/rows.ptx", sanitizer, [planted]
+    )
+    result = doctor(
+        running_machine(sanitizer=sanitizer, first=[library]), "--op", "softmax", status=None
+    )
+    assert result.returncode != 0
+    assert report in result.stderr
+
+
+def test_a_card_without_memory_pools_works_too():
+    assert passed(doctor(running_machine("Virtual,16,86,1,poolless"), "--quick", "--op", "sum")) > 0
+
+
+def test_products_pass_through_cublas():
+    env = running_machine(ANYDEVICE_CUBLAS=standin.blas() / "libcublas.so.13")
+    result = doctor(env, "--op", "matmul", "--op", "linear")
+    assert "matmul by cuBLAS 13.1" in result.stdout
+    assert passed(result) > 1000
+
+
+def test_pips_cublas_is_found(tmp_path):
+    folder = tmp_path / "site-packages/nvidia/cu13/lib"
+    folder.mkdir(parents=True)
+    shutil.copy(standin.blas() / "libcublas.so.13", folder)
+    code = f"""
+        import ctypes, anydevice as ad
+        x = ad.asarray([[1, 2], [3, 4]], "float32", "cuda")
+        print((x @ x).tolist(), ctypes.CDLL("{folder}/libcublas.so.13").standin_blas_products())
+    """
+    env = running_machine(ANYDEVICE_CUBLAS=None, PYTHONPATH=tmp_path / "site-packages")
+    assert python(code, env=env) == "[[7.0, 10.0], [15.0, 22.0]] 1"
+
+
+def test_streams_lifetimes_and_errors():
+    env = running_machine("A,16,90,1;A,16,90,1;A,16,90,1,full")
+    tests = Path(__file__).with_name("on_standin.py")
+    assert " passed" in run(sys.executable, "-m", "pytest", "-q", tests, env=env).stdout
+
+
+@pytest.mark.parametrize(
+    ("settings", "text"),
+    [
+        ({"STANDIN_FAULT": "stub"}, "libcuda.so.1 is a stub for linking"),
+        ({"STANDIN_VERSION": 11080}, "the driver is for CUDA 11.8"),
+        ({"gpus": "V100,16,70,1"}, "V100 is sm_70"),
+        ({"CUDA_VISIBLE_DEVICES": ""}, "the driver sees no GPU"),
+        ({"libraries": []}, "no NVIDIA driver is installed"),
+    ],
+)
+def test_an_unusable_driver_has_its_own_error_and_the_process_goes_on(settings, text):
+    if settings.get("libraries") == [] and "cuda" not in ad.discover().notes:
+        pytest.skip("this machine has a real driver")
+    code = """
+        import anydevice as ad
+        for _ in range(2):
+            try:
+                print(ad.zeros(1, device="cuda"))
+            except RuntimeError as error:
+                print(error)
+        print(ad.zeros(1).tolist())
+    """
+    first, second, last = python(code, env=machine(**settings)).splitlines()
+    assert first.startswith("zeros: cuda:0 is not available: ")
+    assert (text in first, second, last) == (True, first, "[0.0]")
+
+
+def test_the_quickstart_gives_the_same_words_on_cuda():
+    on_gpu = rust_example("quickstart", "cuda", env=running_machine()).stdout
+    assert on_gpu.replace("cuda", "cpu") == rust_example("quickstart").stdout
+
+
+@pytest.mark.peers
+@pytest.mark.parametrize("example", [rust_example, in_python])
+def test_similar_words_are_the_same_on_cuda(example):
+    expected = in_python("similar_words", "king").stdout.split()[1::2]
+    found = example("similar_words", "king", "--device", "cuda", env=running_machine()).stdout
+    assert found.split()[1::2] == expected
+
+
+def check_declarations(*flags):
+    folders = ["-I", ROOT / "cpp", standin.cuda_headers()]
+    run(*CXX, "-std=c++17", "-fsyntax-only", *flags, *folders, ROOT / "tests/cpp/declarations.cpp")
+
+
+def test_our_driver_declarations_match_cuda_h():
+    check_declarations()
+
+
+@pytest.mark.peers
+def test_our_cublas_declarations_match_its_header():
+    compiler = Path(sys.prefix) / "cuda-tools/nvidia/cu13/include"
+    check_declarations("-DANYDEVICE_CHECK_CUBLAS", "-isystem", compiler)
+
+
+@pytest.mark.peers
+def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
+    output = run(sys.executable, ROOT / "scripts/gpu-check", "--rehearse").stdout
+    assert re.search(r"^[1-9]\d* passed, 0 failed, \d+ skipped$", output, re.M), output

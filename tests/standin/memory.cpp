@@ -1,0 +1,154 @@
+// The stand-in's device memory. It comes from the host's allocator, so ASan guards it, and is
+// filled with garbage at the points in a stream where it is allocated and freed.
+
+#include <cstring>
+#include <map>
+
+#include "queue.h"
+
+struct CUmemPoolHandle_st {
+  CUdevice device;
+};
+
+namespace standin {
+namespace {
+
+constexpr int kGarbage = 0xcd;
+
+struct Allocation {
+  CUcontext context;
+  size_t bytes;
+  bool freed;
+};
+
+std::map<CUdeviceptr, Allocation>& allocations() {
+  static auto* all = new std::map<CUdeviceptr, Allocation>;
+  return *all;
+}
+
+size_t held[128];
+uint64_t threshold = 0;
+
+void* host(CUdeviceptr address) {
+  return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
+}
+
+CUresult check_range(CUdeviceptr address, size_t bytes) {
+  if (is_device_memory(address, bytes)) return CUDA_SUCCESS;
+  return complain(CUDA_ERROR_INVALID_VALUE, "the range is not live memory of this device");
+}
+
+void give_back(CUdeviceptr address) {
+  const Allocation allocation = allocations().at(address);
+  explicit_bzero(host(address), allocation.bytes);
+  std::free(host(address));
+  held[allocation.context->device] -= allocation.bytes;
+  allocations().erase(address);
+}
+
+}  // namespace
+
+bool is_device_memory(CUdeviceptr address, size_t bytes) {
+  auto after = allocations().upper_bound(address);
+  if (after == allocations().begin()) return false;
+  const auto& [start, allocation] = *--after;
+  return allocation.context == current() && !allocation.freed &&
+         address + bytes <= start + allocation.bytes;
+}
+
+}  // namespace standin
+
+using namespace standin;
+
+// For tests.
+extern "C" size_t standin_held(CUdevice device) { return held[device]; }
+extern "C" uint64_t standin_threshold() { return threshold; }
+
+CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
+  STANDIN_ENTER();
+  const Card& card = visible()[current()->device];
+  if (bytes == 0) return complain(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
+  // A full card has a megabyte left.
+  const size_t capacity = card.is("full") ? 1 << 20 : card.memory;
+  void* data = nullptr;
+  if (bytes > capacity - held[current()->device] || posix_memalign(&data, 256, bytes) != 0) {
+    return CUDA_ERROR_OUT_OF_MEMORY;
+  }
+  *address = reinterpret_cast<CUdeviceptr>(data);
+  allocations()[*address] = {current(), bytes, false};
+  held[current()->device] += bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFree(CUdeviceptr address) {
+  STANDIN_ENTER();
+  STANDIN_TRY(check_range(address, 1));
+  give_back(address);
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolCreate(CUmemoryPool* pool, const CUmemPoolProps* properties) {
+  STANDIN_TRY(check_device(properties->location.id));
+  CUmemPoolProps expected{};
+  expected.allocType = CU_MEM_ALLOCATION_TYPE_PINNED;
+  expected.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  expected.location.id = properties->location.id;
+  // NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): reserved bytes must be zero too
+  if (std::memcmp(&expected, properties, sizeof expected) != 0) return CUDA_ERROR_INVALID_VALUE;
+  if (visible()[properties->location.id].is("poolless")) return CUDA_ERROR_NOT_SUPPORTED;
+  *pool = new CUmemPoolHandle_st{properties->location.id};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute attribute, void* value) {
+  STANDIN_ENTER();
+  threshold = *static_cast<cuuint64_t*>(value);
+  return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
+}
+
+CUresult cuMemPoolTrimTo(CUmemoryPool /*pool*/, size_t /*keep*/) { return status(); }
+
+CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
+                                 CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  if (pool->device != current()->device)
+    return complain(CUDA_ERROR_INVALID_VALUE, "another device's pool");
+  STANDIN_TRY(cuMemAlloc(address, bytes));
+  stream->work.emplace_back([data = host(*address), bytes] { std::memset(data, kGarbage, bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_range(address, 1));
+  allocations().at(address).freed = true;
+  stream->work.emplace_back([address] { give_back(address); });
+  return CUDA_SUCCESS;
+}
+
+// Both copies treat the host's memory as pinned, and so touch it only when their turn comes.
+CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_range(to, bytes));
+  stream->work.emplace_back([=] { std::memcpy(host(to), from, bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_range(from, bytes));
+  stream->work.emplace_back([=] { std::memcpy(to, host(from), bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_range(to, bytes));
+  stream->work.emplace_back([=] { std::memset(host(to), value, bytes); });
+  return CUDA_SUCCESS;
+}

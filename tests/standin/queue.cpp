@@ -1,0 +1,169 @@
+#include "queue.h"
+
+#include <atomic>
+#include <map>
+
+struct CUevent_st {
+  CUstream stream = nullptr;
+  // It has happened once this much of the stream's work has finished.
+  uint64_t position = 0;
+};
+
+namespace standin {
+namespace {
+
+thread_local CUcontext stack[8];
+thread_local int depth = 0;
+std::atomic<int> host_waits{0};
+std::atomic<int> live_events{0};
+
+void run_until(CUstream stream, uint64_t position) {
+  while (stream->finished < position) {
+    const std::function<void()> next = std::move(stream->work.front());
+    stream->work.pop_front();
+    next();
+    ++stream->finished;
+  }
+}
+
+CUstream new_stream(CUcontext context) {
+  return context->streams.emplace_back(new CUstream_st{context, {}});
+}
+
+}  // namespace
+
+std::recursive_mutex& driver_lock() {
+  static auto* lock = new std::recursive_mutex;
+  return *lock;
+}
+
+CUcontext current() { return depth > 0 ? stack[depth - 1] : nullptr; }
+
+CUresult check_context() {
+  STANDIN_TRY(status());
+  return current() == nullptr ? complain(CUDA_ERROR_INVALID_CONTEXT, "no context is current")
+                              : current()->fault;
+}
+
+CUresult complain(CUresult result, const std::string& message) {
+  std::fprintf(stderr, "stand-in driver: %s\n", message.c_str());
+  return result;
+}
+
+CUresult resolve(CUstream& stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) stream = current()->streams[0];
+  for (CUstream own : current()->streams) {
+    if (own == stream && !own->destroyed) return CUDA_SUCCESS;
+  }
+  return complain(CUDA_ERROR_INVALID_HANDLE, "not a live stream of the current context");
+}
+
+void finish(CUstream stream) { run_until(stream, stream->finished + stream->work.size()); }
+
+}  // namespace standin
+
+using namespace standin;
+
+// For tests.
+extern "C" int standin_host_waits() { return host_waits; }
+extern "C" int standin_live_events() { return live_events; }
+extern "C" size_t standin_queued(CUstream stream) {
+  return resolve(stream) == CUDA_SUCCESS ? stream->work.size() : SIZE_MAX;
+}
+
+CUresult cuGetErrorString(CUresult error, const char** text) {
+  *text = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "the stand-in driver refused";
+  return CUDA_SUCCESS;
+}
+
+CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
+  static auto* primary = new std::map<CUdevice, CUcontext>;
+  const std::lock_guard lock(driver_lock());
+  STANDIN_TRY(check_device(device));
+  CUcontext& own = (*primary)[device];
+  if (own == nullptr) new_stream(own = new CUctx_st{device, CUDA_SUCCESS, {}});
+  *context = own;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPushCurrent(CUcontext context) {
+  STANDIN_TRY(status());
+  if (context == nullptr || depth == 8) return complain(CUDA_ERROR_INVALID_CONTEXT, "bad push");
+  stack[depth++] = context;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxPopCurrent(CUcontext* context) {
+  if (depth == 0) return complain(CUDA_ERROR_INVALID_CONTEXT, "no context to pop");
+  *context = stack[--depth];
+  return CUDA_SUCCESS;
+}
+
+CUresult cuCtxGetCurrent(CUcontext* context) {
+  *context = current();
+  return status();
+}
+
+CUresult cuCtxSynchronize() {
+  STANDIN_ENTER();
+  ++host_waits;
+  // The newest first, which is the order least likely to hide a missing dependency.
+  for (size_t i = current()->streams.size(); i-- > 0;) finish(current()->streams[i]);
+  return current()->fault;
+}
+
+CUresult cuStreamCreate(CUstream* stream, unsigned /*flags*/) {
+  STANDIN_ENTER();
+  *stream = new_stream(current());
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamDestroy(CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  stream->destroyed = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamSynchronize(CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  ++host_waits;
+  finish(stream);
+  return current()->fault;
+}
+
+CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+  STANDIN_ENTER();
+  *event = new CUevent_st;
+  ++live_events;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventDestroy(CUevent event) {
+  STANDIN_ENTER();
+  delete event;
+  --live_events;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventRecord(CUevent event, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  *event = {stream, stream->finished + stream->work.size()};
+  return CUDA_SUCCESS;
+}
+
+CUresult cuEventQuery(CUevent event) {
+  STANDIN_ENTER();
+  const bool happened = event->stream == nullptr || event->stream->finished >= event->position;
+  return happened ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  stream->work.emplace_back(
+      [as_recorded = *event] { run_until(as_recorded.stream, as_recorded.position); });
+  return CUDA_SUCCESS;
+}

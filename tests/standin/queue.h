@@ -1,0 +1,46 @@
+// The stand-in's contexts and streams. Work stays queued until something waits for it, and then
+// only what that wait depends on runs, so a missing dependency gives a wrong result.
+#pragma once
+
+#include <deque>
+#include <functional>
+#include <mutex>
+
+#include "devices.h"
+
+struct CUctx_st {
+  CUdevice device;
+  // A kernel's fault, which every later call repeats.
+  CUresult fault = CUDA_SUCCESS;
+  std::vector<CUstream> streams;
+};
+
+// Every stream is like one made with CU_STREAM_NON_BLOCKING, as torch's are.
+struct CUstream_st {
+  CUcontext context;
+  std::deque<std::function<void()>> work;
+  uint64_t finished = 0;
+  bool destroyed = false;
+};
+
+namespace standin {
+
+std::recursive_mutex& driver_lock();
+CUcontext current();
+CUresult check_context();
+
+// Replaces a default stream's handle by the stream, which must be of the current context.
+CUresult resolve(CUstream& stream);
+void finish(CUstream stream);
+
+// Whether the range lies in one allocation of the current context that has not been freed.
+bool is_device_memory(CUdeviceptr address, size_t bytes);
+
+// Prints why the real driver would have refused or misbehaved.
+CUresult complain(CUresult result, const std::string& message);
+
+}  // namespace standin
+
+#define STANDIN_ENTER()                                  \
+  const std::lock_guard entered(standin::driver_lock()); \
+  STANDIN_TRY(standin::check_context())
