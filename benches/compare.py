@@ -7,6 +7,7 @@ import statistics
 from collections import defaultdict
 
 import anydevice as ad
+import calls
 import kernels
 import overheads
 import threadpoolctl
@@ -25,7 +26,7 @@ def main() -> None:
     torch.manual_seed(0)
 
     ratios: dict[str, list[float]] = defaultdict(list)
-    for case in itertools.chain(kernels.non_matrix(), kernels.products()):
+    for case in itertools.chain(kernels.non_matrix(), kernels.products(), calls.cases()):
         if not re.search(arguments.pattern, f"{case.group} {case.name}"):
             continue
         times = race(case.jobs)

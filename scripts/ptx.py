@@ -23,7 +23,10 @@ def compile_ptx(tools: Path, source: Path) -> str:
     nvrtc.nvrtcCreateProgram(
         ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
     )
-    options = [option.encode() for option in [*OPTIONS, f"-I{ROOT}/cpp", f"-I{ROOT}/include"]]
+    options = [
+        option.encode()
+        for option in [*OPTIONS, f"-I{ROOT}/cpp", f"-I{ROOT}/include", f"-I{source.parent}"]
+    ]
     failed = nvrtc.nvrtcCompileProgram(
         program, len(options), (ctypes.c_char_p * len(options))(*options)
     )

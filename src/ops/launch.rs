@@ -72,6 +72,10 @@ impl<'a> Launch<'a> {
         Ok(Self { inputs: &[], device, foreign_stream: Cell::new(None), in_place: false })
     }
 
+    pub fn device(&self) -> Device {
+        self.device
+    }
+
     fn consider(&self, argument: &Tensor) {
         if argument.storage().sets_stream() && self.foreign_stream.get().is_none() {
             self.foreign_stream.set(home(argument));

@@ -38,6 +38,7 @@ macro_rules! ops {
 }
 
 mod convert;
+mod custom;
 mod display;
 pub(crate) mod elementwise;
 pub(crate) mod index;
@@ -49,6 +50,8 @@ mod ptx;
 pub(crate) mod reduce;
 pub(crate) mod rows;
 
+pub use crate::runtime::{Context, TensorView};
+pub use custom::{Body, CustomOp, Output, custom};
 pub use elementwise::{
     GeluOptions, abs, add, divide, exp, gelu, log, maximum, minimum, multiply, negative, relu,
     sigmoid, silu, sqrt, subtract, tanh,

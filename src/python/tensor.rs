@@ -30,6 +30,29 @@ impl<'py> FromPyObject<'_, 'py> for DType {
     }
 }
 
+/// From any DLPack array, without a copy. An op that takes it runs on its framework's current
+/// stream. It alone holds its storage, so it can be an output; as in NumPy, values are unspecified
+/// if Python writes the array meanwhile.
+impl<'py> FromPyObject<'_, 'py> for Tensor {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        let imported = capsule::import("a tensor", &object, true)?;
+        imported.ok_or_else(|| wrong_type("a tensor", "a DLPack array", &object))
+    }
+}
+
+/// As this extension's own copy of the class `anydevice.Tensor`, which every DLPack consumer takes.
+impl<'py> IntoPyObject<'py> for Tensor {
+    type Target = PyAny;
+    type Output = Object<'py>;
+    type Error = PyErr;
+
+    fn into_pyobject(self, py: Python<'py>) -> PyResult<Object<'py>> {
+        PyTensor(self).into_bound_py_any(py)
+    }
+}
+
 /// An array on one device. Make one with ``asarray``, ``from_dlpack``, ``zeros`` or an op.
 ///
 /// Views share their memory, and so does any library that takes the tensor by DLPack.

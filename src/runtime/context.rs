@@ -9,9 +9,11 @@ use crate::bridge::Job;
 use crate::error::bail;
 use crate::{Device, Result};
 
-/// The Rust side of `anydevice::Context`, whose fields are the first five here.
+/// What a custom op's body is lent: `anydevice::Context` of `anydevice/context.h`, as a cxx extern
+/// type. It is for C++ to use.
+// The first five fields are the C++ class's.
 #[repr(C)]
-pub(crate) struct Context {
+pub struct Context {
     stream: Stream,
     image: *const u8,
     image_bytes: usize,
@@ -33,6 +35,12 @@ impl Context {
             device,
             scratch: Mutex::default(),
         }
+    }
+}
+
+impl std::fmt::Debug for Context {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "Context({})", self.device)
     }
 }
 

@@ -11,11 +11,12 @@ mod pool;
 mod streams;
 mod view;
 
-pub(crate) use context::{Context, lend_scratch, run_job};
+pub use context::Context;
+pub(crate) use context::{lend_scratch, run_job};
 pub(crate) use memory::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
 pub(crate) use streams::{Stream, Usage};
-pub(crate) use view::TensorView;
+pub use view::TensorView;
 #[cfg(feature = "config")]
 pub(crate) use {
     budget::{Account, exactly},

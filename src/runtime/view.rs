@@ -2,9 +2,12 @@
 
 use crate::Device;
 
-/// The Rust side of `anydevice::TensorView`. It borrows from a tensor, without saying so in its type.
+/// A tensor as a custom op's body gets it: `anydevice::TensorView` of `anydevice/tensor_view.h`, as
+/// a cxx extern type. It is for C++ to use.
+// It borrows from a tensor without saying so, which is why only references to it are handed out.
+#[derive(Debug)]
 #[repr(C)]
-pub(crate) struct TensorView {
+pub struct TensorView {
     pub(crate) data: *mut u8,
     pub(crate) shape: *const usize,
     pub(crate) strides: *const isize,

@@ -4,6 +4,7 @@ import contextlib
 import os
 import re
 import shlex
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -53,3 +54,16 @@ def refused(builtin, text):
 def command(*arguments, **options):
     """Runs the `anydevice` script that the wheel installs."""
     return run(Path(sys.executable).with_name("anydevice"), *arguments, **options)
+
+
+def snapshot_repository(folder):
+    """Makes `folder` a git repository whose one commit is the working tree."""
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    for name in filter(None, listed.stdout.split("\0")):
+        if (ROOT / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(ROOT / name, folder / name)
+    git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    for step in (["init"], ["add", "--all"], ["commit", "--no-gpg-sign", "--message", "Snapshot"]):
+        run(*git, *step)
+    return folder

@@ -1,0 +1,94 @@
+//! Other crates' kernels, on the path that the built-in ones take.
+
+use super::Out;
+use super::launch::Launch;
+use crate::error::{bail, named};
+use crate::runtime::{Context, TensorView};
+use crate::tensor::layout::Dims;
+use crate::{DType, DeviceType, Result, Tensor};
+
+/// The shape and dtype of a custom op's result.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Output {
+    shape: Dims<usize>,
+    dtype: DType,
+}
+
+impl Output {
+    /// A result of this shape and dtype.
+    pub fn new(shape: &[usize], dtype: DType) -> Self {
+        Self { shape: Dims::from_slice(shape), dtype }
+    }
+}
+
+/// An op's code for one type of device: it gets the op, the context, the inputs and the output, and
+/// passes them to a function of its own cxx bridge that returns `Result<()>`.
+pub type Body<Op, const N: usize> =
+    fn(&Op, &Context, &[TensorView; N], &TensorView) -> Result<(), cxx::Exception>;
+
+/// An op with `N` tensor inputs, to run by [`custom`] or [`Out::custom`]. Its other arguments are
+/// fields of the implementing type.
+///
+/// anydevice sees that the tensors are on one device, finds the output, lends threads or a stream,
+/// keeps the memory alive, and turns any C++ exception into an error with the op's name. The body is
+/// not called for an empty output. `examples/custom-kernel` is a whole crate.
+///
+/// # Safety
+///
+/// For any inputs that `check` accepts, whatever their strides and values, each body reads only its
+/// views' elements, writes only the output's, and writes all of those unless it fails. It keeps no
+/// pointer, and starts GPU work only on the context's stream.
+pub unsafe trait CustomOp<const N: usize> {
+    /// What errors call it.
+    const NAME: &'static str;
+
+    /// The PTX or fatbin in which `Context::launch` finds the op's CUDA kernels.
+    const CUDA_IMAGE: &'static [u8] = &[];
+
+    /// Says what the result is.
+    ///
+    /// # Errors
+    ///
+    /// For shapes or dtypes that the bodies cannot take.
+    fn check(&self, inputs: [&Tensor; N]) -> Result<Output>;
+
+    /// The body for a type of device, if there is one.
+    fn body(device_type: DeviceType) -> Option<Body<Self, N>>;
+}
+
+fn run<Op: CustomOp<N>, const N: usize>(
+    op: &Op,
+    inputs: [&Tensor; N],
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named(Op::NAME, || {
+        let Output { shape, dtype } = op.check(inputs)?;
+        let launch = Launch::new(&inputs)?;
+        let device_type = launch.device().device_type();
+        let Some(body) = Op::body(device_type) else {
+            bail!(Unavailable, "it has no body for {device_type}; move the tensors with to");
+        };
+        let out = launch.output(out, &shape, dtype)?;
+        launch.run(Op::CUDA_IMAGE, &inputs, &[&out], |context, inputs, outputs| {
+            // There is one view for each tensor.
+            inputs.first_chunk().map_or(Ok(()), |inputs| body(op, context, inputs, &outputs[0]))
+        })?;
+        Ok(out)
+    })
+}
+
+/// Runs a [`CustomOp`], on the device of its inputs.
+pub fn custom<Op: CustomOp<N>, const N: usize>(op: &Op, inputs: [&Tensor; N]) -> Result<Tensor> {
+    run(op, inputs, None)
+}
+
+impl Out<'_> {
+    /// [`custom`], to this output. A body that fails may have written part of it.
+    pub fn custom<Op: CustomOp<N>, const N: usize>(
+        self,
+        op: &Op,
+        inputs: [&Tensor; N],
+    ) -> Result<()> {
+        run(op, inputs, Some(self.claim(Op::NAME)?)).map(drop)
+    }
+}

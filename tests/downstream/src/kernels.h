@@ -1,0 +1,44 @@
+// Kernels that misbehave on request, and a function of c10's own type.
+#pragma once
+
+#include <stdexcept>
+
+#ifdef WITH_TORCH
+#include <c10/core/DeviceType.h>
+#endif
+
+#include "anydevice/context.h"
+#include "anydevice/tensor_view.h"
+#include "rust/cxx.h"
+
+inline void misbehave(rust::Str how) {
+  if (how == "int") throw 7;
+  if (how == "exception") throw std::runtime_error("a reason \xff");
+  if (how == "fail") anydevice::fail(anydevice::ErrorKind::Index, "position %d", 9);
+}
+
+// Writes each element's position.
+inline void count(const anydevice::Context& context, const anydevice::TensorView& out,
+                  rust::Str how, bool in_parallel) {
+  if (how == "scratch") context.scratch<double>(INT64_MAX);
+  if (how == "launch") context.launch("count", {1, 1}, out.data<int64_t>());
+  if (!in_parallel) misbehave(how);
+  context.parallel_for(out.size(0), 10, [&](int64_t begin, int64_t end) {
+    if (begin % 70 == 60) misbehave(how);
+    for (int64_t i = begin; i < end; ++i) out.data<int64_t>()[i * out.stride(0)] = i;
+  });
+}
+
+inline anydevice::Device without_index(anydevice::Device device) {
+  return anydevice::Device(device.type());
+}
+
+// The name of the enumerator in torch's header.
+inline rust::String c10_name([[maybe_unused]] c10::DeviceType type) {
+#ifdef WITH_TORCH
+#define NAME(enumerator, unused) \
+  if (type == c10::DeviceType::enumerator) return #enumerator;
+  C10_FORALL_BACKEND_DEVICE_TYPES(NAME, )
+#endif
+  return "";
+}
