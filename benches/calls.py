@@ -1,9 +1,6 @@
 """The cost of a call, on arrays too small for the arithmetic to count."""
 
 import importlib
-import os
-import shlex
-import subprocess
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -12,7 +9,8 @@ import anydevice as ad
 import numpy as np
 import torch
 import tvm_ffi
-from kernels import Case
+from limits import compile_library
+from single_ops import Case
 from tvm_ffi import libinfo
 
 HERE = Path(__file__).parent
@@ -20,15 +18,11 @@ HERE = Path(__file__).parent
 
 def _through_tvm() -> tvm_ffi.Function:
     includes = [*libinfo.include_paths(), HERE.parent / "examples/custom-kernel"]
-    command = [*shlex.split(os.environ.get("CXX", "c++")), "-std=c++17", "-O3", "-shared", "-fPIC"]
-    command += [
-        *(f"-I{path}" for path in includes),
-        str(HERE / "tvm_rope.cpp"),
-        libinfo.find_libtvm_ffi(),
-    ]
+    flags = [*(f"-I{path}" for path in includes), libinfo.find_libtvm_ffi()]
     with tempfile.TemporaryDirectory() as folder:
-        subprocess.run([*command, "-o", f"{folder}/rope.so"], check=True)
-        return tvm_ffi.load_module(f"{folder}/rope.so")["rope"]
+        return tvm_ffi.load_module(compile_library("tvm_rope.cpp", f"{folder}/rope.so", *flags))[
+            "rope"
+        ]
 
 
 def cases() -> Iterator[Case]:

@@ -43,6 +43,7 @@ mod ffi {
         Take,
         TopK,
         Matmul,
+        Attention,
     }
 
     #[repr(u8)]
@@ -78,6 +79,7 @@ mod ffi {
 
         fn has_backend(device_type: DeviceType) -> bool;
         fn open_device(device: Device) -> Result<()>;
+        #[allow(dead_code, reason = "only the command shows it")]
         fn describe_device(device: Device) -> Result<String>;
         fn synchronize(device: Device) -> Result<()>;
         fn take_error_kind() -> ErrorKind;
@@ -134,7 +136,7 @@ mod ffi {
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct Options {
-    /// A norm's epsilon, or the number in a binary op on floats.
+    /// A norm's epsilon, attention's scale, or the number in a binary op on floats.
     pub real: f64,
     /// The number in a binary op on integers.
     pub integer: i64,
@@ -146,6 +148,8 @@ pub(crate) struct Options {
     pub has_weight: bool,
     /// What follows a matrix product; `Copy` for nothing.
     pub activation: Op,
+    /// Whether a query attends only to the keys up to its own position.
+    pub causal: bool,
 }
 
 const _: () = assert!(size_of::<Options>() == 24);
@@ -158,6 +162,7 @@ impl Options {
         number_side: -1,
         has_weight: false,
         activation: Op::Copy,
+        causal: false,
     };
 
     pub fn along(axis: usize) -> Self {

@@ -36,6 +36,7 @@ enum class Op : unsigned char {
   Take,
   TopK,
   Matmul,
+  Attention,
 };
 
 }  // namespace anydevice

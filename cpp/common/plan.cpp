@@ -168,4 +168,30 @@ MatmulPlan plan_matmul(const Call& call) {
   return plan;
 }
 
+AttentionPlan plan_attention(const Call& call) {
+  const auto heads = [](const TensorView& view) {
+    return Heads{view.data(),
+                 broadcast_stride(view, 4),
+                 broadcast_stride(view, 3),
+                 {broadcast_stride(view, 2), broadcast_stride(view, 1)}};
+  };
+  const TensorView& q = call.inputs[0];
+  const TensorView& v = call.inputs[2];
+  const bool masked = call.input_count > 3;
+  return {heads(call.outputs[0]),
+          heads(q),
+          heads(call.inputs[1]),
+          heads(v),
+          masked ? heads(call.inputs[3]) : Heads{},
+          q.size(0),
+          q.size(1),
+          q.size(2),
+          v.size(2),
+          q.size(3),
+          v.size(3),
+          call.options.real,
+          masked && call.inputs[3].dtype() == DType::Bool,
+          call.options.causal};
+}
+
 }  // namespace anydevice

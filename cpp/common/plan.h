@@ -1,6 +1,7 @@
 // Turns a call's views into the fewest, longest loops. Operand 0 is always the first output.
 #pragma once
 
+#include "common/attention.h"
 #include "common/call.h"
 #include "common/loop.h"
 
@@ -51,5 +52,7 @@ struct MatmulPlan {
   void transpose();
 };
 MatmulPlan plan_matmul(const Call& call);
+
+AttentionPlan plan_attention(const Call& call);
 
 }  // namespace anydevice

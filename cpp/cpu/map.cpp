@@ -16,11 +16,8 @@ constexpr int64_t kShortRow = 32;
 // tiles.
 class Mapper {
  public:
-  Mapper(const Call& call, RunKernel kernel, int64_t grain)
-      : call_(call),
-        kernel_(kernel),
-        operands_(call.input_count + 1),
-        loop_(plan_elementwise(call.outputs[0], call.inputs, call.input_count)) {
+  Mapper(const Call& call, const Loop& loop, RunKernel kernel, int64_t grain)
+      : call_(call), kernel_(kernel), operands_(call.input_count + 1), loop_(loop) {
     const bool transposed = lift_transposed_level();
     columns_ = loop_.level(0);
     rows_ = loop_.level(1);
@@ -140,7 +137,20 @@ class Mapper {
 
 void map(const Call& call, RunKernel kernel, int64_t cost) {
   const int64_t grain = kGrain / cost;
-  const Mapper mapper(call, kernel, grain);
+  const Loop loop = plan_elementwise(call.outputs[0], call.inputs, call.input_count);
+  const Loop::Level only = loop.level(0);
+  const TensorView& last = call.inputs[call.input_count - 1];
+  // Planning tiles would take longer than a small contiguous op itself.
+  if (loop.depth == 1 && only.size <= grain && only.stride[0] == 1 && only.stride[1] == 1 &&
+      only.stride[call.input_count] == 1) {
+    return kernel({call.outputs[0].data(),
+                   {call.inputs[0].data(), last.data()},
+                   only.size,
+                   false,
+                   -1,
+                   &call.options});
+  }
+  const Mapper mapper(call, loop, kernel, grain);
   call.context.parallel_for(mapper.tile_count(), grain / mapper.tile_size(),
                             [&](int64_t begin, int64_t end) { mapper.run_tiles(begin, end); });
 }

@@ -1,4 +1,5 @@
 // Matrix products: by cuBLAS where it is there and can take the layout, and else by our kernels.
+// Attention is always ours.
 
 #include <climits>
 #include <optional>
@@ -137,6 +138,14 @@ void matmul(const Call& call) {
     const int64_t tiles = p.batches * ceil_div(p.m, kTile) * ceil_div(p.n, kTile);
     launch(call, kernel_name("tiled", out.dtype()), tiles, kThreads, kThreads, p);
   }
+}
+
+void attention(const Call& call) {
+  const AttentionPlan p = plan_attention(call);
+  const int64_t tiles =
+      p.batch * p.heads * ceil_div(p.queries, kQueries) * ceil_div(p.value_size, kValueColumns);
+  launch(call, kernel_name("attention", call.outputs[0].dtype()), tiles, kAttentionThreads,
+         kAttentionThreads, p);
 }
 
 }  // namespace anydevice::cuda

@@ -4,7 +4,7 @@
 
 namespace anydevice::cuda {
 
-const Kernels kKernels = {copy, unary, binary, reduce, rows, take, top_k, matmul};
+const Kernels kKernels = {copy, unary, binary, reduce, rows, take, top_k, matmul, attention};
 
 std::string kernel_name(const char* stem, DType dtype) {
   constexpr const char* kSuffixes[] = {"bool", "u8",   "i8",  "i32", "i64",

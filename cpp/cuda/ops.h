@@ -16,6 +16,7 @@ void rows(const Call& call);
 void take(const Call& call);
 void top_k(const Call& call);
 void matmul(const Call& call);
+void attention(const Call& call);
 
 extern const Kernels kKernels;
 

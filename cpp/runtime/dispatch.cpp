@@ -36,7 +36,7 @@ Kernel kernel_for(const Kernels& kernels, Op op) {
   if (op < Op::Take) return kernels.rows;
   if (op == Op::Take) return kernels.take;
   if (op == Op::TopK) return kernels.top_k;
-  return kernels.matmul;
+  return op == Op::Matmul ? kernels.matmul : kernels.attention;
 }
 
 void* handle(size_t address) {

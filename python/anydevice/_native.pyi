@@ -245,3 +245,13 @@ def linear(
     activation: Literal["relu", "gelu", "silu"] | None = None,
     out: _Array | None = None,
 ) -> Tensor: ...
+def attention(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    mask: _Array | None = None,
+    *,
+    causal: bool = False,
+    scale: float | None = None,
+    out: _Array | None = None,
+) -> Tensor: ...

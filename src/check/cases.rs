@@ -4,7 +4,7 @@ use super::placed::download;
 use super::reference::{self, Array};
 use crate::bridge::Op;
 use crate::ops::rows::Norm;
-use crate::ops::{self, Activation, AxisOptions, LinearOptions, ReduceOptions};
+use crate::ops::{self, Activation, AttentionOptions, AxisOptions, LinearOptions, ReduceOptions};
 use crate::{DType, Result, Tensor};
 
 type Shape = &'static [usize];
@@ -119,9 +119,10 @@ impl Case {
 
 pub(super) fn table() -> Vec<Case> {
     let mut cases = Vec::new();
-    for family in
-        [casts, binary, unary, reductions, softmaxes, norms, takes, top_ks, products, linears]
-    {
+    for family in [
+        casts, binary, unary, reductions, softmaxes, norms, takes, top_ks, products, linears,
+        attentions,
+    ] {
         family(&mut cases);
     }
     cases
@@ -468,6 +469,58 @@ fn linears(cases: &mut Vec<Case>) {
                 slack: product_slack(weight[1]),
                 ..case
             });
+        }
+    }
+}
+
+fn attentions(cases: &mut Vec<Case>) {
+    // Batch, heads, queries, keys, key size and value size; the mask's shape; and whether causal.
+    let shapes: [([usize; 6], Option<Shape>, bool); 9] = [
+        ([1, 2, 3, 0, 4, 5], None, false),
+        ([1, 1, 1, 1, 1, 1], Some(&[]), true),
+        ([2, 3, 5, 9, 8, 7], Some(&[2, 1, 1, 9]), false),
+        ([2, 1, 9, 2, 3, 4], Some(&[9, 2]), false),
+        ([1, 2, 1, 70, 40, 70], None, false),
+        ([1, 1, 7, 21, 5, 3], Some(&[7, 1]), false),
+        ([1, 2, 37, 37, 16, 16], Some(&[2, 37, 37]), true),
+        ([1, 1, 300, 300, 35, 20], None, true),
+        ([2, 2, 20, 600, 32, 32], Some(&[600]), false),
+    ];
+    for ([batch, heads, queries, keys, size, value_size], mask, causal) in shapes {
+        for boolean in [false, true].into_iter().take(if mask.is_some() { 2 } else { 1 }) {
+            let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                let options = AttentionOptions { mask: x.get(3), causal, scale: Some(0.0625) };
+                ops::attention::attend([&x[0], &x[1], &x[2]], options, out)
+            };
+            let expect = move |x: &[Array]| {
+                let mut scores =
+                    x[0].matmul(&x[1].permute(&[0, 1, 3, 2])).map(|score| score * 0.0625);
+                if let Some(mask) = x.get(3) {
+                    scores = scores
+                        .zip(mask, |score, mask| score + if boolean { mask.ln() } else { mask });
+                }
+                for (at, score) in scores.values.iter_mut().enumerate() {
+                    if causal && at % keys > at / keys % queries {
+                        *score = f64::NEG_INFINITY;
+                    }
+                }
+                let weights = |row: &[f64]| match reference::max(row) == f64::NEG_INFINITY {
+                    true => vec![0.0; keys],
+                    false => reference::softmax(row),
+                };
+                scores.rows(3, keys, weights).matmul(&x[2])
+            };
+            let [q, k, v] = [[queries, size], [keys, size], [keys, value_size]]
+                .map(|[n, d]| [batch, heads, n, d]);
+            let mut case = Case::new("attention", &[&q, &k, &v], run, expect);
+            let dtype = boolean.then_some(DType::Bool);
+            case.inputs.extend(mask.map(|shape| Input {
+                shape: shape.to_vec(),
+                dtype,
+                values: Values::Plain,
+            }));
+            let detail = format!("with causal {causal} and a bool mask {boolean}");
+            cases.push(Case { detail, slack: 128.0 + keys as f64, ..case });
         }
     }
 }

@@ -4,7 +4,7 @@ use super::Out;
 use super::launch::Launch;
 use crate::error::{bail, named};
 use crate::runtime::{Context, TensorView};
-use crate::tensor::layout::Dims;
+use crate::tensor::layout::{Dims, dims};
 use crate::{DType, DeviceType, Result, Tensor};
 
 /// The shape and dtype of a custom op's result.
@@ -16,8 +16,9 @@ pub struct Output {
 
 impl Output {
     /// A result of this shape and dtype.
+    #[inline]
     pub fn new(shape: &[usize], dtype: DType) -> Self {
-        Self { shape: Dims::from_slice(shape), dtype }
+        Self { shape: dims(shape.len(), |axis| shape[axis]), dtype }
     }
 }
 

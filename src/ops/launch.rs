@@ -20,6 +20,7 @@ pub(crate) enum Takes {
 
 impl Takes {
     /// The one dtype of `first` and `others`.
+    #[inline]
     pub fn dtype_of(self, first: &Tensor, others: &[&Tensor]) -> Result<DType> {
         let dtype = first.dtype();
         if let Some(other) = others.iter().map(|other| other.dtype()).find(|&other| other != dtype)
@@ -52,6 +53,7 @@ fn home(tensor: &Tensor) -> Option<Stream> {
 
 impl<'a> Launch<'a> {
     /// A launch on the device of `inputs`, or on the CPU if there are none.
+    #[inline]
     pub fn new(inputs: &'a [&'a Tensor]) -> Result<Self> {
         let device = inputs.first().map_or(Device::CPU, |first| first.device());
         if let Some(other) = inputs.iter().map(|input| input.device()).find(|&d| d != device) {
@@ -63,6 +65,7 @@ impl<'a> Launch<'a> {
     }
 
     /// A launch without inputs.
+    #[inline]
     pub fn on(device: Device) -> Result<Self> {
         // In a forked child this fails before any lock is taken.
         let device = runtime::open(device)?;
@@ -72,10 +75,12 @@ impl<'a> Launch<'a> {
         Ok(Self { inputs: &[], device, foreign_stream: Cell::new(None), in_place: false })
     }
 
+    #[inline]
     pub fn device(&self) -> Device {
         self.device
     }
 
+    #[inline]
     fn consider(&self, argument: &Tensor) {
         if argument.storage().sets_stream() && self.foreign_stream.get().is_none() {
             self.foreign_stream.set(home(argument));
@@ -83,11 +88,13 @@ impl<'a> Launch<'a> {
     }
 
     /// A foreign argument's stream, else the one that last wrote the first input, else the default.
+    #[inline]
     fn stream(&self) -> Stream {
         self.foreign_stream.get().or_else(|| home(self.inputs.first()?)).unwrap_or_default()
     }
 
     /// Lets the output be an input, for kernels that read each element only to write that element.
+    #[inline]
     pub fn elementwise(self) -> Self {
         Self { in_place: true, ..self }
     }
@@ -143,6 +150,7 @@ impl<'a> Launch<'a> {
     }
 
     /// Calls `work` with a stream on which it may read `inputs` and write `outputs`.
+    #[inline]
     pub fn in_order(
         &self,
         inputs: &[&Tensor],
@@ -183,8 +191,8 @@ impl<'a> Launch<'a> {
             borrowed = copies.iter().collect();
             inputs = &borrowed;
         }
-        let views: SmallVec<[TensorView; 6]> =
-            inputs.iter().chain(outputs).map(|t| t.view()).collect();
+        let mut views = SmallVec::<[TensorView; 6]>::new();
+        inputs.iter().chain(outputs).for_each(|tensor| views.push(tensor.view()));
         let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
             let context = Context::new(self.device, stream, image);

@@ -37,6 +37,7 @@ macro_rules! ops {
     };
 }
 
+pub(crate) mod attention;
 mod convert;
 mod custom;
 mod display;
@@ -51,6 +52,7 @@ pub(crate) mod reduce;
 pub(crate) mod rows;
 
 pub use crate::runtime::{Context, TensorView};
+pub use attention::{AttentionOptions, attention};
 pub use custom::{Body, CustomOp, Output, custom};
 pub use elementwise::{
     GeluOptions, abs, add, divide, exp, gelu, log, maximum, minimum, multiply, negative, relu,

@@ -25,4 +25,5 @@ families! {
     "take" => Take,
     "top_k" => TopK,
     "matmul" => Matmul,
+    "attention" => Attention,
 }

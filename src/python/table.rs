@@ -2,13 +2,17 @@
 //! without a Python call.
 
 use std::ffi::{CStr, c_int, c_void};
+use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
+use std::sync::OnceLock;
 
 use pyo3::prelude::*;
+use pyo3::types::PyType;
 use pyo3::{ffi, intern};
 
 use crate::runtime::Stream;
-use crate::tensor::dlpack::{Owned, VERSION, Versioned, export_device};
+use crate::tensor::Terms;
+use crate::tensor::dlpack::{DLTensor, Owned, VERSION, Versioned, export_device};
 use crate::{Device, Result, Tensor};
 
 const NAME: &CStr = c"dlpack_exchange_api";
@@ -21,13 +25,33 @@ pub(super) struct Table {
     allocate: *const c_void,
     export: unsafe extern "C" fn(*mut ffi::PyObject, *mut *mut Versioned) -> c_int,
     import: *const c_void,
-    view: *const c_void,
+    view: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut DLTensor) -> c_int>,
     current_stream: unsafe extern "C" fn(i32, i32, *mut usize) -> c_int,
 }
+
+// SAFETY: a table never changes.
+unsafe impl Sync for Table {}
 
 impl Table {
     /// The table of the object's type, if it has one of our major version.
     pub fn of(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
+        // A program passes few types, and looking up a table costs as much as a small op.
+        static KNOWN: [OnceLock<(Py<PyType>, Option<&Table>)>; 16] =
+            [const { OnceLock::new() }; 16];
+        let mut known = KNOWN.iter().map_while(OnceLock::get);
+        if let Some((_, table)) =
+            known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast())
+        {
+            return *table;
+        }
+        let table = Self::look_up(object);
+        if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
+            drop(free.set((object.get_type().unbind(), table)));
+        }
+        table
+    }
+
+    fn look_up(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
         let capsule = object
             .get_type()
             .getattr_opt(intern!(object.py(), "__dlpack_c_exchange_api__"))
@@ -67,8 +91,25 @@ impl Table {
         let py = object.py();
         // The table would lend such a tensor, and its gradient would be lost without a word.
         let tracked = object.getattr_opt(intern!(py, "requires_grad")).ok()?;
-        if tracked.is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
+        if tracked.as_ref().is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
             return None;
+        }
+        // A bare view is half the cost, but has no read-only flag. Nor have torch's tensors.
+        if let Some(view) = self.view.filter(|_| sets_stream && tracked.is_some()) {
+            let mut described = MaybeUninit::uninit();
+            // SAFETY: the object is of the table's type, and this thread is attached. On success
+            // the view is filled in, and its memory is the object's, which becomes the owner.
+            unsafe {
+                if view(object.as_ptr(), described.as_mut_ptr()) != 0 {
+                    drop(PyErr::take(py));
+                    return None;
+                }
+                let described = described.assume_init_ref();
+                let device = described.device().ok()?;
+                let terms =
+                    Terms { read_only: false, stream: self.stream(py, device)?, sets_stream };
+                return Some(described.borrow(device, terms, object.clone().unbind()));
+            }
         }
         let mut managed = ptr::null_mut();
         // SAFETY: the object is of the table's type, and this thread is attached.

@@ -24,6 +24,7 @@ pub struct Context {
 
 impl Context {
     /// `image` is the PTX or fatbin in which the kernel's launches find their functions.
+    #[inline]
     pub(crate) fn new(device: Device, stream: Stream, image: &'static [u8]) -> Self {
         // The count is at most 1024.
         let threads = get_num_threads() as i32;

@@ -26,10 +26,15 @@ pub(crate) use {
 use crate::{Device, DeviceType, Result, bridge};
 
 /// Checks that tensors can live on `device`, and gives the one name that they have there.
+#[inline]
 pub(crate) fn open(device: Device) -> Result<Device> {
     if device.device_type() == DeviceType::CPU {
         return Ok(Device::CPU);
     }
+    open_other(device)
+}
+
+fn open_other(device: Device) -> Result<Device> {
     let device = match device.index() {
         None if bridge::has_backend(device.device_type()) => Device::new(device.device_type(), 0)?,
         _ => device,

@@ -4,9 +4,8 @@ use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::slice;
 
-use super::layout::{Dims, Layout, MAX_DIMS, Tuple};
-use super::storage::Terms;
-use super::{DType, Storage, Tensor};
+use super::layout::{Layout, MAX_DIMS, Tuple};
+use super::{DType, Storage, Tensor, Terms};
 use crate::error::{bail, named};
 use crate::runtime::{self, Buffer, Stream};
 use crate::{Device, DeviceType, Result};
@@ -50,7 +49,12 @@ pub(crate) fn export_device(device: Device) -> (i32, i32) {
     (row.map_or(0, |row| row.0), device.index().map_or(0, |index| index as i32))
 }
 
+#[inline(always)]
 pub(crate) fn import_device(number: i32, index: i32) -> Result<Device> {
+    if number == DEVICES[0].0 { Ok(Device::CPU) } else { import_other_device(number, index) }
+}
+
+fn import_other_device(number: i32, index: i32) -> Result<Device> {
     match (DEVICES.iter().find(|row| row.0 == number), usize::try_from(index)) {
         (Some((_, DeviceType::CPU)), _) => Ok(Device::CPU),
         (Some(&(_, device_type)), Ok(index)) => runtime::open(Device::new(device_type, index)?),
@@ -74,6 +78,41 @@ pub(crate) struct DLTensor {
 }
 
 impl DLTensor {
+    #[inline]
+    pub fn device(&self) -> Result<Device> {
+        import_device(self.device_type, self.device_index)
+    }
+
+    /// The tensor that this describes. `device` is its own.
+    ///
+    /// # Safety
+    ///
+    /// It is valid by DLPack's rules, and its elements stay so until `owner` is dropped.
+    #[inline]
+    pub unsafe fn borrow(
+        &self,
+        device: Device,
+        terms: Terms,
+        owner: impl Send + Sync + 'static,
+    ) -> Result<Tensor> {
+        let dtype = self.dtype()?;
+        // SAFETY: the caller's promise.
+        let layout = unsafe { self.layout(dtype.itemsize()) }?;
+        let address = self.data.addr().checked_add(self.byte_offset as usize);
+        let data = match address.filter(|&address| isize::try_from(address).is_ok()) {
+            _ if layout.numel() == 0 => Buffer::NOWHERE,
+            Some(address) if !self.data.is_null() => self.data.with_addr(address),
+            _ => {
+                bail!(Exchange, "the array has shape {} but no valid address", Tuple(&layout.shape))
+            }
+        };
+        // SAFETY: the caller's promise.
+        Ok(unsafe {
+            Tensor::from_parts(Storage::borrowed(data, device, terms, owner), layout, dtype)
+        })
+    }
+
+    #[inline]
     fn dtype(&self) -> Result<DType> {
         let Self { code, bits, lanes, .. } = *self;
         let same =
@@ -91,6 +130,7 @@ impl DLTensor {
     /// # Safety
     ///
     /// `shape`, and `strides` unless it is null, point to `ndim` values.
+    #[inline(always)]
     unsafe fn layout(&self, itemsize: usize) -> Result<Layout> {
         let ndim = match usize::try_from(self.ndim) {
             Ok(0) => return Layout::contiguous(&[], itemsize),
@@ -100,16 +140,17 @@ impl DLTensor {
         };
         // SAFETY: the caller's promise.
         let sizes = unsafe { slice::from_raw_parts(self.shape, ndim) };
-        let Ok(shape) = sizes.iter().map(|&size| size.try_into()).collect::<Result<Dims<_>, _>>()
-        else {
+        if sizes.iter().any(|&size| size < 0) {
             bail!(Shape, "shape {} has a negative size", Tuple(sizes));
-        };
+        }
+        // SAFETY: none is negative, and `usize` is `u64` on every target of the runtime.
+        let shape = unsafe { slice::from_raw_parts(self.shape.cast(), ndim) };
         if self.strides.is_null() {
-            return Layout::contiguous(&shape, itemsize);
+            return Layout::contiguous(shape, itemsize);
         }
         // SAFETY: the caller's promise; `isize` is `i64` on every target of the runtime.
         let strides = unsafe { slice::from_raw_parts(self.strides.cast(), ndim) };
-        Layout::strided(&shape, strides, itemsize)
+        Layout::strided(shape, strides, itemsize)
     }
 }
 
@@ -213,7 +254,7 @@ impl<M: Managed> Drop for Owned<M> {
 #[repr(C)]
 struct Export<M> {
     managed: M,
-    tensor: Vec<Tensor>,
+    tensor: Tensor,
 }
 
 unsafe extern "C" fn delete_export<M>(managed: *mut M) {
@@ -235,57 +276,44 @@ impl<M: Managed> Owned<M> {
 
     /// Orders `consumer` after our work on the tensor, unless the consumer sees to that itself.
     pub fn export(tensor: &Tensor, flags: u64, consumer: Option<Stream>) -> Result<Self> {
-        if let Some((usage, consumer)) = tensor.storage.usage().zip(consumer) {
+        if let Some((usage, consumer)) = tensor.storage().usage().zip(consumer) {
             usage.hand_to(runtime::open(tensor.device())?, consumer)?;
         }
-        // Unlike a box, a vector can be moved without invalidating pointers into it.
-        let kept = vec![tensor.clone()];
         let (device_type, device_index) = export_device(tensor.device());
-        let view = kept[0].view();
+        let view = tensor.view();
         let described = DLTensor {
             // The offset goes into the address, since some consumers ignore `byte_offset`.
             data: if tensor.numel() == 0 { std::ptr::null_mut() } else { view.data },
             device_type,
             device_index,
             ndim: view.ndim,
-            code: type_code(tensor.dtype),
+            code: type_code(tensor.0.dtype),
             bits: view.itemsize * 8,
             lanes: 1,
             shape: view.shape.cast(),
             strides: view.strides.cast(),
             byte_offset: 0,
         };
-        let flags = flags | if tensor.storage.is_read_only() { READ_ONLY } else { 0 };
+        let flags = flags | if tensor.storage().is_read_only() { READ_ONLY } else { 0 };
         let managed = M::new(described, flags, Some(delete_export))?;
-        Ok(Self(NonNull::from(Box::leak(Box::new(Export { managed, tensor: kept }))).cast()))
+        Ok(Self(
+            NonNull::from(Box::leak(Box::new(Export { managed, tensor: tensor.clone() }))).cast(),
+        ))
     }
 
     pub fn device(&self) -> Result<Device> {
         // SAFETY: the struct is valid for as long as we own it.
         let (described, _) = unsafe { M::contents(self.0.as_ptr()) }?;
-        import_device(described.device_type, described.device_index)
+        described.device()
     }
 
     /// `stream` is the one on which the producer works on the array.
     pub fn import(self, stream: Stream, sets_stream: bool) -> Result<Tensor> {
         // SAFETY: the struct is valid for as long as we own it.
         let (described, flags) = unsafe { M::contents(self.0.as_ptr()) }?;
-        let dtype = described.dtype()?;
-        // SAFETY: likewise.
-        let layout = unsafe { described.layout(dtype.itemsize()) }?;
-        let device = self.device()?;
-        let address = described.data.addr().checked_add(described.byte_offset as usize);
-        let data = match address.filter(|&address| isize::try_from(address).is_ok()) {
-            _ if layout.numel() == 0 => Buffer::NOWHERE,
-            Some(address) if !described.data.is_null() => described.data.with_addr(address),
-            _ => {
-                bail!(Exchange, "the array has shape {} but no valid address", Tuple(&layout.shape))
-            }
-        };
         let terms = Terms { read_only: flags & READ_ONLY != 0, stream, sets_stream };
-        let storage = Storage::borrowed(data, device, terms, self);
-        // SAFETY: the producer vouches for the memory that it describes, until the deleter runs.
-        Ok(unsafe { Tensor::from_parts(storage, layout, dtype) })
+        // SAFETY: the producer vouches for what it describes, until the deleter runs.
+        unsafe { described.borrow(self.device()?, terms, self) }
     }
 }
 

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use smallvec::{SmallVec, smallvec};
+use smallvec::SmallVec;
 
 use crate::Result;
 use crate::error::bail;
@@ -12,6 +12,16 @@ pub(crate) const MAX_DIMS: usize = 16;
 
 /// One value per axis.
 pub(crate) type Dims<T> = SmallVec<[T; 4]>;
+
+/// `value(axis)` for each of `count` axes. For a few, this is several times quicker than collecting.
+#[inline(always)]
+pub(crate) fn dims<T: Copy + Default>(count: usize, value: impl Fn(usize) -> T) -> Dims<T> {
+    let padded = |axis| if axis < count { value(axis) } else { T::default() };
+    match count {
+        ..=4 => Dims::from_buf_and_len(std::array::from_fn(padded), count),
+        _ => (0..count).map(value).collect(),
+    }
+}
 
 /// Shows a shape as Python does.
 pub(crate) struct Tuple<'a, T>(pub &'a [T]);
@@ -41,9 +51,10 @@ pub(crate) fn resolve_index(index: isize, size: usize) -> Option<usize> {
 }
 
 /// The shape that NumPy's rules stretch both shapes to.
+#[inline]
 pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Dims<usize>> {
     let (long, short) = if a.len() >= b.len() { (a, b) } else { (b, a) };
-    let mut shape = Dims::from_slice(long);
+    let mut shape = dims(long.len(), |axis| long[axis]);
     for (size, &other) in shape.iter_mut().rev().zip(short.iter().rev()) {
         if *size == 1 {
             *size = other;
@@ -67,11 +78,12 @@ pub(crate) struct Layout {
 
 impl Layout {
     /// The row-major layout of `shape`.
+    #[inline]
     pub fn contiguous(shape: &[usize], itemsize: usize) -> Result<Self> {
         if shape.len() > MAX_DIMS {
             bail!(Shape, "a shape of {} axes is over the limit of {MAX_DIMS}", shape.len());
         }
-        let mut strides = smallvec![0; shape.len()];
+        let mut strides = dims(shape.len(), |_| 0);
         let mut bytes = itemsize as isize;
         for (stride, &size) in strides.iter_mut().zip(shape).rev() {
             *stride = bytes >> itemsize.trailing_zeros();
@@ -80,37 +92,43 @@ impl Layout {
                 None => bail!(Overflow, "shape {} is too large to address", Tuple(shape)),
             }
         }
-        Ok(Self { shape: Dims::from_slice(shape), strides, offset: 0 })
+        Ok(Self { shape: dims(shape.len(), |axis| shape[axis]), strides, offset: 0 })
     }
 
     /// A layout that someone else chose.
+    #[inline(always)]
     pub fn strided(shape: &[usize], strides: &[isize], itemsize: usize) -> Result<Self> {
-        let mut layout = Self::contiguous(shape, itemsize)?;
-        if layout.numel() == 0 {
-            return Ok(layout);
+        let (mut bytes, mut reach) = (itemsize, itemsize);
+        for (&size, stride) in shape.iter().zip(strides).filter(|&(&size, _)| size != 1) {
+            bytes = bytes.saturating_mul(size);
+            reach = reach.saturating_add(
+                stride.unsigned_abs().saturating_mul(size).saturating_mul(itemsize),
+            );
         }
-        let mut reach = Some(itemsize);
-        // The stride of an axis of size one means nothing, and producers leave anything there.
-        for axis in (0..shape.len()).filter(|&axis| shape[axis] > 1) {
-            layout.strides[axis] = strides[axis];
-            let span = strides[axis].unsigned_abs().checked_mul(shape[axis] * itemsize);
-            reach = reach.zip(span).and_then(|(reach, span)| reach.checked_add(span));
+        if bytes == 0 || isize::try_from(bytes).is_err() || shape.len() > MAX_DIMS {
+            // Strides mean nothing without elements, and the other two are errors.
+            return Self::contiguous(shape, itemsize);
         }
-        if reach.is_none_or(|reach| isize::try_from(reach).is_err()) {
+        if isize::try_from(reach).is_err() {
             bail!(Overflow, "strides {} are too large for shape {}", Tuple(strides), Tuple(shape));
         }
-        Ok(layout)
+        // The stride of an axis of size one means nothing, and producers leave anything there.
+        let strides = dims(shape.len(), |axis| if shape[axis] == 1 { 1 } else { strides[axis] });
+        Ok(Self { shape: dims(shape.len(), |axis| shape[axis]), strides, offset: 0 })
     }
 
+    #[inline]
     pub fn numel(&self) -> usize {
         self.shape.iter().product()
     }
 
     /// The size and stride of each axis along which elements differ, outermost first.
+    #[inline]
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = (usize, isize)> {
         self.shape.iter().copied().zip(self.strides.iter().copied()).filter(|&(size, _)| size > 1)
     }
 
+    #[inline]
     pub fn is_contiguous(&self) -> bool {
         let next = |expected, (size, stride)| (stride == expected).then(|| stride * size as isize);
         self.numel() == 0 || self.steps().rev().try_fold(1, next).is_some()

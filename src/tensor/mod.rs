@@ -12,7 +12,7 @@ use std::sync::Arc;
 
 pub use self::dtype::{DType, Element};
 use self::layout::{Layout, Tuple};
-pub(crate) use self::storage::Storage;
+pub(crate) use self::storage::{Storage, Terms};
 use crate::error::bail;
 use crate::runtime::{Buffer, Stream, TensorView};
 use crate::{Device, Result};
@@ -31,10 +31,19 @@ use crate::{Device, Result};
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 #[derive(Clone)]
-pub struct Tensor {
-    storage: Arc<Storage>,
+pub struct Tensor(Arc<Node>);
+
+/// A tensor is one pointer, and a new one is one allocation, which counts for small ops.
+struct Node {
     layout: Layout,
     dtype: DType,
+    source: Source,
+}
+
+enum Source {
+    Own(Storage),
+    /// Never itself a view.
+    ViewOf(Tensor),
 }
 
 impl Tensor {
@@ -57,11 +66,13 @@ impl Tensor {
     /// # Safety
     ///
     /// Every element of `layout` lies in the memory of `storage`, whose device is open.
+    #[inline]
     pub(crate) unsafe fn from_parts(storage: Storage, layout: Layout, dtype: DType) -> Self {
-        Self { storage: Arc::new(storage), layout, dtype }
+        Self(Arc::new(Node { layout, dtype, source: Source::Own(storage) }))
     }
 
     /// A contiguous tensor on an open device, to be written in full before anyone sees it.
+    #[inline]
     pub(crate) fn uninitialised(
         shape: &[usize],
         dtype: DType,
@@ -76,62 +87,88 @@ impl Tensor {
     }
 
     /// The size of each axis.
+    #[inline]
     pub fn shape(&self) -> &[usize] {
-        &self.layout.shape
+        &self.0.layout.shape
     }
 
     /// The type of the elements.
+    #[inline]
     pub fn dtype(&self) -> DType {
-        self.dtype
+        self.0.dtype
     }
 
     /// Where the elements are: `cpu`, or another type with its index.
+    #[inline]
     pub fn device(&self) -> Device {
-        self.storage.device()
+        self.storage().device()
     }
 
+    #[inline]
     pub(crate) fn numel(&self) -> usize {
-        self.layout.numel()
+        self.0.layout.numel()
     }
 
+    #[inline]
     pub(crate) fn layout(&self) -> &Layout {
-        &self.layout
+        &self.0.layout
     }
 
+    #[inline]
     pub(crate) fn storage(&self) -> &Storage {
-        &self.storage
+        let mut node = &*self.0;
+        loop {
+            match &node.source {
+                Source::Own(storage) => return storage,
+                Source::ViewOf(base) => node = &base.0,
+            }
+        }
     }
 
     /// The address of the element at index zero.
+    #[inline]
     pub(crate) fn data(&self) -> *mut u8 {
-        self.storage.data().wrapping_offset(self.layout.offset * self.dtype.itemsize() as isize)
+        self.storage()
+            .data()
+            .wrapping_offset(self.0.layout.offset * self.0.dtype.itemsize() as isize)
     }
 
+    #[inline]
     pub(crate) fn is_aligned(&self) -> bool {
-        self.data().addr() & (self.dtype.itemsize() - 1) == 0
+        self.data().addr() & (self.0.dtype.itemsize() - 1) == 0
     }
 
     pub(crate) fn holds_storage_alone(&mut self) -> bool {
-        Arc::get_mut(&mut self.storage).is_some()
+        Arc::get_mut(&mut self.0).is_some_and(|node| match &mut node.source {
+            Source::Own(_) => true,
+            Source::ViewOf(base) => base.holds_storage_alone(),
+        })
     }
 
-    /// Valid while `self` is neither moved nor dropped.
+    /// `layout` must name only memory that `self` has.
+    fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
+        let base = if let Source::ViewOf(base) = &self.0.source { base } else { self };
+        Self(Arc::new(Node { layout, dtype, source: Source::ViewOf(base.clone()) }))
+    }
+
+    /// Valid while `self` or a clone of it is alive.
+    #[inline]
     pub(crate) fn view(&self) -> TensorView {
         TensorView {
             data: self.data(),
-            shape: self.layout.shape.as_ptr(),
-            strides: self.layout.strides.as_ptr(),
-            ndim: self.layout.shape.len() as i32,
+            shape: self.0.layout.shape.as_ptr(),
+            strides: self.0.layout.strides.as_ptr(),
+            ndim: self.0.layout.shape.len() as i32,
             device: self.device(),
-            dtype: self.dtype as u8,
-            itemsize: self.dtype.itemsize() as u8,
+            dtype: self.0.dtype as u8,
+            itemsize: self.0.dtype.itemsize() as u8,
         }
     }
 }
 
 impl fmt::Debug for Tensor {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, dtype, device) = (Tuple(self.shape()), self.dtype, self.device());
+        let (shape, dtype, device) = (Tuple(self.shape()), self.0.dtype, self.device());
         write!(f, "Tensor(shape={shape}, dtype={dtype}, device={device})")
     }
 }

@@ -7,11 +7,12 @@ use super::layout::Dims;
 const SEARCH_STEPS: usize = 1 << 16;
 
 impl Tensor {
-    /// The addresses of the first and last byte of a tensor that has elements.
+    /// The addresses of the first and last byte, if it has any.
+    #[inline(always)]
     fn byte_range(&self) -> (usize, usize) {
-        let itemsize = self.dtype.itemsize();
+        let itemsize = self.0.dtype.itemsize();
         let (mut first, mut last) = (self.data().addr(), self.data().addr() + (itemsize - 1));
-        for (size, stride) in self.layout.steps() {
+        for (size, stride) in self.0.layout.steps() {
             let span = (size - 1) * stride.unsigned_abs() * itemsize;
             match stride < 0 {
                 true => first = first.saturating_sub(span),
@@ -23,31 +24,33 @@ impl Tensor {
 
     /// Whether two positions may be the same memory, as in a broadcast view.
     pub(crate) fn overlaps_itself(&self) -> bool {
-        if self.layout.is_contiguous() {
+        if self.0.layout.is_contiguous() {
             return false;
         }
         let mut steps: Dims<_> =
-            self.layout.steps().map(|(size, stride)| (stride.unsigned_abs(), size)).collect();
+            self.0.layout.steps().map(|(size, stride)| (stride.unsigned_abs(), size)).collect();
         steps.sort_unstable();
         let clear = |reach, (stride, size)| (stride > reach).then(|| reach + stride * (size - 1));
         steps.into_iter().try_fold(0, clear).is_none()
     }
 
     /// Whether any byte belongs to both. Views that interleave, such as even and odd columns, don't.
+    #[inline]
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
-        if self.numel() == 0 || other.numel() == 0 {
-            return false;
-        }
         let ((first, last), (other_first, other_last)) = (self.byte_range(), other.byte_range());
-        if last < other_first || other_last < first {
-            return false;
-        }
+        let apart =
+            last < other_first || other_last < first || self.numel() == 0 || other.numel() == 0;
+        !apart && self.meets(other, other_last - first)
+    }
+
+    /// `distance` is from our first byte to their last.
+    fn meets(&self, other: &Self, distance: usize) -> bool {
         // Stepping up from our first byte and down from their last, the two must meet.
         let mut terms = Vec::new();
         for tensor in [self, other] {
-            let itemsize = tensor.dtype.itemsize();
+            let itemsize = tensor.0.dtype.itemsize();
             terms.push((1, itemsize - 1));
-            let steps = tensor.layout.steps().filter(|&(_, stride)| stride != 0);
+            let steps = tensor.0.layout.steps().filter(|&(_, stride)| stride != 0);
             terms.extend(steps.map(|(size, stride)| (stride.unsigned_abs() * itemsize, size - 1)));
         }
         terms.sort_unstable_by(|a, b| b.cmp(a));
@@ -56,14 +59,14 @@ impl Tensor {
             kept.1 += if same { next.1 } else { 0 };
             same
         });
-        can_sum_to(other_last - first, &terms, &mut { SEARCH_STEPS })
+        can_sum_to(distance, &terms, &mut { SEARCH_STEPS })
     }
 
     /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
     pub(crate) fn coincides_with(&self, out: &Self) -> bool {
         self.data() == out.data()
-            && self.dtype == out.dtype
-            && self.layout.steps().eq(out.layout.steps())
+            && self.0.dtype == out.0.dtype
+            && self.0.layout.steps().eq(out.0.layout.steps())
     }
 }
 
@@ -100,7 +103,7 @@ mod tests {
             let (a, b) = (view(), view().permute(&[2, 0, 1]).unwrap());
             let held = b.to_vec::<i32>().unwrap();
             let shared = a.to_vec::<i32>().unwrap().iter().any(|value| held.contains(value));
-            assert_eq!(a.overlaps(&b), shared, "{:?} {:?}", a.layout, b.layout);
+            assert_eq!(a.overlaps(&b), shared, "{:?} {:?}", a.0.layout, b.0.layout);
             assert!(!b.overlaps_itself());
             outcomes[usize::from(shared)] += 1;
         }

@@ -37,6 +37,7 @@ pub(crate) struct Terms {
 }
 
 impl Storage {
+    #[inline]
     fn new(data: *mut u8, device: Device, terms: Terms, owner: Owner) -> Self {
         let lent = matches!(owner, Owner::Borrowed(_));
         let usage = (device != Device::CPU).then(|| Box::new(Usage::new(terms.stream, lent)));
@@ -44,6 +45,7 @@ impl Storage {
         Self { data, device, read_only, sets_stream, usage, owner: Some(owner) }
     }
 
+    #[inline]
     pub fn allocated(buffer: Buffer, device: Device, stream: Stream) -> Self {
         Self::new(
             buffer.data(),
@@ -54,6 +56,7 @@ impl Storage {
     }
 
     /// Memory at `data` that stays valid until `owner` is dropped.
+    #[inline]
     pub fn borrowed(
         data: *mut u8,
         device: Device,
@@ -64,26 +67,32 @@ impl Storage {
     }
 
     /// Likewise, for writable memory of the host.
+    #[inline]
     pub fn on_host(data: *mut u8, owner: impl Send + Sync + 'static) -> Self {
         Self::borrowed(data, Device::CPU, Terms::default(), owner)
     }
 
+    #[inline]
     pub fn data(&self) -> *mut u8 {
         self.data
     }
 
+    #[inline]
     pub fn device(&self) -> Device {
         self.device
     }
 
+    #[inline]
     pub fn is_read_only(&self) -> bool {
         self.read_only
     }
 
+    #[inline]
     pub fn sets_stream(&self) -> bool {
         self.sets_stream
     }
 
+    #[inline]
     pub fn usage(&self) -> Option<&Usage> {
         self.usage.as_deref()
     }

@@ -10,7 +10,7 @@ use crate::error::{bail, named};
 impl Tensor {
     /// `layout` must name only elements that `self` has.
     pub(crate) fn with_layout(&self, layout: Layout) -> Self {
-        Self { storage: self.storage.clone(), layout, dtype: self.dtype }
+        self.reinterpret(layout, self.0.dtype)
     }
 
     /// A view with its axes in the given order. Negative axes count from the end.
@@ -19,7 +19,7 @@ impl Tensor {
     ///
     /// Unless `axes` names each axis once.
     pub fn permute(&self, axes: &[isize]) -> Result<Self> {
-        named("permute", || Ok(self.with_layout(self.layout.permute(axes)?)))
+        named("permute", || Ok(self.with_layout(self.0.layout.permute(axes)?)))
     }
 
     /// A view of every `step`th position in `range` along `axis`. A negative step starts from the
@@ -57,7 +57,7 @@ impl Tensor {
                 bail!(InvalidArgument, "the step cannot be zero");
             }
             let first = if step > 0 { start } else { end.saturating_sub(1) };
-            let mut layout = self.layout.clone();
+            let mut layout = self.0.layout.clone();
             layout.slice(axis, first, (end - start).div_ceil(step.unsigned_abs()), step);
             Ok(self.with_layout(layout))
         })
@@ -74,7 +74,7 @@ impl Tensor {
             let shape = Tuple(self.shape());
             bail!(Index, "index {index} is out of range for axis {axis} of shape {shape}");
         };
-        let mut layout = self.layout.clone();
+        let mut layout = self.0.layout.clone();
         layout.slice(axis, position, 1, 1);
         layout.remove_axis(axis);
         Ok(self.with_layout(layout))
@@ -82,19 +82,19 @@ impl Tensor {
 
     /// A view with a new axis of size one. It may be one past the limit on axes.
     pub(crate) fn with_new_axis(&self, axis: usize) -> Self {
-        let mut layout = self.layout.clone();
+        let mut layout = self.0.layout.clone();
         layout.insert_axis(axis);
         self.with_layout(layout)
     }
 
     /// The same memory as bytes, with one more axis.
     pub(crate) fn as_bytes(&self) -> Self {
-        let itemsize = self.dtype.itemsize();
-        let mut layout = self.layout.clone();
+        let itemsize = self.0.dtype.itemsize();
+        let mut layout = self.0.layout.clone();
         layout.offset *= itemsize as isize;
         layout.strides.iter_mut().for_each(|stride| *stride *= itemsize as isize);
         layout.shape.push(itemsize);
         layout.strides.push(1);
-        Self { storage: self.storage.clone(), layout, dtype: super::DType::UInt8 }
+        self.reinterpret(layout, super::DType::UInt8)
     }
 }

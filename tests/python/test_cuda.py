@@ -34,8 +34,8 @@ def test_the_op_table_passes_under_asan():
     assert passed(doctor(running_machine(sanitizer="address"))) > 20_000
 
 
-def test_the_op_tables_small_cases_pass_under_tsan():
-    assert passed(doctor(running_machine(sanitizer="thread"), "--quick")) > 15_000
+def test_the_op_table_passes_under_tsan():
+    assert passed(doctor(running_machine(sanitizer="thread"))) > 20_000
 
 
 @pytest.mark.parametrize(

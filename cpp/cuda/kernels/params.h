@@ -3,6 +3,7 @@
 #pragma once
 
 #include "anydevice/dtype.h"
+#include "common/attention.h"
 #include "common/loop.h"
 #include "common/op.h"
 
@@ -121,5 +122,10 @@ struct MatmulParams {
   Strides b_strides;
   Op activation;
 };
+
+// A block of the attention kernel takes this many queries, and this many columns of the values.
+inline constexpr int kQueries = 32;
+inline constexpr int kValueColumns = 64;
+inline constexpr int kAttentionThreads = 128;
 
 }  // namespace anydevice::cuda

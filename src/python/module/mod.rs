@@ -65,9 +65,9 @@ mod _native {
     use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
     #[pymodule_export]
     use super::ops::{
-        abs, add, argmax, divide, exp, gelu, layer_norm, linear, log, log_softmax, matmul, max,
-        maximum, mean, min, minimum, multiply, negative, relu, rms_norm, sigmoid, silu, softmax,
-        sqrt, subtract, sum, take, tanh, top_k,
+        abs, add, argmax, attention, divide, exp, gelu, layer_norm, linear, log, log_softmax,
+        matmul, max, maximum, mean, min, minimum, multiply, negative, relu, rms_norm, sigmoid,
+        silu, softmax, sqrt, subtract, sum, take, tanh, top_k,
     };
     #[pymodule_export]
     use super::select::{PyCandidate, PySelection, select};

@@ -5,7 +5,7 @@ use pyo3::prelude::*;
 use crate::bridge::Op;
 use crate::error::{bail, named};
 use crate::ops::rows::Norm;
-use crate::ops::{self, AxisOptions, LinearOptions, ReduceOptions};
+use crate::ops::{self, AttentionOptions, AxisOptions, LinearOptions, ReduceOptions};
 use crate::python::arguments::{count, integer, integers};
 use crate::python::operands::{
     self, Argument, Object, array, call, compute, optional_array, work_of,
@@ -262,4 +262,29 @@ pub(super) fn linear<'py>(
     let options = LinearOptions { bias: bias.as_deref(), activation };
     let work = work_of(&[x.shape(), weight.shape()]);
     call(py, "linear", work, out, |out| ops::matrix::project(&x, &weight, options, out))
+}
+
+/// ``softmax(q @ k.T * scale + mask) @ v`` on arrays of (batch, heads, length, dim).
+///
+/// The scores are never held in full, so memory is linear in the length. ``mask`` broadcasts to
+/// (batch, heads, queries, keys); it is bool, with True to attend, or has the dtype of ``q`` and is
+/// added. ``causal`` needs equal lengths. ``scale`` defaults to ``1 / sqrt(dim)``. A query with no
+/// key to attend to gives zeros.
+#[pyfunction]
+#[pyo3(signature = (q, k, v, mask=None, *, causal=false, scale=None, out=None))]
+pub(super) fn attention<'py>(
+    q: &Object<'py>,
+    k: &Object<'py>,
+    v: &Object<'py>,
+    mask: Optional<'_, 'py>,
+    causal: bool,
+    scale: Option<f64>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (q.py(), "attention");
+    let (q, k, v) = (array(name, "q", q)?, array(name, "k", k)?, array(name, "v", v)?);
+    let mask = optional_array(name, "mask", mask)?;
+    let options = AttentionOptions { mask: mask.as_deref(), causal, scale };
+    let work = work_of(&[q.shape(), v.shape()]);
+    call(py, name, work, out, |out| ops::attention::attend([&q, &k, &v], options, out))
 }

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import anydevice as ad
@@ -138,3 +139,44 @@ def products() -> Iterator[Case]:
         yield case(
             "matmul", f"matmul, {m}x{k}x{n}", (ad.matmul, np.matmul, torch.matmul), arguments
         )
+
+
+FAMILIES = ["add", "gelu", "sum of rows", "max of rows", "softmax", "layer_norm", "take", "top_k"]
+
+
+def variants() -> Iterator[Case]:
+    for rows, columns in SIZES:
+        values = _arguments(rows, columns, torch.bfloat16)
+        yield from _each("bfloat16", f"{rows}x{columns}", FAMILIES, values)
+    yield from _each("odd rows", "1000x383", FAMILIES, _arguments(1000, 383, torch.float32))
+    values = _arguments(1024, 1024, torch.float32)
+    yield from _each("strided", "transposed", FAMILIES, values | {"x": values["x"].T})
+    stepped = torch.randn(1024, 2048)[:, ::2]
+    yield from _each("strided", "every 2nd", FAMILIES, values | {"x": stepped})
+
+
+def with_out() -> Iterator[Case]:
+    for rows, columns in SIZES:
+        x, y, out = torch.randn(3, rows, columns)
+        pairs = [("add", np.add, torch.add, [x, y]), ("exp", np.exp, torch.exp, [x])]
+        for name, numpys, torchs, inputs in pairs:
+            ours, theirs = _last_is_out(getattr(ad, name)), _last_is_out(torchs)
+            label = f"{name}, {rows}x{columns}"
+            yield case("out=", label, (ours, _last_is_out(numpys), theirs), [*inputs, out])
+
+
+def _last_is_out(function: Function) -> Function:
+    return lambda *arguments: function(*arguments[:-1], out=arguments[-1])
+
+
+def layers() -> Iterator[Case]:
+    functions = (partial(ad.linear, activation="gelu"), None, lambda *xs: F.gelu(F.linear(*xs)))
+    for dtype in (torch.float32, torch.bfloat16):
+        for m, k, n in [(512, 384, 1536), (16, 384, 1536), (1, 4096, 4096)]:
+            arguments = [torch.randn(size, dtype=dtype) for size in [(m, k), (n, k), (n,)]]
+            yield case("layers", f"linear+gelu, {m}x{k}x{n} {str(dtype)[6:]}", functions, arguments)
+    for shape, causal in [((8, 12, 128, 32), False), ((1, 8, 1024, 64), True)]:
+        ours = partial(ad.attention, causal=causal)
+        theirs = partial(F.scaled_dot_product_attention, is_causal=causal)
+        label = f"attention, {'x'.join(map(str, shape))}{' causal' * causal}"
+        yield case("layers", label, (ours, None, theirs), list(torch.randn(3, *shape)))

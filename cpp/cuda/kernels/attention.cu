@@ -1,0 +1,134 @@
+// Attention with an online softmax. A block takes kQueries queries through the keys, a warp's worth
+// at a time, with the tiles in shared memory. A lane has one key while scoring and two columns of
+// the values while summing, for each of its warp's queries.
+
+#include "cuda/kernels/group.cuh"
+
+namespace anydevice::cuda {
+
+inline constexpr int kOwnQueries = kQueries / (kAttentionThreads / kWarp);
+inline constexpr int kOwnColumns = kValueColumns / kWarp;
+static_assert(kQueries == kWarp);
+
+template <class T>
+struct Head {
+  using C = Compute<T>;
+  const AttentionPlan& p;
+  int64_t batch;
+  int64_t head;
+
+  // Copies a warp's worth of rows from (row, column), with zeros past (rows, columns).
+  template <int kColumns, int kPitch>
+  ANYDEVICE_INLINE void stage(C (&tile)[kWarp][kPitch], const Heads& from, int64_t row,
+                              int64_t rows, int64_t column, int64_t columns) const {
+#pragma unroll 4
+    for (int i = threadIdx.x; i < kWarp * kColumns; i += kAttentionThreads) {
+      const int64_t r = row + i / kColumns;
+      const int64_t c = column + i % kColumns;
+      tile[i / kColumns][i % kColumns] =
+          r < rows && c < columns ? widen(*from.at<T>(batch, head, r, c)) : 0;
+    }
+  }
+
+  // The score, scaled and masked.
+  ANYDEVICE_INLINE C finish(C product, int64_t query, int64_t key) const {
+    if (query >= p.queries || key >= p.keys || (p.causal && key > query)) return -infinity<C>();
+    C bias = 0;
+    if (p.boolean_mask) {
+      bias = *p.mask.at<uint8_t>(batch, head, query, key) != 0 ? 0 : -infinity<C>();
+    } else if (p.mask.data != nullptr) {
+      bias = widen(*p.mask.at<T>(batch, head, query, key));
+    }
+    return bias == -infinity<C>() ? bias : product * static_cast<C>(p.scale) + bias;
+  }
+};
+
+template <class T>
+ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t first_column) {
+  using C = Compute<T>;
+  const AttentionPlan& p = own.p;
+  // `left` holds queries and then weights. The padding puts a column of keys in different banks.
+  __shared__ C left[kWarp][kWarp];
+  __shared__ C keys[kWarp][kWarp + 1];
+  __shared__ C values[kWarp][kValueColumns];
+  const int lane = threadIdx.x % kWarp;
+  const int first_row = threadIdx.x / kWarp * kOwnQueries;
+  C largest[kOwnQueries];
+  C totals[kOwnQueries] = {};
+  C sums[kOwnQueries][kOwnColumns] = {};
+#pragma unroll
+  for (C& value : largest) value = -infinity<C>();
+
+  const int64_t end = p.causal ? lesser(p.keys, first_query + kQueries) : p.keys;
+  for (int64_t key = 0; key < end; key += kWarp) {
+    C products[kOwnQueries] = {};
+    for (int64_t column = 0; column < p.key_size; column += kWarp) {
+      own.template stage<kWarp>(left, p.q, first_query, p.queries, column, p.key_size);
+      own.template stage<kWarp>(keys, p.k, key, end, column, p.key_size);
+      __syncthreads();
+      const int width = static_cast<int>(lesser<int64_t>(kWarp, p.key_size - column));
+      for (int i = 0; i < width; ++i) {
+#pragma unroll
+        for (int row = 0; row < kOwnQueries; ++row)
+          products[row] += left[first_row + row][i] * keys[lane][i];
+      }
+      __syncthreads();
+    }
+    own.template stage<kValueColumns>(values, p.v, key, end, first_column, p.value_size);
+#pragma unroll
+    for (int row = 0; row < kOwnQueries; ++row) {
+      const C score = own.finish(products[row], first_query + first_row + row, key + lane);
+      const C top =
+          fmax(largest[row], across_group(score, kWarp, [](C a, C b) { return fmax(a, b); }));
+      // A row with nothing to attend to yet must not subtract an infinity from itself.
+      const C shift = top == -infinity<C>() ? 0 : top;
+      const C factor = exp(largest[row] - shift);
+      const C weight = exp(score - shift);
+      left[first_row + row][lane] = weight;
+      largest[row] = top;
+      totals[row] = totals[row] * factor + weight;
+#pragma unroll
+      for (C& sum : sums[row]) sum *= factor;
+    }
+    __syncthreads();
+    const int height = static_cast<int>(lesser<int64_t>(kWarp, end - key));
+    for (int i = 0; i < height; ++i) {
+#pragma unroll
+      for (int at = 0; at < kOwnQueries * kOwnColumns; ++at) {
+        sums[at / kOwnColumns][at % kOwnColumns] +=
+            left[first_row + at / kOwnColumns][i] * values[i][at % kOwnColumns * kWarp + lane];
+      }
+    }
+    __syncthreads();
+  }
+
+#pragma unroll
+  for (int row = 0; row < kOwnQueries; ++row) {
+    const C total = across_group(totals[row], kWarp, [](C a, C b) { return a + b; });
+    const int64_t query = first_query + first_row + row;
+#pragma unroll
+    for (int i = 0; i < kOwnColumns; ++i) {
+      const int64_t column = first_column + i * kWarp + lane;
+      if (query >= p.queries || column >= p.value_size) continue;
+      *p.out.at<T>(own.batch, own.head, query, column) =
+          narrow<T>(total == 0 ? 0 : sums[row][i] / total);
+    }
+  }
+}
+
+template <class T>
+ANYDEVICE_INLINE void attention(const AttentionPlan& p) {
+  const int64_t across = ceil_div(p.value_size, kValueColumns);
+  const int64_t down = ceil_div(p.queries, kQueries);
+  for (int64_t tile = blockIdx.x; tile < p.batch * p.heads * down * across; tile += gridDim.x) {
+    const int64_t head = tile / across / down;
+    attend(Head<T>{p, head / p.heads, head % p.heads}, tile / across % down * kQueries,
+           tile % across * kValueColumns);
+  }
+}
+
+#define ANYDEVICE_DEFINE(suffix, T) \
+  ANYDEVICE_KERNEL(attention_##suffix, kAttentionThreads, AttentionPlan) { attention<T>(p); }
+ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
+
+}  // namespace anydevice::cuda
