@@ -8,7 +8,7 @@ Job = Callable[[], object]
 
 # OpenMP and OpenBLAS threads spin for tens of milliseconds after their last job.
 SETTLE_SECONDS = 0.06
-TURN_SECONDS = 0.04
+TURN_SECONDS = 0.03
 
 
 def _turn(job: Job) -> float:

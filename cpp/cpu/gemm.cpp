@@ -19,15 +19,15 @@ ANYDEVICE_INLINE void convert_row(To* to, const From* from, int64_t count) {
 // The loop that nearly all of a product's time is spent in.
 template <class C, int kRows>
 ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t a_pitch,
-                                     const C* panel, int64_t depth, bool add) {
+                                     const C* panel, int64_t depth, bool add,
+                                     const C* wanted_next) {
   using V = Vec<C>;
   V sums[kRows][kPanelVectors] = {};
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
     __builtin_prefetch(c + row * c_pitch + kPanelColumns<C> - 1, 1);
   }
-#pragma GCC unroll 4
-  for (int64_t step = 0; step < depth; ++step) {
+  const auto take_step = [&](int64_t step) __attribute__((always_inline)) {
     V b[kPanelVectors];
 #pragma GCC unroll 4
     for (int v = 0; v < kPanelVectors; ++v) {
@@ -39,7 +39,16 @@ ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t 
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = mul_add(value, b[v], sums[row][v]);
     }
+  };
+  constexpr int64_t kLine = kCacheLine / sizeof(C);
+  int64_t step = 0;
+  for (; step + kLine <= depth; step += kLine) {
+#pragma GCC unroll 8
+    for (int row = 0; row < kRows; ++row) __builtin_prefetch(wanted_next + row * a_pitch + step);
+#pragma GCC unroll 4
+    for (int64_t within = 0; within < kLine; ++within) take_step(step + within);
   }
+  for (; step < depth; ++step) take_step(step);
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
@@ -53,8 +62,11 @@ ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t 
 template <class C, int kRows>
 __attribute__((noinline)) void multiply_panels(Strip<C> s) {
   for (int64_t column = 0; column < s.columns; column += kPanelColumns<C>) {
+    // With few panels, the time would go to waiting for the next strip of a layer's weights. Any
+    // sooner than the last panel, that strip could push this one out of the cache.
+    const bool last = column + kPanelColumns<C> >= s.columns;
     multiply_panel<C, kRows>(s.c + column, s.c_pitch, s.a, s.a_pitch, s.panels + column * s.depth,
-                             s.depth, s.add);
+                             s.depth, s.add, last ? s.a + kRows * s.a_pitch : s.a);
   }
 }
 
@@ -118,7 +130,7 @@ ANYDEVICE_INLINE void add_scaled_rows(Compute<T>* c, int64_t c_pitch, const Comp
 template <class T, int kRows>
 void multiply_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a, int64_t a_pitch,
                    Matrix<T> b, int64_t columns, int64_t depth) {
-  constexpr int kTogether = kRows == 1 ? 8 : 4;
+  constexpr int kTogether = 4;
   if (b.stride.row == 1) {
     int64_t column = 0;
     for (; column + kTogether <= columns; column += kTogether) {
@@ -185,11 +197,19 @@ void pack_panels(Compute<T>* panels, Matrix<T> b, int64_t depth, int64_t columns
   constexpr int64_t kWidth = kPanelColumns<C>;
   int64_t column = 0;
   if (b.stride.column == 1) {
-    // Row by row, so that b is read in order.
+    // A few rows at a time: b is read nearly in order, and the panels, which often share cache
+    // sets, are written in runs.
+    constexpr int64_t kRows = 8;
     column = columns - columns % kWidth;
-    for (int64_t step = 0; step < depth; ++step) {
+    for (int64_t top = 0; top < depth; top += kRows) {
       for (int64_t first = 0; first < column; first += kWidth) {
-        convert_row(panels + first * depth + step * kWidth, b.at(step, 0) + first, kWidth);
+        for (int64_t step = top; step < lesser(depth, top + kRows); ++step) {
+          const T* from = b.data + step * b.stride.row + first;
+          __builtin_prefetch(from + kRows * b.stride.row);
+#pragma GCC unroll 4
+          for (int64_t i = 0; i < kWidth; i += kLanes<C>)
+            store(panels + first * depth + step * kWidth + i, load(from + i));
+        }
       }
     }
   }

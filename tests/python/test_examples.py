@@ -1,9 +1,11 @@
+import json
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
+import standin
 from support import ROOT, run, rust_example
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
@@ -47,3 +49,24 @@ def test_any_model_can_be_given_and_a_bad_device_is_explained(example, tmp_path)
     arguments = ["similar_words", "east", "--model", model]
     assert example(*arguments).stdout == "0.6000  between\n0.0000  north\n"
     assert "no back end for xla" in example(*arguments, "--device", "xla", status=1).stderr
+
+
+SENTENCES = ["A device, and the reason for it.", "Short.", "Kernels run wherever the arrays are."]
+
+
+@pytest.mark.peers
+@both_languages
+@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=standin.linux_only)])
+def test_embeddings_are_those_of_transformers(example, device, torch, tmp_path):
+    from transformers import AutoModel, AutoTokenizer
+
+    tokens = AutoTokenizer.from_pretrained(MINILM)(SENTENCES, padding=True, return_tensors="pt")
+    hidden = AutoModel.from_pretrained(MINILM)(**tokens)[0].detach()
+    expected = torch.nn.functional.normalize((hidden * tokens.attention_mask[..., None]).sum(1))
+
+    (tmp_path / "devices.yaml").write_text(f"device: {device}")
+    env = standin.running_machine() if device == "cuda" else None
+    result = example("embed", "--config", tmp_path / "devices.yaml", *SENTENCES, env=env)
+    assert f"embedding on {device}" in result.stderr
+    found = [json.loads(line) for line in result.stdout.splitlines()]
+    np.testing.assert_allclose(found, expected, atol=1e-5)

@@ -164,3 +164,57 @@ def test_out_may_be_an_input_or_lie_between_its_elements():
     assert ad.add(tensor, x, out=tensor) is tensor
     ad.negative(x[:, ::2], out=x[:, 1::2])
     assert_array_equal(x, np.stack([2 * X[:, ::2], -2 * X[:, ::2]], -1).reshape(3, 4))
+
+
+@pytest.mark.parametrize("causal", [False, True])
+def test_attention_is_pytorchs_with_zeros_for_a_fully_masked_row(torch, causal):
+    torch.manual_seed(0)
+    q, k, v = torch.randn(3, 2, 700, 3, 24).mul(3).transpose(2, 3)
+    mask = torch.rand(2, 1, 700, 700) < 0.5
+    mask[0, 0, 5], mask[1, 0, :, :600] = False, False
+    theirs = torch.nn.functional.scaled_dot_product_attention(
+        q, k, v, mask.tril() if causal else mask
+    )
+    ours = ad.attention(q, k, v, mask, causal=causal).numpy()
+    assert_allclose(ours, theirs, atol=1e-4)
+    assert not ours[0, :, 5].any()
+
+
+def test_attention_needs_memory_linear_in_the_length():
+    q = np.ones((1, 1, 8192, 4), np.float32)
+    ad.DeviceConfig(max_memory={"cpu": f"{ad.get_num_threads() + 1}MiB"}).apply()
+    try:
+        assert_allclose(ad.attention(q, q, q), 1, rtol=1e-5)
+    finally:
+        ad.DeviceConfig().apply()
+
+
+@pytest.mark.parametrize(
+    ("change", "builtin", "text"),
+    [
+        (
+            {"k": X[None, None, :2]},
+            ValueError,
+            "shapes (1, 1, 3, 4), (1, 1, 2, 4) and (1, 1, 3, 4)",
+        ),
+        ({"q": X[None, None, :2], "causal": True}, ValueError, "2 queries and 3 keys"),
+        ({"mask": X}, ValueError, "mask of shape (3, 4) to (1, 1, 3, 3)"),
+        ({"mask": INTS[:, :3]}, TypeError, "must be bool or float32, not int32"),
+        ({"scale": NAN}, ValueError, "scale must be finite"),
+    ],
+)
+def test_attention_refuses_what_does_not_fit(change, builtin, text):
+    with refused(builtin, text):
+        ad.attention(**dict.fromkeys("qkv", X[None, None]) | change)
+
+
+def test_results_do_not_depend_on_the_number_of_threads():
+    x = np.random.default_rng(0).standard_normal((700, 900), np.float32)
+    heads, before, results = x.reshape(1, 3, 700, 300), ad.get_num_threads(), set()
+    for threads in (1, 2, 7):
+        ad.set_num_threads(threads)
+        found = [ad.sum(x), ad.sum(x, axis=0), ad.softmax(x), ad.attention(heads, heads, heads)]
+        found += [ad.linear(x[:rows], x, activation="gelu") for rows in (1, 16, 700)]
+        results.add(b"".join(tensor.numpy().tobytes() for tensor in found))
+    ad.set_num_threads(before)
+    assert len(results) == 1
