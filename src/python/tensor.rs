@@ -251,8 +251,8 @@ impl PyTensor {
         let consumer = match stream {
             None => Some(Stream::DEFAULT),
             Some(-1) => None,
-            // SAFETY: by the protocol this is the consumer's stream, and it is used only in this call.
             Some(handle @ 1..) if device != Device::CPU => {
+                // SAFETY: by the protocol this is the consumer's stream, and it is used only in this call.
                 Some(unsafe { Stream::new(handle as usize) })
             }
             Some(other) => bail!(Exchange, "__dlpack__: {other} is not a stream of {device}"),

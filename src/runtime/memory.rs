@@ -37,8 +37,8 @@ impl Block {
             return Err(account.refusal(device, bytes));
         }
         let data = match isize::try_from(bytes) {
-            // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
             Ok(_) => {
+                // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
                 unsafe { bridge::allocate(device, bytes, stream.handle(), account.worth_keeping()) }
                     .map_err(bridge::caught)
             }

@@ -331,8 +331,8 @@ impl Tensor {
     ///
     /// For a version, dtype, device or number of axes that is not supported.
     pub unsafe fn from_dlpack(managed: NonNull<c_void>) -> Result<Self> {
-        // SAFETY: the caller's promise.
         named("from_dlpack", || {
+            // SAFETY: the caller's promise.
             unsafe { Owned::<Versioned>::new(managed.cast()) }.import(Stream::DEFAULT, false)
         })
     }
