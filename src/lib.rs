@@ -1,4 +1,14 @@
 //! The device layer of an ML program, without libtorch.
+//!
+//! - **Name** a device as PyTorch does: `Device` and `DeviceType`.
+//! - **Discover** what the machine has and **select** one, with the reasons: `discover` and
+//!   `select_device`, under the `discover` feature.
+//! - **Save** that choice: `DeviceConfig`, under `config`.
+//! - **Run** CPU and CUDA kernels there: `Tensor` and `ops`, under `runtime`.
+
+#[cfg(all(doctest, feature = "runtime", feature = "discover"))]
+#[doc = include_str!("../README.md")]
+struct Readme;
 
 #[cfg(feature = "runtime")]
 mod bridge;

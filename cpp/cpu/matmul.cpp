@@ -29,7 +29,9 @@ class Product {
   explicit Product(const Call& call) : call_(call), plan_(plan_matmul(call)) {
     transposed_ = better_transposed(plan_);
     if (transposed_) plan_.transpose();
-    few_rows_ = plan_.m <= kFewRows && (plan_.b.row == 1 || plan_.b.column == 1) && plan_.k > 0;
+    // That path copies whole rows of a, and a broadcast view can have rows of any length.
+    few_rows_ = plan_.m <= kFewRows && plan_.k <= int64_t{1} << 24 &&
+                (plan_.b.row == 1 || plan_.b.column == 1) && plan_.k > 0;
     in_place_ = !kIsHalf<T> && plan_.out.column == 1 && !few_rows_;
     if (call.options.activation != Op::Copy) {
       activation_ =

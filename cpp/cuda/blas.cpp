@@ -27,7 +27,7 @@ State& state() {
   return *kState;
 }
 
-// The loader's own search comes first, and finds the copy that torch has loaded.
+// pip's copy comes before the system's, since a torch that is imported later needs that one.
 std::vector<std::string> candidates() {
   std::vector<std::string> names;
   for (const int major : {13, 12}) {
@@ -35,8 +35,8 @@ std::vector<std::string> candidates() {
     const std::string file = "libcublas.so." + std::to_string(major);
     const std::string in_package =
         (major == 12 ? "/nvidia/cublas/lib/" : "/nvidia/cu13/lib/") + file;
-    names.push_back(file);
     for (const std::string& folder : state().package_folders) names.push_back(folder + in_package);
+    names.push_back(file);
   }
   return names;
 }

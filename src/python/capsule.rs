@@ -10,7 +10,9 @@ use pyo3::{ffi, intern};
 
 use super::table::Table;
 use crate::runtime::Stream;
-use crate::tensor::dlpack::{Legacy, Managed, Owned, VERSION, Versioned};
+use crate::tensor::dlpack::{
+    DLPACK_CUDA, DLPACK_CUDA_MANAGED, Legacy, Managed, Owned, VERSION, Versioned,
+};
 use crate::{Error, ErrorKind, Result, Tensor};
 
 /// The names of a capsule that holds this struct, before and after a consumer takes it.
@@ -67,7 +69,7 @@ pub(super) fn export<'py, M: Named>(
     }
 }
 
-/// Asked for no stream, a producer orders its work before the default one.
+/// The array in a capsule, which must be ready on the default stream.
 fn consume(capsule: &Bound<'_, PyAny>, sets_stream: bool) -> Result<Tensor> {
     // SAFETY: a `Bound` is a live object on an attached thread.
     if let Some(owned) = unsafe { claim::<Versioned>(capsule.as_ptr()) } {
@@ -82,14 +84,24 @@ fn consume(capsule: &Bound<'_, PyAny>, sets_stream: bool) -> Result<Tensor> {
     }
 }
 
-fn request<'py>(method: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+fn request<'py>(
+    object: &Bound<'py, PyAny>,
+    method: &Bound<'py, PyAny>,
+) -> PyResult<Bound<'py, PyAny>> {
     let py = method.py();
-    let keywords = PyDict::new(py);
+    let legacy = PyDict::new(py);
+    // By the protocol no stream means the default one, but torch then orders nothing.
+    if let Some(device) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
+        && matches!(device.call0()?.get_item(0)?.extract(), Ok(DLPACK_CUDA | DLPACK_CUDA_MANAGED))
+    {
+        legacy.set_item(intern!(py, "stream"), 1)?;
+    }
+    let keywords = legacy.copy()?;
     keywords.set_item(intern!(py, "max_version"), (VERSION[0], VERSION[1]))?;
     keywords.set_item(intern!(py, "copy"), false)?;
     match method.call((), Some(&keywords)) {
         // Producers from before DLPack 1.0 don't know these keywords.
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call0(),
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call((), Some(&legacy)),
         result => result,
     }
 }
@@ -107,7 +119,7 @@ pub(super) fn import(
         return Ok(Some(tensor.map_err(|error| error.within(op))?));
     }
     let capsule = match object.getattr_opt(intern!(py, "__dlpack__"))? {
-        Some(method) => request(&method).map_err(|cause| {
+        Some(method) => request(object, &method).map_err(|cause| {
             if !cause.is_instance_of::<PyException>(py) {
                 return cause;
             }

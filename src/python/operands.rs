@@ -7,10 +7,11 @@ use pyo3::types::{PyFloat, PyInt};
 
 use super::arguments::wrong_type;
 use super::capsule;
+use super::table::Table;
 use super::tensor::PyTensor;
 use crate::bridge::Op;
 use crate::ops::{Operand, elementwise, matrix};
-use crate::{Error, ErrorKind, Result, Tensor};
+use crate::{Device, Error, ErrorKind, Result, Tensor};
 
 /// An op with less work than this ends in microseconds, sooner than the GIL could be won back.
 const SHORT_WORK: usize = 1 << 14;
@@ -127,6 +128,11 @@ pub(super) fn call<'py>(
     let result = compute(py, work, || body(target.as_deref()))?;
     match (out, target) {
         (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
+        // Without a table we cannot know which stream the framework will read it on.
+        (Some(out), _) if result.device() != Device::CPU && Table::of(out).is_none() => {
+            py.detach(|| crate::synchronize(result.device()))?;
+            Ok(Bound::new(py, PyTensor(result))?.into_any())
+        }
         _ => Ok(Bound::new(py, PyTensor(result))?.into_any()),
     }
 }

@@ -94,11 +94,14 @@ impl Table {
         if tracked.as_ref().is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
             return None;
         }
-        // A bare view is half the cost, but has no read-only flag. Nor have torch's tensors.
-        if let Some(view) = self.view.filter(|_| sets_stream && tracked.is_some()) {
+        // torch's managed export keeps the tensor but not its memory, which `x.data = y` then frees.
+        // So we keep its storage, and a bare view will do: torch has no read-only tensors.
+        if let Some(view) = self.view.filter(|_| tracked.is_some())
+            && let Ok(storage) = object.call_method0(intern!(py, "untyped_storage"))
+        {
             let mut described = MaybeUninit::uninit();
             // SAFETY: the object is of the table's type, and this thread is attached. On success
-            // the view is filled in, and its memory is the object's, which becomes the owner.
+            // the view is filled in, and its memory is the storage's, which becomes the owner.
             unsafe {
                 if view(object.as_ptr(), described.as_mut_ptr()) != 0 {
                     drop(PyErr::take(py));
@@ -108,7 +111,7 @@ impl Table {
                 let device = described.device().ok()?;
                 let terms =
                     Terms { read_only: false, stream: self.stream(py, device)?, sets_stream };
-                return Some(described.borrow(device, terms, object.clone().unbind()));
+                return Some(described.borrow(device, terms, storage.unbind()));
             }
         }
         let mut managed = ptr::null_mut();

@@ -15,17 +15,20 @@ const READ_ONLY: u64 = 1;
 #[cfg(feature = "python")]
 pub(crate) const IS_COPIED: u64 = 2;
 
+pub(crate) const DLPACK_CUDA: i32 = 2;
+pub(crate) const DLPACK_CUDA_MANAGED: i32 = 13;
+
 /// DLPack's device numbers, which are not c10's. A type is exported as its first row.
 const DEVICES: [(i32, DeviceType); 11] = [
     (1, DeviceType::CPU),
-    (2, DeviceType::CUDA),
+    (DLPACK_CUDA, DeviceType::CUDA),
     (3, DeviceType::CPU), // Pinned for CUDA
     (4, DeviceType::OPENCL),
     (7, DeviceType::Vulkan),
     (8, DeviceType::MPS),
     (10, DeviceType::HIP),
     (12, DeviceType::PrivateUse1),
-    (13, DeviceType::CUDA), // Managed
+    (DLPACK_CUDA_MANAGED, DeviceType::CUDA),
     (14, DeviceType::XPU),
     (17, DeviceType::MAIA),
 ];

@@ -51,6 +51,9 @@ class Plain(Producer):
         call("cuMemcpyHtoDAsync_v2", handle(self.address), self.sources[-1], size, current_stream)
 
     def __dlpack__(self, stream=None, **request):
+        # As in torch, nothing is ordered unless a stream is named.
+        if stream is None:
+            return super().__dlpack__(**request)
         event = made_by("cuEventCreate", 2)
         call("cuEventRecord", event, current_stream)
         call("cuStreamWaitEvent", handle(stream), event, 0)

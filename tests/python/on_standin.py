@@ -83,6 +83,13 @@ def test_a_framework_sees_our_write_and_cannot_overwrite_what_we_have_yet_to_rea
     assert total.tolist() == [11, 22]
 
 
+def test_a_framework_without_a_table_can_read_its_out_on_any_stream():
+    side = framework.current_stream = new_stream()
+    out = Plain([0, 0])
+    ad.negative(on_gpu([1, 2]), out=out)
+    assert read(out.address, 2, side) == [-1, -2]
+
+
 def test_writes_and_frees_wait_for_readers_on_other_streams():
     for free in (False, True):
         ours = on_gpu([10, 20])

@@ -42,6 +42,18 @@ def test_torch_tensors_go_both_ways_without_a_copy(torch, dtype):
     assert ad.from_dlpack(theirs).tolist() == theirs.tolist()
 
 
+@pytest.mark.peers
+def test_a_tensor_outlives_torchs_swap_of_its_memory():
+    code = """
+        import torch, anydevice as ad
+        x, out = torch.ones(2**24), torch.empty(2**24)
+        kept = [ad.from_dlpack(x), ad.negative(x, out=out)]
+        x.data = out.data = torch.empty(0)
+        print([float(ad.mean(tensor)) for tensor in kept])
+    """
+    assert python(code) == "[1.0, -1.0]"
+
+
 def test_a_tensor_that_needs_gradients_is_refused_with_torchs_reason(torch):
     with refused(BufferError, "exp: the array cannot be shared: Can't export tensors that require"):
         ad.exp(torch.ones(2, requires_grad=True))
