@@ -27,4 +27,5 @@ static void rope(View x, View cos, View sin, View out) {
   }
 }
 
+// NOLINTNEXTLINE(clang-diagnostic-unused-parameter): the macro's own
 TVM_FFI_DLL_EXPORT_TYPED_FUNC(rope, rope);

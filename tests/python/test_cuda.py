@@ -3,6 +3,7 @@
 import re
 import shutil
 import sys
+import zipfile
 from pathlib import Path
 
 import anydevice as ad
@@ -158,3 +159,13 @@ def test_our_cublas_declarations_match_its_header():
 def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
     output = run(sys.executable, ROOT / "scripts/gpu-check", "--rehearse").stdout
     assert re.search(r"^[1-9]\d* passed, 0 failed, \d+ skipped$", output, re.M), output
+
+
+def test_the_wheel_is_small_and_links_no_cuda_library(tmp_path):
+    run("maturin", "build", "--release", "--locked", "--out", tmp_path, cwd=ROOT)
+    [wheel] = tmp_path.glob("anydevice-*-cp311-abi3-*.whl")
+    assert wheel.stat().st_size < 8_000_000
+    library = zipfile.ZipFile(wheel).extract("anydevice/_native.abi3.so", tmp_path)
+    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", library).stdout)
+    assert "libc.so.6" in needed
+    assert not [name for name in needed if name.startswith(("libcu", "libnv", "libvulkan"))]

@@ -24,8 +24,9 @@ std::vector<Card> in_cuda_order() {
   all.erase(std::remove_if(all.begin(), all.end(), [](const Card& c) { return c.is("lost"); }),
             all.end());
   if (setting("CUDA_DEVICE_ORDER") != "PCI_BUS_ID") {
-    std::stable_sort(all.begin(), all.end(),
-                     [](const Card& a, const Card& b) { return a.speed > b.speed; });
+    std::sort(all.begin(), all.end(), [](const Card& a, const Card& b) {
+      return a.speed != b.speed ? a.speed > b.speed : a.bus < b.bus;
+    });
   }
   std::vector<Card> shown;
   for (const std::string& entry : split(setting("CUDA_VISIBLE_DEVICES", "0,1,2,3,4,5,6,7"), ',')) {

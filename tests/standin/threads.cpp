@@ -95,7 +95,7 @@ void create(Fiber& fiber, unsigned number) {
   auto* frame =
       reinterpret_cast<void**>(static_cast<char*>(memory) + kStackBytes + number * 64) - 8;
   frame[6] = reinterpret_cast<void*>(serve);
-  fiber.stack = frame;
+  fiber.stack = static_cast<void*>(frame);
   if (__tsan_create_fiber != nullptr) fiber.tsan = __tsan_create_fiber(0);
 }
 

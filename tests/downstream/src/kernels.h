@@ -12,7 +12,7 @@
 #include "rust/cxx.h"
 
 inline void misbehave(rust::Str how) {
-  if (how == "int") throw 7;
+  if (how == "int") throw 7;  // NOLINT(bugprone-std-exception-baseclass): the point
   if (how == "exception") throw std::runtime_error("a reason \xff");
   if (how == "fail") anydevice::fail(anydevice::ErrorKind::Index, "position %d", 9);
 }
