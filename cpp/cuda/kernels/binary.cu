@@ -16,8 +16,9 @@ ANYDEVICE_INLINE Pack<C, N> apply(Op op, const Pack<C, N>& a, const Pack<C, N>& 
   return pairwise(a, b, [](C x, C y) { return x * y; });
 }
 
-template <class T>
+template <class Stored>
 ANYDEVICE_INLINE void binary(const MapParams& p) {
+  using T = Wrapping<Stored>;
   using C = Compute<T>;
   const C number = kIsFloat<C> ? static_cast<C>(p.real) : static_cast<C>(p.integer);
   for_each_index(p.packs, [&](int64_t pack) {
@@ -35,7 +36,7 @@ ANYDEVICE_INLINE void binary(const MapParams& p) {
 }
 
 #define ANYDEVICE_DEFINE(suffix, T) \
-  ANYDEVICE_KERNEL(binary_##suffix, kThreads, MapParams) { binary<Wrapping<T>>(p); }
+  ANYDEVICE_KERNEL(binary_##suffix, kThreads, MapParams) { binary<T>(p); }
 ANYDEVICE_ARITHMETIC(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda
