@@ -2,6 +2,7 @@
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rustc-check-cfg=cfg(sanitized, fuzzing)");
     #[cfg(feature = "runtime")]
     runtime::build();
 }
@@ -16,6 +17,9 @@ mod runtime {
 
     /// The one file of `cpp/cpu` that is not a kernel.
     const CPU_BACKEND: &str = "cpp/cpu/backend.cpp";
+
+    /// A value for `-fsanitize=`. The program must then link or preload those runtimes.
+    const SANITIZE: &str = "ANYDEVICE_SANITIZE";
 
     fn variable(name: &str) -> String {
         env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
@@ -36,8 +40,16 @@ mod runtime {
         build.cpp(true).std("c++17").opt_level(2).debug(false).includes(["include", "cpp"]);
         // Fused multiply-adds are written out, so that results don't depend on the optimiser.
         build.flags(["-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]);
+        // Some frames are tens of kilobytes, and would step over a small stack's guard page.
+        build.flag_if_supported("-fstack-clash-protection");
         if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_none() {
             build.define("NDEBUG", None);
+        }
+        if let Ok(sanitizers) = env::var(SANITIZE) {
+            build
+                .flag(format!("-fsanitize={sanitizers}"))
+                .flags(["-fno-sanitize-recover=all", "-g1"]);
+            build.opt_level(1).define("ANYDEVICE_SANITIZED", None);
         }
         build
     }
@@ -58,6 +70,10 @@ mod runtime {
     pub fn build() {
         for path in ["cpp", "include", "src/bridge.rs"] {
             println!("cargo::rerun-if-changed={path}");
+        }
+        println!("cargo::rerun-if-env-changed={SANITIZE}");
+        if env::var(SANITIZE).is_ok() {
+            println!("cargo::rustc-cfg=sanitized");
         }
         if env::var_os("CARGO_CFG_UNIX").is_none()
             || variable("CARGO_CFG_TARGET_POINTER_WIDTH") != "64"

@@ -106,7 +106,7 @@ mod ffi {
             keep: usize,
         ) -> Result<()>;
         /// Each `enter` that succeeds gets one `leave`, on the same thread.
-        unsafe fn enter(device: Device) -> Result<()>;
+        unsafe fn enter(device: Device, stream: usize) -> Result<()>;
         unsafe fn leave(device: Device) -> Result<()>;
         /// Both ranges are valid, on the host and the device as `upload` says.
         unsafe fn transfer(
@@ -196,14 +196,18 @@ fn device_name(device: Device) -> String {
     device.to_string()
 }
 
-/// The error for an exception that this thread has just caught.
-pub(crate) fn caught(exception: cxx::Exception) -> Error {
-    let kind = match take_error_kind() {
-        ErrorKind::InvalidArgument => crate::ErrorKind::InvalidArgument,
-        ErrorKind::Index => crate::ErrorKind::Index,
-        ErrorKind::Unavailable => crate::ErrorKind::Unavailable,
-        ErrorKind::OutOfMemory => crate::ErrorKind::OutOfMemory,
-        _ => crate::ErrorKind::Kernel,
-    };
-    Error::new(kind, crate::text::Printable(exception.what()).to_string())
+/// With the kind that `anydevice::fail` gave the exception, or else `Kernel`. Convert it on the
+/// thread that caught it, before that catches another.
+impl From<cxx::Exception> for Error {
+    #[cold]
+    fn from(exception: cxx::Exception) -> Self {
+        let kind = match take_error_kind() {
+            ErrorKind::InvalidArgument => crate::ErrorKind::InvalidArgument,
+            ErrorKind::Index => crate::ErrorKind::Index,
+            ErrorKind::Unavailable => crate::ErrorKind::Unavailable,
+            ErrorKind::OutOfMemory => crate::ErrorKind::OutOfMemory,
+            _ => crate::ErrorKind::Kernel,
+        };
+        Self::new(kind, crate::text::Printable(exception.what()).to_string())
+    }
 }

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::DeviceParseError;
+use crate::{DeviceParseError, NativeRuntimeFlavorParseError};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -86,6 +86,12 @@ impl Error {
 
 impl From<DeviceParseError> for Error {
     fn from(error: DeviceParseError) -> Self {
+        Self::new(ErrorKind::InvalidArgument, error.to_string())
+    }
+}
+
+impl From<NativeRuntimeFlavorParseError> for Error {
+    fn from(error: NativeRuntimeFlavorParseError) -> Self {
         Self::new(ErrorKind::InvalidArgument, error.to_string())
     }
 }

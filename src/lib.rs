@@ -47,6 +47,8 @@ pub use device::{
     ComputeDevice, CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
     NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget, RuntimeDevice,
 };
+#[cfg(fuzzing)]
+pub use discover::mask::Mask;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(feature = "discover")]
 pub use {

@@ -121,6 +121,7 @@ fn a_newer_version_is_named_before_the_keys_that_it_brings() {
 fn input_past_a_limit_is_refused() {
     let deep =
         |open: &str, close: &str| format!("{}0{}", open.repeat(100_000), close.repeat(100_000));
+    let dotted = format!("{{{}a=", "a.".repeat(78));
     let mut bomb = "device_map:\n  l0: &l0 {a: 0, b: 0}\n".to_owned();
     for n in 1..30 {
         bomb += &format!("  l{n}: &l{n} {{a: *l{0}, b: *l{0}}}\n", n - 1);
@@ -130,6 +131,8 @@ fn input_past_a_limit_is_refused() {
         ("json", format!("{{\"device_map\": {}}}", deep("{\"a\":", "}")), "32 deep"),
         ("toml", format!("device_map = {}", deep("{a=", "}")), "recurs"),
         ("toml", format!("device_map{} = 0", ".a".repeat(100_000)), "recurs"),
+        ("toml", format!("x = {}0{}", dotted.repeat(78), "}".repeat(78)), "unknown key"),
+        ("toml", format!("device_map = {}0{}", dotted.repeat(78), "}".repeat(78)), "32 deep"),
         ("yaml", format!("device_map: {}", deep("{a: ", "}")), ""),
         ("yaml", bomb, "alias"),
         ("toml", format!("device_map.{} = 0", "a".repeat(1025)), "1024 bytes"),

@@ -171,6 +171,18 @@ fn an_inventory_can_bring_its_own_back_end_but_not_escape_codes() {
 }
 
 #[test]
+fn a_stored_device_is_one_that_discovery_could_have_found() {
+    let read = |device: &str, target: &str| {
+        let device = json!({ "device": device, "backend": "cuda", "target": target, "name": "" });
+        let inventory = serde_json::from_value::<Inventory>(json!({ "devices": [device] }));
+        inventory.map_or_else(|e| e.to_string(), |read| read.devices()[0].device().to_string())
+    };
+    assert_eq!(read("cuda", "gpu"), "cuda:0");
+    assert!(read("cuda:0", "auto").starts_with("cuda:0 has the target auto"));
+    assert!(read("unknown(33):0", "gpu").contains("not of a known device type"));
+}
+
+#[test]
 fn a_newer_inventory_is_refused_by_its_version() {
     let file = tempfile::NamedTempFile::new().unwrap();
     std::fs::write(&file, r#"{"devices": {"in": "a new shape"}, "version": 2}"#).unwrap();

@@ -154,6 +154,15 @@ fn every_stored_type_comes_back_from_every_format() {
 }
 
 #[test]
+fn a_request_that_would_read_back_as_another_is_not_stored() {
+    for name in ["mig-", "cuda,cpu", "cuda:1"] {
+        let request = Request::from(NativeRuntimeBackendKind::from(name));
+        let message = serde_json::to_string(&request).unwrap_err().to_string();
+        assert_eq!(message, format!("{name:?} is not a back end's name"));
+    }
+}
+
+#[test]
 fn a_saved_config_reads_back_whole_and_in_order() {
     let (random, folder) = (&mut Rng::with_seed(5), tempfile::tempdir().unwrap());
     for extension in ["json", "toml", "yaml"].repeat(150) {
@@ -197,5 +206,13 @@ fn configs_of_format_1_open() {
 fn an_inventory_of_format_1_opens_whole() {
     let path = "tests/fixtures/v1/inventory.json";
     let stored: serde_json::Value = serde_json::from_slice(&fs::read(path).unwrap()).unwrap();
-    assert_eq!(serde_json::to_value(Inventory::from_file(path).unwrap()).unwrap(), stored);
+    let bytes = |extension| fs::read(path.replace("json", extension)).unwrap();
+    for inventory in [
+        Inventory::from_file(path).unwrap(),
+        bincode::deserialize(&bytes("bincode")).unwrap(),
+        postcard::from_bytes(&bytes("postcard")).unwrap(),
+        rmp_serde::from_slice(&bytes("msgpack")).unwrap(),
+    ] {
+        assert_eq!(serde_json::to_value(inventory).unwrap(), stored);
+    }
 }

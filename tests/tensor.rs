@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use anydevice::ops::{self, AxisOptions, Operand, Out, ReduceOptions};
+use anydevice::ops::{self, Operand, Out, ReduceOptions, TakeOptions};
 use anydevice::{DType, Device, DeviceType, ErrorKind, Result, Tensor};
 
 fn counting(shape: &[usize]) -> Tensor {
@@ -117,7 +117,7 @@ fn a_bad_index_leaves_the_output_as_it_was() {
     let indices = Tensor::from_vec(vec![2_i64, 1, 3], &[3]).unwrap();
     let mut out = counting(&[3]);
     assert_refused(
-        Out::new(&mut out).take(&counting(&[3]), &indices, AxisOptions::default()),
+        Out::new(&mut out).take(&counting(&[3]), &indices, TakeOptions::default()),
         ErrorKind::Index,
         "take: index 3 is out of range for axis 0, whose size is 3",
     );

@@ -49,19 +49,19 @@ struct Call {
   }
 };
 
-using Kernel = void (*)(const Call&);
+using Kernel = void(const Call&);
 
 // A back end's kernels, one per family of ops.
 struct Kernels {
-  Kernel copy;       // (x) to x's values in the output's dtype, broadcast; or () to zeros
-  Kernel unary;      // (x)
-  Kernel binary;     // (a, b), broadcast; or one of them, with a number for the other
-  Kernel reduce;     // (x) over `axes`, which the output keeps as ones or lacks
-  Kernel rows;       // (x, weight?, bias?) along one axis; weight and bias are contiguous
-  Kernel take;       // (x, indices) along one axis
-  Kernel top_k;      // (x) along one axis, to (values, indices)
-  Kernel matmul;     // (a, b, bias?), with two or more axes each, whose batch axes broadcast
-  Kernel attention;  // (q, k, v, mask?), with four axes each but the mask, which broadcasts
+  Kernel* copy;       // (x) to x's values in the output's dtype, broadcast; or () to zeros
+  Kernel* unary;      // (x)
+  Kernel* binary;     // (a, b), broadcast; or one of them, with a number for the other
+  Kernel* reduce;     // (x) over `axes`, which the output keeps as ones or lacks
+  Kernel* rows;       // (x, weight?, bias?) along one axis; weight and bias are contiguous
+  Kernel* take;       // (x, indices) along one axis
+  Kernel* top_k;      // (x) along one axis, to (values, indices)
+  Kernel* matmul;     // (a, b, bias?), with two or more axes each, whose batch axes broadcast
+  Kernel* attention;  // (q, k, v, mask?), with four axes each but the mask, which broadcasts
 };
 
 [[noreturn]] ANYDEVICE_INLINE void fail_no_kernel(Op op) {

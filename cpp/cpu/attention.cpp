@@ -4,6 +4,7 @@
 #include "cpu/elementary.h"
 #include "cpu/gemm.h"
 #include "cpu/kernels.h"
+#include "cpu/split.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -164,16 +165,12 @@ void run_attention(const Call& call) {
                       static_cast<double>(p.keys + 1) *
                       static_cast<double>(p.key_size + p.value_size + 64);
   const auto grain = static_cast<int64_t>((1 << 17) / work) + 1;
-  const int64_t tasks = ceil_div(blocks, grain);
-  const int64_t room = Attention<T>::room(p);
-  auto* scratch =
-      call.context.scratch<Compute<T>>(lesser<int64_t>(tasks, call.context.threads()) * room);
-  call.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
-    for (int64_t block = task * grain; block < lesser(blocks, (task + 1) * grain); ++block) {
-      Attention<T>(p, scratch + worker * room, block / per_head, block % per_head * kQueryBlock)
-          .run();
+  const auto run = [&](int64_t begin, int64_t end, Compute<T>* scratch) {
+    for (int64_t block = begin; block < end; ++block) {
+      Attention<T>(p, scratch, block / per_head, block % per_head * kQueryBlock).run();
     }
-  });
+  };
+  parallel_with_scratch<Compute<T>>(call.context, blocks, grain, Attention<T>::room(p), run);
 }
 
 }  // namespace

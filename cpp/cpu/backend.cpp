@@ -83,6 +83,13 @@ const InstructionSet& instruction_set() {
   return *set;
 }
 
+// A sanitizer must see exactly where each buffer ends.
+#ifdef ANYDEVICE_SANITIZED
+constexpr bool kSanitized = true;
+#else
+constexpr bool kSanitized = false;
+#endif
+
 constexpr size_t kAlignment = 64;
 constexpr size_t kHugePage = size_t{2} << 20;
 
@@ -116,6 +123,9 @@ class Cpu final : public Backend {
   const Kernels& kernels() override { return *instruction_set().kernels; }
 
   void* allocate(int /*index*/, size_t bytes, void* /*stream*/, size_t /*keep*/) override {
+    if (void* exact = nullptr; kSanitized) {
+      return posix_memalign(&exact, kAlignment, bytes) == 0 ? exact : nullptr;
+    }
     if (bytes >= kHugePage) return map_pages(bytes);
     // aligned_alloc misses malloc's per-thread cache, which shows on small tensors. The byte before
     // the data holds its distance from the start of the block.
@@ -128,7 +138,9 @@ class Cpu final : public Backend {
 
   void release(int /*index*/, void* data, size_t bytes, void* /*stream*/,
                size_t /*keep*/) override {
-    if (bytes >= kHugePage) {
+    if (kSanitized) {
+      std::free(data);
+    } else if (bytes >= kHugePage) {
       munmap(data, mapped_size(bytes));
     } else {
       auto* start = static_cast<unsigned char*>(data);

@@ -5,15 +5,7 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
-void copy(const Call& call);
-void unary(const Call& call);
-void binary(const Call& call);
-void reduce(const Call& call);
-void rows(const Call& call);
-void take(const Call& call);
-void top_k(const Call& call);
-void matmul(const Call& call);
-void attention(const Call& call);
+Kernel copy, unary, binary, reduce, rows, take, top_k, matmul, attention;
 
 extern const Kernels kKernels;
 

@@ -4,6 +4,7 @@
 #include "cpu/gemm.h"
 #include "cpu/kernels.h"
 #include "cpu/map.h"
+#include "cpu/split.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -45,15 +46,14 @@ class Product {
     const int64_t down = ceil_div(plan_.m, block_rows_);
     const int64_t blocks = plan_.batch.count() * down * across;
     const auto grain = static_cast<int64_t>(kTaskWork / work(block_rows_, block_columns_)) + 1;
-    const int64_t tasks = ceil_div(blocks, grain);
-    const int64_t room = sums_size() + a_size() + panels_size();
-    C* scratch = call_.context.scratch<C>(lesser<int64_t>(tasks, call_.context.threads()) * room);
-    call_.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
-      for (int64_t block = task * grain; block < lesser(blocks, (task + 1) * grain); ++block) {
+    const auto run_blocks = [&](int64_t begin, int64_t end, C* scratch) {
+      for (int64_t block = begin; block < end; ++block) {
         run_block(plan_.batch.at(block / across / down), block / across % down * block_rows_,
-                  block % across * block_columns_, scratch + worker * room);
+                  block % across * block_columns_, scratch);
       }
-    });
+    };
+    const int64_t room = sums_size() + a_size() + panels_size();
+    parallel_with_scratch<C>(call_.context, blocks, grain, room, run_blocks);
   }
 
  private:

@@ -4,6 +4,7 @@
 #include "cpu/elementary.h"
 #include "cpu/kernels.h"
 #include "cpu/span.h"
+#include "cpu/split.h"
 #include "cpu/tile.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
@@ -114,20 +115,17 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
   const int64_t batches_per_line = ceil_div(line.size, batch);
   const int64_t batches = plan.rows.count(1) * batches_per_line;
   const int64_t grain = ceil_div(kGrain / 4, batch * count);
-  const int64_t tasks = ceil_div(batches, grain);
-  const int64_t workers = lesser<int64_t>(tasks, call.context.threads());
   // An odd number of cache lines apart, so that the rows of a batch fall in different cache sets.
   const int64_t pitch = (ceil_div(count * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
-  T* dense = gather || scatter ? call.context.scratch<T>(workers * batch * pitch) : nullptr;
-  C* spare = call.op == Op::Softmax ? call.context.scratch<C>(workers * pitch) : nullptr;
+  const int64_t dense_size = gather || scatter ? batch * pitch : 0;
+  const int64_t spare_size = call.op == Op::Softmax ? pitch * (sizeof(C) / sizeof(T)) : 0;
 
   const T* weight = call.weight() != nullptr ? call.weight()->data<T>() : nullptr;
   const T* bias = call.bias() != nullptr ? call.bias()->data<T>() : nullptr;
 
-  call.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
-    T* own = dense == nullptr ? nullptr : dense + worker * batch * pitch;
-    C* own_spare = spare == nullptr ? nullptr : spare + worker * pitch;
-    for (int64_t next = task * grain; next < lesser(batches, (task + 1) * grain); ++next) {
+  const auto run_batches = [&](int64_t begin, int64_t end, T* own) {
+    C* spare = reinterpret_cast<C*>(own + dense_size);
+    for (int64_t next = begin; next < end; ++next) {
       const Loop::Offsets start = plan.rows.at(next / batches_per_line, 1);
       const int64_t first = next % batches_per_line * batch;
       const int64_t rows = lesser(batch, line.size - first);
@@ -139,7 +137,7 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
       }
       for (int64_t row = 0; row < rows; ++row) {
         kernel({scatter ? own + row * pitch : out + row * line.stride[0],
-                gather ? own + row * pitch : in + row * line.stride[1], count, streaming, own_spare,
+                gather ? own + row * pitch : in + row * line.stride[1], count, streaming, spare,
                 weight, bias, call.options.real});
       }
       if (scatter) {
@@ -148,7 +146,8 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
       }
     }
     if (streaming) finish_streaming();
-  });
+  };
+  parallel_with_scratch<T>(call.context, batches, grain, dense_size + spare_size, run_batches);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include "cpu/elementary.h"
 #include "cpu/kernels.h"
 #include "cpu/span.h"
+#include "cpu/split.h"
 #include "cpu/tile.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
@@ -107,17 +108,14 @@ void run_top_k(const Call& call) {
   const int64_t k = call.outputs[0].size(call.axis());
   const int64_t rows = plan.rows.count();
   const int64_t grain = ceil_div(kGrain / 2, row.size);
-  const int64_t tasks = ceil_div(rows, grain);
   const int64_t capacity = lesser(row.size, 2 * k + 32) + 1;
   const int64_t room = round_up(capacity + kLanes<C>, 4);
-  auto* rooms =
-      call.context.scratch<Candidate<C>>(lesser<int64_t>(tasks, call.context.threads()) * room);
 
-  call.context.parallel_tasks(tasks, [&](int64_t task, int worker) {
+  const auto run_rows = [&](int64_t begin, int64_t end, Candidate<C>* scratch) {
     alignas(kCacheLine) T dense[kPiece];
-    for (int64_t next = task * grain; next < lesser(rows, (task + 1) * grain); ++next) {
+    for (int64_t next = begin; next < end; ++next) {
       const Loop::Offsets at = plan.rows.at(next);
-      Selection<T> selection(rooms + worker * room, k, capacity);
+      Selection<T> selection(scratch, k, capacity);
       for (int64_t first = 0; first < row.size; first += kPiece) {
         const int64_t count = lesser(kPiece, row.size - first);
         T* run = call.inputs[0].data<T>() + at.of[1] + first * row.stride[1];
@@ -131,7 +129,8 @@ void run_top_k(const Call& call) {
         call.outputs[1].data<int64_t>()[at.of[2] + i * row.stride[2]] = best[i].index;
       }
     }
-  });
+  };
+  parallel_with_scratch<Candidate<C>>(call.context, rows, grain, room, run_rows);
 }
 
 }  // namespace

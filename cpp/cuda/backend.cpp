@@ -28,11 +28,27 @@ void keep_at_most(const Current& on, size_t bytes) {
   check(on.calls.set_pool_attribute(on.gpu.pool, kReleaseThreshold, &threshold), "limit its pool");
 }
 
+// Captured work does not run, and a replay would use memory that its tensors have since freed.
+void refuse_capture(const Current& on, void* stream) {
+  int capture = kNotCapturing;
+  check(on.calls.is_capturing(as_stream(stream), &capture), "query the stream");
+  if (capture != kNotCapturing) {
+    fail(ErrorKind::InvalidArgument,
+         "ops cannot be captured in a CUDA graph, and the stream is capturing one");
+  }
+}
+
 class Cuda final : public Backend {
  public:
   void open(int index) override { Gpu::at(index); }
   const Kernels& kernels() override { return kKernels; }
-  void enter(int index) override { Gpu::at(index).enter(); }
+
+  void enter(int index, void* stream) override {
+    // The default stream cannot be captured.
+    if (stream != nullptr) refuse_capture(Current(index), stream);
+    Gpu::at(index).enter();
+  }
+
   void leave(int /*index*/) override { Gpu::leave(); }
 
   std::string describe(int index) override {

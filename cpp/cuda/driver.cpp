@@ -5,6 +5,7 @@
 
 #include <atomic>
 #include <mutex>
+#include <new>
 
 #include "anydevice/error.h"
 
@@ -17,7 +18,9 @@ constexpr int kOldestVersion = 12010;
 
 Driver loaded;
 std::atomic<bool> ready{false};
-std::atomic<bool> touched{false};
+std::mutex starting;
+// From just before cuInit, unless that fails.
+std::atomic<bool> begun{false};
 std::atomic<bool> forked{false};
 
 [[noreturn]] void fail_forked() {
@@ -57,13 +60,23 @@ void load() {
   }
 }
 
+void after_fork() {
+  forked = begun.load();
+  // The thread that held it, if any, is not in the child.
+  new (&starting) std::mutex;
+}
+
 void start() {
-  if (!touched.exchange(true)) pthread_atfork(nullptr, nullptr, [] { forked = ready.load(); });
-  static std::mutex starting;
+  // Threads that race here register the handler twice, which does no harm.
+  static std::atomic<bool> registered{false};
+  if (!registered) pthread_atfork(nullptr, nullptr, after_fork);
+  registered = true;
   const std::lock_guard lock(starting);
   if (ready) return;
   load();
+  begun = true;
   const Status status = loaded.init(0);
+  begun = status == 0;
   // Another library started CUDA in the parent.
   if (status == kNotInitialized) fail_forked();
   if (status == kNoDevice) {

@@ -24,7 +24,6 @@ using Pool = CUmemPoolHandle_st*;
 #define ANYDEVICE_DRIVER_CONSTANTS(X)                                   \
   X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                          \
   X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                     \
-  X(kDeinitialized, CUDA_ERROR_DEINITIALIZED, 4)                        \
   X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                          \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                               \
   X(kNotReady, CUDA_ERROR_NOT_READY, 600)                               \
@@ -36,6 +35,7 @@ using Pool = CUmemPoolHandle_st*;
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                \
   X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
+  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                    \
   X(kErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                              \
   X(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)               \
   X(kArgumentBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)          \
@@ -67,6 +67,7 @@ struct PoolProperties {
   X(pop_context, cuCtxPopCurrent_v2, CUctx_st**)                                          \
   X(synchronize_context, cuCtxSynchronize, void)                                          \
   X(synchronize_stream, cuStreamSynchronize, Stream)                                      \
+  X(is_capturing, cuStreamIsCapturing, Stream, int*)                                      \
   X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                           \
   X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                          \
   X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                             \

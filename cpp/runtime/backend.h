@@ -39,7 +39,7 @@ class Backend {
   // The rest is for asynchronous back ends.
 
   // These two surround each op's host code.
-  virtual void enter(int /*index*/) {}
+  virtual void enter(int /*index*/, void* /*stream*/) {}
   virtual void leave(int /*index*/) {}
   // Waits for all work on the device.
   virtual void synchronize(int /*index*/) {}

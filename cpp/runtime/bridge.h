@@ -9,6 +9,7 @@
 #include "anydevice/context.h"
 #include "anydevice/tensor_view.h"
 #include "common/call.h"
+#include "runtime/float_mode.h"
 #include "rust/cxx.h"
 
 namespace anydevice {
@@ -25,6 +26,8 @@ class Job {
  private:
   const void* body_;
   Task task_;
+  // The caller's, so that a result doesn't depend on which thread computed it.
+  uint64_t float_mode_ = float_mode();
   mutable std::atomic<bool> failed_{false};
   mutable std::exception_ptr error_;
 };
@@ -34,7 +37,7 @@ void open_device(Device device);
 rust::String describe_device(Device device);
 uint8_t* allocate(Device device, size_t bytes, size_t stream, size_t keep);
 void release(Device device, uint8_t* data, size_t bytes, size_t stream, size_t keep);
-void enter(Device device);
+void enter(Device device, size_t stream);
 void leave(Device device);
 void synchronize(Device device);
 void trim(Device device);

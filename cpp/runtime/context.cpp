@@ -9,6 +9,7 @@ namespace anydevice {
 
 void Job::run_task(size_t task, size_t worker) const noexcept {
   if (failed_.load(std::memory_order_relaxed)) return;
+  if (float_mode() != float_mode_) set_float_mode(float_mode_);
   try {
     task_(body_, static_cast<int64_t>(task), static_cast<int>(worker));
   } catch (...) {

@@ -27,7 +27,7 @@ const Row* find_row(DeviceType type) {
   return nullptr;
 }
 
-Kernel kernel_for(const Kernels& kernels, Op op) {
+Kernel* kernel_for(const Kernels& kernels, Op op) {
   // Each family's ops are adjacent in the enum.
   if (op < Op::Add) return kernels.copy;
   if (op < Op::Negative) return kernels.binary;
@@ -72,7 +72,9 @@ void release(Device device, uint8_t* data, size_t bytes, size_t stream, size_t k
   backend_of(device).release(device.index(), data, bytes, handle(stream), keep);
 }
 
-void enter(Device device) { backend_of(device).enter(device.index()); }
+void enter(Device device, size_t stream) {
+  backend_of(device).enter(device.index(), handle(stream));
+}
 
 void leave(Device device) { backend_of(device).leave(device.index()); }
 
@@ -101,7 +103,7 @@ void add_package_folder(rust::Str folder) { cuda::add_package_folder(std::string
 
 void run(const Context& context, Op op, const Options& options,
          rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs) {
-  const Kernel kernel = kernel_for(backend_of(context.device()).kernels(), op);
+  Kernel* const kernel = kernel_for(backend_of(context.device()).kernels(), op);
   kernel({context, op, options, inputs.data(), static_cast<int>(inputs.size()), outputs.data()});
 }
 

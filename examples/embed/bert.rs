@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use anydevice::ops::{
-    self, Activation, AttentionOptions, AxisOptions, LayerNormOptions, LinearOptions, Operand, Out,
-    ReduceOptions,
+    self, Activation, AttentionOptions, LayerNormOptions, LinearOptions, Operand, Out,
+    ReduceOptions, TakeOptions,
 };
 use anydevice::{Device, Error, ErrorKind, Result, Tensor};
 
@@ -79,7 +79,7 @@ impl Bert {
         let table = |kind| self.get("embeddings", &format!("{kind}_embeddings.weight"));
         let extra =
             ops::add(&table("position")?.slice(0, ..length, 1)?, &table("token_type")?.at(0, 0)?)?;
-        let words = ops::take(table("word")?, &ids, AxisOptions::default())?;
+        let words = ops::take(table("word")?, &ids, TakeOptions::default())?;
         let mut x = self.add_and_norm("embeddings", words, &extra)?;
         for number in 0..self.settings.num_hidden_layers {
             x = self.layer(&format!("encoder.layer.{number}"), &x, &mask)?;

@@ -1,6 +1,6 @@
 //! Nearest neighbours by cosine similarity.
 
-use anydevice::ops::{self, AxisOptions, RmsNormOptions};
+use anydevice::ops::{self, RmsNormOptions, TopKOptions};
 use anydevice::{DType, Device, Result, Tensor};
 
 /// The `count` rows of `embeddings` nearest to row `query`, each with its similarity.
@@ -16,7 +16,7 @@ pub fn nearest(
     let products = ops::matmul(&rows, &rows.at(0, query as isize)?)?;
     let cosines = ops::divide(&products, rows.shape()[1] as f64)?;
     let wanted = count.saturating_add(1).min(rows.shape()[0]);
-    let (scores, found) = ops::top_k(&cosines, wanted, AxisOptions::default())?;
+    let (scores, found) = ops::top_k(&cosines, wanted, TopKOptions::default())?;
 
     let found = found.to_vec::<i64>()?.into_iter().map(|row| row as usize);
     Ok(found.zip(scores.to_vec()?).filter(|&(row, _)| row != query).take(count).collect())

@@ -2,6 +2,9 @@
 
 Every op takes any DLPack array as it is, runs on that array's device and returns a ``Tensor``.
 Nothing is moved between devices or promoted to another dtype unless you ask.
+
+An op's ``out`` is a writable array with the result's shape, dtype and device, and any strides. It
+may be an input of an elementwise op, but shares no element with any other input.
 """
 
 from ._errors import Error
@@ -70,6 +73,8 @@ else:
 
     def __dir__() -> list[str]:
         return __all__
+
+    del TYPE_CHECKING
 
 
 __all__ = [

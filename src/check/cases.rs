@@ -4,7 +4,10 @@ use super::placed::download;
 use super::reference::{self, Array};
 use crate::bridge::Op;
 use crate::ops::rows::Norm;
-use crate::ops::{self, Activation, AttentionOptions, AxisOptions, LinearOptions, ReduceOptions};
+use crate::ops::{
+    self, Activation, AttentionOptions, LinearOptions, ReduceOptions, SoftmaxOptions, TakeOptions,
+    TopKOptions,
+};
 use crate::{DType, Result, Tensor};
 
 type Shape = &'static [usize];
@@ -299,7 +302,7 @@ fn softmaxes(cases: &mut Vec<Case>) {
     for (op, f, slack) in functions {
         let last_axes = ROW_SHAPES.map(|shape| (shape, shape.len() - 1));
         for (shape, axis) in last_axes.into_iter().chain([(&[19, 37][..], 0), (&[3, 9, 20], 1)]) {
-            let options = AxisOptions::default().axis(axis as isize);
+            let options = SoftmaxOptions::default().axis(axis as isize);
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
                 ops::rows::soften(op, &x[0], options, out)
             };
@@ -356,7 +359,7 @@ fn takes(cases: &mut Vec<Case>) {
         (&[90, 301], &[250], 0, DType::Int64),
     ];
     for (shape, indices, axis, dtype) in shapes {
-        let options = AxisOptions::default().axis(axis as isize);
+        let options = TakeOptions::default().axis(axis as isize);
         let run = move |x: &[Tensor], out: Option<&Tensor>| {
             ops::index::gather(&x[0], &x[1], options, out)
         };
@@ -385,7 +388,7 @@ fn top_ks(cases: &mut Vec<Case>) {
     for (shape, axis, k) in shapes {
         for positions in [false, true] {
             let run = move |x: &[Tensor], _: Option<&Tensor>| {
-                let found = ops::top_k(&x[0], k, AxisOptions::default().axis(axis as isize))?;
+                let found = ops::top_k(&x[0], k, TopKOptions::default().axis(axis as isize))?;
                 Ok(if positions { found.1 } else { found.0 })
             };
             let best = move |row: &[f64]| {

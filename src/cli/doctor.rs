@@ -24,7 +24,7 @@ pub(super) struct Arguments {
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Failure> {
     let device = runtime::open(crate::select_device(&arguments.device)?.device())?;
-    let kernels = bridge::describe_device(device).map_err(bridge::caught)?;
+    let kernels = bridge::describe_device(device).map_err(crate::Error::from)?;
     writeln!(out, "anydevice {} on {device}: {kernels}", env!("CARGO_PKG_VERSION"))?;
 
     let (mut passed, mut failed) = (0, 0);

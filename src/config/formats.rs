@@ -1,9 +1,9 @@
 //! Config files: JSON, TOML and YAML.
 
 use std::collections::HashMap;
-use std::fs;
 use std::io::Write;
 use std::path::Path;
+use std::{fs, thread};
 
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};
@@ -18,6 +18,9 @@ use crate::{Error, ErrorKind, Result};
 /// The most YAML events that aliases may repeat, and the most tables within tables.
 const MAX_ALIAS_EVENTS: usize = 100_000;
 const MAX_YAML_DEPTH: usize = 64;
+/// TOML's limits on dotted keys and on inline tables multiply, to over 6,000 levels, and its parser
+/// recurses through them. That is more than the caller's stack may hold.
+const STACK_BYTES: usize = 32 << 20;
 
 #[derive(Clone, Copy, PartialEq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -160,7 +163,12 @@ impl DeviceConfig {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = files::read_text(path)?;
-        Format::of(path)?.read(text).map_err(|fault| fault.in_file(path))
+        let format = Format::of(path)?;
+        let reader =
+            thread::Builder::new().stack_size(STACK_BYTES).spawn(move || format.read(text));
+        let read = reader.map_err(|error| Error::io(path, error))?.join();
+        read.unwrap_or_else(|_| Err(Fault { line: None, message: "the parser failed".into() }))
+            .map_err(|fault| fault.in_file(path))
     }
 
     /// Writes the config, with its format version, in the format that the name ends with. A reader

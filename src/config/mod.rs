@@ -61,7 +61,7 @@ impl DeviceConfig {
     ///
     /// As [`select_device`](crate::select_device).
     pub fn select(&self) -> Result<Selection> {
-        crate::select_device_with(&self.device, self.select_options())
+        crate::select_device_with(&self.device, &self.select_options())
     }
 
     /// `backends` and `min_memory`, for [`select`](crate::select) on another inventory.

@@ -45,6 +45,7 @@ fn respell(text: &str) -> Option<String> {
 
 fn type_advice(text: &str) -> String {
     match respell(text) {
+        _ if text == "auto" => "that is a request, which select turns into a device".to_owned(),
         Some(device) if device == text => "a device type has no index".to_owned(),
         Some(device) => format!("did you mean \"{device}\"?"),
         None => format!("the types are {}", DeviceType::names().collect::<Vec<_>>().join(", ")),

@@ -1,11 +1,10 @@
 //! What discovery found.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::BTreeMap;
 use std::fmt;
 use std::path::Path;
 
-use serde::de::Error as _;
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 
 use super::version::{Version, Versioned};
 use crate::files::{self, Fault};
@@ -13,7 +12,9 @@ use crate::text::{Amount, Printable};
 use crate::{Device, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result};
 
 /// One device of an [`Inventory`]. What a probe could not learn is `None`, never zero.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+///
+/// It serializes for reports, but is read back only as part of an inventory, which has a version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct DeviceInfo {
     pub(crate) device: Device,
     pub(crate) backend: Backend,
@@ -24,7 +25,6 @@ pub struct DeviceInfo {
     pub(crate) uuid: Option<String>,
     pub(crate) pci: Option<String>,
     pub(crate) architecture: Option<String>,
-    #[serde(default)]
     pub(crate) integrated: bool,
     pub(crate) cores: Option<usize>,
     pub(crate) unsupported: Option<String>,
@@ -139,28 +139,10 @@ impl fmt::Display for DeviceInfo {
 pub struct Inventory {
     #[serde(default)]
     version: Version,
-    #[serde(deserialize_with = "distinct_devices")]
+    #[serde(deserialize_with = "super::stored::devices")]
     pub(super) devices: Vec<DeviceInfo>,
     #[serde(default)]
     pub(super) notes: BTreeMap<Backend, String>,
-}
-
-fn distinct_devices<'de, D: Deserializer<'de>>(
-    deserializer: D,
-) -> Result<Vec<DeviceInfo>, D::Error> {
-    const MOST: usize = 1024;
-    let devices = Vec::<DeviceInfo>::deserialize(deserializer)?;
-    if devices.len() > MOST {
-        return Err(D::Error::custom(format!(
-            "{} devices are over the limit of {MOST}",
-            devices.len()
-        )));
-    }
-    let mut seen = HashSet::new();
-    match devices.iter().find(|info| !seen.insert(info.device.canonical())) {
-        Some(info) => Err(D::Error::custom(format!("{} is listed twice", info.device))),
-        None => Ok(devices),
-    }
 }
 
 impl Inventory {
@@ -189,7 +171,7 @@ impl Inventory {
         serde_json::to_string_pretty(self).unwrap_or_default()
     }
 
-    /// Every device, the CPU first.
+    /// Every device. Discovery puts the CPU first.
     pub fn devices(&self) -> &[DeviceInfo] {
         &self.devices
     }

@@ -3,7 +3,9 @@
 use super::{DeviceInfo, Found};
 use crate::text::Printable;
 
-pub(super) struct Mask {
+/// One such variable. It is public only to the fuzz targets.
+#[derive(Debug)]
+pub struct Mask {
     variable: &'static str,
     value: String,
 }
@@ -17,6 +19,7 @@ fn leading_number(entry: &str) -> Option<usize> {
 }
 
 impl Mask {
+    /// `variable` is for messages.
     pub fn new(variable: &'static str, value: String) -> Self {
         Self { variable, value }
     }
@@ -65,7 +68,7 @@ impl Mask {
         format!("{}={} leaves {left} of {all} device{plural}", self.variable, Printable(value))
     }
 
-    pub fn apply(&self, found: Found) -> Found {
+    pub(super) fn apply(&self, found: Found) -> Found {
         let uuids: Vec<_> = found.devices.iter().map(DeviceInfo::uuid).collect();
         let devices: Vec<_> =
             self.visible(&uuids).iter().map(|&i| found.devices[i].clone()).collect();

@@ -20,8 +20,8 @@ impl<'a> AttentionOptions<'a> {
     /// A mask that broadcasts to (batch, heads, queries, keys). It is bool, with true to attend, or
     /// has the dtype of the queries and is added to the scores.
     #[must_use]
-    pub fn mask(self, mask: &'a Tensor) -> Self {
-        Self { mask: Some(mask), ..self }
+    pub fn mask(self, mask: impl Into<Option<&'a Tensor>>) -> Self {
+        Self { mask: mask.into(), ..self }
     }
 
     /// Whether a query attends only to the keys up to its own position. It needs equal lengths.

@@ -5,7 +5,7 @@ use crate::bridge::{self, Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::Storage;
 use crate::tensor::layout::{Dims, Layout, Tuple};
-use crate::{DType, Device, Element, Result, Tensor, runtime};
+use crate::{DType, Device, Element, Error, Result, Tensor, runtime};
 
 impl Tensor {
     /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
@@ -62,7 +62,7 @@ impl Tensor {
                         stream.handle(),
                     )
                 }
-                .map_err(bridge::caught)
+                .map_err(Error::from)
             })?;
         }
         Ok(out)

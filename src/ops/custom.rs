@@ -23,9 +23,9 @@ impl Output {
 }
 
 /// An op's code for one type of device: it gets the op, the context, the inputs and the output, and
-/// passes them to a function of its own cxx bridge that returns `Result<()>`.
-pub type Body<Op, const N: usize> =
-    fn(&Op, &Context, &[TensorView; N], &TensorView) -> Result<(), cxx::Exception>;
+/// passes them to a function of its own cxx bridge that returns `Result<()>`. `?` converts that
+/// function's error.
+pub type Body<Op, const N: usize> = fn(&Op, &Context, &[TensorView; N], &TensorView) -> Result<()>;
 
 /// An op with `N` tensor inputs, to run by [`custom`] or [`Out::custom`]. Its other arguments are
 /// fields of the implementing type.

@@ -1,27 +1,58 @@
 //! Ops on each element, with broadcasting.
 
+use std::str::FromStr;
+
 use super::launch::{Launch, Takes};
 use super::operand::{Number, Operand, Value};
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, broadcast};
-use crate::{Result, Tensor};
+use crate::text::Quoted;
+use crate::{Error, Result, Tensor};
+
+/// A formula for [`gelu`]. It parses from its lower-case name.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Approximation {
+    /// The exact one, with the error function.
+    #[default]
+    None,
+    /// GPT-2's, with tanh.
+    Tanh,
+}
+
+impl FromStr for Approximation {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self> {
+        match name {
+            "none" => Ok(Self::None),
+            "tanh" => Ok(Self::Tanh),
+            _ => {
+                bail!(InvalidArgument, "approximate is \"none\" or \"tanh\", not {}", Quoted(name))
+            }
+        }
+    }
+}
 
 /// The options of [`gelu`].
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GeluOptions {
-    tanh: bool,
+    approximate: Approximation,
 }
 
 impl GeluOptions {
-    /// Whether to use the tanh approximation, as GPT-2 does, instead of the error function.
+    /// Which formula to use.
     #[must_use]
-    pub fn approximate(self, tanh: bool) -> Self {
-        Self { tanh }
+    pub fn approximate(self, approximate: Approximation) -> Self {
+        Self { approximate }
     }
 
     pub(crate) fn op(self) -> Op {
-        if self.tanh { Op::GeluTanh } else { Op::Gelu }
+        match self.approximate {
+            Approximation::None => Op::Gelu,
+            Approximation::Tanh => Op::GeluTanh,
+        }
     }
 }
 

@@ -1,29 +1,38 @@
 //! Ops that take or give positions.
 
-use super::AxisOptions;
 use super::launch::{Launch, Takes};
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
-use crate::tensor::layout::{Dims, Tuple};
+use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
+
+axis_options! {
+    /// The options of [`take`].
+    TakeOptions, default 0
+}
+
+axis_options! {
+    /// The options of [`top_k`].
+    TopKOptions, default -1
+}
 
 ops! {
     /// The slices of `x` at `indices`, along the first axis by default, which gives way to the axes
     /// of `indices`. Those are int32 or int64, and negative ones count from the end.
-    fn take(x: &'a Tensor, indices: &'a Tensor, options: AxisOptions) = |out| gather(x, indices, options, out);
+    fn take(x: &'a Tensor, indices: &'a Tensor, options: TakeOptions) = |out| gather(x, indices, options, out);
 }
 
 pub(crate) fn gather(
     x: &Tensor,
     indices: &Tensor,
-    options: AxisOptions,
+    options: TakeOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named("take", || {
         if !indices.dtype().is_index() {
             bail!(DType, "indices must be int32 or int64, not {}", indices.dtype());
         }
-        let axis = options.resolve(0, x)?;
+        let axis = resolve_axis(options.axis, x.shape())?;
         let shape = [&x.shape()[..axis], indices.shape(), &x.shape()[axis + 1..]].concat();
         let inputs = [x, indices];
         let launch = Launch::new(&inputs)?;
@@ -36,10 +45,10 @@ pub(crate) fn gather(
 
 /// The `k` largest floats along the last axis by default, largest first, and their int64 positions.
 /// NaN is the largest of all, and equal values come in the order of their positions.
-pub fn top_k(x: &Tensor, k: usize, options: AxisOptions) -> Result<(Tensor, Tensor)> {
+pub fn top_k(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tensor)> {
     named("top_k", || {
         let dtype = Takes::Floats.dtype_of(x, &[])?;
-        let axis = options.resolve(-1, x)?;
+        let axis = resolve_axis(options.axis, x.shape())?;
         let mut shape = Dims::from_slice(x.shape());
         if k > shape[axis] {
             bail!(

@@ -168,7 +168,7 @@ impl<'a> Launch<'a> {
         };
         uses().try_for_each(|(usage, writes)| usage.before(device, stream, writes))?;
         // Work that failed may still have been started in part.
-        let result = runtime::within_device(device, || work(stream));
+        let result = runtime::within_device(device, stream, || work(stream));
         result.and(uses().try_for_each(|(usage, _)| usage.after(device, stream)))
     }
 
@@ -179,7 +179,7 @@ impl<'a> Launch<'a> {
         image: &'static [u8],
         inputs: &[&Tensor],
         outputs: &[&Tensor],
-        kernel: impl FnOnce(&Context, &[TensorView], &[TensorView]) -> Result<(), cxx::Exception>,
+        kernel: impl FnOnce(&Context, &[TensorView], &[TensorView]) -> Result<()>,
     ) -> Result<()> {
         if outputs.iter().all(|output| output.numel() == 0) {
             return Ok(());
@@ -196,7 +196,7 @@ impl<'a> Launch<'a> {
         let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
             let context = Context::new(self.device, stream, image);
-            kernel(&context, input_views, output_views).map_err(bridge::caught)
+            kernel(&context, input_views, output_views)
         })
     }
 
@@ -215,7 +215,7 @@ impl<'a> Launch<'a> {
     ) -> Result<()> {
         self.run(super::ptx::of(op), inputs, outputs, |context, inputs, outputs| {
             // SAFETY: the caller's promise; `run` adds that the views are aligned and not all empty.
-            unsafe { bridge::run(context, op, &options, inputs, outputs) }
+            Ok(unsafe { bridge::run(context, op, &options, inputs, outputs) }?)
         })
     }
 }

@@ -52,8 +52,8 @@ pub struct LinearOptions<'a> {
 impl<'a> LinearOptions<'a> {
     /// Adds this vector, which has one value for each row of the weight.
     #[must_use]
-    pub fn bias(self, bias: &'a Tensor) -> Self {
-        Self { bias: Some(bias), ..self }
+    pub fn bias(self, bias: impl Into<Option<&'a Tensor>>) -> Self {
+        Self { bias: bias.into(), ..self }
     }
 
     /// Then applies this function.

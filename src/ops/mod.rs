@@ -37,6 +37,32 @@ macro_rules! ops {
     };
 }
 
+/// Defines the options of an op that works along one axis. Each op has a type of its own, so that
+/// it can gain options alone.
+macro_rules! axis_options {
+    ($(#[$doc:meta])* $name:ident, default $axis:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug)]
+        pub struct $name {
+            axis: isize,
+        }
+
+        impl Default for $name {
+            fn default() -> Self {
+                Self { axis: $axis }
+            }
+        }
+
+        impl $name {
+            #[doc = concat!("Works along this axis, rather than ", $axis, ". A negative one counts from the end.")]
+            #[must_use]
+            pub fn axis(self, axis: isize) -> Self {
+                Self { axis }
+            }
+        }
+    };
+}
+
 pub(crate) mod attention;
 mod convert;
 mod custom;
@@ -55,14 +81,14 @@ pub use crate::runtime::{Context, TensorView};
 pub use attention::{AttentionOptions, attention};
 pub use custom::{Body, CustomOp, Output, custom};
 pub use elementwise::{
-    GeluOptions, abs, add, divide, exp, gelu, log, maximum, minimum, multiply, negative, relu,
-    sigmoid, silu, sqrt, subtract, tanh,
+    Approximation, GeluOptions, abs, add, divide, exp, gelu, log, maximum, minimum, multiply,
+    negative, relu, sigmoid, silu, sqrt, subtract, tanh,
 };
-pub use index::{take, top_k};
+pub use index::{TakeOptions, TopKOptions, take, top_k};
 pub use matrix::{Activation, LinearOptions, linear, matmul};
 pub use operand::Operand;
 pub use out::Out;
 pub use reduce::{ReduceOptions, argmax, max, mean, min, sum};
 pub use rows::{
-    AxisOptions, LayerNormOptions, RmsNormOptions, layer_norm, log_softmax, rms_norm, softmax,
+    LayerNormOptions, RmsNormOptions, SoftmaxOptions, layer_norm, log_softmax, rms_norm, softmax,
 };

@@ -8,22 +8,9 @@ use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, resolve_axis};
 use crate::{Result, Tensor};
 
-/// The options of an op that works along one axis. The op says which is the default.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct AxisOptions {
-    axis: Option<isize>,
-}
-
-impl AxisOptions {
-    /// Works along this axis. A negative one counts from the end.
-    #[must_use]
-    pub fn axis(self, axis: isize) -> Self {
-        Self { axis: Some(axis) }
-    }
-
-    pub(super) fn resolve(self, default: isize, x: &Tensor) -> Result<usize> {
-        resolve_axis(self.axis.unwrap_or(default), x.shape())
-    }
+axis_options! {
+    /// The options of [`softmax`] and [`log_softmax`].
+    SoftmaxOptions, default -1
 }
 
 /// The options of [`layer_norm`].
@@ -44,14 +31,14 @@ pub(crate) struct Norm<'a> {
 impl<'a> LayerNormOptions<'a> {
     /// Multiplies the result by this vector, which is as long as the last axis.
     #[must_use]
-    pub fn weight(self, weight: &'a Tensor) -> Self {
-        Self(Norm { weight: Some(weight), ..self.0 })
+    pub fn weight(self, weight: impl Into<Option<&'a Tensor>>) -> Self {
+        Self(Norm { weight: weight.into(), ..self.0 })
     }
 
     /// Then adds this vector.
     #[must_use]
-    pub fn bias(self, bias: &'a Tensor) -> Self {
-        Self(Norm { bias: Some(bias), ..self.0 })
+    pub fn bias(self, bias: impl Into<Option<&'a Tensor>>) -> Self {
+        Self(Norm { bias: bias.into(), ..self.0 })
     }
 
     /// What is added to the variance. The default is 1e-5.
@@ -64,8 +51,8 @@ impl<'a> LayerNormOptions<'a> {
 impl<'a> RmsNormOptions<'a> {
     /// Multiplies the result by this vector, which is as long as the last axis.
     #[must_use]
-    pub fn weight(self, weight: &'a Tensor) -> Self {
-        Self(Norm { weight: Some(weight), ..self.0 })
+    pub fn weight(self, weight: impl Into<Option<&'a Tensor>>) -> Self {
+        Self(Norm { weight: weight.into(), ..self.0 })
     }
 
     /// What is added to the mean square. The default is 1e-6.
@@ -77,9 +64,9 @@ impl<'a> RmsNormOptions<'a> {
 
 ops! {
     /// `exp(x) / sum(exp(x))`, along the last axis by default. A row of only -inf gives NaN.
-    fn softmax(x: &'a Tensor, options: AxisOptions) = |out| soften(Op::Softmax, x, options, out);
+    fn softmax(x: &'a Tensor, options: SoftmaxOptions) = |out| soften(Op::Softmax, x, options, out);
     /// The logarithm of [`softmax`], without its underflow.
-    fn log_softmax(x: &'a Tensor, options: AxisOptions) = |out| soften(Op::LogSoftmax, x, options, out);
+    fn log_softmax(x: &'a Tensor, options: SoftmaxOptions) = |out| soften(Op::LogSoftmax, x, options, out);
     /// `(x - mean) / sqrt(variance + eps) * weight + bias`, along the last axis.
     fn layer_norm(x: &'a Tensor, options: LayerNormOptions<'a>) = |out| normalise(Op::LayerNorm, x, options.0, out);
     /// `x / sqrt(mean(x * x) + eps) * weight`, along the last axis.
@@ -89,12 +76,12 @@ ops! {
 pub(crate) fn soften(
     op: Op,
     x: &Tensor,
-    options: AxisOptions,
+    options: SoftmaxOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(op.name(), || {
         let dtype = Takes::Floats.dtype_of(x, &[])?;
-        let options = Options::along(options.resolve(-1, x)?);
+        let options = Options::along(resolve_axis(options.axis, x.shape())?);
         let inputs = [x];
         let launch = Launch::new(&inputs)?;
         let out = launch.output(out, x.shape(), dtype)?;

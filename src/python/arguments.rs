@@ -2,6 +2,7 @@
 
 use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
+use pyo3::types::PyBool;
 
 use crate::{Error, ErrorKind};
 
@@ -11,8 +12,11 @@ pub(super) fn wrong_type(what: &str, wanted: &str, found: &Bound<'_, PyAny>) -> 
     Error::new(ErrorKind::DType, format!("{what} must be {wanted}, not {class}")).into()
 }
 
-/// An integer, or anything with `__index__`.
+/// An integer, or anything else with `__index__` but a bool.
 pub(super) fn integer(what: &str, value: &Bound<'_, PyAny>) -> PyResult<isize> {
+    if value.is_instance_of::<PyBool>() {
+        return Err(wrong_type(what, "an integer", value));
+    }
     value.extract::<isize>().map_err(|error| {
         match error.is_instance_of::<PyOverflowError>(value.py()) {
             true => {
@@ -30,11 +34,32 @@ pub(super) fn count(what: &str, value: &Bound<'_, PyAny>) -> PyResult<usize> {
     Ok(usize::try_from(value).map_err(negative)?)
 }
 
+/// Whether it is a list, a tuple or a range. Sets have no order, and text is not numbers.
+#[cfg(feature = "runtime")]
+pub(super) fn is_sequence(value: &Bound<'_, PyAny>) -> bool {
+    use pyo3::types::{PyList, PyRange, PyTuple};
+    value.is_instance_of::<PyList>()
+        || value.is_instance_of::<PyTuple>()
+        || value.is_instance_of::<PyRange>()
+}
+
+/// Whether it is Python's bool or NumPy's.
+#[cfg(feature = "runtime")]
+pub(super) fn is_bool(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    Ok(matches!(value.get_type().name()?.to_cow()?.as_ref(), "bool" | "bool_"))
+}
+
+/// Whether it is a DLPack array. One with a single element may pose as a number.
+#[cfg(feature = "runtime")]
+pub(super) fn is_array(value: &Bound<'_, PyAny>) -> PyResult<bool> {
+    value.hasattr(name!(value.py(), "__dlpack__"))
+}
+
 /// One integer or a sequence of them, cut off where it is too long for any tensor.
 #[cfg(feature = "runtime")]
 pub(super) fn integers(what: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<isize>> {
-    match (!value.is_instance_of::<pyo3::types::PyInt>()).then(|| value.try_iter()) {
-        Some(Ok(items)) => items.take(65).map(|item| integer(what, &item?)).collect(),
-        _ => Ok(vec![integer(what, value)?]),
+    match is_sequence(value) {
+        true => value.try_iter()?.take(65).map(|item| integer(what, &item?)).collect(),
+        false => Ok(vec![integer(what, value)?]),
     }
 }

@@ -4,10 +4,11 @@ use std::ffi::CStr;
 use std::ptr::NonNull;
 
 use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict};
-use pyo3::{ffi, intern};
+use pyo3::types::{PyCapsule, PyDict, PyTuple};
 
+use super::exit;
 use super::table::Table;
 use crate::runtime::Stream;
 use crate::tensor::dlpack::{
@@ -90,18 +91,23 @@ fn request<'py>(
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = method.py();
     let legacy = PyDict::new(py);
+    let call = |function, keywords| exit::call(function, &PyTuple::empty(py), keywords);
     // By the protocol no stream means the default one, but torch then orders nothing.
-    if let Some(device) = object.getattr_opt(intern!(py, "__dlpack_device__"))?
-        && matches!(device.call0()?.get_item(0)?.extract(), Ok(DLPACK_CUDA | DLPACK_CUDA_MANAGED))
+    let device = object.getattr_opt(name!(py, "__dlpack_device__"))?;
+    if let Some(device) = &device
+        && matches!(
+            call(device, None)?.get_item(0)?.extract(),
+            Ok(DLPACK_CUDA | DLPACK_CUDA_MANAGED)
+        )
     {
-        legacy.set_item(intern!(py, "stream"), 1)?;
+        legacy.set_item(name!(py, "stream"), 1)?;
     }
     let keywords = legacy.copy()?;
-    keywords.set_item(intern!(py, "max_version"), (VERSION[0], VERSION[1]))?;
-    keywords.set_item(intern!(py, "copy"), false)?;
-    match method.call((), Some(&keywords)) {
+    keywords.set_item(name!(py, "max_version"), (VERSION[0], VERSION[1]))?;
+    keywords.set_item(name!(py, "copy"), false)?;
+    match call(method, Some(&keywords)) {
         // Producers from before DLPack 1.0 don't know these keywords.
-        Err(error) if error.is_instance_of::<PyTypeError>(py) => method.call((), Some(&legacy)),
+        Err(error) if error.is_instance_of::<PyTypeError>(py) => call(method, Some(&legacy)),
         result => result,
     }
 }
@@ -118,7 +124,7 @@ pub(super) fn import(
     if let Some(tensor) = Table::of(object).and_then(|table| table.import(object, sets_stream)) {
         return Ok(Some(tensor.map_err(|error| error.within(op))?));
     }
-    let capsule = match object.getattr_opt(intern!(py, "__dlpack__"))? {
+    let capsule = match object.getattr_opt(name!(py, "__dlpack__"))? {
         Some(method) => request(object, &method).map_err(|cause| {
             if !cause.is_instance_of::<PyException>(py) {
                 return cause;

@@ -2,7 +2,6 @@
 
 use std::convert::Infallible;
 
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
@@ -46,7 +45,7 @@ impl<'py> FromPyObject<'_, 'py> for Device {
             return from_parts(pair.get_item(0)?.extract()?, &pair.get_item(1)?);
         }
         let (Ok(name), Ok(index)) =
-            (object.getattr(intern!(py, "type")), object.getattr(intern!(py, "index")))
+            (object.getattr(name!(py, "type")), object.getattr(name!(py, "index")))
         else {
             return Err(wrong_type("a device", "a string, a Device or a torch.device", &object));
         };

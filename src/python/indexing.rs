@@ -3,8 +3,8 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 
-use super::arguments::{integer, wrong_type};
-use super::operands::Object;
+use super::Object;
+use super::arguments::{integer, is_array, wrong_type};
 use crate::error::bail;
 use crate::tensor::layout::{MAX_DIMS, Tuple};
 use crate::{Error, ErrorKind, Tensor};
@@ -47,7 +47,8 @@ pub(super) fn index(tensor: &Tensor, key: &Object<'_>) -> PyResult<Tensor> {
         } else if let Ok(key) = item.cast::<PySlice>() {
             (view, axis) = (slice(&view, axis, key)?, axis + 1);
         } else if !item.is_instance_of::<PyBool>()
-            && (item.is_instance_of::<PyInt>() || item.extract::<isize>().is_ok())
+            && (item.is_instance_of::<PyInt>()
+                || (!is_array(item)? && item.extract::<isize>().is_ok()))
         {
             view = view.at(axis as isize, integer("an index", item)?)?;
         } else {

@@ -5,18 +5,17 @@ use std::borrow::Cow;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
 
-use super::arguments::wrong_type;
-use super::capsule;
+use super::arguments::{is_bool, wrong_type};
 use super::table::Table;
 use super::tensor::PyTensor;
+use super::{Object, capsule};
 use crate::bridge::Op;
+use crate::error::bail;
 use crate::ops::{Operand, elementwise, matrix};
-use crate::{Device, Error, ErrorKind, Result, Tensor};
+use crate::{Device, Result, Tensor};
 
 /// An op with less work than this ends in microseconds, sooner than the GIL could be won back.
 const SHORT_WORK: usize = 1 << 14;
-
-pub(super) type Object<'py> = Bound<'py, PyAny>;
 
 pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option<Cow<'a, Tensor>>> {
     match object.cast_exact::<PyTensor>() {
@@ -63,11 +62,20 @@ impl<'a> Argument<'a> {
         if !builtin && let Some(tensor) = try_array(op, object)? {
             return Ok(Some(Self::Array(tensor)));
         }
-        Ok(Self::number(op, object)?)
+        Self::number(op, object)
     }
 
-    /// A Python or NumPy number. An integer past 64 bits becomes a float.
-    pub fn number(op: &str, object: &Object<'_>) -> Result<Option<Self>> {
+    /// A real number or a bool, Python's or NumPy's. An integer past 64 bits becomes a float.
+    pub fn number(op: &str, object: &Object<'_>) -> PyResult<Option<Self>> {
+        if !(object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>()) {
+            if is_bool(object)? {
+                return Ok(Some(Self::Integer(object.is_truthy()?.into())));
+            }
+            // Complex numbers and arrays have `__float__` too.
+            if !object.is_instance(&object.py().import("numbers")?.getattr("Real")?)? {
+                return Ok(None);
+            }
+        }
         if !object.is_instance_of::<PyFloat>()
             && let Ok(value) = object.extract()
         {
@@ -75,10 +83,9 @@ impl<'a> Argument<'a> {
         }
         match object.extract() {
             Ok(value) => Ok(Some(Self::Real(value))),
-            Err(_) if object.is_instance_of::<PyInt>() => Err(Error::new(
-                ErrorKind::Overflow,
-                format!("{op}: an integer is too large for any dtype"),
-            )),
+            Err(_) if object.is_instance_of::<PyInt>() => {
+                bail!(Overflow, "{op}: an integer is too large for any dtype")
+            }
             Err(_) => Ok(None),
         }
     }

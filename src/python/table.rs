@@ -6,10 +6,12 @@ use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
 use std::sync::OnceLock;
 
+use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
-use pyo3::{ffi, intern};
 
+use super::Object;
+use crate::error::bail;
 use crate::runtime::Stream;
 use crate::tensor::Terms;
 use crate::tensor::dlpack::{DLTensor, Owned, VERSION, Versioned, export_device};
@@ -54,7 +56,7 @@ impl Table {
     fn look_up(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
         let capsule = object
             .get_type()
-            .getattr_opt(intern!(object.py(), "__dlpack_c_exchange_api__"))
+            .getattr_opt(name!(object.py(), "__dlpack_c_exchange_api__"))
             .ok()??;
         // SAFETY: a capsule of this name holds a table that lasts as long as the process. Every
         // version starts with its number and a link to an earlier one.
@@ -90,18 +92,18 @@ impl Table {
     pub fn import(&self, object: &Bound<'_, PyAny>, sets_stream: bool) -> Option<Result<Tensor>> {
         let py = object.py();
         // The table would lend such a tensor, and its gradient would be lost without a word.
-        let tracked = object.getattr_opt(intern!(py, "requires_grad")).ok()?;
+        let tracked = object.getattr_opt(name!(py, "requires_grad")).ok()?;
         if tracked.as_ref().is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
             return None;
         }
         // torch's managed export keeps the tensor but not its memory, which `x.data = y` then frees.
         // So we keep its storage, and a bare view will do: torch has no read-only tensors.
         if let Some(view) = self.view.filter(|_| tracked.is_some())
-            && let Ok(storage) = object.call_method0(intern!(py, "untyped_storage"))
+            && let Ok(storage) = object.call_method0(name!(py, "untyped_storage"))
         {
             let mut described = MaybeUninit::uninit();
             // SAFETY: the object is of the table's type, and this thread is attached. On success
-            // the view is filled in, and its memory is the storage's, which becomes the owner.
+            // the view is filled in. Nothing reads it unless it lies in the storage, which it owns.
             unsafe {
                 if view(object.as_ptr(), described.as_mut_ptr()) != 0 {
                     drop(PyErr::take(py));
@@ -111,7 +113,8 @@ impl Table {
                 let device = described.device().ok()?;
                 let terms =
                     Terms { read_only: false, stream: self.stream(py, device)?, sets_stream };
-                return Some(described.borrow(device, terms, storage.unbind()));
+                let tensor = described.borrow(device, terms, storage.clone().unbind());
+                return Some(tensor.and_then(|tensor| check_torch(tensor, object, &storage)));
             }
         }
         let mut managed = ptr::null_mut();
@@ -125,4 +128,23 @@ impl Table {
         let stream = self.stream(py, owned.device().ok()?)?;
         Some(owned.import(stream, sets_stream))
     }
+}
+
+/// Refuses what torch describes as if it were plain memory, though it is not.
+fn check_torch(tensor: Tensor, object: &Object<'_>, storage: &Object<'_>) -> Result<Tensor> {
+    let py = object.py();
+    let number = |owner: &Object<'_>, method| owner.call_method0(method)?.extract::<usize>();
+    let start = number(storage, name!(py, "data_ptr")).unwrap_or(0);
+    let end = start.saturating_add(number(storage, name!(py, "nbytes")).unwrap_or(0));
+    let (first, last) = tensor.byte_range();
+    if tensor.numel() > 0 && (start == 0 || first < start || last >= end) {
+        bail!(
+            Exchange,
+            "the tensor's storage does not hold its elements; is it fake, traced or freed?"
+        );
+    }
+    if number(object, name!(py, "is_neg")).is_ok_and(|flag| flag != 0) {
+        bail!(Exchange, "the tensor is lazily negated; call resolve_neg() first");
+    }
+    Ok(tensor)
 }

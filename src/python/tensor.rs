@@ -2,17 +2,18 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyList, PyString, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
-use super::arguments::{integers, wrong_type};
-use super::operands::{self, Argument, Object, compute, try_array};
-use super::{OWN_WHEEL, capsule, indexing};
+use super::Object;
+use super::arguments::{integers, is_array, is_sequence, wrong_type};
+use super::operands::{self, Argument, compute, try_array};
+use super::{OWN_WHEEL, capsule, exit, indexing, lists};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::runtime::Stream;
 use crate::tensor::dlpack::{self, IS_COPIED, Legacy, Versioned};
 use crate::tensor::layout::Tuple;
-use crate::{DType, Device, Element, Error, Tensor};
+use crate::{DType, Device, Tensor};
 
 /// From a name, or from NumPy's or torch's object for the dtype.
 impl<'py> FromPyObject<'_, 'py> for DType {
@@ -24,9 +25,7 @@ impl<'py> FromPyObject<'_, 'py> for DType {
         }
         let name =
             object.getattr("__name__").or_else(|_| object.str().map(Bound::into_any))?.to_string();
-        name.trim_start_matches("torch.").parse().map_err(|_: Error| {
-            wrong_type("a dtype", &format!("one of {}", Self::listing()), &object)
-        })
+        Ok(name.trim_start_matches("torch.").parse()?)
     }
 }
 
@@ -55,14 +54,17 @@ impl<'py> IntoPyObject<'py> for Tensor {
 
 /// An array on one device. Make one with ``asarray``, ``from_dlpack``, ``zeros`` or an op.
 ///
-/// Views share their memory, and so does any library that takes the tensor by DLPack.
+/// Views share their memory, and so does any library that takes the tensor by DLPack. Indexing is
+/// NumPy's, without arrays or masks. ``+ - * / @`` are the ops, and ``+= -= *= /=`` write in place.
 #[pyclass(name = "Tensor", module = "anydevice", frozen, weakref)]
 pub(super) struct PyTensor(pub Tensor);
 
 /// `text` as a member of one of our package's classes, which other extensions don't have.
-fn own_value<'py>(py: Python<'py>, class: &str, text: &str) -> PyResult<Object<'py>> {
+pub(super) fn own_value<'py>(py: Python<'py>, class: &str, text: &str) -> PyResult<Object<'py>> {
     match OWN_WHEEL {
-        true => py.import("anydevice")?.call_method1(class, (text,)),
+        true => {
+            exit::call(&py.import("anydevice")?.getattr(class)?, &PyTuple::new(py, [text])?, None)
+        }
         false => text.into_bound_py_any(py),
     }
 }
@@ -75,21 +77,6 @@ fn spread(what: &str, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
     }
 }
 
-fn nest<'py, T>(py: Python<'py>, shape: &[usize], values: &[T]) -> PyResult<Object<'py>>
-where
-    T: Copy + IntoPyObject<'py>,
-{
-    let Some((&size, inner)) = shape.split_first() else {
-        return values[0].into_bound_py_any(py);
-    };
-    let (list, step) = (PyList::empty(py), values.len() / size.max(1));
-    for position in 0..size {
-        py.check_signals()?;
-        list.append(nest(py, inner, &values[position * step..][..step])?)?;
-    }
-    Ok(list.into_any())
-}
-
 impl PyTensor {
     fn derive(
         &self,
@@ -97,14 +84,6 @@ impl PyTensor {
         body: impl FnOnce(&Tensor) -> crate::Result<Tensor> + Send,
     ) -> PyResult<Self> {
         compute(py, self.0.numel(), || body(&self.0)).map(Self)
-    }
-
-    fn list_of<'py, T: Element + IntoPyObject<'py>>(
-        &self,
-        py: Python<'py>,
-    ) -> PyResult<Object<'py>> {
-        let values = py.detach(|| self.0.to(Device::CPU)?.astype(T::DTYPE)?.to_vec::<T>())?;
-        nest(py, self.0.shape(), &values)
     }
 
     /// Python's built-in `conversion` of the tensor's one element.
@@ -126,11 +105,18 @@ impl PyTensor {
         }
     }
 
-    fn product<'py>(a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
-        match (try_array("matmul", a)?, try_array("matmul", b)?) {
-            (Some(left), Some(right)) => operands::matmul(a.py(), &left, &right, None),
-            _ => Ok(a.py().NotImplemented().into_bound(a.py())),
+    /// `number op tensor`. An array on the left is its own library's business: if we took it,
+    /// `array += tensor` would leave the array as it was.
+    fn reflected<'py>(op: Op, this: &Object<'py>, left: &Object<'py>) -> PyResult<Object<'py>> {
+        match Argument::number(op.name(), left)? {
+            Some(_) => Self::operator(op, left, this),
+            None => Ok(this.py().NotImplemented().into_bound(this.py())),
         }
+    }
+
+    fn in_place<'py>(op: Op, this: &Object<'py>, other: &Object<'py>) -> PyResult<()> {
+        let (left, right) = (Argument::new(op.name(), this)?, Argument::new(op.name(), other)?);
+        operands::binary(this.py(), op, &left, &right, Some(this)).map(drop)
     }
 }
 
@@ -200,17 +186,14 @@ impl PyTensor {
 
     /// The values as nested lists of Python numbers, copied from any device.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        match self.0.dtype() {
-            DType::Bool => self.list_of::<bool>(py),
-            dtype if dtype.is_float() => self.list_of::<f64>(py),
-            _ => self.list_of::<i64>(py),
-        }
+        lists::tolist(py, &self.0)
     }
 
-    /// Makes ``array + tensor`` our op rather than NumPy's.
+    /// Above NumPy's scalars and below its arrays: ``scalar * tensor`` is our op, and
+    /// ``array += tensor`` is NumPy's.
     #[classattr]
     fn __array_priority__() -> f64 {
-        1000.0
+        -1.0
     }
 
     #[pyo3(signature = (dtype=None, copy=None))]
@@ -315,6 +298,21 @@ impl PyTensor {
         self.convert(py, "float")
     }
 
+    /// Python would compare identities, and quietly find `argmax(x) == 2` false.
+    fn __eq__(&self, other: &Object<'_>) -> PyResult<Py<PyAny>> {
+        if is_array(other)? || is_sequence(other) || Argument::number("==", other)?.is_some() {
+            bail!(
+                DType,
+                "tensors have no == or !=; compare int(t), float(t), t.tolist() or t.numpy()"
+            );
+        }
+        Ok(other.py().NotImplemented())
+    }
+
+    fn __hash__(this: &Bound<'_, Self>) -> usize {
+        this.as_ptr().addr() >> 4
+    }
+
     fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         operands::unary(Op::Negative, this, None)
     }
@@ -328,7 +326,11 @@ impl PyTensor {
     }
 
     fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Add, other, this)
+        Self::reflected(Op::Add, this, other)
+    }
+
+    fn __iadd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Add, this, other)
     }
 
     fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
@@ -336,7 +338,11 @@ impl PyTensor {
     }
 
     fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Subtract, other, this)
+        Self::reflected(Op::Subtract, this, other)
+    }
+
+    fn __isub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Subtract, this, other)
     }
 
     fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
@@ -344,7 +350,11 @@ impl PyTensor {
     }
 
     fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Multiply, other, this)
+        Self::reflected(Op::Multiply, this, other)
+    }
+
+    fn __imul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Multiply, this, other)
     }
 
     fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
@@ -352,14 +362,17 @@ impl PyTensor {
     }
 
     fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Divide, other, this)
+        Self::reflected(Op::Divide, this, other)
     }
 
-    fn __matmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::product(this, other)
+    fn __itruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Divide, this, other)
     }
 
-    fn __rmatmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::product(other, this)
+    fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
+        match try_array("matmul", other)? {
+            Some(right) => operands::matmul(other.py(), &self.0, &right, None),
+            None => Ok(other.py().NotImplemented().into_bound(other.py())),
+        }
     }
 }

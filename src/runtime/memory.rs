@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::Stream;
 use super::budget::{Account, exactly};
 use crate::error::bail;
-use crate::{Device, ErrorKind, Result, bridge};
+use crate::{Device, Error, ErrorKind, Result, bridge};
 
 /// The most that the cache holds.
 const CACHE_BYTES: usize = 512 << 20;
@@ -40,7 +40,7 @@ impl Block {
             Ok(_) => {
                 // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
                 unsafe { bridge::allocate(device, bytes, stream.handle(), account.worth_keeping()) }
-                    .map_err(bridge::caught)
+                    .map_err(Error::from)
             }
             Err(_) => Ok(std::ptr::null_mut()),
         };
@@ -64,7 +64,7 @@ impl Drop for Block {
             bridge::release(device, data.as_ptr(), bytes, stream.handle(), account.worth_keeping())
         };
         // A device that cannot free has failed, and its next op says so.
-        drop(released.map_err(bridge::caught));
+        drop(released.map_err(Error::from));
     }
 }
 
@@ -116,7 +116,7 @@ pub(super) fn release_unused(device: Device) -> Result<()> {
         drop(with_cache(Cache::take_all));
     }
     super::finish_work(device)?;
-    bridge::trim(device).map_err(bridge::caught)
+    bridge::trim(device).map_err(Error::from)
 }
 
 /// Whether `bytes` more fit in the device's budget, once unused memory has been freed if need be.
@@ -127,7 +127,8 @@ pub(crate) fn make_room(device: Device, bytes: usize) -> bool {
 }
 
 fn is_cached(device: Device, bytes: usize) -> bool {
-    device == Device::CPU && (SMALLEST_CACHED..=CACHE_BYTES).contains(&bytes)
+    // Reuse would hide a buffer's end, and its release, from a sanitizer.
+    !cfg!(sanitized) && device == Device::CPU && (SMALLEST_CACHED..=CACHE_BYTES).contains(&bytes)
 }
 
 /// Uninitialised memory on one device, aligned to 64 bytes.

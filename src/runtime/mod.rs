@@ -23,7 +23,7 @@ pub(crate) use {
     memory::make_room,
 };
 
-use crate::{Device, DeviceType, Result, bridge};
+use crate::{Device, DeviceType, Error, Result, bridge};
 
 /// Checks that tensors can live on `device`, and gives the one name that they have there.
 #[inline]
@@ -40,7 +40,7 @@ fn open_other(device: Device) -> Result<Device> {
         _ => device,
     };
     bridge::open_device(device).map_err(|exception| {
-        bridge::caught(exception).within(format_args!("{device} is not available"))
+        Error::from(exception).within(format_args!("{device} is not available"))
     })?;
     Ok(device)
 }
@@ -57,23 +57,28 @@ pub fn synchronize(device: Device) -> Result<()> {
 /// Waits for an open device, and lets go of the borrowed memory that its work was using.
 fn finish_work(device: Device) -> Result<()> {
     if device != Device::CPU {
-        bridge::synchronize(device).map_err(bridge::caught)?;
+        bridge::synchronize(device)?;
         pending::release_finished(device);
     }
     Ok(())
 }
 
-/// Runs `work` with an open device current on this thread, and then restores the caller's.
-pub(crate) fn within_device(device: Device, work: impl FnOnce() -> Result<()>) -> Result<()> {
+/// Runs `work`, which uses `stream`, with an open device current on this thread, and then restores
+/// the caller's.
+pub(crate) fn within_device(
+    device: Device,
+    stream: Stream,
+    work: impl FnOnce() -> Result<()>,
+) -> Result<()> {
     struct Entered(Device);
     impl Drop for Entered {
         fn drop(&mut self) {
             // SAFETY: this follows one `enter` on this thread.
-            drop(unsafe { bridge::leave(self.0) }.map_err(bridge::caught));
+            drop(unsafe { bridge::leave(self.0) }.map_err(Error::from));
         }
     }
-    // SAFETY: the guard leaves again.
-    let _entered =
-        unsafe { bridge::enter(device) }.map(|()| Entered(device)).map_err(bridge::caught)?;
+    // SAFETY: a `Stream` is valid on its device, and the guard leaves again.
+    unsafe { bridge::enter(device, stream.handle()) }?;
+    let _entered = Entered(device);
     work()
 }

@@ -4,8 +4,8 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 
 use super::Stream;
-use crate::bridge::{self, caught};
-use crate::{Device, Result};
+use crate::bridge;
+use crate::{Device, Error, Result};
 
 pub(crate) type Owner = Box<dyn Send + Sync>;
 
@@ -21,7 +21,8 @@ fn with_queue<T>(device: Device, action: impl FnOnce(&mut VecDeque<(usize, Owner
 /// forked child, it is kept for good.
 pub(crate) fn keep(device: Device, stream: Result<Stream>, owner: Owner) {
     // SAFETY: a `Stream` is valid on its device.
-    match stream.and_then(|stream| unsafe { bridge::mark(device, stream.handle()) }.map_err(caught))
+    match stream
+        .and_then(|stream| unsafe { bridge::mark(device, stream.handle()) }.map_err(Error::from))
     {
         Ok(mark) => with_queue(device, |queue| queue.push_back((mark, owner))),
         Err(_) => std::mem::forget(owner),
@@ -31,7 +32,8 @@ pub(crate) fn keep(device: Device, stream: Result<Stream>, owner: Owner) {
 /// Drops the owners whose work is done, up to the first whose work is not. `device` is open.
 pub(crate) fn release_finished(device: Device) {
     // SAFETY: each mark came from this device, and leaves the queue when it is retired.
-    let retire = |mark| unsafe { bridge::retire(device, mark) }.map_err(caught).unwrap_or(false);
+    let retire =
+        |mark| unsafe { bridge::retire(device, mark) }.map_err(Error::from).unwrap_or(false);
     // An owner's deleter may take the GIL or call us, so it runs outside the lock.
     while let Some(finished) =
         with_queue(device, |queue| queue.pop_front_if(|(mark, _)| retire(*mark)))

@@ -11,6 +11,7 @@ use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
 
+use memmap2::MmapMut;
 use smallvec::SmallVec;
 
 use crate::Result;
@@ -18,6 +19,7 @@ use crate::limits::{MAX_THREADS, check_threads};
 
 /// How long an idle worker watches for the next op before it sleeps. Waking takes about as long.
 const WATCH: Duration = Duration::from_micros(200);
+const STACK_BYTES: usize = 2 << 20;
 
 /// Zero until first read or set.
 static THREADS: AtomicUsize = AtomicUsize::new(0);
@@ -128,12 +130,13 @@ impl Pool {
 
     /// Starts workers until there are `wanted`, or the system has no more to give.
     fn grow(&'static self, workers: &mut Vec<Worker>, wanted: usize) {
-        while workers.len() < wanted {
+        // A thread that gets its stack, but then no memory for its own variables, ends the process.
+        while workers.len() < wanted && MmapMut::map_anon(4 * STACK_BYTES).is_ok() {
             let number = workers.len() + 1;
             let called = Arc::<Apart<AtomicBool>>::default();
             let own = Arc::clone(&called);
             let builder = thread::Builder::new().name(format!("anydevice-{number}"));
-            match builder.stack_size(2 << 20).spawn(move || self.serve(number, &own.0)) {
+            match builder.stack_size(STACK_BYTES).spawn(move || self.serve(number, &own.0)) {
                 Ok(handle) => workers.push(Worker { thread: handle.thread().clone(), called }),
                 Err(_) => return,
             }

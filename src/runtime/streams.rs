@@ -7,8 +7,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
-use crate::bridge::{self, caught};
-use crate::{Device, Result};
+use crate::bridge;
+use crate::{Device, Error, Result};
 
 /// A handle of the device's driver.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -41,7 +41,7 @@ impl Stream {
             return Ok(());
         }
         // SAFETY: a `Stream` is valid on its device.
-        unsafe { bridge::order(device, earlier.0, self.0) }.map_err(caught)
+        unsafe { bridge::order(device, earlier.0, self.0) }.map_err(Error::from)
     }
 }
 
@@ -111,7 +111,7 @@ impl Usage {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         if state.consumers.iter().any(|&consumer| consumer != state.home) {
             // An event cannot be recorded on a stream that may be gone.
-            bridge::synchronize(device).map_err(caught)?;
+            bridge::synchronize(device)?;
         }
         state.readers.iter().try_for_each(|&reader| state.home.follow(reader, device))?;
         Ok(state.home)

@@ -35,7 +35,7 @@ use crate::{Inventory, ProcessorTarget, Result};
 ///
 /// As [`select`], or if the request does not parse.
 pub fn select_device(request: &str) -> Result<Selection> {
-    select_device_with(&request.parse()?, SelectOptions::default())
+    select_device_with(&request.parse()?, &SelectOptions::default())
 }
 
 /// [`select_device`] with options. It probes only the back ends that the request can use.
@@ -43,8 +43,8 @@ pub fn select_device(request: &str) -> Result<Selection> {
 /// # Errors
 ///
 /// As [`select`] and [`SelectOptions::with_environment`].
-pub fn select_device_with(request: &Request, options: SelectOptions) -> Result<Selection> {
-    select_in(request, None, options)
+pub fn select_device_with(request: &Request, options: &SelectOptions) -> Result<Selection> {
+    select_in(request, None, options.clone())
 }
 
 /// What Python and the command do: follows the environment, on `inventory` or else this machine.

@@ -5,7 +5,9 @@ use super::{Request, SelectOptions};
 use crate::discover::NPU_BACKENDS;
 use crate::error::bail;
 use crate::text::{Quoted, nearest};
-use crate::{Device, DeviceType, Inventory, NativeRuntimeBackendKind as Backend, Result};
+use crate::{
+    Device, DeviceType, Inventory, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result,
+};
 
 /// `extra` are the names that are not back ends, but can stand where `backend` does.
 fn check(backend: &Backend, extra: &[&str], inventory: &Inventory) -> Result<()> {
@@ -17,6 +19,13 @@ fn check(backend: &Backend, extra: &[&str], inventory: &Inventory) -> Result<()>
     let name = backend.as_str();
     if known.contains(&name) {
         return Ok(());
+    }
+    if name.parse::<ProcessorTarget>().is_ok() {
+        bail!(
+            InvalidArgument,
+            "{} is a request, not a back end; list back ends, or write all",
+            Quoted(name)
+        );
     }
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit());
     let indexed = format!("{}:{}", stem.trim_end_matches(['-', '_']), &name[stem.len()..]);

@@ -27,10 +27,9 @@ pub struct SelectOptions {
 pub(crate) fn parse_backends(texts: &[String]) -> Result<Vec<Backend>> {
     use super::request::MAX_ENTRIES;
     let names = texts.iter().flat_map(|text| text.split(',')).take(MAX_ENTRIES + 1);
-    match names.map(str::parse).collect::<Result<Vec<_>, _>>() {
-        Ok(backends) if backends.len() <= MAX_ENTRIES => Ok(backends),
-        Ok(_) => bail!(InvalidArgument, "backends has more than {MAX_ENTRIES} names"),
-        Err(error) => bail!(InvalidArgument, "{error}"),
+    match names.map(str::parse).collect::<Result<Vec<_>, _>>()? {
+        backends if backends.len() <= MAX_ENTRIES => Ok(backends),
+        _ => bail!(InvalidArgument, "backends has more than {MAX_ENTRIES} names"),
     }
 }
 

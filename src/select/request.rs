@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 
 use serde::de::{self, SeqAccess, Visitor};
+use serde::ser::Error as _;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::error::bail;
@@ -251,7 +252,9 @@ impl Serialize for Request {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let text = self.to_string();
         // One made from a device type or back end without a usable name could not be read back.
-        text.parse::<Self>().map_err(serde::ser::Error::custom)?;
+        if text.parse::<Self>().map_err(S::Error::custom)? != *self {
+            return Err(S::Error::custom(format!("{} is not a back end's name", Quoted(&text))));
+        }
         serializer.serialize_str(&text)
     }
 }

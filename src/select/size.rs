@@ -50,6 +50,7 @@ impl MemorySize {
     }
 }
 
+// A second integer type here would break the inference of `min_memory(8 << 30)`.
 impl From<u64> for MemorySize {
     fn from(bytes: u64) -> Self {
         Self(bytes)

@@ -1,5 +1,6 @@
 //! DLPack 1.x, and the legacy struct before it.
 
+use std::cell::RefCell;
 use std::ffi::c_void;
 use std::ptr::NonNull;
 use std::slice;
@@ -262,7 +263,26 @@ struct Export<M> {
 
 unsafe extern "C" fn delete_export<M>(managed: *mut M) {
     // SAFETY: this is the deleter of a boxed `Export` alone, whose first field `managed` is.
-    drop(unsafe { Box::from_raw(managed.cast::<Export<M>>()) });
+    release(unsafe { Box::from_raw(managed.cast::<Export<M>>()) }.tensor);
+}
+
+/// Drops an exported tensor. Its memory may be an import of another export, and so on for as many
+/// round trips as a program has made, so those are dropped in turn rather than by recursion.
+fn release(tensor: Tensor) {
+    thread_local! {
+        /// Present while this thread is inside `release`.
+        static WAITING: RefCell<Option<Vec<Tensor>>> = const { RefCell::new(None) };
+    }
+    // On a thread that is ending, the closure and its tensor are simply dropped.
+    let _ = WAITING.try_with(|waiting| {
+        if let Some(others) = &mut *waiting.borrow_mut() {
+            return others.push(tensor);
+        }
+        waiting.replace(Some(Vec::new()));
+        let next = || waiting.borrow_mut().as_mut()?.pop();
+        [tensor].into_iter().chain(std::iter::from_fn(next)).for_each(drop);
+        waiting.replace(None);
+    });
 }
 
 impl<M: Managed> Owned<M> {
@@ -304,6 +324,7 @@ impl<M: Managed> Owned<M> {
         ))
     }
 
+    #[cfg(feature = "python")]
     pub fn device(&self) -> Result<Device> {
         // SAFETY: the struct is valid for as long as we own it.
         let (described, _) = unsafe { M::contents(self.0.as_ptr()) }?;
@@ -316,7 +337,7 @@ impl<M: Managed> Owned<M> {
         let (described, flags) = unsafe { M::contents(self.0.as_ptr()) }?;
         let terms = Terms { read_only: flags & READ_ONLY != 0, stream, sets_stream };
         // SAFETY: the producer vouches for what it describes, until the deleter runs.
-        unsafe { described.borrow(self.device()?, terms, self) }
+        unsafe { described.borrow(described.device()?, terms, self) }
     }
 }
 

@@ -9,7 +9,7 @@ const SEARCH_STEPS: usize = 1 << 16;
 impl Tensor {
     /// The addresses of the first and last byte, if it has any.
     #[inline(always)]
-    fn byte_range(&self) -> (usize, usize) {
+    pub(crate) fn byte_range(&self) -> (usize, usize) {
         let itemsize = self.0.dtype.itemsize();
         let (mut first, mut last) = (self.data().addr(), self.data().addr() + (itemsize - 1));
         for (size, stride) in self.0.layout.steps() {

@@ -20,7 +20,7 @@ use crate::{Device, Result, Tensor};
 const PATIENCE: Duration = Duration::from_millis(500);
 
 /// The options of [`load_safetensors`]. By default every tensor is read into the host's memory.
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Debug, Default)]
 pub struct LoadOptions<'a> {
     #[cfg(feature = "config")]
     config: Option<&'a crate::DeviceConfig>,

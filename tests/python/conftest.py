@@ -1,13 +1,25 @@
+import anydevice as ad
 import pytest
+
+FLAGS = ["peers", "slow"]
 
 
 def pytest_addoption(parser):
-    parser.addoption("--peers", action="store_true", help="run the tests marked `peers` too")
+    for flag in FLAGS:
+        parser.addoption(f"--{flag}", action="store_true", help=f"run the tests marked {flag} too")
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("peers") and not item.config.getoption("--peers"):
-        pytest.skip("needs --peers")
+    for flag in FLAGS:
+        if item.get_closest_marker(flag) and not item.config.getoption(flag):
+            pytest.skip(f"needs --{flag}")
+
+
+@pytest.fixture(autouse=True)
+def _threads_and_budgets_are_restored():
+    threads = ad.get_num_threads()
+    yield
+    ad.DeviceConfig(threads=threads).apply()
 
 
 @pytest.fixture(scope="session")

@@ -20,7 +20,6 @@ from support import refused
 def _everything_is_released(capfd):
     yield
     framework.current_stream = framework.handle()
-    ad.DeviceConfig().apply()
     ad.synchronize("cuda")
     assert cuda.standin_live_events() == 0
     assert "stand-in driver" not in capfd.readouterr().err
@@ -124,6 +123,15 @@ def test_a_consumers_stream_is_ordered_after_ours_and_may_then_be_destroyed():
     del capsule
     framework.call("cuStreamSynchronize", None)
     assert list(values) == [5, 10]
+
+
+def test_an_op_on_a_capturing_stream_is_refused():
+    side = framework.current_stream = new_stream()
+    x = Array([1, 2])
+    framework.call("cuStreamBeginCapture_v2", side, 0)
+    with refused(ValueError, "negative: ops cannot be captured in a CUDA graph"):
+        ad.negative(x, out=x)
+    assert read(x.address, 2, side) == [1, 2]
 
 
 def test_a_bfloat16_view_that_starts_at_element_one_is_not_misread():

@@ -104,13 +104,18 @@ def machine(gpus="Stand-in GPU,16,90,1", libraries=None, **variables):
     return {**dict.fromkeys(MASKS), **own, **variables}
 
 
+def preload(*runtimes):
+    """LD_PRELOAD for these sanitizers, which cannot follow an exception without libstdc++."""
+    paths = [run(*CXX, f"-print-file-name=lib{name}.so").stdout.strip() for name in runtimes]
+    return " ".join([*paths, "libstdc++.so.6"])
+
+
 def running_machine(*arguments, sanitizer=None, first=(), **variables):
     """Likewise, and it can run our kernels. Those of the libraries `first` take their place."""
     paths = os.pathsep.join(map(str, [*first, *kernels(sanitizer)]))
     if sanitizer:
-        runtime = run(*CXX, f"-print-file-name=lib{sanitizer[0]}san.so").stdout.strip()
-        # The sanitizers can't see the thread pool's atomics, nor exceptions without libstdc++.
-        variables |= {"LD_PRELOAD": f"{runtime} libstdc++.so.6", "OMP_NUM_THREADS": 1}
+        # The sanitizers can't see the thread pool's atomics.
+        variables |= {"LD_PRELOAD": preload(f"{sanitizer[0]}san"), "OMP_NUM_THREADS": 1}
         variables |= {"ASAN_OPTIONS": "detect_leaks=0", "TSAN_OPTIONS": "halt_on_error=1"}
     return machine(*arguments, STANDIN_KERNELS=paths, **variables)
 
@@ -123,6 +128,6 @@ def sysroot(root, files, links=None, **variables):
     for name, target in (links or {}).items():
         (root / name).parent.mkdir(parents=True, exist_ok=True)
         (root / name).symlink_to(root / target)
-    preload = build("libsysroot.so", ["sysroot.cpp"], ["-ldl"]) / "libsysroot.so"
+    library = build("libsysroot.so", ["sysroot.cpp"], ["-ldl"]) / "libsysroot.so"
     hidden = dict.fromkeys([*MASKS, "OMP_NUM_THREADS"])
-    return {**hidden, "LD_PRELOAD": preload, "STANDIN_ROOT": root, **variables}
+    return {**hidden, "LD_PRELOAD": library, "STANDIN_ROOT": root, **variables}

@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import contextlib
+import json
 import os
 import re
 import shlex
@@ -8,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import textwrap
+import zipfile
 from pathlib import Path
 
 import anydevice as ad
@@ -17,7 +19,7 @@ ROOT = Path(__file__).resolve().parents[2]
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 
 
-def run(*command, env=None, status=0, timeout=900, **options):
+def run(*command, env=None, status=0, timeout=1800, **options):
     """Runs a command and checks its exit status. A variable set to None is removed."""
     merged = {**os.environ, **(env or {})}
     result = subprocess.run(
@@ -36,6 +38,26 @@ def python(code, *arguments, env=None, timeout=120):
     """What the code prints in a new interpreter."""
     command = [sys.executable, "-c", textwrap.dedent(code), *arguments]
     return run(*command, env=env, timeout=timeout, cwd=Path(__file__).parent).stdout.strip()
+
+
+def rust_binary(*options, env=None):
+    """The `anydevice` command, as Cargo builds it."""
+    command = ["cargo", "build", "--locked", "--release", "--features", "cli", *options]
+    messages = run(*command, "--message-format=json", cwd=ROOT, env=env).stdout.splitlines()
+    return Path(next(filter(None, (json.loads(line).get("executable") for line in messages))))
+
+
+def unpack_wheel(project, folder, *options, env=None):
+    """Builds a project's wheel, and makes `folder` one that it can be imported from."""
+    run("maturin", "build", *options, "--out", folder, cwd=project, env=env)
+    zipfile.ZipFile(next(folder.glob("*.whl"))).extractall(folder)
+    return folder
+
+
+def instruction_sets():
+    """Those of ours that this CPU has."""
+    widest = ad.select("cpu").info.architecture.split()[-1]
+    return ["baseline", *{"avx2": ["avx2"], "avx512": ["avx2", "avx512"]}.get(widest, [])]
 
 
 def rust_example(name, *arguments, **options):

@@ -18,13 +18,6 @@ V1 = ROOT / "tests/fixtures/v1"
 CONFIG = ad.DeviceConfig.from_file(V1 / "config.toml")
 
 
-@pytest.fixture(autouse=True)
-def _no_lasting_effect():
-    threads = ad.get_num_threads()
-    yield
-    ad.DeviceConfig(threads=threads).apply()
-
-
 def test_the_fields_are_what_transformers_takes():
     assert CONFIG.max_memory == {0: 20 * 2**30, 1: 1234567, "cpu": 64 * 10**9, "disk": 10**12}
     assert list(CONFIG.device_map.values()) == [0, "disk", "cuda:1", "cpu"]
@@ -68,6 +61,10 @@ def test_pickles_of_format_1_open():
     assert [(t.dtype, t.tolist()) for t in stored["tensors"]] == [
         (d, [[0, 1], [1, 0]]) for d in ad.DType
     ][:9]
+    errors = pickle.loads((V1 / "errors.pickle").read_bytes())
+    assert [(error.kind, isinstance(error, ad.Error)) for error in errors] == [
+        (str(error), True) for error in errors
+    ]
 
 
 def test_the_command_checks_converts_and_resolves(tmp_path):

@@ -3,12 +3,11 @@
 import os
 import shutil
 import sys
-import zipfile
 from pathlib import Path
 
 import pytest
 import standin
-from support import ROOT, python, run, snapshot_repository
+from support import ROOT, python, run, snapshot_repository, unpack_wheel
 
 pytestmark = standin.linux_only
 EXAMPLE = ROOT / "examples/custom-kernel"
@@ -27,9 +26,7 @@ def project(tmp_path_factory):
 
 def install(project, target, **env):
     env["CARGO_TARGET_DIR"] = standin.BUILDS.parent
-    run("maturin", "build", "--release", "--out", target, cwd=project, env=env)
-    zipfile.ZipFile(next(target.glob("*.whl"))).extractall(target)
-    return target
+    return unpack_wheel(project, target, "--release", env=env)
 
 
 @pytest.fixture(scope="module")

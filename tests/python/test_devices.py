@@ -18,6 +18,7 @@ def test_a_device_has_one_value_however_it_is_spelt():
     assert (device.type, device.type.code, device.index) == ("cuda", 1, 1)
     assert (str(device), repr(device)) == ("cuda:1", "Device('cuda:1')")
     assert ad.Device("cuda") != ad.Device("cuda:0")
+    assert ({"cuda:1": 1}[device], device != "cuda", device != 1) == (1, True, True)
     assert pickle.loads(pickle.dumps((device, device.type))) == (device, ad.DeviceType.CUDA)
 
 

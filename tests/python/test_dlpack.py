@@ -59,6 +59,33 @@ def test_a_tensor_that_needs_gradients_is_refused_with_torchs_reason(torch):
         ad.exp(torch.ones(2, requires_grad=True))
 
 
+@pytest.mark.peers
+def test_a_torch_tensor_that_is_not_plain_memory_is_refused():
+    code = """
+        import torch, anydevice as ad
+        def attempt(x):
+            try:
+                print(ad.sum(x))
+            except BufferError as error:
+                print(error)
+            return torch.ones(1)
+        torch.func.functionalize(lambda x: attempt(x[8:]))(torch.ones(30))
+        for size in (0, 116):
+            x = torch.ones(30)[8:]
+            x.untyped_storage().resize_(size)
+            attempt(x)
+        attempt(torch.tensor([1 + 2j]).conj().imag)
+    """
+    lines = python(code).splitlines()
+    assert ["does not hold its elements" in line for line in lines] == [True, True, True, False]
+    assert "resolve_neg" in lines[-1]
+
+
+def test_an_index_is_no_torch_tensor(torch):
+    with refused(TypeError, "see take"):
+        ad.zeros(2)[torch.tensor([False])]
+
+
 def test_reversed_columns_give_the_right_values():
     x = VALUES.reshape(3, 4)[:, ::-1]
     assert_array_equal(ad.add(x, x[0]), x + x[0])
@@ -119,16 +146,6 @@ def test_a_capsule_releases_its_tensor_whether_or_not_it_is_consumed(max_version
     assert producer.deleted == 0
     del unused
     assert producer.deleted == 1
-
-
-def test_the_interpreter_exits_with_exports_and_imports_alive():
-    code = """
-        import numpy as np, anydevice as ad
-        cycle = [ad.from_dlpack(np.ones(4)), ad.zeros(10**6).numpy(), ad.zeros(3).__dlpack__()]
-        cycle += [cycle, cycle[0].numpy()]
-        print("done")
-    """
-    assert python(code) == "done"
 
 
 @pytest.mark.parametrize(

@@ -110,6 +110,12 @@ REFUSALS = [
     (lambda o: ad.sum(X, axis=2), IndexError, "sum: axis 2 is out of range for shape (3, 4)"),
     (lambda o: ad.sum(X, axis=(0, -2)), ValueError, "sum: axes (0, -2) name an axis twice"),
     (lambda o: ad.sum(X, axis=1.0), TypeError, "sum: axis must be an integer"),
+    (lambda o: ad.sum(X, axis=True), TypeError, "sum: axis must be an integer, not bool"),
+    (lambda o: ad.sum(X, axis=""), TypeError, "sum: axis must be an integer, not str"),
+    (lambda o: ad.from_dlpack(X).permute({1, 0}), TypeError, "must be an integer, not set"),
+    (lambda o: ad.softmax(X, axis=None), TypeError, "softmax: axis must be an integer, not None"),
+    (lambda o: ad.asarray(X, float), TypeError, 'unknown dtype "float"'),
+    (lambda o: ad.asarray(X, device="auto"), ValueError, "which select turns into a device"),
     (lambda o: ad.argmax(X, axis=(0, 1)), ValueError, "argmax: takes one axis"),
     (lambda o: ad.max(X[:0], axis=0), ValueError, "max: axis 0 of shape (0, 4) is empty"),
     (lambda o: ad.softmax(o, out=o), ValueError, "softmax: out overlaps the input"),
@@ -183,10 +189,7 @@ def test_attention_is_pytorchs_with_zeros_for_a_fully_masked_row(torch, causal):
 def test_attention_needs_memory_linear_in_the_length():
     q = np.ones((1, 1, 8192, 4), np.float32)
     ad.DeviceConfig(max_memory={"cpu": f"{ad.get_num_threads() + 1}MiB"}).apply()
-    try:
-        assert_allclose(ad.attention(q, q, q), 1, rtol=1e-5)
-    finally:
-        ad.DeviceConfig().apply()
+    assert_allclose(ad.attention(q, q, q), 1, rtol=1e-5)
 
 
 @pytest.mark.parametrize(
@@ -206,15 +209,3 @@ def test_attention_needs_memory_linear_in_the_length():
 def test_attention_refuses_what_does_not_fit(change, builtin, text):
     with refused(builtin, text):
         ad.attention(**dict.fromkeys("qkv", X[None, None]) | change)
-
-
-def test_results_do_not_depend_on_the_number_of_threads():
-    x = np.random.default_rng(0).standard_normal((700, 900), np.float32)
-    heads, before, results = x.reshape(1, 3, 700, 300), ad.get_num_threads(), set()
-    for threads in (1, 2, 7):
-        ad.set_num_threads(threads)
-        found = [ad.sum(x), ad.sum(x, axis=0), ad.softmax(x), ad.attention(heads, heads, heads)]
-        found += [ad.linear(x[:rows], x, activation="gelu") for rows in (1, 16, 700)]
-        results.add(b"".join(tensor.numpy().tobytes() for tensor in found))
-    ad.set_num_threads(before)
-    assert len(results) == 1

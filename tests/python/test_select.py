@@ -29,6 +29,17 @@ def test_a_request_can_be_a_device_or_a_list():
     assert ad.select(inventory=NODE, backends=["cpu"], min_memory=1).device == ad.Device("cpu")
 
 
+def test_choices_compare_by_value():
+    assert len({ad.select("gpu", NODE), ad.select("gpu", NODE, backends=None)}) == 1
+
+
+def test_a_request_has_an_order_and_backends_are_not_requests():
+    with refused(TypeError, "a request must be a string, a device or a list of them, not set"):
+        ad.select({"cuda", "cpu"}, NODE)
+    with refused(ValueError, '"gpu" is a request, not a back end'):
+        ad.select("auto", NODE, backends={"gpu"})
+
+
 def test_the_environment_overrides_auto_alone_and_the_explanation_says_so(monkeypatch):
     monkeypatch.setenv("ANYDEVICE_DEVICE", " CUDA:3 ")
     assert "ANYDEVICE_DEVICE=CUDA:3 in place of auto" in ad.select("auto", NODE).explain()

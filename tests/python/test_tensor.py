@@ -52,6 +52,7 @@ def test_indexing_permuting_and_reshaping_follow_numpy():
         (slice(None, None, 0), ValueError, "zero"),
         ([0, 1], TypeError, "see take"),
         (True, TypeError, "not bool"),
+        (np.array(1), TypeError, "not ndarray"),
     ],
 )
 def test_a_bad_index_is_refused(key, builtin, text):
@@ -60,7 +61,19 @@ def test_a_bad_index_is_refused(key, builtin, text):
 
 
 @pytest.mark.parametrize(
-    "values", [True, 3, 0.5, [], [[], []], [[1, 2], (3, 4)], [1, 2.5], range(3)]
+    "values",
+    [
+        True,
+        3,
+        0.5,
+        [],
+        [[], []],
+        [[1, 2], (3, 4)],
+        [1, 2.5],
+        range(3),
+        [np.True_],
+        [np.int64(2**53 + 1)],
+    ],
 )
 def test_asarray_reads_python_values_as_numpy_does(values):
     assert_array_equal(ad.asarray(values).numpy(), np.asarray(values), strict=True)
@@ -74,26 +87,59 @@ def test_asarray_copies_only_to_convert():
 def test_asarray_refuses_what_it_cannot_hold():
     with refused(ValueError, "ragged"):
         ad.asarray([[1, 2], [3]])
-    with refused(OverflowError, "300 is out of range for uint8"):
-        ad.asarray([300], "uint8")
+    for values in ([300], [300, 1.0]):
+        with refused(OverflowError, "300 is out of range for uint8"):
+            ad.asarray(values, "uint8")
     with refused(OverflowError, "64 bits"):
         ad.asarray([2**63])
-    with refused(TypeError, "must be a number, not str"):
-        ad.asarray(["1"])
+    for value in ("1", ad.zeros(1), np.complex64(1)):
+        with refused(TypeError, f"must be a number, not {type(value).__name__}"):
+            ad.asarray([value])
     endless = []
     endless.append(endless)
     with refused(ValueError, "limit of 16"):
         ad.asarray(endless)
 
 
-def test_operators_are_the_ops_with_arrays_and_numbers_on_either_side():
+def test_operators_are_the_ops_with_numbers_on_either_side_and_arrays_on_the_right():
     a, t = X[0] + 1, ad.from_dlpack(X[0] + 1)
-    ours = (2 - t) * a / np.float32(4) + abs(-t) + a * t
-    assert isinstance(a * t, ad.Tensor)
-    assert_array_equal(ours, (2 - a) * a / 4 + a + a * a)
-    assert_array_equal(a.T @ t, a.T @ a)
+    ours = (2 - t) * a / np.float32(4) + abs(-t) + np.float32(3) / t
+    assert isinstance(np.float32(3) / t, ad.Tensor)
+    assert_array_equal(ours, (2 - a) * a / 4 + a + 3 / a)
+    assert_array_equal(t @ a.T, a @ a.T)
+    for other in ("1", np.complex64(1j)):
+        with pytest.raises(TypeError):
+            ad.multiply(t, other)
     with pytest.raises(TypeError):
         t + "1"
+
+
+def test_augmented_assignment_writes_in_place_whichever_library_is_on_the_left():
+    array = first = np.float32([2, 4])
+    t = ad.from_dlpack(array)
+    t += 1
+    t *= t
+    t -= np.float32([1, 5])
+    t /= 4
+    array += ad.asarray([1, 1], "float32")
+    assert (array is first, first.tolist()) == (True, [3, 6])
+    with refused(ValueError, "out has shape (2,), but the result has (3, 2)"):
+        t += ad.zeros((3, 2))
+
+
+def test_a_torch_tensor_is_never_quietly_replaced_by_ours(torch):
+    theirs = torch.ones(2)
+    with pytest.raises(TypeError):
+        theirs += ad.zeros(2)
+
+
+def test_comparing_values_is_an_error_rather_than_false():
+    t = ad.asarray(2)
+    for compare in (lambda: t == 2, lambda: t != t, lambda: 2 in t[None], lambda: t[None] == [2]):
+        with refused(TypeError, "tensors have no == or !="):
+            compare()
+    assert {t: 1}[t] == 1
+    assert t not in (None, "2")
 
 
 @pytest.mark.parametrize("dtype", ad.DType)
@@ -109,6 +155,7 @@ def test_an_error_pickles():
         ad.Device("cdua")
     restored = pickle.loads(pickle.dumps(caught.value))
     assert (type(restored), restored.args) == (caught.type, caught.value.args)
+    assert restored.kind == "invalid_argument"
 
 
 def test_a_tensor_acts_as_a_python_value():

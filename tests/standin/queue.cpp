@@ -125,6 +125,20 @@ CUresult cuStreamDestroy(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* capture) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  *capture = stream->capture;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuStreamSynchronize(CUstream stream) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));

@@ -21,6 +21,8 @@ struct CUstream_st {
   std::deque<std::function<void()>> work;
   uint64_t finished = 0;
   bool destroyed = false;
+  // Only reported: the work is queued all the same.
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
 };
 
 namespace standin {

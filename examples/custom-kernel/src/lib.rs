@@ -40,8 +40,8 @@ unsafe impl CustomOp<3> for Rope {
 
     fn body(device_type: DeviceType) -> Option<Body<Self, 3>> {
         match device_type {
-            DeviceType::CPU => Some(|_, on, [x, c, s], out| ffi::rope_cpu(on, x, c, s, out)),
-            DeviceType::CUDA => Some(|_, on, [x, c, s], out| ffi::rope_cuda(on, x, c, s, out)),
+            DeviceType::CPU => Some(|_, on, [x, c, s], out| Ok(ffi::rope_cpu(on, x, c, s, out)?)),
+            DeviceType::CUDA => Some(|_, on, [x, c, s], out| Ok(ffi::rope_cuda(on, x, c, s, out)?)),
             _ => None,
         }
     }

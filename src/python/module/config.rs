@@ -10,8 +10,8 @@ use super::inventory::PyInventory;
 use super::select::PySelection;
 use crate::config::Format;
 use crate::error::bail;
+use crate::python::Object;
 use crate::python::arguments::wrong_type;
-use crate::python::operands::Object;
 use crate::select::select_in;
 use crate::text::Printable;
 use crate::{Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
@@ -107,7 +107,8 @@ impl PyDeviceConfig {
 
     /// What ``save`` would write, as a dict.
     fn to_dict<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        py.import("json")?.call_method1("loads", (Format::Json.write(&self.0)?,))
+        let text = PyTuple::new(py, [Format::Json.write(&self.0)?])?;
+        crate::python::exit::call(&py.import("json")?.getattr("loads")?, &text, None)
     }
 
     /// Write the config atomically, in the format that the name ends with.

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyBool, PyInt, PyList, PyRange, PyTuple};
+use pyo3::types::PyInt;
 
 use super::config::PyDeviceConfig;
 use crate::error::{bail, named};
-use crate::python::arguments::{integers, wrong_type};
-use crate::python::operands::{Argument, Object, lasting_array};
+use crate::python::Object;
+use crate::python::arguments::{integers, is_bool, is_sequence, wrong_type};
+use crate::python::operands::{Argument, lasting_array};
 use crate::python::tensor::PyTensor;
 use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
 use crate::{DType, Device, LoadOptions, Result, Tensor};
@@ -24,8 +25,8 @@ pub(super) fn from_dlpack(array: &Object<'_>) -> PyResult<PyTensor> {
 
 /// A tensor from a DLPack array, a number or nested lists of numbers.
 ///
-/// An array is copied only to change its dtype or device. Without ``dtype``, Python's numbers give
-/// bool, int64 or float64.
+/// An array is copied only to change its dtype or device. Without ``dtype``, numbers give
+/// bool, int64 or float64, as do NumPy's scalars of any width.
 #[pyfunction]
 #[pyo3(signature = (obj, dtype=None, device=None))]
 pub(super) fn asarray(
@@ -39,12 +40,6 @@ pub(super) fn asarray(
     };
     let (dtype, device) = (dtype.unwrap_or(tensor.dtype()), device.unwrap_or(tensor.device()));
     Ok(PyTensor(obj.py().detach(|| tensor.astype(dtype)?.to(device))?))
-}
-
-fn is_sequence(object: &Object<'_>) -> bool {
-    object.is_instance_of::<PyList>()
-        || object.is_instance_of::<PyTuple>()
-        || object.is_instance_of::<PyRange>()
 }
 
 /// The numbers of nested sequences, as both integers and floats.
@@ -71,7 +66,7 @@ impl Numbers {
         }
         match Argument::number("asarray", object)? {
             Some(Argument::Integer(value)) => {
-                self.any_integer |= !object.is_instance_of::<PyBool>();
+                self.any_integer = self.any_integer || !is_bool(object)?;
                 self.integers.push(value);
                 self.reals.push(value as f64);
             }
@@ -103,13 +98,11 @@ fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
         bail!(OutOfMemory, "asarray: out of memory on cpu for shape {}", Tuple(&shape));
     }
     numbers.collect(object, &shape)?;
-    if numbers.any_real || count == 0 || dtype.is_some_and(DType::is_float) {
-        return Ok(Tensor::from_vec(numbers.reals, &shape)?);
-    }
-    if numbers.integers.len() < count {
-        bail!(Overflow, "asarray: an integer does not fit in 64 bits");
-    }
-    let dtype = dtype.unwrap_or(if numbers.any_integer { DType::Int64 } else { DType::Bool });
+    let dtype = dtype.unwrap_or(match numbers {
+        Numbers { any_real: false, any_integer: true, .. } => DType::Int64,
+        Numbers { any_real: false, .. } if count > 0 => DType::Bool,
+        _ => DType::Float64,
+    });
     let fits = |value: i64| match dtype {
         DType::UInt8 => u8::try_from(value).is_ok(),
         DType::Int8 => i8::try_from(value).is_ok(),
@@ -118,6 +111,12 @@ fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
     };
     if let Some(value) = numbers.integers.iter().find(|&&value| !fits(value)) {
         bail!(Overflow, "asarray: {value} is out of range for {dtype}");
+    }
+    if numbers.any_real || dtype.is_float() {
+        return Ok(Tensor::from_vec(numbers.reals, &shape)?);
+    }
+    if numbers.integers.len() < count {
+        bail!(Overflow, "asarray: an integer does not fit in 64 bits");
     }
     Ok(Tensor::from_vec(numbers.integers, &shape)?.astype(dtype)?)
 }

@@ -1,18 +1,20 @@
 //! The `Device` class.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyType;
+use pyo3::types::{PyString, PyType};
 
 use crate::error::bail;
+use crate::python::Object;
 use crate::python::devices::{from_parts, is_rocm};
-use crate::python::operands::Object;
+use crate::python::tensor::own_value;
 use crate::{Device, DeviceType, Error, ErrorKind};
 
 /// One device, named as PyTorch names it.
 ///
-/// ``Device("cuda:1")``, ``Device("cuda", 1)`` and ``Device(torch.device("cuda:1"))`` are equal.
-#[pyclass(name = "Device", module = "anydevice", frozen, eq, hash)]
-#[derive(PartialEq, Hash)]
+/// ``Device("cuda:1")``, ``Device("cuda", 1)`` and ``Device(torch.device("cuda:1"))`` are equal,
+/// and also equal ``"cuda:1"``. As in PyTorch, ``cuda`` and ``cuda:0`` are not.
+#[pyclass(name = "Device", module = "anydevice", frozen)]
 pub(super) struct PyDevice(pub Device);
 
 #[pymethods]
@@ -30,7 +32,7 @@ impl PyDevice {
     /// The kind of device, which equals its name.
     #[getter]
     fn r#type<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        py.import("anydevice")?.call_method1("DeviceType", (self.0.device_type(),))
+        own_value(py, "DeviceType", &self.0.device_type().to_string())
     }
 
     /// Which device of its kind, or None if the name does not say.
@@ -53,6 +55,19 @@ impl PyDevice {
             let message = format!("torch refuses {}: {}", self.0, error.value(py));
             Error::new(ErrorKind::Unavailable, message).into()
         })
+    }
+
+    fn __eq__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
+        let py = other.py();
+        match (other.cast::<Self>(), other.cast::<PyString>()) {
+            (Ok(device), _) => (self.0 == device.get().0).into_bound_py_any(py),
+            (_, Ok(name)) => (name == self.0.to_string().as_str()).into_bound_py_any(py),
+            _ => Ok(py.NotImplemented().into_bound(py)),
+        }
+    }
+
+    fn __hash__(&self, py: Python<'_>) -> PyResult<isize> {
+        self.0.into_bound_py_any(py)?.hash()
     }
 
     fn __str__(&self) -> String {

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use pyo3::prelude::*;
 
 use super::device::PyDevice;
-use crate::python::operands::Object;
+use crate::python::Object;
 use crate::{DeviceInfo, Inventory};
 
 /// One device of an ``Inventory``. What a probe could not learn is None, never zero.
@@ -116,7 +116,7 @@ impl PyInventory {
         self.0.to_json()
     }
 
-    /// Every device, the CPU first.
+    /// Every device. Discovery puts the CPU first.
     #[getter]
     fn devices(&self) -> Vec<PyDeviceInfo> {
         self.0.devices().iter().cloned().map(PyDeviceInfo).collect()

@@ -11,8 +11,8 @@ use std::ffi::OsString;
 
 use pyo3::prelude::*;
 
+use super::Object;
 use super::arguments::count;
-use super::operands::Object;
 use crate::{Device, bridge};
 
 /// Set the most threads that one CPU op uses, from 1 to 1024. Results don't depend on it.
@@ -47,7 +47,7 @@ fn find_packages(py: Python<'_>) -> PyResult<()> {
     for entry in py.import("sys")?.getattr("path")?.try_iter()? {
         let folder = entry?.to_string();
         if folder.starts_with('/') && folder.ends_with("-packages") {
-            bridge::add_package_folder(&folder).map_err(bridge::caught)?;
+            bridge::add_package_folder(&folder).map_err(crate::Error::from)?;
         }
     }
     Ok(())

@@ -3,15 +3,16 @@
 use pyo3::prelude::*;
 
 use crate::bridge::Op;
-use crate::error::{bail, named};
+use crate::error::named;
 use crate::ops::rows::Norm;
-use crate::ops::{self, AttentionOptions, AxisOptions, LinearOptions, ReduceOptions};
-use crate::python::arguments::{count, integer, integers};
-use crate::python::operands::{
-    self, Argument, Object, array, call, compute, optional_array, work_of,
+use crate::ops::{
+    self, AttentionOptions, GeluOptions, LinearOptions, ReduceOptions, SoftmaxOptions, TakeOptions,
+    TopKOptions,
 };
+use crate::python::Object;
+use crate::python::arguments::{count, integer, integers};
+use crate::python::operands::{self, Argument, array, call, compute, optional_array, work_of};
 use crate::python::tensor::PyTensor;
-use crate::text::Quoted;
 
 type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
@@ -84,15 +85,8 @@ pub(super) fn gelu<'py>(
     approximate: &str,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    match approximate {
-        "none" => operands::unary(Op::Gelu, x, out),
-        "tanh" => operands::unary(Op::GeluTanh, x, out),
-        other => bail!(
-            InvalidArgument,
-            "gelu: approximate is \"none\" or \"tanh\", not {}",
-            Quoted(other)
-        ),
-    }
+    let options = GeluOptions::default().approximate(named("gelu", || approximate.parse())?);
+    operands::unary(options.op(), x, out)
 }
 
 macro_rules! reductions {
@@ -130,19 +124,34 @@ reductions! {
     argmax = Argmax;
 }
 
-fn along(what: &str, axis: Optional<'_, '_>) -> PyResult<AxisOptions> {
-    let default = AxisOptions::default();
-    axis.map_or(Ok(default), |axis| Ok(default.axis(integer(what, axis)?)))
+/// An `axis` argument, or its absence. `None` is refused, since elsewhere that means every axis.
+pub(super) struct Axis<'py>(Option<Object<'py>>);
+
+impl<'py> FromPyObject<'_, 'py> for Axis<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        Ok(Self(Some(object.to_owned())))
+    }
+}
+
+impl Axis<'_> {
+    /// The default options, with the axis if one was given.
+    fn options<O: Default>(self, what: &str, with_axis: fn(O, isize) -> O) -> PyResult<O> {
+        let axis = self.0.map(|axis| integer(what, &axis)).transpose()?;
+        Ok(axis.into_iter().fold(O::default(), with_axis))
+    }
 }
 
 macro_rules! softmaxes {
     ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
         $(#[$doc])*
         #[pyfunction]
-        #[pyo3(signature = (x, *, axis=None, out=None), text_signature = "(x, *, axis=-1, out=None)")]
-        pub(super) fn $name<'py>(x: &Object<'py>, axis: Optional<'_, 'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+        #[pyo3(signature = (x, *, axis=Axis(None), out=None), text_signature = "(x, *, axis=-1, out=None)")]
+        pub(super) fn $name<'py>(x: &Object<'py>, axis: Axis<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
             let (py, name) = (x.py(), stringify!($name));
-            let (x, options) = (array(name, "x", x)?, along(concat!(stringify!($name), ": axis"), axis)?);
+            let options = axis.options(concat!(stringify!($name), ": axis"), SoftmaxOptions::axis)?;
+            let x = array(name, "x", x)?;
             call(py, name, x.numel(), out, |out| ops::rows::soften(Op::$op, &x, options, out))
         }
     )*};
@@ -199,14 +208,14 @@ pub(super) fn rms_norm<'py>(
 ///
 /// The indices are an int32 or int64 array, and negative ones count from the end.
 #[pyfunction]
-#[pyo3(signature = (x, indices, *, axis=None, out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
+#[pyo3(signature = (x, indices, *, axis=Axis(None), out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
 pub(super) fn take<'py>(
     x: &Object<'py>,
     indices: &Object<'py>,
-    axis: Optional<'_, 'py>,
+    axis: Axis<'py>,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    let (py, options) = (x.py(), along("take: axis", axis)?);
+    let (py, options) = (x.py(), axis.options("take: axis", TakeOptions::axis)?);
     let (x, indices) = (array("take", "x", x)?, array("take", "indices", indices)?);
     // On a GPU it waits for the stream, however small it is.
     let work = if x.device() == crate::Device::CPU {
@@ -221,13 +230,14 @@ pub(super) fn take<'py>(
 ///
 /// NaN is the largest of all, and equal values come in the order of their positions.
 #[pyfunction]
-#[pyo3(signature = (x, k, *, axis=None), text_signature = "(x, k, *, axis=-1)")]
+#[pyo3(signature = (x, k, *, axis=Axis(None)), text_signature = "(x, k, *, axis=-1)")]
 pub(super) fn top_k(
     x: &Object<'_>,
     k: &Object<'_>,
-    axis: Optional<'_, '_>,
+    axis: Axis<'_>,
 ) -> PyResult<(PyTensor, PyTensor)> {
-    let (py, k, options) = (x.py(), count("top_k: k", k)?, along("top_k: axis", axis)?);
+    let (py, k, options) =
+        (x.py(), count("top_k: k", k)?, axis.options("top_k: axis", TopKOptions::axis)?);
     let x = array("top_k", "x", x)?;
     let (values, indices) = compute(py, x.numel(), || ops::top_k(&x, k, options))?;
     Ok((PyTensor(values), PyTensor(indices)))

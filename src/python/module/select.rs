@@ -5,13 +5,14 @@ use pyo3::types::{IntoPyDict, PyDict, PyList, PySet, PyString, PyTuple};
 
 use super::device::PyDevice;
 use super::inventory::{PyDeviceInfo, PyInventory};
+use crate::python::Object;
 use crate::python::arguments::{count, wrong_type};
-use crate::python::operands::Object;
 use crate::select::{parse_backends, select_in};
 use crate::{Candidate, Device, MemorySize, Request, SelectOptions, Selection};
 
 /// A device that was considered.
-#[pyclass(name = "Candidate", module = "anydevice", frozen)]
+#[pyclass(name = "Candidate", module = "anydevice", frozen, eq, hash)]
+#[derive(PartialEq, Hash)]
 pub(super) struct PyCandidate(Candidate);
 
 #[pymethods]
@@ -40,7 +41,8 @@ impl PyCandidate {
 }
 
 /// The device that ``select`` chose, and why.
-#[pyclass(name = "Selection", module = "anydevice", frozen)]
+#[pyclass(name = "Selection", module = "anydevice", frozen, eq, hash)]
+#[derive(PartialEq, Hash)]
 pub(super) struct PySelection(pub Selection);
 
 #[pymethods]
@@ -73,8 +75,8 @@ impl PySelection {
     }
 }
 
-/// A string or a device, or a collection of them.
-fn names(what: &str, value: &Object<'_>) -> PyResult<Vec<String>> {
+/// A string or a device, or a collection of them, which can be a set unless it is `ordered`.
+fn names(what: &str, value: &Object<'_>, ordered: bool) -> PyResult<Vec<String>> {
     let name = |item: &Object<'_>| match item.cast::<PyString>() {
         Ok(text) => Ok(text.to_string_lossy().into_owned()),
         Err(_) => match item.extract::<Device>() {
@@ -84,7 +86,7 @@ fn names(what: &str, value: &Object<'_>) -> PyResult<Vec<String>> {
     };
     if value.is_instance_of::<PyList>()
         || value.is_instance_of::<PyTuple>()
-        || value.is_instance_of::<PySet>()
+        || (value.is_instance_of::<PySet>() && !ordered)
     {
         return value.try_iter()?.map(|item| name(&item?)).collect();
     }
@@ -114,7 +116,7 @@ pub(super) fn select(
     local_rank: Option<&Object<'_>>,
 ) -> PyResult<PySelection> {
     let request = match request {
-        Some(request) => Request::from_parts(&names("a request", request)?)?,
+        Some(request) => Request::from_parts(&names("a request", request, true)?)?,
         None => Request::default(),
     };
     let mut options = SelectOptions::default();
@@ -124,7 +126,7 @@ pub(super) fn select(
         );
     }
     if let Some(backends) = backends {
-        options = options.backends(parse_backends(&names("backends", backends)?)?);
+        options = options.backends(parse_backends(&names("backends", backends, false)?)?);
     }
     if let Some(rank) = local_rank {
         options = options.local_rank(count("local_rank", rank)?);

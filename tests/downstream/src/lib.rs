@@ -42,7 +42,8 @@ mod tests {
         }
 
         fn body(device_type: DeviceType) -> Option<Body<Self, 1>> {
-            let body: Body<Self, 1> = |op, context, _, out| ffi::count(context, out, op.0, op.1);
+            let body: Body<Self, 1> =
+                |op, context, _, out| Ok(ffi::count(context, out, op.0, op.1)?);
             ((device_type == DeviceType::CUDA) == ON_CUDA).then_some(body)
         }
     }
