@@ -2,7 +2,7 @@
 
 use std::fmt::Debug;
 
-use anydevice::ops::{self, Operand, Out, ReduceOptions, TakeOptions};
+use anydevice::ops::{self, Operand, Out, ReduceOptions, SoftmaxOptions, TakeOptions, TopKOptions};
 use anydevice::{DType, Device, DeviceType, ErrorKind, Result, Tensor};
 
 fn counting(shape: &[usize]) -> Tensor {
@@ -160,4 +160,42 @@ fn a_tensor_prints_its_values_and_abridges_many() {
             .to_string()
             .starts_with("Tensor([0.0, 1.0, 2.0, ..., 997.0, 998.0, 999.0]")
     );
+}
+
+#[test]
+fn no_argument_however_extreme_makes_a_chain_of_calls_panic() {
+    const EXTREMES: [isize; 8] =
+        [isize::MIN, isize::MIN + 1, isize::MAX, 1 << 62, 1 << 32, 1 << 31, 17, -17];
+    let random = &mut fastrand::Rng::with_seed(8);
+    let number = |random: &mut fastrand::Rng| match random.u8(..6) {
+        0 => EXTREMES[random.usize(..EXTREMES.len())],
+        _ => random.isize(-2..4),
+    };
+    let (mut x, mut outcomes) = (counting(&[]), [0, 0]);
+    for turn in 0..100_000 {
+        let [a, b, c, d] = [(); 4].map(|()| number(random));
+        let list: Vec<_> = (0..random.usize(..5)).map(|_| number(random)).collect();
+        if turn % 16 == 0 {
+            // Only an empty tensor can have huge axes without the memory for them.
+            let empty: Vec<_> = list.iter().map(|size| size.unsigned_abs()).chain([0]).collect();
+            let empty = Tensor::zeros(&empty, DType::Float32, Device::CPU).ok();
+            x = empty.filter(|_| turn % 32 == 0).unwrap_or_else(|| counting(&[2, 3, 2, 3]));
+        }
+        let result = match random.u8(..9) {
+            0 | 1 => x.slice(a, b as usize..=c as usize, d),
+            2 => x.at(a, b),
+            3 => x.permute(&list),
+            4 => x.reshape(&list),
+            5 => ops::max(&x, ReduceOptions::default().axes(&list)),
+            6 => ops::softmax(&x, SoftmaxOptions::default().axis(a)),
+            7 => ops::top_k(&x, b as usize, TopKOptions::default().axis(a)).map(|best| best.0),
+            _ => Tensor::from_vec(vec![b as i64], &[])
+                .and_then(|index| ops::take(&x, &index, TakeOptions::default().axis(a))),
+        };
+        outcomes[usize::from(result.is_ok())] += 1;
+        x = result.unwrap_or(x);
+        // Every one of these calls keeps values within the range that the first tensor had.
+        assert!(values(&x).iter().all(|value| (0.0..36.0).contains(value)), "{x}");
+    }
+    assert!(outcomes.iter().all(|&count| count > 10_000), "{outcomes:?}");
 }

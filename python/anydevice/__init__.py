@@ -74,8 +74,6 @@ else:
     def __dir__() -> list[str]:
         return __all__
 
-    del TYPE_CHECKING
-
 
 __all__ = [
     "Candidate",

@@ -5,6 +5,7 @@ from typing import (
     Any,
     ClassVar,
     Literal,
+    Never,
     Protocol,
     Self,
     SupportsFloat,
@@ -95,6 +96,7 @@ class Tensor:
     def __rtruediv__(self, other: _Number, /) -> Tensor: ...
     def __itruediv__(self, other: _Operand, /) -> Self: ...
     def __matmul__(self, other: _Array, /) -> Tensor: ...
+    def __rmatmul__(self, other: Never, /) -> Tensor: ...
 
 @final
 class DeviceInfo:

@@ -7,8 +7,11 @@ use smallvec::SmallVec;
 use crate::bridge::{self, Op, Options};
 use crate::error::bail;
 use crate::runtime::{self, Context, Stream, TensorView, Usage, pending};
-use crate::tensor::layout::Tuple;
+use crate::tensor::layout::{MAX_DIMS, Tuple};
 use crate::{DType, Device, Result, Tensor};
+
+/// Zero strides, for the most axes that a view has.
+static STILL: [isize; MAX_DIMS + 1] = [0; _];
 
 /// The dtypes that an op takes.
 #[derive(Clone, Copy)]
@@ -192,7 +195,13 @@ impl<'a> Launch<'a> {
             inputs = &borrowed;
         }
         let mut views = SmallVec::<[TensorView; 6]>::new();
-        inputs.iter().chain(outputs).for_each(|tensor| views.push(tensor.view()));
+        for tensor in inputs.iter().chain(outputs) {
+            views.push(tensor.view());
+            // A kernel may step along an empty input's other axes, though no memory is there.
+            if let (0, Some(view)) = (tensor.numel(), views.last_mut()) {
+                view.strides = STILL.as_ptr();
+            }
+        }
         let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
             let context = Context::new(self.device, stream, image);

@@ -1,7 +1,7 @@
 import anydevice as ad
 import pytest
 
-FLAGS = ["peers", "slow"]
+FLAGS = ["peers", "sanitizers", "slow"]
 
 
 def pytest_addoption(parser):

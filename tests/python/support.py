@@ -60,6 +60,11 @@ def instruction_sets():
     return ["baseline", *{"avx2": ["avx2"], "avx512": ["avx2", "avx512"]}.get(widest, [])]
 
 
+def examples(page, language):
+    """The blocks of code in one language on a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
 def rust_example(name, *arguments, **options):
     command = ["cargo", "run", "--quiet", "--features", "cli", "--example", name, "--"]
     return run(*command, *arguments, cwd=ROOT, **options)

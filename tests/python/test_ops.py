@@ -26,6 +26,12 @@ def test_a_nan_anywhere_wins_a_maximum(position):
     assert int(ad.argmax(x)) == int(ad.top_k(x, 1)[1]) == position
 
 
+def test_a_product_over_nothing_is_zero_whatever_the_strides():
+    # Under UBSan, this also finds any step back from the address that empty tensors have.
+    reversed_rows = ad.zeros((100, 0))[::-1]
+    assert_array_equal(reversed_rows @ ad.zeros((0, 20)), np.zeros((100, 20)))
+
+
 def test_integers_wrap_and_sum_in_int64():
     x = np.full(40, 2**31 - 1, np.int32)
     assert_array_equal(ad.add(x, 1), x + np.int32(1), strict=True)

@@ -55,6 +55,8 @@ fn find_packages(py: Python<'_>) -> PyResult<()> {
 
 #[pymodule(gil_used = true)]
 mod _native {
+    use pyo3::prelude::*;
+
     #[pymodule_export]
     use super::config::{_config_from_json, PyDeviceConfig};
     #[pymodule_export]
@@ -77,7 +79,9 @@ mod _native {
     use crate::python::tensor::PyTensor;
 
     #[pymodule_init]
-    fn init(module: &pyo3::Bound<'_, pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+    fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        // PyO3 lists the private names too. The package has the public list.
+        module.delattr("__all__")?;
         super::find_packages(module.py())
     }
 
