@@ -5,6 +5,21 @@
 //!   `select_device`, under the `discover` feature.
 //! - **Save** that choice: `DeviceConfig`, under `config`.
 //! - **Run** CPU and CUDA kernels there: `Tensor` and `ops`, under `runtime`.
+//!
+//! ```
+//! # #[cfg(all(feature = "runtime", feature = "discover"))] {
+//! use anydevice::{Tensor, ops, select_device};
+//!
+//! let choice = select_device("cuda,cpu")?;
+//! println!("{}", choice.explain());
+//! let x = Tensor::from_vec(vec![1.0_f32, 4.0], &[2])?.to(choice.device())?;
+//! assert_eq!(ops::sqrt(&x)?.to_vec::<f32>()?, [1.0, 2.0]);
+//! # }
+//! # Ok::<(), anydevice::Error>(())
+//! ```
+//!
+//! Those three features are on by default, and only `runtime` needs a C++ compiler. `python` adds
+//! PyO3 conversions for devices, tensors and errors. The manual is in the crate's `docs` folder.
 
 #[cfg(all(doctest, feature = "runtime", feature = "discover"))]
 #[doc = include_str!("../README.md")]

@@ -118,7 +118,7 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
   // An odd number of cache lines apart, so that the rows of a batch fall in different cache sets.
   const int64_t pitch = (ceil_div(count * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
   const int64_t dense_size = gather || scatter ? batch * pitch : 0;
-  const int64_t spare_size = call.op == Op::Softmax ? pitch * (sizeof(C) / sizeof(T)) : 0;
+  const int64_t spare_size = call.op == Op::Softmax ? pitch * (kIsHalf<T> ? 2 : 1) : 0;
 
   const T* weight = call.weight() != nullptr ? call.weight()->data<T>() : nullptr;
   const T* bias = call.bias() != nullptr ? call.bias()->data<T>() : nullptr;

@@ -21,9 +21,7 @@ fn with_queue<T>(device: Device, action: impl FnOnce(&mut VecDeque<(usize, Owner
 /// forked child, it is kept for good.
 pub(crate) fn keep(device: Device, stream: Result<Stream>, owner: Owner) {
     // SAFETY: a `Stream` is valid on its device.
-    match stream
-        .and_then(|stream| unsafe { bridge::mark(device, stream.handle()) }.map_err(Error::from))
-    {
+    match stream.and_then(|stream| Ok(unsafe { bridge::mark(device, stream.handle()) }?)) {
         Ok(mark) => with_queue(device, |queue| queue.push_back((mark, owner))),
         Err(_) => std::mem::forget(owner),
     }

@@ -222,7 +222,9 @@ def reduce(chain, x, values):
     options = {"axis": axes, "keepdims": chain.chance(0.5)}
     widens = name == "argmax" or (name == "sum" and x.dtype not in FLOATS)
     scale = largest(getattr(np, name)(np.abs(values), **options)) * (name in ("sum", "mean"))
-    expected = getattr(np, name)(values, **options)
+    # Along most axes NumPy adds one by one, which is less exact than the kernels.
+    precise = values.astype(np.longdouble) if x.dtype == "float64" else values
+    expected = getattr(np, name)(precise, **options)
     dtype = "int64" if widens else x.dtype
     return chain.call(name, expected, x, scale=4 * scale, dtype=dtype, **options)
 
