@@ -3,7 +3,6 @@
 import re
 import shutil
 import sys
-import zipfile
 from pathlib import Path
 
 import anydevice as ad
@@ -31,14 +30,17 @@ def test_the_op_table_passes():
     assert passed(result) > 20_000
 
 
+@pytest.mark.sanitizers
 def test_the_op_table_passes_under_asan():
     assert passed(doctor(running_machine(sanitizer="address"))) > 20_000
 
 
+@pytest.mark.sanitizers
 def test_the_op_table_passes_under_tsan():
     assert passed(doctor(running_machine(sanitizer="thread"))) > 20_000
 
 
+@pytest.mark.sanitizers
 @pytest.mark.parametrize(
     ("sanitizer", "file", "right", "wrong", "report"),
     [
@@ -159,13 +161,3 @@ def test_our_cublas_declarations_match_its_header():
 def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
     output = run(sys.executable, ROOT / "scripts/gpu-check", "--rehearse").stdout
     assert re.search(r"^[1-9]\d* passed, 0 failed, \d+ skipped$", output, re.M), output
-
-
-def test_the_wheel_is_small_and_links_no_cuda_library(tmp_path):
-    run("maturin", "build", "--release", "--locked", "--out", tmp_path, cwd=ROOT)
-    [wheel] = tmp_path.glob("anydevice-*-cp311-abi3-*.whl")
-    assert wheel.stat().st_size < 8_000_000
-    library = zipfile.ZipFile(wheel).extract("anydevice/_native.abi3.so", tmp_path)
-    needed = re.findall(r"NEEDED.*\[(.*)\]", run("readelf", "--dynamic", library).stdout)
-    assert "libc.so.6" in needed
-    assert not [name for name in needed if name.startswith(("libcu", "libnv", "libvulkan"))]

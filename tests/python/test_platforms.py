@@ -1,0 +1,80 @@
+"""Other CPUs, under qemu-user, and other compilers. test_avx512.py needs another emulator."""
+
+import json
+import os
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+import standin
+from support import ROOT, run, rust_binary
+
+pytestmark = standin.linux_only
+ARM = "aarch64-unknown-linux-gnu"
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
+
+
+def passes(*command, quick=False):
+    report = run(*command, "doctor", "--device", "cpu", *["--quick"] * quick).stdout
+    assert "on cpu: baseline\n" in report
+    return int(re.search(r"(\d+) passed, 0 failed", report)[1]) > (18_000 if quick else 20_000)
+
+
+@needs("qemu-x86_64")
+@pytest.mark.parametrize(
+    "cpu",
+    ["Opteron_G1", "SandyBridge", "Haswell,-xsave"],
+    ids=["SSE2 alone", "AVX without AVX2", "AVX2 that the system has not enabled"],
+)
+def test_one_build_runs_on_older_x86_cpus(cpu):
+    assert passes("qemu-x86_64", "-cpu", cpu, rust_binary(), quick=True)
+
+
+def shared_symbols(env=None):
+    """The functions of AVX objects that the linker could give to baseline code."""
+    command = ["cargo", "build", "--locked", "--release", "--features=cli", "--message-format=json"]
+    messages = map(json.loads, run(*command, cwd=ROOT, env=env).stdout.splitlines())
+    [folder] = [m["out_dir"] for m in messages if "static=anydevice" in m.get("linked_libs", [])]
+    objects = sorted(Path(folder).glob("avx*/*.o"))
+    listing = run("nm", "--demangle", "--defined-only", "--extern-only", *objects).stdout
+    functions = re.findall(r"^\w+ [TW] (.*)", listing, re.M)
+    assert len(functions) > 20
+    return [name for name in functions if not re.search(r"::avx(2|512)::", name)]
+
+
+def test_avx_objects_share_no_function_with_baseline_code():
+    assert shared_symbols() == []
+
+
+@pytest.mark.slow
+@needs("clang++")
+def test_clang_builds_kernels_that_pass():
+    env = {"CXX": "ccache clang++" if shutil.which("ccache") else "clang++"}
+    env["CARGO_TARGET_DIR"] = standin.BUILDS.parent / "clang"
+    assert run(rust_binary(env=env), "doctor", "--device", "cpu").stdout.endswith(" 0 failed\n")
+    # The one exception ends the process, and does no arithmetic.
+    assert set(shared_symbols(env)) <= {"__clang_call_terminate"}
+
+
+@pytest.mark.slow
+@needs("qemu-aarch64", "aarch64-linux-gnu-g++")
+def test_the_op_table_passes_on_arm_with_neon():
+    rustc = os.environ.get("ANYDEVICE_ARM_RUSTC", "rustc")
+    if not Path(run(rustc, "--print", "target-libdir", "--target", ARM).stdout.strip()).exists():
+        pytest.skip(f"needs `rustup target add {ARM}`, or ANYDEVICE_ARM_RUSTC")
+    env = {"RUSTC": rustc, "CARGO_TARGET_DIR": standin.BUILDS.parent / "arm"}
+    env["CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER"] = "aarch64-linux-gnu-gcc"
+    env[f"CXX_{ARM}"] = "aarch64-linux-gnu-g++"
+    command = [
+        "qemu-aarch64",
+        "-L",
+        "/usr/aarch64-linux-gnu",
+        rust_binary("--target", ARM, env=env),
+    ]
+    assert "aarch64 neon" in run(*command, "list").stdout
+    assert passes(*command)
