@@ -79,7 +79,7 @@ def main() -> None:
     ]
     for case in itertools.chain(*(group() for group in groups), model_cases(threads)):
         if re.search(arguments.pattern, f"{case.group} {case.name}"):
-            times = race(case.jobs, rounds=4 if case.group in NON_MATRIX else 9)
+            times = race(case.jobs, 4) if case.group in NON_MATRIX else race(case.jobs, 9, 0.25)
             ours = times.pop("anydevice")
             peer = min(times, key=times.__getitem__)
             results.append(report.Result(case.group, case.name, ours, peer, times[peer]))

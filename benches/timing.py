@@ -6,8 +6,6 @@ from collections.abc import Callable, Mapping
 
 Job = Callable[[], object]
 
-# OpenMP and OpenBLAS threads spin for tens of milliseconds after their last job.
-SETTLE_SECONDS = 0.06
 TURN_SECONDS = 0.03
 
 
@@ -28,12 +26,16 @@ def _turn(job: Job) -> float:
     return statistics.median(samples)
 
 
-def race(jobs: Mapping[str, Job], rounds: int = 3) -> dict[str, float]:
-    """Each job's seconds per call, in its best of several turns taken in rotation."""
+def race(jobs: Mapping[str, Job], rounds: int = 3, pause: float = 0.06) -> dict[str, float]:
+    """Each job's seconds per call, in its best of several turns taken in rotation.
+
+    Before each turn, `pause` lets the last job's threads stop spinning. OpenMP's take tens of
+    milliseconds, and OpenBLAS's over a hundred.
+    """
     best = dict.fromkeys(jobs, float("inf"))
     for _ in range(rounds):
         for name, job in jobs.items():
-            time.sleep(SETTLE_SECONDS)
+            time.sleep(pause)
             best[name] = min(best[name], _turn(job))
     return best
 
