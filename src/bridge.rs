@@ -3,7 +3,7 @@
 use cxx::{ExternType, kind, type_id};
 
 pub(crate) use self::ffi::*;
-use crate::runtime::{Context, TensorView, lend_scratch, run_job};
+use crate::runtime::{Context, TensorView, lend_scratch, run_job, watch_forks};
 use crate::{Device, DeviceType, Error};
 
 #[cxx::bridge(namespace = "anydevice")]
@@ -57,6 +57,7 @@ mod ffi {
 
     extern "Rust" {
         fn device_name(device: Device) -> String;
+        fn watch_forks();
         fn run_job(job: &Job, tasks: usize, threads: usize);
         fn lend_scratch(context: &Context, count: i64, itemsize: i64) -> Result<*mut u8>;
     }

@@ -66,11 +66,10 @@ void after_fork() {
   new (&starting) std::mutex;
 }
 
+// At load time, for the reason that src/runtime/fork.rs gives.
+__attribute__((constructor)) void watch_forks() { pthread_atfork(nullptr, nullptr, after_fork); }
+
 void start() {
-  // Threads that race here register the handler twice, which does no harm.
-  static std::atomic<bool> registered{false};
-  if (!registered) pthread_atfork(nullptr, nullptr, after_fork);
-  registered = true;
   const std::lock_guard lock(starting);
   if (ready) return;
   load();

@@ -39,6 +39,9 @@ Kernel* kernel_for(const Kernels& kernels, Op op) {
   return op == Op::Matmul ? kernels.matmul : kernels.attention;
 }
 
+// Rust has no portable way to run code at load time.
+__attribute__((constructor)) void on_load() { watch_forks(); }
+
 void* handle(size_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }

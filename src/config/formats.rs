@@ -21,6 +21,7 @@ const MAX_YAML_DEPTH: usize = 64;
 /// TOML's limits on dotted keys and on inline tables multiply, to over 6,000 levels, and its parser
 /// recurses through them. That is more than the caller's stack may hold.
 const STACK_BYTES: usize = 32 << 20;
+const SHALLOW_LEVELS: usize = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 #[cfg_attr(feature = "cli", derive(clap::ValueEnum))]
@@ -164,11 +165,18 @@ impl DeviceConfig {
         let path = path.as_ref();
         let text = files::read_text(path)?;
         let format = Format::of(path)?;
-        let reader =
-            thread::Builder::new().stack_size(STACK_BYTES).spawn(move || format.read(text));
-        let read = reader.map_err(|error| Error::io(path, error))?.join();
-        read.unwrap_or_else(|_| Err(Fault { line: None, message: "the parser failed".into() }))
-            .map_err(|fault| fault.in_file(path))
+        let may_be_deep = format == Format::Toml
+            && text.contains('{')
+            && text.matches(['{', '[', '.']).count() > SHALLOW_LEVELS;
+        let read = if may_be_deep {
+            let reader =
+                thread::Builder::new().stack_size(STACK_BYTES).spawn(move || format.read(text));
+            let read = reader.map_err(|error| Error::io(path, error))?.join();
+            read.unwrap_or_else(|_| Err(Fault { line: None, message: "the parser failed".into() }))
+        } else {
+            format.read(text)
+        };
+        read.map_err(|fault| fault.in_file(path))
     }
 
     /// Writes the config, with its format version, in the format that the name ends with. A reader

@@ -8,8 +8,8 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::{PyCapsule, PyDict, PyTuple};
 
-use super::exit;
-use super::table::Table;
+use super::table::Lender;
+use super::{exit, torch};
 use crate::runtime::Stream;
 use crate::tensor::dlpack::{
     DLPACK_CUDA, DLPACK_CUDA_MANAGED, Legacy, Managed, Owned, VERSION, Versioned,
@@ -121,7 +121,8 @@ pub(super) fn import(
     sets_stream: bool,
 ) -> PyResult<Option<Tensor>> {
     let py = object.py();
-    if let Some(tensor) = Table::of(object).and_then(|table| table.import(object, sets_stream)) {
+    let lender = Lender::of(object);
+    if let Some(tensor) = lender.table.and_then(|table| table.import(object, sets_stream)) {
         return Ok(Some(tensor.map_err(|error| error.within(op))?));
     }
     let capsule = match object.getattr_opt(name!(py, "__dlpack__"))? {
@@ -137,5 +138,9 @@ pub(super) fn import(
         None if object.is_instance_of::<PyCapsule>() => object.clone(),
         None => return Ok(None),
     };
-    Ok(Some(consume(&capsule, sets_stream).map_err(|error| error.within(op))?))
+    let mut tensor = consume(&capsule, sets_stream);
+    if let Some(storage) = lender.is_torch.then(|| torch::storage_of(object)).flatten() {
+        tensor = tensor.and_then(|tensor| torch::check(tensor, object, &storage));
+    }
+    Ok(Some(tensor.map_err(|error| error.within(op))?))
 }

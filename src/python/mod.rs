@@ -29,6 +29,8 @@ mod operands;
 mod table;
 #[cfg(feature = "runtime")]
 mod tensor;
+#[cfg(feature = "runtime")]
+mod torch;
 
 /// Whether this code is in our own wheel, where the classes of the `anydevice` package are at hand.
 const OWN_WHEEL: bool = cfg!(feature = "python-module");

@@ -3,10 +3,10 @@
 use std::borrow::Cow;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt};
+use pyo3::types::{PyFloat, PyInt, PyString};
 
-use super::arguments::{is_bool, wrong_type};
-use super::table::Table;
+use super::arguments::{is_array, is_bool, wrong_type};
+use super::table::Lender;
 use super::tensor::PyTensor;
 use super::{Object, capsule};
 use crate::bridge::Op;
@@ -71,8 +71,11 @@ impl<'a> Argument<'a> {
             if is_bool(object)? {
                 return Ok(Some(Self::Integer(object.is_truthy()?.into())));
             }
-            // Complex numbers and arrays have `__float__` too.
-            if !object.is_instance(&object.py().import("numbers")?.getattr("Real")?)? {
+            // These have `__float__` too.
+            if is_array(object)?
+                || object.hasattr(name!(object.py(), "__complex__"))?
+                || object.is_instance_of::<PyString>()
+            {
                 return Ok(None);
             }
         }
@@ -136,7 +139,7 @@ pub(super) fn call<'py>(
     match (out, target) {
         (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
         // Without a table we cannot know which stream the framework will read it on.
-        (Some(out), _) if result.device() != Device::CPU && Table::of(out).is_none() => {
+        (Some(out), _) if result.device() != Device::CPU && Lender::of(out).table.is_none() => {
             py.detach(|| crate::synchronize(result.device()))?;
             Ok(Bound::new(py, PyTensor(result))?.into_any())
         }

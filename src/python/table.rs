@@ -10,8 +10,7 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-use super::Object;
-use crate::error::bail;
+use super::torch;
 use crate::runtime::Stream;
 use crate::tensor::Terms;
 use crate::tensor::dlpack::{DLTensor, Owned, VERSION, Versioned, export_device};
@@ -34,25 +33,34 @@ pub(super) struct Table {
 // SAFETY: a table never changes.
 unsafe impl Sync for Table {}
 
-impl Table {
-    /// The table of the object's type, if it has one of our major version.
-    pub fn of(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
+/// What a type of array offers.
+#[derive(Clone, Copy)]
+pub(super) struct Lender {
+    /// Its table, if it has one of our major version.
+    pub table: Option<&'static Table>,
+    pub is_torch: bool,
+}
+
+impl Lender {
+    pub fn of(object: &Bound<'_, PyAny>) -> Self {
         // A program passes few types, and looking up a table costs as much as a small op.
-        static KNOWN: [OnceLock<(Py<PyType>, Option<&Table>)>; 16] =
-            [const { OnceLock::new() }; 16];
+        static KNOWN: [OnceLock<(Py<PyType>, Lender)>; 16] = [const { OnceLock::new() }; 16];
         let mut known = KNOWN.iter().map_while(OnceLock::get);
-        if let Some((_, table)) =
+        if let Some((_, lender)) =
             known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast())
         {
-            return *table;
+            return *lender;
         }
-        let table = Self::look_up(object);
+        let is_torch = object.get_type().hasattr("untyped_storage").unwrap_or(false);
+        let lender = Self { table: Table::look_up(object), is_torch };
         if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
-            drop(free.set((object.get_type().unbind(), table)));
+            drop(free.set((object.get_type().unbind(), lender)));
         }
-        table
+        lender
     }
+}
 
+impl Table {
     fn look_up(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
         let capsule = object
             .get_type()
@@ -99,7 +107,7 @@ impl Table {
         // torch's managed export keeps the tensor but not its memory, which `x.data = y` then frees.
         // So we keep its storage, and a bare view will do: torch has no read-only tensors.
         if let Some(view) = self.view.filter(|_| tracked.is_some())
-            && let Ok(storage) = object.call_method0(name!(py, "untyped_storage"))
+            && let Some(storage) = torch::storage_of(object)
         {
             let mut described = MaybeUninit::uninit();
             // SAFETY: the object is of the table's type, and this thread is attached. On success
@@ -114,7 +122,7 @@ impl Table {
                 let terms =
                     Terms { read_only: false, stream: self.stream(py, device)?, sets_stream };
                 let tensor = described.borrow(device, terms, storage.clone().unbind());
-                return Some(tensor.and_then(|tensor| check_torch(tensor, object, &storage)));
+                return Some(tensor.and_then(|tensor| torch::check(tensor, object, &storage)));
             }
         }
         let mut managed = ptr::null_mut();
@@ -128,23 +136,4 @@ impl Table {
         let stream = self.stream(py, owned.device().ok()?)?;
         Some(owned.import(stream, sets_stream))
     }
-}
-
-/// Refuses what torch describes as if it were plain memory, though it is not.
-fn check_torch(tensor: Tensor, object: &Object<'_>, storage: &Object<'_>) -> Result<Tensor> {
-    let py = object.py();
-    let number = |owner: &Object<'_>, method| owner.call_method0(method)?.extract::<usize>();
-    let start = number(storage, name!(py, "data_ptr")).unwrap_or(0);
-    let end = start.saturating_add(number(storage, name!(py, "nbytes")).unwrap_or(0));
-    let (first, last) = tensor.byte_range();
-    if tensor.numel() > 0 && (start == 0 || first < start || last >= end) {
-        bail!(
-            Exchange,
-            "the tensor's storage does not hold its elements; is it fake, traced or freed?"
-        );
-    }
-    if number(object, name!(py, "is_neg")).is_ok_and(|flag| flag != 0) {
-        bail!(Exchange, "the tensor is lazily negated; call resolve_neg() first");
-    }
-    Ok(tensor)
 }

@@ -206,11 +206,8 @@ impl PyTensor {
         if let Some(copy) = copy {
             keywords.set_item("copy", copy)?;
         }
-        this.py().import("numpy")?.call_method(
-            "asarray",
-            (Self::numpy(this)?, dtype),
-            Some(&keywords),
-        )
+        let arguments = (Self::numpy(this)?, dtype).into_pyobject(this.py())?;
+        exit::call(&this.py().import("numpy")?.getattr("asarray")?, &arguments, Some(&keywords))
     }
 
     #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
@@ -280,6 +277,15 @@ impl PyTensor {
         indexing::index(&self.0, key).map(Self)
     }
 
+    /// Only for `t[key] += x`, which ends by assigning the view that it has already changed.
+    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
+        let view = indexing::index(&self.0, key)?;
+        match value.cast_exact::<Self>().map(|value| &value.get().0) {
+            Ok(own) if own.shape() == view.shape() && own.coincides_with(&view) => Ok(()),
+            _ => bail!(DType, "tensors have no item assignment; give an op out=t[...] instead"),
+        }
+    }
+
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let builtins = this.py().import("builtins")?;
         let positions = builtins.call_method1("range", (this.get().__len__()?,))?;
@@ -299,7 +305,11 @@ impl PyTensor {
     }
 
     /// Python would compare identities, and quietly find `argmax(x) == 2` false.
-    fn __eq__(&self, other: &Object<'_>) -> PyResult<Py<PyAny>> {
+    /// A tensor does equal itself, which weak containers rely on.
+    fn __eq__(this: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<Py<PyAny>> {
+        if this.is(other) {
+            return true.into_py_any(other.py());
+        }
         if is_array(other)? || is_sequence(other) || Argument::number("==", other)?.is_some() {
             bail!(
                 DType,

@@ -2,7 +2,6 @@
 
 use std::cell::Cell;
 use std::sync::MutexGuard;
-use std::sync::atomic::{AtomicBool, Ordering};
 
 use super::{memory, pool};
 
@@ -11,20 +10,16 @@ thread_local! {
     static HELD: Cell<Option<MutexGuard<'static, memory::Cache>>> = const { Cell::new(None) };
 }
 
-/// Call before taking a lock or starting a thread.
-pub(super) fn prepare() {
-    // Not a `Once`, which a fork could itself leave locked. The handlers can run twice.
-    static REGISTERED: AtomicBool = AtomicBool::new(false);
-    if !REGISTERED.load(Ordering::Acquire) {
-        // SAFETY: the handlers take no arguments and don't unwind.
-        unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
-        REGISTERED.store(true, Ordering::Release);
-    }
+/// Runs once, at load time. First use would be too late: a fork that another thread has already
+/// begun skips new handlers.
+pub(crate) fn watch_forks() {
+    // SAFETY: the handlers take no arguments and don't unwind.
+    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 extern "C" fn before() {
     // This fails only on a thread that forks from a thread-local's destructor.
-    let _ = HELD.try_with(|held| held.set(held.take().or_else(|| Some(memory::lock_cache()))));
+    let _ = HELD.try_with(|held| held.set(Some(memory::lock_cache())));
 }
 
 extern "C" fn in_parent() {

@@ -106,7 +106,6 @@ pub(super) fn lock_cache() -> MutexGuard<'static, Cache> {
 }
 
 fn with_cache<T>(action: impl FnOnce(&mut Cache) -> T) -> T {
-    super::fork::prepare();
     action(&mut lock_cache())
 }
 

@@ -13,6 +13,7 @@ mod view;
 
 pub use context::Context;
 pub(crate) use context::{lend_scratch, run_job};
+pub(crate) use fork::watch_forks;
 pub(crate) use memory::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
 pub(crate) use streams::{Stream, Usage};

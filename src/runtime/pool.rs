@@ -96,7 +96,6 @@ struct Pool {
 impl Pool {
     fn get() -> &'static Self {
         if POOL.load(Acquire).is_null() {
-            super::fork::prepare();
             // A thread that loses this race leaks an empty pool.
             let new = Box::into_raw(Box::default());
             let _ = POOL.compare_exchange(ptr::null_mut(), new, Release, Relaxed);

@@ -129,8 +129,9 @@ def test_an_op_on_a_capturing_stream_is_refused():
     side = framework.current_stream = new_stream()
     x = Array([1, 2])
     framework.call("cuStreamBeginCapture_v2", side, 0)
-    with refused(ValueError, "negative: ops cannot be captured in a CUDA graph"):
-        ad.negative(x, out=x)
+    for out in (x, None):
+        with refused(ValueError, "negative: ops cannot be captured in a CUDA graph"):
+            ad.negative(x, out=out)
     assert read(x.address, 2, side) == [1, 2]
 
 

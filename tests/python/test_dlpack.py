@@ -60,9 +60,11 @@ def test_a_tensor_that_needs_gradients_is_refused_with_torchs_reason(torch):
 
 
 @pytest.mark.peers
-def test_a_torch_tensor_that_is_not_plain_memory_is_refused():
-    code = """
+@pytest.mark.parametrize("setup", ["pass", "torch.Tensor.__dlpack_c_exchange_api__ = None"])
+def test_a_torch_tensor_that_is_not_plain_memory_is_refused(setup):
+    code = f"""
         import torch, anydevice as ad
+        {setup}
         def attempt(x):
             try:
                 print(ad.sum(x))

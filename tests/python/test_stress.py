@@ -12,6 +12,7 @@ from concurrent.futures import ThreadPoolExecutor
 import anydevice as ad
 import numpy as np
 import pytest
+import standin
 from support import python, run
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -100,10 +101,13 @@ def test_a_fork_beside_threads_that_are_inside_kernels_can_run_its_own():
     assert python(code) == "{0}"
 
 
-@pytest.mark.parametrize("job", ["ad.exp(x)", "ad.exp('text')", "ad.zeros(1, device='cuda:99')"])
+@standin.linux_only
+@pytest.mark.parametrize("job", ["ad.exp(x)", "ad.exp('text')", "ad.zeros(1, device='cuda')"])
 def test_a_fork_during_another_threads_first_call_can_make_its_own(job):
     code = f"""
-        import contextlib, os, signal, threading, numpy as np, anydevice as ad
+        import contextlib, ctypes, os, signal, threading, numpy as np, anydevice as ad
+        # Beforehand, since glibc's loader does not itself survive such a fork.
+        ctypes.CDLL("libcuda.so.1")
         x = np.ones(4)
         def work(calls):
             for _ in range(calls):
@@ -117,9 +121,9 @@ def test_a_fork_during_another_threads_first_call_can_make_its_own(job):
         def race():
             threading.Thread(target=work, args=[1000]).start()
             return in_child(lambda: work(1))
-        print(any(in_child(race) for _ in range(60)))
+        print(any(in_child(race) for _ in range(100)))
     """
-    assert python(code) == "False"
+    assert python(code, env=standin.machine(CUDA_VISIBLE_DEVICES="")) == "False"
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
@@ -134,25 +138,45 @@ def test_multiprocessing_passes_tensors_and_errors_both_ways(method):
 
 
 @pytest.mark.parametrize("library", ["numpy", pytest.param("torch", marks=pytest.mark.peers)])
-def test_the_interpreter_exits_with_exports_alive_and_daemons_at_work(library):
+def test_the_interpreter_exits_with_exports_alive(library):
     code = f"""
-        import threading, time, anydevice as ad, {library} as other
+        import anydevice as ad, {library} as other
         cycle = [ad.from_dlpack(other.ones(4)), other.from_dlpack(ad.zeros(10**6))]
         cycle += [cycle, other.from_dlpack(cycle[0]), ad.zeros(3).__dlpack__()]
-        class Wrapper:
-            def __dlpack__(self, **request):
-                time.sleep(1e-4)
-                return cycle[0].__dlpack__(**request)
-        def work(x):
-            while True:
-                ad.exp(x).dtype, repr(ad.DeviceConfig())
-        for x in (cycle[1], ad.zeros(10**5), Wrapper()):
-            threading.Thread(target=work, args=[x], daemon=True).start()
-        time.sleep(0.05)
         print("done")
     """
-    for _ in range(5 if library == "numpy" else 1):
-        assert python(code) == "done"
+    assert python(code) == "done"
+
+
+@pytest.mark.parametrize(
+    ("x", "job"),
+    [
+        ("ad.zeros(10**5)", "ad.exp(x)"),
+        ("ad.zeros(10**5)", "np.array(x)"),
+        ("ad.zeros(1)", "x.dtype"),
+        ("ad.zeros(1)", "x * np.float32(2)"),
+        ("ad.DeviceConfig()", "repr(x)"),
+        ("Slow()", "ad.exp(x)"),
+        pytest.param("__import__('torch').ones(4)", "ad.exp(x)", marks=pytest.mark.peers),
+    ],
+)
+def test_the_interpreter_exits_with_daemons_at_work(x, job):
+    code = f"""
+        import threading, time, numpy as np, anydevice as ad
+        class Slow:
+            def __dlpack__(self, **request):
+                time.sleep(1e-4)
+                return np.ones(4).__dlpack__(**request)
+        def work(x):
+            while True:
+                {job}
+        daemons = [threading.Thread(target=work, args=[{x}], daemon=True) for _ in range(4)]
+        for daemon in daemons:
+            daemon.start()
+        time.sleep(0.05)
+        print(all(daemon.is_alive() for daemon in daemons))
+    """
+    assert python(code) == "True"
 
 
 @pytest.mark.parametrize("step", ["x.__dlpack__(max_version=(1, 0))", "x.numpy()"])
@@ -232,6 +256,7 @@ def test_cached_buffers_give_way_under_a_cap_and_threads_that_cannot_start_are_d
             ad.zeros(mebibytes << 20, "uint8")
         x = ad.zeros(10**7) + 1
         cap(1 << 20)
+        ad.DeviceConfig.from_file("../fixtures/v1/config.toml")
         ad.set_num_threads(16)
         print(float(ad.sum(x)))
     """
@@ -268,13 +293,14 @@ def test_a_small_stack_is_enough_or_is_stopped_at_its_guard_page(kibibytes, stat
             if {kibibytes} == 128:
                 y = ad.asarray(x, "float16")[None, None, :, ::2]
                 ad.attention(y, y, y), ad.top_k(y, 3), y.astype("int8"), ad.linear(y, y[0, 0])
+            go.clear()
         threading.stack_size({kibibytes} << 10)
         maps = [mmap.mmap(-1, 36864) for _ in range(200)]
         (thread := threading.Thread(target=work)).start()
         maps += [mmap.mmap(-1, 36864) for _ in range(200)]
         go.set()
         thread.join()
-        assert not any(any(memory[:]) for memory in maps)
+        assert not go.is_set() and not any(any(memory[:]) for memory in maps)
     """
     assert run(sys.executable, "-c", code, status=None).returncode in statuses
 
@@ -287,7 +313,6 @@ def test_positions_past_two_to_the_31_are_reached():
     assert (int(ad.argmax(x)), float(ad.sum(x)), float(ad.max(x))) == (count - 2, 3, 3)
     assert ad.take(x, np.array([count - 2, -2, 0])).tolist() == [3, 3, 0]
     assert ad.matmul(x[5:].reshape(-1, 2**16), np.ones(2**16, np.float16))[-2:].tolist() == [0, 3]
-    assert ad.from_dlpack(x).astype("int8")[-3:].tolist() == [0, 3, 0]
 
 
 @pytest.mark.slow
@@ -295,6 +320,7 @@ def test_every_other_family_takes_more_than_two_to_the_31_elements():
     x = np.zeros((2**19 + 1, 2**12), np.float16)
     x[-1, -2] = 64
     assert int(ad.top_k(x.reshape(-1), 1)[1]) == x.size - 2
+    assert ad.from_dlpack(x).astype("int8")[-1, -2:].tolist() == [64, 0]
     assert ad.add(x, x[-1])[-2:, -2].tolist() == [64, 128]
     assert ad.softmax(x)[-1, -2:].tolist() == [1, 0]
     assert ad.rms_norm(x)[-1, -2:].tolist() == [64, 0]

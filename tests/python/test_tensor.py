@@ -1,7 +1,9 @@
 import pickle
 import random
+import weakref
 
 import anydevice as ad
+import ml_dtypes
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
@@ -79,6 +81,12 @@ def test_asarray_reads_python_values_as_numpy_does(values):
     assert_array_equal(ad.asarray(values).numpy(), np.asarray(values), strict=True)
 
 
+def test_asarray_converts_each_number_by_itself():
+    assert ad.asarray([2**53 + 1, -1.5, 1e30], "int64").tolist() == [2**53 + 1, -1, 2**63 - 1]
+    assert ad.asarray([ml_dtypes.bfloat16(2), -1.0, 1e30], "uint8").tolist() == [2, 0, 255]
+    assert ad.asarray([0.5, 0, 2**70], "bool").tolist() == [True, False, True]
+
+
 def test_asarray_copies_only_to_convert():
     assert np.shares_memory(ad.asarray(X, np.float32, "cpu").numpy(), X)
     assert ad.asarray(X, X.astype("int8").dtype).dtype == "int8"
@@ -90,8 +98,9 @@ def test_asarray_refuses_what_it_cannot_hold():
     for values in ([300], [300, 1.0]):
         with refused(OverflowError, "300 is out of range for uint8"):
             ad.asarray(values, "uint8")
-    with refused(OverflowError, "64 bits"):
-        ad.asarray([2**63])
+    for arguments in ([[2**63]], [[np.uint64(2**63)]], [[2**64, 1.0], "int64"]):
+        with refused(OverflowError, "64 bits"):
+            ad.asarray(*arguments)
     for value in ("1", ad.zeros(1), np.complex64(1)):
         with refused(TypeError, f"must be a number, not {type(value).__name__}"):
             ad.asarray([value])
@@ -122,7 +131,10 @@ def test_augmented_assignment_writes_in_place_whichever_library_is_on_the_left()
     t -= np.float32([1, 5])
     t /= 4
     array += ad.asarray([1, 1], "float32")
-    assert (array is first, first.tolist()) == (True, [3, 6])
+    t[1:] += 1
+    with refused(TypeError, "no item assignment"):
+        t[1:] = t[:1]
+    assert (array is first, first.tolist()) == (True, [3, 7])
     with refused(ValueError, "out has shape (2,), but the result has (3, 2)"):
         t += ad.zeros((3, 2))
 
@@ -135,10 +147,15 @@ def test_a_torch_tensor_is_never_quietly_replaced_by_ours(torch):
 
 def test_comparing_values_is_an_error_rather_than_false():
     t = ad.asarray(2)
-    for compare in (lambda: t == 2, lambda: t != t, lambda: 2 in t[None], lambda: t[None] == [2]):
+    for compare in (
+        lambda: t == 2,
+        lambda: t != t + 1,
+        lambda: 2 in t[None],
+        lambda: t[None] == [2],
+    ):
         with refused(TypeError, "tensors have no == or !="):
             compare()
-    assert {t: 1}[t] == 1
+    assert {t: 1}[t] == weakref.WeakKeyDictionary({t: 1})[t] == 1
     assert t not in (None, "2")
 
 

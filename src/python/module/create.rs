@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use pyo3::prelude::*;
-use pyo3::types::PyInt;
+use pyo3::types::PyFloat;
 
 use super::config::PyDeviceConfig;
 use crate::error::{bail, named};
@@ -45,10 +45,22 @@ pub(super) fn asarray(
 /// The numbers of nested sequences, as both integers and floats.
 #[derive(Default)]
 struct Numbers {
+    wanted: Option<DType>,
     integers: Vec<i64>,
     reals: Vec<f64>,
     any_real: bool,
     any_integer: bool,
+    any_past_64_bits: bool,
+}
+
+/// The values of an integer dtype. Others get int64's.
+fn range_of(dtype: Option<DType>) -> (i64, i64) {
+    match dtype {
+        Some(DType::UInt8) => (0, u8::MAX.into()),
+        Some(DType::Int8) => (i8::MIN.into(), i8::MAX.into()),
+        Some(DType::Int32) => (i32::MIN.into(), i32::MAX.into()),
+        _ => (i64::MIN, i64::MAX),
+    }
 }
 
 impl Numbers {
@@ -64,14 +76,20 @@ impl Numbers {
         if let Some(length) = length {
             return (0..length).try_for_each(|i| self.collect(&object.get_item(i)?, &shape[1..]));
         }
+        let (least, most) = range_of(self.wanted);
         match Argument::number("asarray", object)? {
             Some(Argument::Integer(value)) => {
+                if let Some(dtype) = self.wanted.filter(|_| !(least..=most).contains(&value)) {
+                    bail!(Overflow, "asarray: {value} is out of range for {dtype}");
+                }
                 self.any_integer = self.any_integer || !is_bool(object)?;
                 self.integers.push(value);
                 self.reals.push(value as f64);
             }
             Some(Argument::Real(value)) => {
-                self.any_real |= !object.is_instance_of::<PyInt>();
+                let whole = !object.is_instance_of::<PyFloat>() && object.hasattr("__index__")?;
+                *if whole { &mut self.any_past_64_bits } else { &mut self.any_real } = true;
+                self.integers.push((value as i64).clamp(least, most));
                 self.reals.push(value);
             }
             _ => return Err(wrong_type("asarray: each value", "a number", object)),
@@ -88,7 +106,7 @@ fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
         first = inner;
     }
     let count = named("asarray", || Layout::contiguous(&shape, 8))?.numel();
-    let mut numbers = Numbers::default();
+    let mut numbers = Numbers { wanted: dtype, ..Numbers::default() };
     if numbers
         .integers
         .try_reserve_exact(count)
@@ -98,24 +116,15 @@ fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
         bail!(OutOfMemory, "asarray: out of memory on cpu for shape {}", Tuple(&shape));
     }
     numbers.collect(object, &shape)?;
-    let dtype = dtype.unwrap_or(match numbers {
-        Numbers { any_real: false, any_integer: true, .. } => DType::Int64,
-        Numbers { any_real: false, .. } if count > 0 => DType::Bool,
-        _ => DType::Float64,
+    let dtype = dtype.unwrap_or(match () {
+        () if numbers.any_real || count == 0 => DType::Float64,
+        () if numbers.any_integer || numbers.any_past_64_bits => DType::Int64,
+        () => DType::Bool,
     });
-    let fits = |value: i64| match dtype {
-        DType::UInt8 => u8::try_from(value).is_ok(),
-        DType::Int8 => i8::try_from(value).is_ok(),
-        DType::Int32 => i32::try_from(value).is_ok(),
-        _ => true,
-    };
-    if let Some(value) = numbers.integers.iter().find(|&&value| !fits(value)) {
-        bail!(Overflow, "asarray: {value} is out of range for {dtype}");
+    if dtype.is_float() || dtype == DType::Bool {
+        return Ok(Tensor::from_vec(numbers.reals, &shape)?.astype(dtype)?);
     }
-    if numbers.any_real || dtype.is_float() {
-        return Ok(Tensor::from_vec(numbers.reals, &shape)?);
-    }
-    if numbers.integers.len() < count {
+    if numbers.any_past_64_bits {
         bail!(Overflow, "asarray: an integer does not fit in 64 bits");
     }
     Ok(Tensor::from_vec(numbers.integers, &shape)?.astype(dtype)?)
