@@ -19,7 +19,8 @@ constexpr int kOldestVersion = 12010;
 Driver loaded;
 std::atomic<bool> ready{false};
 std::mutex starting;
-// From just before cuInit, unless that fails.
+// From before the driver is loaded, unless it fails to start. Neither the driver nor the system's
+// loader survives a fork during that time.
 std::atomic<bool> begun{false};
 std::atomic<bool> forked{false};
 
@@ -69,13 +70,8 @@ void after_fork() {
 // At load time, for the reason that src/runtime/fork.rs gives.
 __attribute__((constructor)) void watch_forks() { pthread_atfork(nullptr, nullptr, after_fork); }
 
-void start() {
-  const std::lock_guard lock(starting);
-  if (ready) return;
-  load();
-  begun = true;
+void initialise() {
   const Status status = loaded.init(0);
-  begun = status == 0;
   // Another library started CUDA in the parent.
   if (status == kNotInitialized) fail_forked();
   if (status == kNoDevice) {
@@ -83,6 +79,19 @@ void start() {
   }
   if (status != 0)
     fail(ErrorKind::Unavailable, "the NVIDIA driver failed to start, with error %d", status);
+}
+
+void start() {
+  const std::lock_guard lock(starting);
+  if (ready) return;
+  begun = true;
+  try {
+    load();
+    initialise();
+  } catch (...) {
+    begun = false;
+    throw;
+  }
   ready = true;
 }
 

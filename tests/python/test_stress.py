@@ -12,7 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 import anydevice as ad
 import numpy as np
 import pytest
-import standin
 from support import python, run
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -101,13 +100,10 @@ def test_a_fork_beside_threads_that_are_inside_kernels_can_run_its_own():
     assert python(code) == "{0}"
 
 
-@standin.linux_only
 @pytest.mark.parametrize("job", ["ad.exp(x)", "ad.exp('text')", "ad.zeros(1, device='cuda')"])
 def test_a_fork_during_another_threads_first_call_can_make_its_own(job):
     code = f"""
-        import contextlib, ctypes, os, signal, threading, numpy as np, anydevice as ad
-        # Beforehand, since glibc's loader does not itself survive such a fork.
-        ctypes.CDLL("libcuda.so.1")
+        import contextlib, os, signal, threading, numpy as np, anydevice as ad
         x = np.ones(4)
         def work(calls):
             for _ in range(calls):
@@ -123,7 +119,7 @@ def test_a_fork_during_another_threads_first_call_can_make_its_own(job):
             return in_child(lambda: work(1))
         print(any(in_child(race) for _ in range(100)))
     """
-    assert python(code, env=standin.machine(CUDA_VISIBLE_DEVICES="")) == "False"
+    assert python(code, env={"CUDA_VISIBLE_DEVICES": ""}) == "False"
 
 
 @pytest.mark.filterwarnings("ignore:.*use of fork.*:DeprecationWarning")
