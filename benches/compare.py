@@ -22,6 +22,8 @@ import torch
 from timing import race
 
 NON_MATRIX = ["float32", "bfloat16", "odd rows", "strided"]
+# Rounds, and the pause before each turn. Small calls start no threads to wait for.
+TURNS = dict.fromkeys(NON_MATRIX, (4, 0.06)) | {"calls": (100, 0.0)}
 
 
 def model_cases(threads: int) -> Iterator[single_ops.Case]:
@@ -79,7 +81,7 @@ def main() -> None:
     ]
     for case in itertools.chain(*(group() for group in groups), model_cases(threads)):
         if re.search(arguments.pattern, f"{case.group} {case.name}"):
-            times = race(case.jobs, 4) if case.group in NON_MATRIX else race(case.jobs, 9, 0.25)
+            times = race(case.jobs, *TURNS.get(case.group, (9, 0.25)))
             ours = times.pop("anydevice")
             peer = min(times, key=times.__getitem__)
             results.append(report.Result(case.group, case.name, ours, peer, times[peer]))
