@@ -40,11 +40,16 @@ def python(code, *arguments, env=None, timeout=120):
     return run(*command, env=env, timeout=timeout, cwd=Path(__file__).parent).stdout.strip()
 
 
-def rust_binary(*options, env=None):
-    """The `anydevice` command, as Cargo builds it."""
+def build_command(*options, env=None):
+    """Builds the `anydevice` command, and gives Cargo's messages."""
     command = ["cargo", "build", "--locked", "--release", "--features", "cli", *options]
-    messages = run(*command, "--message-format=json", cwd=ROOT, env=env).stdout.splitlines()
-    return Path(next(filter(None, (json.loads(line).get("executable") for line in messages))))
+    lines = run(*command, "--message-format=json", cwd=ROOT, env=env).stdout.splitlines()
+    return map(json.loads, lines)
+
+
+def rust_binary(*options, env=None):
+    messages = build_command(*options, env=env)
+    return Path(next(filter(None, (message.get("executable") for message in messages))))
 
 
 def unpack_wheel(project, folder, *options, env=None):

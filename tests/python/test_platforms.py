@@ -1,6 +1,5 @@
 """Other CPUs, under qemu-user, and other compilers. test_avx512.py needs another emulator."""
 
-import json
 import os
 import re
 import shutil
@@ -8,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import standin
-from support import ROOT, run, rust_binary
+from support import build_command, run, rust_binary
 
 pytestmark = standin.linux_only
 ARM = "aarch64-unknown-linux-gnu"
@@ -37,8 +36,7 @@ def test_one_build_runs_on_older_x86_cpus(cpu):
 
 def shared_symbols(env=None):
     """The functions of AVX objects that the linker could give to baseline code."""
-    command = ["cargo", "build", "--locked", "--release", "--features=cli", "--message-format=json"]
-    messages = map(json.loads, run(*command, cwd=ROOT, env=env).stdout.splitlines())
+    messages = build_command(env=env)
     [folder] = [m["out_dir"] for m in messages if "static=anydevice" in m.get("linked_libs", [])]
     objects = sorted(Path(folder).glob("avx*/*.o"))
     listing = run("nm", "--demangle", "--defined-only", "--extern-only", *objects).stdout
