@@ -3,7 +3,7 @@
 use cxx::{ExternType, kind, type_id};
 
 pub(crate) use self::ffi::*;
-use crate::runtime::{Context, TensorView, lend_scratch, run_job, watch_forks};
+use crate::runtime::{Context, TensorView, run_job, watch_forks};
 use crate::{Device, DeviceType, Error};
 
 #[cxx::bridge(namespace = "anydevice")]
@@ -59,7 +59,12 @@ mod ffi {
         fn device_name(device: Device) -> String;
         fn watch_forks();
         fn run_job(job: &Job, tasks: usize, threads: usize);
-        fn lend_scratch(context: &Context, count: i64, itemsize: i64) -> Result<*mut u8>;
+        fn lend_scratch(
+            context: &Context,
+            count: i64,
+            itemsize: i64,
+            kind: &mut ErrorKind,
+        ) -> Result<*mut u8>;
     }
 
     unsafe extern "C++" {
@@ -82,6 +87,8 @@ mod ffi {
         fn open_device(device: Device) -> Result<()>;
         #[allow(dead_code, reason = "only the command shows it")]
         fn describe_device(device: Device) -> Result<String>;
+        #[allow(dead_code, reason = "only the command shows it")]
+        fn has_launched(device: Device, kernel: &str) -> Result<bool>;
         fn synchronize(device: Device) -> Result<()>;
         fn take_error_kind() -> ErrorKind;
         fn trim(device: Device) -> Result<()>;
@@ -107,7 +114,7 @@ mod ffi {
             keep: usize,
         ) -> Result<()>;
         /// Each `enter` that succeeds gets one `leave`, on the same thread.
-        unsafe fn enter(device: Device, stream: usize) -> Result<()>;
+        unsafe fn enter(device: Device) -> Result<()>;
         unsafe fn leave(device: Device) -> Result<()>;
         /// Both ranges are valid, on the host and the device as `upload` says.
         unsafe fn transfer(
@@ -118,6 +125,7 @@ mod ffi {
             upload: bool,
             stream: usize,
         ) -> Result<()>;
+        unsafe fn is_capturing(device: Device, stream: usize) -> Result<bool>;
         unsafe fn order(device: Device, earlier: usize, later: usize) -> Result<()>;
         unsafe fn mark(device: Device, stream: usize) -> Result<usize>;
         /// `mark` has not been retired.
@@ -149,7 +157,8 @@ pub(crate) struct Options {
     pub has_weight: bool,
     /// What follows a matrix product; `Copy` for nothing.
     pub activation: Op,
-    /// Whether a query attends only to the keys up to its own position.
+    /// Whether a query attends only to the keys up to its own position, with the last query at
+    /// the position of the last key.
     pub causal: bool,
 }
 
@@ -195,6 +204,23 @@ unsafe impl Sync for Job {}
 
 fn device_name(device: Device) -> String {
     device.to_string()
+}
+
+/// An error crosses to C++ as text alone, so its kind goes in `kind`.
+fn lend_scratch(
+    context: &Context,
+    count: i64,
+    itemsize: i64,
+    kind: &mut ErrorKind,
+) -> crate::Result<*mut u8> {
+    context.lend_scratch(count, itemsize).inspect_err(|error| {
+        *kind = match error.kind() {
+            crate::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
+            crate::ErrorKind::Unavailable => ErrorKind::Unavailable,
+            crate::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+            _ => ErrorKind::Kernel,
+        }
+    })
 }
 
 /// With the kind that `anydevice::fail` gave the exception, or else `Kernel`. Convert it on the

@@ -48,7 +48,7 @@ pub struct Error(Box<Details>);
 struct Details {
     kind: ErrorKind,
     message: String,
-    source: Option<std::io::Error>,
+    source: Option<Box<dyn std::error::Error + Send + Sync>>,
 }
 
 impl Error {
@@ -67,9 +67,15 @@ impl Error {
 #[allow(dead_code, reason = "which helpers are used depends on the features")]
 impl Error {
     pub(crate) fn io(path: &Path, source: std::io::Error) -> Self {
-        let mut error = Self::new(ErrorKind::Io, source.to_string()).in_file(path);
-        error.0.source = Some(source);
-        error
+        Self::new(ErrorKind::Io, source.to_string()).in_file(path).caused_by(source)
+    }
+
+    pub(crate) fn caused_by(
+        mut self,
+        source: impl std::error::Error + Send + Sync + 'static,
+    ) -> Self {
+        self.0.source = Some(Box::new(source));
+        self
     }
 
     /// Puts the op or key that the message is about in front of it.

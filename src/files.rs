@@ -7,24 +7,26 @@ use std::path::Path;
 use crate::text::Printable;
 use crate::{Error, ErrorKind, Result};
 
+/// The most that a config or an inventory has.
+#[cfg(feature = "discover")]
 pub(crate) const MAX_BYTES: u64 = 16 << 20;
 
-pub(crate) fn check_size(path: &Path, bytes: usize) -> Result<()> {
-    match bytes as u64 {
-        ..=MAX_BYTES => Ok(()),
-        _ => {
-            Err(Error::new(ErrorKind::Format, "the file is over the limit of 16 MiB").in_file(path))
-        }
+/// `limit` is a whole number of mebibytes.
+pub(crate) fn check_size(path: &Path, bytes: usize, limit: u64) -> Result<()> {
+    if bytes as u64 > limit {
+        let message = format!("the file is over the limit of {} MiB", limit >> 20);
+        return Err(Error::new(ErrorKind::Format, message).in_file(path));
     }
+    Ok(())
 }
 
-/// The text of a file of at most 16 MiB: UTF-8, unless a byte-order mark says UTF-16.
-pub(crate) fn read_text(path: &Path) -> Result<String> {
+/// The text of a file of at most `limit` bytes: UTF-8, unless a byte-order mark says UTF-16.
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     let mut bytes = Vec::new();
     File::open(path)
-        .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
         .map_err(|error| Error::io(path, error))?;
-    check_size(path, bytes.len())?;
+    check_size(path, bytes.len(), limit)?;
     match encoding_rs::UTF_8.decode(&bytes) {
         (text, _, false) => Ok(text.into_owned()),
         (_, _, true) => {

@@ -75,7 +75,7 @@ pub use {
 };
 #[cfg(feature = "runtime")]
 pub use {
-    runtime::{get_num_threads, set_num_threads, synchronize},
+    runtime::{empty_cache, get_num_threads, set_num_threads, synchronize},
     tensor::{DType, Element, Tensor},
     weights::{LoadOptions, load_safetensors},
 };

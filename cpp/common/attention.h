@@ -1,6 +1,7 @@
 // One call of attention, for CPU and CUDA kernels.
 #pragma once
 
+#include "anydevice/dtype.h"
 #include "common/loop.h"
 
 namespace anydevice {
@@ -28,13 +29,22 @@ struct AttentionPlan {
   Heads mask;
   int64_t batch;
   int64_t heads;
+  // How many neighbouring query heads share one head of the keys and values.
+  int64_t group;
   int64_t queries;
   int64_t keys;
   int64_t key_size;
   int64_t value_size;
   double scale;
-  bool boolean_mask;
+  // Bool, Float32, or the dtype of the queries.
+  DType mask_dtype;
   bool causal;
+
+  // How many keys, from the first, a query can attend to. Under `causal` the last query is aligned
+  // with the last key.
+  ANYDEVICE_INLINE int64_t keys_seen_by(int64_t query) const {
+    return causal ? greater<int64_t>(0, lesser(keys, query + 1 + keys - queries)) : keys;
+  }
 };
 
 }  // namespace anydevice

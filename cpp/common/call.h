@@ -47,6 +47,10 @@ struct Call {
   ANYDEVICE_INLINE const TensorView* bias() const {
     return input_count > (options.has_weight ? 2 : 1) ? &inputs[input_count - 1] : nullptr;
   }
+  // Whether those are float32 beside half data. Otherwise they have the dtype of the data.
+  ANYDEVICE_INLINE bool has_float_parameters() const {
+    return inputs[input_count - 1].dtype() != inputs[0].dtype();
+  }
 };
 
 using Kernel = void(const Call&);

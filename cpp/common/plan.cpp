@@ -185,12 +185,13 @@ AttentionPlan plan_attention(const Call& call) {
           masked ? heads(call.inputs[3]) : Heads{},
           q.size(0),
           q.size(1),
+          q.size(1) / v.size(1),
           q.size(2),
           v.size(2),
           q.size(3),
           v.size(3),
           call.options.real,
-          masked && call.inputs[3].dtype() == DType::Bool,
+          masked ? call.inputs[3].dtype() : q.dtype(),
           call.options.causal};
 }
 

@@ -14,6 +14,7 @@ using uint64_t = unsigned long long;
 #define ANYDEVICE_KEEP_ROLLED _Pragma("unroll 1")
 #else
 #include <cstdint>
+#include <cstring>
 // Forced, so that the linker never has an AVX copy of a function to hand to baseline code.
 #define ANYDEVICE_INLINE inline __attribute__((always_inline))
 #define ANYDEVICE_KEEP_ROLLED
@@ -97,6 +98,36 @@ ANYDEVICE_INLINE To convert(From value) {
     return static_cast<To>(value);
   } else {
     return static_cast<To>(value);
+  }
+}
+
+// Rounding to a float and then to a half can go wrong: a value just past the midpoint of two halves
+// lands on it, and the tie then goes the other way. These functions drop the low bits but set the
+// lowest kept bit if any of them was set ("rounding to odd"). A float holds the result exactly, and
+// it rounds to the same half as the original.
+
+ANYDEVICE_INLINE constexpr uint64_t round_to_odd(uint64_t bits, int dropped) {
+  const uint64_t low = (uint64_t{1} << dropped) - 1;
+  return (bits | ((bits & low) + low)) & ~low;
+}
+
+template <class From>
+ANYDEVICE_INLINE float on_the_way_to_half(From value) {
+  if constexpr (kSame<From, double>) {
+    // 13 significant bits are left, which is two more than a float16 has.
+    uint64_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    bits = round_to_odd(bits, 40);
+    memcpy(&value, &bits, sizeof bits);
+    return static_cast<float>(value);
+  } else if constexpr (kSame<From, int64_t>) {
+    constexpr int64_t kExact = int64_t{1} << 53;
+    if (value > kExact || value < -kExact) value = static_cast<int64_t>(round_to_odd(value, 11));
+    return on_the_way_to_half(static_cast<double>(value));
+  } else if constexpr (kSame<From, int32_t>) {
+    return on_the_way_to_half(static_cast<double>(value));
+  } else {
+    return convert<float>(value);
   }
 }
 

@@ -12,6 +12,8 @@ namespace {
 // These are fixed, because they set the order of additions.
 constexpr int64_t kQueryBlock = 192;
 constexpr int64_t kKeyBlock = 256;
+// The sums are carried after this many keys; see common/long_sum.h.
+constexpr int64_t kKeysPerCarry = 64 * kKeyBlock;
 
 template <class T>
 class Attention {
@@ -21,7 +23,8 @@ class Attention {
  public:
   // The values of scratch memory that one worker needs.
   static int64_t room(const AttentionPlan& p) {
-    return (kKeyBlock + kQueryBlock) * (padded(p.key_size) + padded(p.value_size));
+    return (kKeyBlock + kQueryBlock) * (padded(p.key_size) + padded(p.value_size)) +
+           (p.keys > kKeysPerCarry ? kQueryBlock * padded(p.value_size) : 0);
   }
 
   Attention(const AttentionPlan& p, C* scratch, int64_t head, int64_t first_query)
@@ -34,46 +37,76 @@ class Attention {
         keys_(scratch),
         values_(keys_ + kKeyBlock * padded(p.key_size)),
         queries_(values_ + kKeyBlock * pitch_),
-        sums_(queries_ + kQueryBlock * padded(p.key_size)) {}
+        sums_(queries_ + kQueryBlock * padded(p.key_size)),
+        carried_(p.keys > kKeysPerCarry ? sums_ + kQueryBlock * pitch_ : nullptr) {}
 
   void run() {
-    widen_rows(queries_, p_.key_size, matrix(p_.q, first_), count_, p_.key_size);
-    std::memset(sums_, 0, count_ * pitch_ * sizeof(C));
-    for (int64_t row = 0; row < count_; ++row) {
-      // Finite, so that a row with nothing to attend to yet subtracts no infinity from itself.
-      largest_[row] = std::numeric_limits<C>::lowest();
-      totals_[row] = 0;
-    }
-    const int64_t end = p_.causal ? first_ + count_ : p_.keys;
-    for (int64_t key = 0; key < end; key += kKeyBlock) take_keys(key, lesser(kKeyBlock, end - key));
-    for (int64_t row = 0; row < count_; ++row)
-      scale_sums(row, totals_[row] == 0 ? 0 : 1 / totals_[row]);
-    narrow_rows(matrix(p_.out, first_), sums_, pitch_, count_, p_.value_size);
+    widen_rows(queries_, p_.key_size, matrix(p_.q, head_, first_), count_, p_.key_size);
+    // The product of the weights and the values gives a masked key the weight zero, and zero times
+    // an infinity or a NaN is NaN. Padding can hold those, so such a result is computed again.
+    take_all_keys<false>();
+    if ((p_.causal || p_.mask.data != nullptr) && any_sum_is_nan()) take_all_keys<true>();
+    narrow_rows(matrix(p_.out, head_, first_), sums_, pitch_, count_, p_.value_size);
   }
 
  private:
   static int64_t padded(int64_t count) { return round_up(count, kPanelColumns<C>); }
 
-  Matrix<T> matrix(const Heads& heads, int64_t row) const {
-    return {heads.at<T>(batch_, head_, row, 0), heads.strides};
+  template <class Element = T>
+  Matrix<Element> matrix(const Heads& heads, int64_t head, int64_t row) const {
+    return {heads.at<Element>(batch_, head, row, 0), heads.strides};
+  }
+
+  // Leaves the result in the sums.
+  template <bool kSkipMasked>
+  void take_all_keys() {
+    std::memset(sums_, 0, count_ * pitch_ * sizeof(C));
+    if (carried_ != nullptr) std::memset(carried_, 0, count_ * pitch_ * sizeof(C));
+    for (int64_t row = 0; row < count_; ++row) {
+      // Finite, so that a row with nothing to attend to yet subtracts no infinity from itself.
+      largest_[row] = std::numeric_limits<C>::lowest();
+      totals_[row] = Total<C>{0};
+    }
+    const int64_t end = p_.keys_seen_by(first_ + count_ - 1);
+    for (int64_t key = 0; key < end; key += kKeyBlock) {
+      if (key > 0 && key % kKeysPerCarry == 0) carry_all(carried_, sums_, count_ * pitch_);
+      take_keys<kSkipMasked>(key, lesser(kKeyBlock, end - key));
+    }
+    if (carried_ != nullptr) carry_all(sums_, carried_, count_ * pitch_);
+    for (int64_t row = 0; row < count_; ++row) {
+      scale_sums(row, totals_[row] == 0 ? 0 : 1 / static_cast<C>(totals_[row]));
+    }
+  }
+
+  bool any_sum_is_nan() const {
+    Signed<V> found{};
+    for (int64_t i = 0; i < count_ * pitch_; i += kLanes<C>) {
+      const V sum = load(sums_ + i);
+      found |= sum != sum;
+    }
+    return any(found);
   }
 
   void scale_sums(int64_t row, C factor) {
-    C* sums = sums_ + row * pitch_;
-    for (int64_t i = 0; i < pitch_; i += kLanes<C>) store(sums + i, load(sums + i) * factor);
+    const auto scale = [=](C* sums) {
+      for (int64_t i = 0; i < pitch_; i += kLanes<C>) store(sums + i, load(sums + i) * factor);
+    };
+    scale(sums_ + row * pitch_);
+    if (carried_ != nullptr) scale(carried_ + row * pitch_);
   }
 
+  template <bool kSkipMasked>
   void take_keys(int64_t key, int64_t count) {
-    const Matrix<T> k = matrix(p_.k, key);
+    const Matrix<T> k = matrix(p_.k, head_ / p_.group, key);
     pack_panels<T>(keys_, {k.data, {k.stride.column, k.stride.row}}, p_.key_size, count);
-    pack_panels<T>(values_, matrix(p_.v, key), count, p_.value_size);
+    pack_panels<T>(values_, matrix(p_.v, head_ / p_.group, key), count, p_.value_size);
     alignas(kCacheLine) C scores[kStripRows][kKeyBlock];
     alignas(kCacheLine) C bias[kKeyBlock];
     const bool shared_bias = p_.mask.strides.row == 0 && !p_.causal;
     if (shared_bias) fill_bias(bias, 0, key, count);
     for (int64_t row = 0; row < count_; row += kStripRows) {
       const int64_t rows = lesser(kStripRows, count_ - row);
-      if (p_.causal && first_ + row + rows <= key) continue;
+      if (p_.keys_seen_by(first_ + row + rows - 1) <= key) continue;
       const int64_t width = padded(count);
       multiply_strip<C>({scores[0], kKeyBlock, queries_ + row * p_.key_size, p_.key_size, keys_,
                          rows, width, p_.key_size, false});
@@ -83,18 +116,41 @@ class Attention {
         if (!shared_bias) fill_bias(bias, first_ + row + i, key, count);
         shifts[i] = greater(largest_[row + i], add_bias(scores[i], bias, width));
       }
-      for (int64_t i = 0; i < rows; ++i) exponentiate(scores[i], width, row + i, shifts[i]);
-      multiply_strip<C>(
-          {sums_ + row * pitch_, pitch_, scores[0], kKeyBlock, values_, rows, pitch_, count, true});
+      if constexpr (kSkipMasked) {
+        for (int64_t i = 0; i < rows; ++i)
+          add_unmasked_values(scores[i], count, row + i, shifts[i]);
+      } else {
+        for (int64_t i = 0; i < rows; ++i) exponentiate(scores[i], width, row + i, shifts[i]);
+        multiply_strip<C>({sums_ + row * pitch_, pitch_, scores[0], kKeyBlock, values_, rows,
+                           pitch_, count, true});
+      }
+    }
+  }
+
+  // Adds the weighted values of the keys whose score is not -inf to one row's sums.
+  void add_unmasked_values(const C* scores, int64_t count, int64_t row, C shift) {
+    constexpr int64_t kWidth = kPanelColumns<C>;
+    alignas(kCacheLine) C weights[kKeyBlock];
+    std::memcpy(weights, scores, padded(count) * sizeof(C));
+    exponentiate(weights, padded(count), row, shift);
+    for (int64_t column = 0; column < pitch_; column += kLanes<C>) {
+      const C* values = values_ + column / kWidth * kWidth * count + column % kWidth;
+      V sum{};
+      for (int64_t key = 0; key < count; ++key) {
+        if (scores[key] == -kInfinity<C>) continue;
+        sum = mul_add(splat<V>(weights[key]), load(values + key * kWidth), sum);
+      }
+      C* to = sums_ + row * pitch_ + column;
+      store(to, load(to) + sum);
     }
   }
 
   // What is added to one query's scores: -inf for a key that it skips, and for the padding.
   void fill_bias(C* bias, int64_t query, int64_t key, int64_t count) const {
-    const int64_t seen = p_.causal ? greater<int64_t>(0, lesser(count, query + 1 - key)) : count;
+    const int64_t seen = greater<int64_t>(0, lesser(count, p_.keys_seen_by(query) - key));
     if (p_.mask.data == nullptr) {
       std::memset(bias, 0, seen * sizeof(C));
-    } else if (p_.boolean_mask) {
+    } else if (p_.mask_dtype == DType::Bool) {
       const auto* flags = p_.mask.at<const uint8_t>(batch_, head_, query, key);
       const int64_t stride = p_.mask.strides.column;
       if (stride == 1) {
@@ -102,8 +158,10 @@ class Attention {
       } else {
         for (int64_t i = 0; i < seen; ++i) bias[i] = flags[i * stride] != 0 ? 0 : -kInfinity<C>;
       }
+    } else if (p_.mask_dtype == DType::Float32 && kIsHalf<T>) {
+      widen_rows(bias, 0, matrix<C>(p_.mask, head_, query).from(0, key), 1, seen);
     } else {
-      widen_rows(bias, 0, matrix(p_.mask, query).from(0, key), 1, seen);
+      widen_rows(bias, 0, matrix(p_.mask, head_, query).from(0, key), 1, seen);
     }
     for (int64_t i = seen; i < padded(count); ++i) bias[i] = -kInfinity<C>;
   }
@@ -132,7 +190,7 @@ class Attention {
     if (shift != largest_[row] && totals_[row] != 0) {
       const C factor = exp_nonpositive(splat<V>(largest_[row] - shift))[0];
       scale_sums(row, factor);
-      totals_[row] *= factor;
+      totals_[row] = Total<C>{totals_[row] * factor};
     }
     largest_[row] = shift;
     totals_[row] += fold_sum(total);
@@ -148,8 +206,10 @@ class Attention {
   C* values_;
   C* queries_;
   C* sums_;
+  // The high parts of the sums, or null where the keys are few.
+  C* carried_;
   C largest_[kQueryBlock];
-  C totals_[kQueryBlock];
+  Total<C> totals_[kQueryBlock];
 };
 
 template <class T>

@@ -4,11 +4,15 @@
 
 #include <strings.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include <atomic>
 #include <cstdlib>
 #include <string>
 
+#ifdef __GLIBC__
+#include <malloc.h>
+#endif
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -116,6 +120,17 @@ void* map_pages(size_t bytes) {
   return data;
 }
 
+// malloc keeps a freed block resident while any block above it in the heap is in use, and the cache
+// of src/runtime/memory.rs holds some for good. So blocks of the sizes that it caches give their
+// pages back before they are freed.
+constexpr size_t kSmallestReturned = size_t{32} << 10;
+
+void return_pages(unsigned char* data, size_t bytes) {
+  const auto page = static_cast<size_t>(sysconf(_SC_PAGESIZE));
+  const size_t head = padding(data, page);
+  if (bytes >= head + page) madvise(data + head, (bytes - head) / page * page, MADV_DONTNEED);
+}
+
 class Cpu final : public Backend {
  public:
   void open(int /*index*/) override {}
@@ -144,8 +159,15 @@ class Cpu final : public Backend {
       munmap(data, mapped_size(bytes));
     } else {
       auto* start = static_cast<unsigned char*>(data);
+      if (bytes >= kSmallestReturned) return_pages(start, bytes);
       std::free(start - start[-1]);
     }
+  }
+
+  void trim(int /*index*/) override {
+#ifdef __GLIBC__
+    malloc_trim(0);
+#endif
   }
 };
 

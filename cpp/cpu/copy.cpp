@@ -20,17 +20,24 @@ void cast(const Run& run) {
   const auto* in = static_cast<const From*>(run.in[0]);
   const int64_t count = run.count;
   if constexpr (!kIsHalf<To> && !kIsHalf<From>) {
-    for (int64_t i = 0; i < count; ++i) out[i] = convert<To>(in[i]);
+    for (int64_t i = 0; i < count; ++i) write(out + i, convert<To>(read<From>(in + i)));
   } else if constexpr (kSame<Compute<To>, Compute<From>>) {
     generate(out, count, run.streaming,
              [in](int64_t i, auto width) { return load(in + i, width); });
   } else {
-    // Halves go through float, as in PyTorch.
+    // Only floats convert to and from halves.
     constexpr int64_t kStep = 512;
     float floats[kStep];
-    for (int64_t i = 0; i < count; i += kStep) {
-      cast<float, From>({floats, {in + i}, lesser(kStep, count - i)});
-      cast<To, float>({out + i, {floats}, lesser(kStep, count - i)});
+    for (int64_t first = 0; first < count; first += kStep) {
+      const int64_t length = lesser(kStep, count - first);
+      if constexpr (kIsHalf<From>) {
+        cast<float, From>({floats, {in + first}, length});
+      } else {
+        for (int64_t i = 0; i < length; ++i) {
+          floats[i] = on_the_way_to_half(read<From>(in + first + i));
+        }
+      }
+      cast<To, float>({out + first, {floats}, length});
     }
   }
 }

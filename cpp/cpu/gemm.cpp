@@ -35,7 +35,7 @@ ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t 
     }
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
-      const V value = splat<V>(a[row * a_pitch + step]);
+      const V value = splat<V>(load_one(a + row * a_pitch + step));
 #pragma GCC unroll 4
       for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = mul_add(value, b[v], sums[row][v]);
     }
@@ -98,7 +98,7 @@ ANYDEVICE_INLINE void dot_columns(Compute<T>* c, int64_t c_pitch, const Compute<
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 8
     for (int column = 0; column < kColumns; ++column) {
-      c[row * c_pitch + column] = fold_sum(sums[row][column]);
+      c[row * c_pitch + column] += fold_sum(sums[row][column]);
     }
   }
 }
@@ -141,7 +141,6 @@ void multiply_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a, int64_t 
     }
     return;
   }
-  std::memset(c, 0, kRows * c_pitch * sizeof *c);
   int64_t step = 0;
   for (; step + kTogether <= depth; step += kTogether) {
     add_scaled_rows<T, kRows, kTogether>(c, c_pitch, a + step, a_pitch, b.from(step, 0), columns);

@@ -60,7 +60,7 @@ void multiply_strip(const Strip<C>& strip);
 // Products with so few rows that reading B is all of the cost, so B is not packed.
 inline constexpr int64_t kFewRows = 3;
 
-// c (rows, columns) = a (rows, depth) times b, one of whose strides is 1. The rows of a and c are
+// c (rows, columns) += a (rows, depth) times b, one of whose strides is 1. The rows of a and c are
 // padded to whole vectors, a's with zeros.
 template <class T>
 void multiply_few_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a, int64_t a_pitch,

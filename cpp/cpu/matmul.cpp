@@ -13,6 +13,10 @@ namespace {
 constexpr double kTaskWork = 1 << 17;
 // The packed panels of one block take about half of a small second-level cache.
 constexpr int64_t kPanelBytes = int64_t{256} << 10;
+// The packed path carries its sums after this many passes; see common/long_sum.h.
+constexpr int64_t kPassesPerCarry = 64;
+// The path for few rows carries before any one sum has taken more terms than this.
+constexpr int64_t kTermsPerCarry = 512;
 
 // Whether the transposed product is cheaper. Only b is packed, and packing it costs most when it is
 // large and has to be transposed, as a linear layer's weight does.
@@ -30,10 +34,14 @@ class Product {
   explicit Product(const Call& call) : call_(call), plan_(plan_matmul(call)) {
     transposed_ = better_transposed(plan_);
     if (transposed_) plan_.transpose();
-    // That path copies whole rows of a, and a broadcast view can have rows of any length.
-    few_rows_ = plan_.m <= kFewRows && plan_.k <= int64_t{1} << 24 &&
-                (plan_.b.row == 1 || plan_.b.column == 1) && plan_.k > 0;
-    in_place_ = !kIsHalf<T> && plan_.out.column == 1 && !few_rows_;
+    few_rows_ = plan_.m <= kFewRows && (plan_.b.row == 1 || plan_.b.column == 1) && plan_.k > 0;
+    // Dot products spread their terms over a vector's lanes.
+    const int64_t deepest =
+        few_rows_ ? kTermsPerCarry * (plan_.b.row == 1 ? kLanes<C> : 1) : kMaxDepth;
+    depth_ = plan_.k == 0 ? 1 : ceil_div(plan_.k, ceil_div(plan_.k, deepest));
+    if (few_rows_) depth_ = round_up(depth_, kCacheLine / sizeof(C));
+    steps_per_carry_ = few_rows_ ? depth_ : kPassesPerCarry * depth_;
+    in_place_ = !kIsHalf<T> && plan_.out.column == 1 && !few_rows_ && !carries();
     if (call.options.activation != Op::Copy) {
       activation_ =
           unary_kernel(call.options.activation, kSame<C, float> ? DType::Float32 : DType::Float64);
@@ -52,7 +60,7 @@ class Product {
                   block % across * block_columns_, scratch);
       }
     };
-    const int64_t room = sums_size() + a_size() + panels_size();
+    const int64_t room = sums_size() + carried_size() + a_size() + panels_size();
     parallel_with_scratch<C>(call_.context, blocks, grain, room, run_blocks);
   }
 
@@ -66,6 +74,8 @@ class Product {
     int64_t columns;
     C* sums;
     int64_t pitch;
+    // The high parts of the sums, laid out like them. Used only if carries().
+    C* carried;
   };
 
   // In multiply-adds. Reading an element of b costs about as much as eight.
@@ -76,7 +86,6 @@ class Product {
 
   void choose_blocks() {
     constexpr int64_t kWidth = kPanelColumns<C>;
-    depth_ = plan_.k == 0 ? 1 : ceil_div(plan_.k, ceil_div(plan_.k, kMaxDepth));
     const int64_t widest =
         few_rows_ ? 4096 : lesser<int64_t>(512, kPanelBytes / sizeof(C) / depth_);
     int64_t across = ceil_div(plan_.n, widest);
@@ -102,7 +111,9 @@ class Product {
     }
   }
 
-  int64_t a_pitch() const { return round_up(few_rows_ ? plan_.k : depth_, kCacheLine / sizeof(C)); }
+  bool carries() const { return plan_.k > steps_per_carry_; }
+  int64_t carried_size() const { return carries() ? sums_size() : 0; }
+  int64_t a_pitch() const { return round_up(depth_, kCacheLine / sizeof(C)); }
   int64_t sums_size() const { return in_place_ ? 0 : block_rows_ * block_columns_; }
   int64_t a_size() const { return lesser(plan_.m, kStripRows) * a_pitch(); }
   int64_t panels_size() const { return few_rows_ ? 0 : depth_ * block_columns_; }
@@ -119,18 +130,27 @@ class Product {
                       lesser(block_rows_, plan_.m - row),
                       lesser(block_columns_, plan_.n - column),
                       in_place_ ? reinterpret_cast<C*>(out.data) : scratch,
-                      in_place_ ? out.stride.row : block_columns_};
-    C* a_rows = scratch + sums_size();
+                      in_place_ ? out.stride.row : block_columns_,
+                      scratch + sums_size()};
+    C* a_rows = block.carried + carried_size();
+    if (few_rows_ || carries()) std::memset(scratch, 0, (a_rows - scratch) * sizeof(C));
     if (few_rows_) {
-      std::memset(a_rows, 0, a_size() * sizeof(C));
-      widen_rows(a_rows, a_pitch(), block.a, block.rows, plan_.k);
-      multiply_few_rows(block.sums, block.pitch, a_rows, a_pitch(), block.b, block.rows,
-                        block.columns, plan_.k);
-      finish_rows(block, 0, block.rows);
+      multiply_unpacked(block, a_rows);
     } else {
       multiply_packed(block, a_rows, a_rows + a_size());
     }
     if (!in_place_) narrow_rows(out, block.sums, block.pitch, block.rows, block.columns);
+  }
+
+  void multiply_unpacked(const Block& block, C* a_rows) const {
+    for (int64_t step = 0; step < plan_.k; step += depth_) {
+      const int64_t depth = lesser(depth_, plan_.k - step);
+      if (depth < a_pitch()) std::memset(a_rows, 0, a_size() * sizeof(C));
+      widen_rows(a_rows, a_pitch(), block.a.from(0, step), block.rows, depth);
+      multiply_few_rows(block.sums, block.pitch, a_rows, a_pitch(), block.b.from(step, 0),
+                        block.rows, block.columns, depth);
+      end_pass(block, step + depth, 0, block.rows);
+    }
   }
 
   void multiply_packed(const Block& block, C* a_rows, C* panels) const {
@@ -147,9 +167,21 @@ class Product {
                            read_in_place ? reinterpret_cast<const C*>(a.data) : a_rows,
                            read_in_place ? a.stride.row : a_pitch(), panels, rows, block.columns,
                            depth, step > 0});
-        if (step + depth == plan_.k) finish_rows(block, row, rows);
+        end_pass(block, step + depth, row, rows);
       }
     }
+  }
+
+  // Carries or finishes some rows' sums, which now have `steps` terms.
+  void end_pass(const Block& block, int64_t steps, int64_t first, int64_t rows) const {
+    const bool last = steps == plan_.k;
+    if (carries() && (last || steps % steps_per_carry_ == 0)) {
+      C* high = block.carried + first * block.pitch;
+      C* low = block.sums + first * block.pitch;
+      // At the end the whole sum must be in `low`.
+      carry_all(last ? low : high, last ? high : low, rows * block.pitch);
+    }
+    if (last) finish_rows(block, first, rows);
   }
 
   // Applies the bias and the activation, while the sums are still in the cache.
@@ -181,7 +213,9 @@ class Product {
   bool few_rows_;
   // Whether sums build up in the output itself, rather than in scratch memory.
   bool in_place_;
+  // The steps of the inner dimension that one pass covers.
   int64_t depth_;
+  int64_t steps_per_carry_;
   int64_t block_rows_;
   int64_t block_columns_;
 };

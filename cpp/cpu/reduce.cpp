@@ -15,7 +15,7 @@ struct Reduction {
   static constexpr bool kSum = kOp == Op::Sum;
   // The type of a vector's lanes, and of a running result.
   using C = If<kSum && !kIsFloat<T>, uint64_t, Compute<T>>;
-  using Wide = If<kSum && kIsFloat<T>, double, C>;
+  using Wide = If<kSum && kIsFloat<T>, Total<C>, C>;
   using V = Vec<C>;
 
   struct State {
@@ -32,6 +32,9 @@ struct Reduction {
       return kOp == Op::Min ? kHighest<C> : kLowest<C>;
     }
   }
+
+  // The state of a reduction over one value.
+  ANYDEVICE_INLINE static State of(C value, int64_t index) { return {Wide{value}, index}; }
 
   struct Combine {
     template <class U>
@@ -64,7 +67,7 @@ struct Reduction {
     if constexpr (kOp == Op::Argmax) {
       if (beats(value, state.value)) state = {value, first + find(run, count, value)};
     } else {
-      merge(state, {value, 0});
+      merge(state, of(value, 0));
     }
   }
 
@@ -99,7 +102,7 @@ struct Reduction {
 
 // The most outputs that one task computes side by side.
 constexpr int64_t kMaxColumns = 1024;
-// Rows that are summed in float before the sum moves to a double.
+// Rows that are summed in vectors before the sum moves to a Total.
 constexpr int64_t kRowBlock = 128;
 // Few outputs are split into about this many tasks. It must not depend on the number of threads,
 // because it sets the order of additions.
@@ -191,7 +194,7 @@ class Reducer {
     const int64_t share = ceil_div(length_, parts_);
     const int64_t begin = part * share;
     const int64_t end = lesser(length_, begin + share);
-    for (int64_t i = 0; i < where.count; ++i) states[i] = {R::identity(), 0};
+    for (int64_t i = 0; i < where.count; ++i) states[i] = R::of(R::identity(), 0);
     if (length_ == 0) return;
     T* data = call_.inputs[0].data<T>() + where.in;
     if (across_) {
@@ -241,7 +244,7 @@ class Reducer {
       }
     });
     for (int64_t i = 0; i < columns; ++i) {
-      R::merge(states[i], {values[i], kOp == Op::Argmax ? begin + positions[i] : 0});
+      R::merge(states[i], R::of(values[i], kOp == Op::Argmax ? begin + positions[i] : 0));
     }
   }
 
@@ -252,13 +255,13 @@ class Reducer {
     for (int64_t i = 0; i < where.count; ++i) {
       const int64_t offset = where.out + i * kept_.stride[0];
       if constexpr (kOp == Op::Argmax) {
-        out.data<int64_t>()[offset] = states[i].index;
+        write(out.data<int64_t>() + offset, states[i].index);
       } else if constexpr (!R::kSum) {
         store_one(out.data<T>() + offset, states[i].value);
       } else if constexpr (kIsFloat<T>) {
         store_one(out.data<T>() + offset, static_cast<C>(states[i].value / divisor));
       } else {
-        out.data<uint64_t>()[offset] = states[i].value;
+        write(out.data<uint64_t>() + offset, states[i].value);
       }
     }
   }

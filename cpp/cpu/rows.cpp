@@ -10,6 +10,10 @@
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
+// Softmax keeps the exponentials of a row up to this long. Those of a longer one would take much
+// memory and leave the cache anyway, so they are computed twice.
+constexpr int64_t kLongestKeptRow = int64_t{1} << 18;
+
 // One contiguous row. `out` may be `in`.
 template <class T>
 struct Row {
@@ -17,11 +21,21 @@ struct Row {
   const T* in;
   int64_t count;
   bool streaming;
-  // Room for `count` values, rounded up to whole vectors. Softmax only.
+  // Room for `count` values, rounded up to whole vectors. Only for softmax of a short row.
   Compute<T>* spare;
-  const T* weight;
-  const T* bias;
+  const void* weight;
+  const void* bias;
+  // Whether those two are float32 beside half data, rather than T.
+  bool float_parameters;
   double eps;
+
+  template <class Width>
+  ANYDEVICE_INLINE Vec<Compute<T>> parameter(const void* vector, int64_t i, Width width) const {
+    if (kIsHalf<T> && float_parameters) {
+      return load(static_cast<const Compute<T>*>(vector) + i, width);
+    }
+    return load(static_cast<const T*>(vector) + i, width);
+  }
 
   // Asks for the memory after the row, which is usually the next row, while the row is computed.
   ANYDEVICE_INLINE void prefetch(int64_t i) const { __builtin_prefetch(in + count + i, 0, 2); }
@@ -55,48 +69,100 @@ void softmax(Row<T> row) {
 }
 
 template <class T>
-void log_softmax(Row<T> row) {
-  using C = Compute<T>;
-  const C shift = largest(row.in, row.count);
-  const double total = sum_of<C>(row.count, [=](Vec<C> sum, int64_t i, auto width) {
+double sum_of_exponentials(Row<T> row, Compute<T> shift) {
+  return sum_of<Compute<T>>(row.count, [=](Vec<Compute<T>> sum, int64_t i, auto width) {
     row.prefetch(i);
     return sum + pad(exp_nonpositive(load(row.in + i, width) - shift), width, 0);
   });
-  const auto log_total = static_cast<C>(__builtin_log(total));
+}
+
+template <class T>
+void softmax_of_long_row(Row<T> row) {
+  const Compute<T> shift = largest(row.in, row.count);
+  const auto scale = static_cast<Compute<T>>(1 / sum_of_exponentials(row, shift));
+  generate(row.out, row.count, row.streaming, [in = row.in, shift, scale](int64_t i, auto width) {
+    return exp_nonpositive(load(in + i, width) - shift) * scale;
+  });
+}
+
+template <class T>
+void log_softmax(Row<T> row) {
+  const Compute<T> shift = largest(row.in, row.count);
+  const auto log_total = static_cast<Compute<T>>(__builtin_log(sum_of_exponentials(row, shift)));
   generate(row.out, row.count, row.streaming,
            [in = row.in, shift, log_total](int64_t i, auto width) {
              return load(in + i, width) - shift - log_total;
            });
 }
 
-// Layer norm where kCentred, else RMS norm. The variance takes a pass of its own, because the mean
-// of the squares loses it when the mean is large.
-template <class T, bool kCentred>
-void normalise(Row<T> row) {
-  using C = Compute<T>;
-  const auto count = static_cast<double>(row.count);
-  C mean = 0;
-  if constexpr (kCentred) {
-    const auto add = [=](Vec<C> sum, int64_t i, auto width) {
-      return sum + load(row.in + i, width);
-    };
-    mean = static_cast<C>(sum_of<C>(row.count, add) / count);
-  }
-  const auto centred = [in = row.in, mean](int64_t i, auto width) {
-    return kCentred ? load(in + i, width) - mean : load(in + i, width);
+// These take the row's values from value(i, width).
+
+template <class T, class Value>
+ANYDEVICE_INLINE Compute<T> mean_of(const Row<T>& row, Value value) {
+  const auto add = [=](Vec<Compute<T>> sum, int64_t i, auto width) {
+    return sum + pad(value(i, width), width, 0);
   };
-  const double squares = sum_of<C>(row.count, [=](Vec<C> sum, int64_t i, auto width) {
-    const Vec<C> x = pad(centred(i, width), width, 0);
+  return static_cast<Compute<T>>(sum_of<Compute<T>>(row.count, add) /
+                                 static_cast<double>(row.count));
+}
+
+template <class T, class Value>
+ANYDEVICE_INLINE double mean_square_of(const Row<T>& row, Value value) {
+  const auto add = [=](Vec<Compute<T>> sum, int64_t i, auto width) {
+    const Vec<Compute<T>> x = pad(value(i, width), width, 0);
     return mul_add(x, x, sum);
-  });
-  const auto scale = static_cast<C>(1 / __builtin_sqrt(squares / count + row.eps));
+  };
+  return sum_of<Compute<T>>(row.count, add) / static_cast<double>(row.count);
+}
+
+template <class T, class Value>
+ANYDEVICE_INLINE void write_normalised(Row<T> row, double mean_square, Value value) {
+  const auto scale = static_cast<Compute<T>>(1 / __builtin_sqrt(mean_square + row.eps));
   generate(row.out, row.count, row.streaming, [=](int64_t i, auto width) {
     row.prefetch(i);
-    Vec<C> x = centred(i, width) * scale;
-    if (row.weight != nullptr) x *= load(row.weight + i, width);
-    if (kCentred && row.bias != nullptr) x += load(row.bias + i, width);
+    Vec<Compute<T>> x = value(i, width) * scale;
+    if (row.weight != nullptr) x *= row.parameter(row.weight, i, width);
+    if (row.bias != nullptr) x += row.parameter(row.bias, i, width);
     return x;
   });
+}
+
+template <class T>
+void rms_norm(Row<T> row) {
+  const auto plain = [in = row.in](int64_t i, auto width) { return load(in + i, width); };
+  write_normalised(row, mean_square_of(row, plain), plain);
+}
+
+// For a row whose spread is small beside its mean, where the mean's own rounding error would show
+// in the result. That error is the mean of what is left once `estimate` has been subtracted.
+template <class T>
+__attribute__((noinline)) void layer_norm_of_offset_row(Row<T> row, Compute<T> estimate) {
+  // Huge values overflow a sum, though their differences need not.
+  if (!__builtin_isfinite(estimate)) estimate = load_one(row.in);
+  const auto shifted = [in = row.in, estimate](int64_t i, auto width) {
+    return load(in + i, width) - estimate;
+  };
+  const auto centred = [shifted, error = mean_of(row, shifted)](int64_t i, auto width) {
+    return shifted(i, width) - error;
+  };
+  write_normalised(row, mean_square_of(row, centred), centred);
+}
+
+// The variance takes a pass of its own, because the mean of the squares loses it when the mean is
+// large.
+template <class T>
+void layer_norm(Row<T> row) {
+  const Compute<T> mean =
+      mean_of(row, [in = row.in](int64_t i, auto width) { return load(in + i, width); });
+  const auto centred = [in = row.in, mean](int64_t i, auto width) {
+    return load(in + i, width) - mean;
+  };
+  const double variance = mean_square_of(row, centred);
+  if (__builtin_isfinite(variance) && static_cast<double>(mean) * mean <= 4 * variance) {
+    write_normalised(row, variance, centred);
+  } else {
+    layer_norm_of_offset_row(row, mean);
+  }
 }
 
 template <class T>
@@ -118,10 +184,10 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
   // An odd number of cache lines apart, so that the rows of a batch fall in different cache sets.
   const int64_t pitch = (ceil_div(count * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
   const int64_t dense_size = gather || scatter ? batch * pitch : 0;
-  const int64_t spare_size = call.op == Op::Softmax ? pitch * (kIsHalf<T> ? 2 : 1) : 0;
+  const int64_t spare_size = kernel == softmax<T> ? pitch * (kIsHalf<T> ? 2 : 1) : 0;
 
-  const T* weight = call.weight() != nullptr ? call.weight()->data<T>() : nullptr;
-  const T* bias = call.bias() != nullptr ? call.bias()->data<T>() : nullptr;
+  const void* weight = call.weight() != nullptr ? call.weight()->data() : nullptr;
+  const void* bias = call.bias() != nullptr ? call.bias()->data() : nullptr;
 
   const auto run_batches = [&](int64_t begin, int64_t end, T* own) {
     C* spare = reinterpret_cast<C*>(own + dense_size);
@@ -138,7 +204,7 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
       for (int64_t row = 0; row < rows; ++row) {
         kernel({scatter ? own + row * pitch : out + row * line.stride[0],
                 gather ? own + row * pitch : in + row * line.stride[1], count, streaming, spare,
-                weight, bias, call.options.real});
+                weight, bias, call.has_float_parameters(), call.options.real});
       }
       if (scatter) {
         copy_tile({out, line.stride[0], plan.row.stride[0]}, {own, pitch, 1}, rows, count,
@@ -157,13 +223,15 @@ void rows(const Call& call) {
     using T = typename decltype(tag)::type;
     switch (call.op) {
       case Op::Softmax:
-        return run_rows<T>(call, softmax<T>);
+        return run_rows<T>(call, call.inputs[0].size(call.axis()) <= kLongestKeptRow
+                                     ? softmax<T>
+                                     : softmax_of_long_row<T>);
       case Op::LogSoftmax:
         return run_rows<T>(call, log_softmax<T>);
       case Op::LayerNorm:
-        return run_rows<T>(call, normalise<T, true>);
+        return run_rows<T>(call, layer_norm<T>);
       default:
-        return run_rows<T>(call, normalise<T, false>);
+        return run_rows<T>(call, rms_norm<T>);
     }
   });
 }

@@ -1,6 +1,10 @@
 // Vector loops over contiguous elements of any dtype.
+//
+// A tensor may start at any byte, as a mapped weight does if its file's header is not padded. So
+// kernels reach its elements through these functions, or read() and write(), and never by `*`.
 #pragma once
 
+#include "common/long_sum.h"
 #include "cpu/simd.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
@@ -71,15 +75,15 @@ ANYDEVICE_INLINE void store(T* to, V v, Part part) {
 template <class T>
 ANYDEVICE_INLINE Compute<T> load_one(const T* from) {
   if constexpr (kIsHalf<T>) {
-    return widen<float, T>(Halves{static_cast<uint16_t>(*from)})[0];
+    return widen<float, T>(Halves{read<uint16_t>(from)})[0];
   } else {
-    return *from;
+    return read<T>(from);
   }
 }
 
 template <class T>
 ANYDEVICE_INLINE void store_one(T* to, Compute<T> value) {
-  *to = static_cast<T>(narrow<T>(splat<Vec<Compute<T>>>(value))[0]);
+  write(to, static_cast<T>(narrow<T>(splat<Vec<Compute<T>>>(value))[0]));
 }
 
 // v, with `fill` in the lanes that the step does not cover.
@@ -117,7 +121,7 @@ __attribute__((flatten)) void generate(T* out, int64_t count, bool streaming, Va
   constexpr int64_t kStep = kLanes<Compute<T>>;
   constexpr int64_t kLine = kCacheLine / sizeof(T);
   int64_t i = 0;
-  if (streaming && count >= 4 * kLine) {
+  if (streaming && count >= 4 * kLine && reinterpret_cast<uintptr_t>(out) % sizeof(T) == 0) {
     // Whole lines only: a line that gets both kinds of store is written twice.
     i = -reinterpret_cast<uintptr_t>(out) % kCacheLine / sizeof(T);
     if (i > 0) generate_edge(out, 0, i, value);
@@ -152,18 +156,34 @@ __attribute__((flatten)) V accumulate(int64_t begin, int64_t end, V start, Step 
   return combine(combine(a, b), combine(c, d));
 }
 
-// Sums are kept in float only this long, so their error does not grow with the length.
+// Sums are kept in vectors only this long, so their error does not grow with the length.
 inline constexpr int64_t kSumBlock = 2048;
+
+// What the sums of such blocks are added up in: something more precise than C.
+template <class C>
+using Total = If<kSame<C, double>, LongSum<double>, double>;
 
 // The sum that step(accumulator, i, width) builds over [0, count).
 template <class C, class Step>
 ANYDEVICE_INLINE double sum_of(int64_t count, Step step) {
-  double total = 0;
+  Total<C> total{};
   for (int64_t begin = 0; begin < count; begin += kSumBlock) {
     total += fold_sum(accumulate(begin, lesser(count, begin + kSumBlock), Vec<C>{}, step,
                                  [](auto a, auto b) { return a + b; }));
   }
   return total;
+}
+
+// Applies carry() to each of `count` sums. Both arrays are padded to whole vectors.
+template <class C>
+void carry_all(C* high, C* low, int64_t count) {
+  for (int64_t i = 0; i < count; i += kLanes<C>) {
+    Vec<C> upper = load(high + i);
+    Vec<C> lower = load(low + i);
+    carry(upper, lower);
+    store(high + i, upper);
+    store(low + i, lower);
+  }
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -14,21 +14,35 @@ struct Move {
   int64_t from;
 };
 
-// Each index is read once and checked before anything is written: a bad one leaves the output as it
-// was, and another thread that changes one cannot cause a stray read.
-const Move* resolve(const Call& call, const TakePlan& plan) {
-  const TensorView& indices = call.inputs[1];
-  const int64_t count = plan.indices.count();
-  auto* moves = call.context.scratch<Move>(count);
-  for (int64_t i = 0; i < count; ++i) {
-    const Loop::Offsets at = plan.indices.at(i);
-    const int64_t index = indices.dtype() == DType::Int32
-                              ? indices.data<const volatile int32_t>()[at.of[2]]
-                              : indices.data<const volatile int64_t>()[at.of[2]];
-    if (index < -plan.axis_size || index >= plan.axis_size) fail_bad_index(index, call);
-    moves[i] = {at.of[0], (index < 0 ? index + plan.axis_size : index) * plan.axis_stride};
+// How many indices are turned into moves at a time.
+constexpr int64_t kBatch = 512;
+
+// Turns `count` indices, from number `first`, into moves. Each is checked as it is read, so another
+// thread that changes one cannot cause a stray read.
+template <class Index>
+void resolve_as(Move* moves, const Call& call, const TakePlan& plan, int64_t first, int64_t count) {
+  const Loop::Level line = plan.indices.level(0);
+  const int64_t size = plan.axis_size;
+  const int64_t stride = plan.axis_stride;
+  const auto* indices = call.inputs[1].data<const Index>();
+  for (int64_t done = 0; done < count;) {
+    const Loop::Offsets at = plan.indices.at(first + done);
+    const int64_t length = lesser(count - done, line.size - (first + done) % line.size);
+    for (int64_t i = 0; i < length; ++i) {
+      auto index = static_cast<int64_t>(read<Index>(indices + at.of[2] + i * line.stride[2]));
+      // This stops the compiler from reading the index again after the check.
+      asm("" : "+r"(index));
+      if (index < -size || index >= size) fail_bad_index(index, call);
+      moves[done + i] = {at.of[0] + i * line.stride[0],
+                         (index < 0 ? index + size : index) * stride};
+    }
+    done += length;
   }
-  return moves;
+}
+
+void resolve(Move* moves, const Call& call, const TakePlan& plan, int64_t first, int64_t count) {
+  const bool narrow = call.inputs[1].dtype() == DType::Int32;
+  (narrow ? resolve_as<int32_t> : resolve_as<int64_t>)(moves, call, plan, first, count);
 }
 
 template <class T>
@@ -63,20 +77,27 @@ void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inn
 
 void take(const Call& call) {
   const TakePlan plan = plan_take(call);
-  const Move* moves = resolve(call, plan);
   const TensorView& out = call.outputs[0];
   const int64_t count = plan.indices.count();
+  // Every index is checked before anything is written, so a bad one leaves the output as it was.
+  Move checked[kBatch];
+  for (int64_t first = 0; first < count; first += kBatch) {
+    resolve(checked, call, plan, first, lesser(kBatch, count - first));
+  }
   const bool streaming = out.numel() * out.itemsize() >= kStreamingBytes;
   const int64_t grain = ceil_div(kGrain, plan.inner.count() + 2);
   with_bits(out.itemsize(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     call.context.parallel_for(plan.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
+      Move own[kBatch];
       while (begin < end) {
         const Loop::Offsets at = plan.outer.at(begin / count);
         const int64_t first = begin % count;
-        const int64_t length = lesser(end - begin, count - first);
-        move_slices(out.data<T>() + at.of[0], call.inputs[0].data<T>() + at.of[1], moves + first,
-                    length, plan.inner, streaming);
+        const int64_t length = lesser(kBatch, lesser(end - begin, count - first));
+        // One batch is still at hand from the check.
+        if (count > kBatch) resolve(own, call, plan, first, length);
+        move_slices(out.data<T>() + at.of[0], call.inputs[0].data<T>() + at.of[1],
+                    count > kBatch ? own : checked + first, length, plan.inner, streaming);
         begin += length;
       }
       if (streaming) finish_streaming();

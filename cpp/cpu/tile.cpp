@@ -20,7 +20,8 @@ void copy_row(T* __restrict to, int64_t to_stride, const T* __restrict from, int
   // The compiler vectorises each constant stride.
   switch (from_stride) {
     case 1:
-      return static_cast<void>(std::memcpy(to, from, count * sizeof(T)));
+      return static_cast<void>(
+          std::memcpy(static_cast<void*>(to), static_cast<const void*>(from), count * sizeof(T)));
     case 0:
       return copy_strided(to, 1, from, 0, count);
     case -1:

@@ -126,7 +126,7 @@ void run_top_k(const Call& call) {
       const Candidate<C>* best = selection.finish();
       for (int64_t i = 0; i < k; ++i) {
         store_one(call.outputs[0].data<T>() + at.of[0] + i * row.stride[0], best[i].value);
-        call.outputs[1].data<int64_t>()[at.of[2] + i * row.stride[2]] = best[i].index;
+        write(call.outputs[1].data<int64_t>() + at.of[2] + i * row.stride[2], best[i].index);
       }
     }
   };

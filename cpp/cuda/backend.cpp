@@ -28,28 +28,23 @@ void keep_at_most(const Current& on, size_t bytes) {
   check(on.calls.set_pool_attribute(on.gpu.pool, kReleaseThreshold, &threshold), "limit its pool");
 }
 
-// Captured work does not run, and a replay would use memory that its tensors have since freed.
-void refuse_capture(const Current& on, void* stream) {
-  int capture = kNotCapturing;
-  check(on.calls.is_capturing(as_stream(stream), &capture), "query the stream");
-  if (capture != kNotCapturing) {
-    fail(ErrorKind::InvalidArgument,
-         "ops cannot be captured in a CUDA graph, and the stream is capturing one");
-  }
-}
-
 class Cuda final : public Backend {
  public:
   void open(int index) override { Gpu::at(index); }
   const Kernels& kernels() override { return kKernels; }
 
-  void enter(int index, void* stream) override {
-    // The default stream cannot be captured.
-    if (stream != nullptr) refuse_capture(Current(index), stream);
-    Gpu::at(index).enter();
+  void enter(int index) override { Gpu::at(index).enter(); }
+  void leave(int /*index*/) override { Gpu::leave(); }
+
+  bool is_capturing(int index, void* stream) override {
+    int capture = kNotCapturing;
+    check(Current(index).calls.is_capturing(as_stream(stream), &capture), "query the stream");
+    return capture != kNotCapturing;
   }
 
-  void leave(int /*index*/) override { Gpu::leave(); }
+  bool has_launched(int index, std::string_view kernel) override {
+    return Gpu::at(index).has_used(kernel);
+  }
 
   std::string describe(int index) override {
     const Current on(index);
@@ -113,8 +108,9 @@ class Cuda final : public Backend {
 
   bool retire(int index, void* mark) override {
     const Current on(index);
-    if (on.calls.query_event(static_cast<Event>(mark)) == kNotReady) return false;
-    // Any other error means that the device has stopped for good, and its next op says so.
+    const Status status = on.calls.query_event(static_cast<Event>(mark));
+    if (status == kNotReady) return false;
+    check(status, "tell whether earlier work has finished");
     on.calls.destroy_event(static_cast<Event>(mark));
     return true;
   }

@@ -12,6 +12,8 @@ struct Library {
   BlasFunctions calls{};
   bool usable = false;
   std::string path_or_reason;
+  // That of its cuBLASLt, or zero if it has none.
+  size_t partner_version = 0;
 };
 
 struct State {
@@ -41,6 +43,22 @@ std::vector<std::string> candidates() {
   return names;
 }
 
+// cuBLAS does its work in cuBLASLt, which must be of the same version. The loader would take that
+// from LD_LIBRARY_PATH before it looked beside cuBLAS, so the one beside it is loaded first.
+void load_sibling(const std::string& path) {
+  const std::string stem = "/libcublas.so";
+  const size_t at = path.rfind(stem);
+  if (at == std::string::npos) return;
+  const std::string sibling =
+      path.substr(0, at) + "/libcublasLt.so" + path.substr(at + stem.size());
+  dlopen(sibling.c_str(), RTLD_NOW | RTLD_LOCAL);
+}
+
+std::string dotted(size_t version) {
+  return std::to_string(version / 10000) + "." + std::to_string(version / 100 % 100) + "." +
+         std::to_string(version % 100);
+}
+
 Library load() {
   const char* setting = std::getenv("ANYDEVICE_CUBLAS");  // NOLINT(concurrency-mt-unsafe)
   const std::string chosen = setting != nullptr ? setting : "";
@@ -49,6 +67,7 @@ Library load() {
   // A second copy would cost hundreds of megabytes.
   for (const int only_if_loaded : {RTLD_NOLOAD, 0}) {
     for (const std::string& name : names) {
+      if (only_if_loaded == 0) load_sibling(name);
       void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | only_if_loaded);
       if (handle == nullptr) continue;
       Library library{{}, true, name};
@@ -56,7 +75,11 @@ Library load() {
   library.calls.ours = reinterpret_cast<decltype(library.calls.ours)>(dlsym(handle, #theirs)); \
   library.usable &= library.calls.ours != nullptr;
       ANYDEVICE_BLAS_FUNCTIONS(ANYDEVICE_FIND)
-      if (library.usable) return library;
+      if (!library.usable) continue;
+      // This finds the cuBLASLt that the loader has paired it with.
+      void* partner = dlsym(handle, "cublasLtGetVersion");
+      if (partner != nullptr) library.partner_version = reinterpret_cast<size_t (*)()>(partner)();
+      return library;
     }
   }
   return {{}, false, (chosen.empty() ? "cuBLAS 12 or 13" : chosen) + " could not be loaded"};
@@ -68,17 +91,23 @@ void open(Blas& blas, const Library& library) {
   if (!library.usable) return;
   cublasContext* handle = nullptr;
   int version = 0;
-  Status status = library.calls.create(&handle);
+  // The version needs no handle, and making one would already run a mismatched pair.
+  Status status = library.calls.version(nullptr, &version);
+  const auto own_version = static_cast<size_t>(version);
+  if (status == 0 && library.partner_version != 0 && library.partner_version != own_version) {
+    blas.description += " is cuBLAS " + dotted(own_version) + " but the process has cuBLASLt " +
+                        dotted(library.partner_version);
+    return;
+  }
+  if (status == 0) status = library.calls.create(&handle);
   // This mode has no TF32, and sums halves in float32 throughout.
   if (status == 0) status = library.calls.set_math_mode(handle, kFullPrecisionSums);
-  if (status == 0) status = library.calls.version(handle, &version);
   if (status != 0) {
     blas.description += " failed with status " + std::to_string(status);
     return;
   }
   blas.handle = handle;
-  blas.description = "cuBLAS " + std::to_string(version / 10000) + "." +
-                     std::to_string(version / 100 % 100) + " (" + library.path_or_reason + ")";
+  blas.description = "cuBLAS " + dotted(own_version) + " (" + library.path_or_reason + ")";
 }
 
 }  // namespace

@@ -36,6 +36,7 @@ using Pool = CUmemPoolHandle_st*;
   X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
   X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                    \
+  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                 \
   X(kErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                              \
   X(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)               \
   X(kArgumentBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)          \
@@ -68,6 +69,7 @@ struct PoolProperties {
   X(synchronize_context, cuCtxSynchronize, void)                                          \
   X(synchronize_stream, cuStreamSynchronize, Stream)                                      \
   X(is_capturing, cuStreamIsCapturing, Stream, int*)                                      \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                       \
   X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                           \
   X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                          \
   X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                             \

@@ -1,5 +1,6 @@
 #include "cuda/gpu.h"
 
+#include <algorithm>
 #include <cstdlib>
 
 #include "anydevice/error.h"
@@ -9,6 +10,15 @@ namespace {
 
 // What our PTX needs; src/discover/nvidia/ reports the same.
 constexpr int kOldestCapability = 75;
+
+// What leave() needs on this thread.
+struct Entered {
+  int depth = 0;
+  // The caller's.
+  int capture_mode = 0;
+  const Driver* calls = nullptr;
+};
+thread_local Entered entered;
 
 void check_index(int index) {
   int count = 0;
@@ -84,11 +94,27 @@ Gpu& Gpu::at(int index) {
   return *open[index].load(std::memory_order_acquire);
 }
 
-void Gpu::enter() const { check(driver().push_context(context_), "use its context"); }
+void Gpu::enter() const {
+  const Driver& calls = driver();
+  check(calls.push_context(context_), "use its context");
+  if (entered.depth++ > 0) return;
+  entered.calls = &calls;
+  entered.capture_mode = kRelaxedCapture;
+  // This fails only for an unknown mode.
+  calls.exchange_capture_mode(&entered.capture_mode);
+}
 
-void Gpu::leave() {
+void Gpu::leave() noexcept {
+  if (--entered.depth == 0) entered.calls->exchange_capture_mode(&entered.capture_mode);
   CUctx_st* ours = nullptr;
-  check(driver().pop_context(&ours), "restore the caller's context");
+  entered.calls->pop_context(&ours);
+}
+
+bool Gpu::has_used(std::string_view kernel) {
+  const std::lock_guard lock(modules_lock_);
+  return std::any_of(modules_.begin(), modules_.end(), [&](const auto& module) {
+    return module.second.functions.count(kernel) != 0;
+  });
 }
 
 CUfunc_st* Gpu::function(const void* image, size_t bytes, const char* kernel) {

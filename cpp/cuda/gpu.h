@@ -16,12 +16,19 @@ class Gpu {
   static Gpu& at(int index);
 
   // Makes the GPU's context current on this thread until leave(), which restores the caller's.
+  // These calls nest.
+  //
+  // Meanwhile the thread is in relaxed capture mode. In the default mode, allocating memory or
+  // querying an event spoils a graph that any thread of the process is capturing.
   void enter() const;
-  static void leave();
+  static void leave() noexcept;
 
   // The kernel `name` of a PTX text or fatbin, which is loaded on first use and known by its
   // address.
   CUfunc_st* function(const void* image, size_t bytes, const char* name);
+
+  // Whether function() has given this kernel, from any image.
+  bool has_used(std::string_view kernel);
 
   std::string name;
   int capability = 0;  // Such as 90, for sm_90.
@@ -47,10 +54,7 @@ class Gpu {
 class Current {
  public:
   explicit Current(int index) : gpu(Gpu::at(index)), calls(driver()) { gpu.enter(); }
-  ~Current() {
-    CUctx_st* ours = nullptr;
-    calls.pop_context(&ours);
-  }
+  ~Current() { Gpu::leave(); }
   Current(const Current&) = delete;
   Current& operator=(const Current&) = delete;
 

@@ -38,6 +38,11 @@ int blas_type(DType dtype) {
   return dtype == DType::Float32 ? kReal32 : kReal64;
 }
 
+// cuBLAS may add a product's terms one after another, with an error that grows with their number.
+// So a longer inner dimension than any layer has is given to it in pieces.
+constexpr int64_t kLongestWhole = 65536;
+constexpr int64_t kPiece = 4096;
+
 // Writes p.a times p.b to p.out, whose rows are contiguous. False if cuBLAS has no kernel for it.
 bool call_blas(const Call& call, Blas& library, const MatmulParams& p, Operand a, Operand b,
                DType out_dtype, int out_itemsize) {
@@ -53,14 +58,19 @@ bool call_blas(const Call& call, Blas& library, const MatmulParams& p, Operand a
   const std::lock_guard lock(library.lock);
   Status status =
       library.calls->set_stream(library.handle, static_cast<Stream>(call.context.stream()));
-  for (int64_t outer = 0; status == 0 && outer < p.batch.count(1); ++outer) {
-    const Loop::Offsets at = p.batch.at(outer, 1);
+  const int64_t piece = p.k > kLongestWhole ? kPiece : p.k;
+  const int64_t pieces = ceil_div(p.k, piece);
+  for (int64_t turn = 0; status == 0 && turn < p.batch.count(1) * pieces; ++turn) {
+    const int64_t step = turn % pieces * piece;
+    Loop::Offsets at = p.batch.at(turn / pieces, 1);
+    at.of[1] += step * p.a_strides.column;
+    at.of[2] += step * p.b_strides.row;
     status = library.calls->multiply(
         library.handle, b.operation, a.operation, static_cast<int>(p.n), static_cast<int>(p.m),
-        static_cast<int>(p.k), number(1),
+        static_cast<int>(lesser(piece, p.k - step)), number(1),
         static_cast<const char*>(p.b) + at.of[2] * input.itemsize(), blas_type(input.dtype()),
         b.leading, inner.stride[2], static_cast<const char*>(p.a) + at.of[1] * input.itemsize(),
-        blas_type(input.dtype()), a.leading, inner.stride[1], number(0),
+        blas_type(input.dtype()), a.leading, inner.stride[1], number(step > 0 ? 1 : 0),
         static_cast<char*>(p.out) + at.of[0] * out_itemsize, blas_type(out_dtype),
         static_cast<int>(p.m == 1 ? p.n : p.out_strides.row), inner.stride[0],
         static_cast<int>(inner.size), wide ? kCompute64 : kCompute32, kDefaultAlgorithm);
@@ -83,9 +93,11 @@ bool multiply_by_blas(const Call& call, const MatmulParams& p) {
   const TensorView& out = call.outputs[0];
   const std::optional<Operand> c = describe(p.out_strides, p.m, p.n);
   const bool plain = p.bias == nullptr && p.activation == Op::Copy;
+  const bool one_step = plain && p.k <= kLongestWhole;
   const bool in_halves = out.itemsize() == 2;
-  // Halves are rounded once, after the bias and the activation.
-  const bool direct = c && c->operation == kAsItIs && inner.stride[0] >= 0 && (plain || !in_halves);
+  // Halves are rounded once, after every piece, the bias and the activation.
+  const bool direct =
+      c && c->operation == kAsItIs && inner.stride[0] >= 0 && (one_step || !in_halves);
   MatmulParams sums = p;
   const int sum_size = in_halves && !direct ? 4 : out.itemsize();
   if (!direct) {

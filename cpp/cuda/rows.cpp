@@ -7,9 +7,10 @@ namespace anydevice::cuda {
 namespace {
 
 // Waits for the stream.
-int64_t read_back(const Call& call, const int64_t* value) {
+template <class T>
+T read_back(const Call& call, const T* value) {
   const auto stream = static_cast<Stream>(call.context.stream());
-  int64_t copy = 0;
+  T copy = 0;
   check(driver().download(&copy, address(value), sizeof copy, stream), "read the indices");
   check(driver().synchronize_stream(stream), "finish its work");
   return copy;
@@ -30,6 +31,7 @@ void rows(const Call& call) {
   if (const TensorView* bias = call.bias()) p.bias = array(*bias, pack, 1, true);
   p.count = p.rows.count();
   p.eps = call.options.real;
+  p.float_parameters = call.has_float_parameters();
   p.op = call.op;
 
   int64_t width =
@@ -77,17 +79,21 @@ void take(const Call& call) {
   p.given = call.inputs[1].data();
   p.narrow = call.inputs[1].dtype() == DType::Int32;
   p.count = p.indices.count();
-  p.checked = call.context.scratch<int64_t>(1 + p.count);
+  p.first_bad = call.context.scratch<unsigned long long>(1);
   p.axis_size = plan.axis_size;
   p.axis_stride = plan.axis_stride;
   p.packs_per_row = ceil_div(p.inner.levels[0].size, pack);
   p.packs = p.outer.count() * p.count * p.inner.count(1) * p.packs_per_row;
 
   const auto stream = static_cast<Stream>(call.context.stream());
-  check(driver().fill(address(p.checked), 0xff, sizeof(int64_t), stream), "check the indices");
+  check(driver().fill(address(p.first_bad), 0xff, sizeof *p.first_bad, stream),
+        "check the indices");
   launch(call, "check_indices", p.count, 1, kThreads, p);
-  if (const int64_t first_bad = read_back(call, p.checked); first_bad >= 0) {
-    fail_bad_index(read_back(call, p.checked + 1 + first_bad), call);
+  if (const auto bad = static_cast<int64_t>(read_back(call, p.first_bad)); bad >= 0) {
+    const int64_t at = p.indices.at(bad).of[2];
+    fail_bad_index(p.narrow ? read_back(call, call.inputs[1].data<int32_t>() + at)
+                            : read_back(call, call.inputs[1].data<int64_t>() + at),
+                   call);
   }
   launch(call, "gather_" + std::to_string(x.itemsize()), p.packs, 1, kThreads, p);
 }

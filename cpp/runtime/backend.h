@@ -39,8 +39,12 @@ class Backend {
   // The rest is for asynchronous back ends.
 
   // These two surround each op's host code.
-  virtual void enter(int /*index*/, void* /*stream*/) {}
+  virtual void enter(int /*index*/) {}
   virtual void leave(int /*index*/) {}
+  // Whether the stream is recording a graph, rather than running the work that it is given.
+  virtual bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
+  // Whether this process has launched the GPU kernel of this name.
+  virtual bool has_launched(int /*index*/, std::string_view /*kernel*/) { return false; }
   // Waits for all work on the device.
   virtual void synchronize(int /*index*/) {}
   // Gives back the memory that no allocation is using.

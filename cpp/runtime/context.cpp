@@ -28,10 +28,11 @@ void Context::run_tasks(int64_t count, const void* body, Task task) const {
 }
 
 void* Context::allocate_scratch(int64_t count, int64_t itemsize) const {
+  ErrorKind kind = ErrorKind::Kernel;
   try {
-    return lend_scratch(*this, count, itemsize);
+    return lend_scratch(*this, count, itemsize, kind);
   } catch (const rust::Error& error) {
-    fail(ErrorKind::OutOfMemory, "%s", error.what());
+    fail(kind, "%s", error.what());
   }
 }
 

@@ -75,9 +75,15 @@ void release(Device device, uint8_t* data, size_t bytes, size_t stream, size_t k
   backend_of(device).release(device.index(), data, bytes, handle(stream), keep);
 }
 
-void enter(Device device, size_t stream) {
-  backend_of(device).enter(device.index(), handle(stream));
+bool is_capturing(Device device, size_t stream) {
+  return backend_of(device).is_capturing(device.index(), handle(stream));
 }
+
+bool has_launched(Device device, rust::Str kernel) {
+  return backend_of(device).has_launched(device.index(), {kernel.data(), kernel.size()});
+}
+
+void enter(Device device) { backend_of(device).enter(device.index()); }
 
 void leave(Device device) { backend_of(device).leave(device.index()); }
 

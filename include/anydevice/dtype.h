@@ -1,6 +1,12 @@
 // Element types. CUDA kernels can include this, so it includes nothing.
 #pragma once
 
+// Xlib, which EGL's and Vulkan's headers can include, defines Bool as a macro.
+#ifndef __CUDACC_RTC__
+#pragma push_macro("Bool")
+#undef Bool
+#endif
+
 namespace anydevice {
 
 enum class DType : unsigned char {
@@ -15,4 +21,11 @@ enum class DType : unsigned char {
   Float64 = 8,
 };
 
+// DType::Bool, for a file in which that macro is defined.
+inline constexpr DType kBool = DType::Bool;
+
 }  // namespace anydevice
+
+#ifndef __CUDACC_RTC__
+#pragma pop_macro("Bool")
+#endif

@@ -7,7 +7,7 @@ An op's ``out`` is a writable array with the result's shape, dtype and device, a
 may be an input of an elementwise op, but shares no element with any other input.
 """
 
-from ._errors import Error
+from ._errors import AnydeviceWarning, Error
 from ._native import (
     Candidate,
     Device,
@@ -24,6 +24,7 @@ from ._native import (
     attention,
     discover,
     divide,
+    empty_cache,
     exp,
     from_dlpack,
     gelu,
@@ -76,6 +77,7 @@ else:
 
 
 __all__ = [
+    "AnydeviceWarning",
     "Candidate",
     "DType",
     "Device",
@@ -94,6 +96,7 @@ __all__ = [
     "attention",
     "discover",
     "divide",
+    "empty_cache",
     "exp",
     "from_dlpack",
     "gelu",

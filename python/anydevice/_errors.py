@@ -17,6 +17,12 @@ class Error(Exception):
     kind: str
 
 
+class AnydeviceWarning(UserWarning):
+    """Something is wrong with an input, and the call went on without it."""
+
+    __module__ = "anydevice"
+
+
 class ArgumentError(Error, ValueError):
     """A name, option or ``out`` that the call cannot accept."""
 

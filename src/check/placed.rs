@@ -3,6 +3,7 @@
 use super::reference::{Array, offsets};
 use crate::error::bail;
 use crate::tensor::layout::Layout;
+use crate::tensor::{Storage, Terms};
 use crate::{DType, Device, Result, Tensor};
 
 /// Elements before and after each tensor: a multiple of any vector's length.
@@ -23,6 +24,8 @@ pub(super) enum Strides {
     Reversed,
     /// The first axis has stride zero.
     Repeated,
+    /// Contiguous, but it starts one byte past an aligned address.
+    Misaligned,
 }
 
 impl Strides {
@@ -62,6 +65,16 @@ pub(super) fn download(tensor: &Tensor) -> Result<Vec<f64>> {
     tensor.to(Device::CPU)?.astype(DType::Float64)?.to_vec()
 }
 
+/// A copy of a vector, on `device`, that starts one byte past an aligned address.
+fn misaligned_copy(vector: &Tensor, device: Device) -> Result<Tensor> {
+    let bytes = [vec![0], vector.as_bytes().to_vec::<u8>()?].concat();
+    let length = bytes.len();
+    let owner = Tensor::from_vec(bytes, &[length])?.to(device)?;
+    let storage = Storage::borrowed(owner.data().wrapping_add(1), device, Terms::default(), owner);
+    // SAFETY: the owner holds the vector's bytes after its first.
+    Ok(unsafe { Tensor::from_parts(storage, vector.layout().clone(), vector.dtype()) })
+}
+
 pub(super) struct Placed {
     buffer: Tensor,
     view: Tensor,
@@ -76,7 +89,11 @@ impl Placed {
         {
             values[(layout.offset + offset) as usize] = value;
         }
-        let buffer = Tensor::from_vec(values, &[length])?.astype(dtype)?.to(device)?;
+        let buffer = Tensor::from_vec(values, &[length])?.astype(dtype)?;
+        let buffer = match strides {
+            Strides::Misaligned => misaligned_copy(&buffer, device)?,
+            _ => buffer.to(device)?,
+        };
         Ok(Self { view: buffer.with_layout(layout), buffer })
     }
 

@@ -111,10 +111,17 @@ impl Array {
         };
         let (a, b) = (spread(self, &a_batch, m * k), spread(other, &b_batch, k * n));
         let mut values = vec![0.0; shape.iter().product::<usize>() * m * n];
+        let mut part = vec![0.0; n];
         for (row, sums) in values.chunks_mut(n.max(1)).enumerate() {
             for step in 0..k {
                 let right = &b[(row / m * k + step) * n..][..n];
-                sums.iter_mut().zip(right).for_each(|(sum, b)| *sum += a[row * k + step] * b);
+                part.iter_mut().zip(right).for_each(|(sum, b)| *sum += a[row * k + step] * b);
+                // In parts, so that a long sum is accurate enough to judge float64 kernels.
+                if step % 512 == 511 || step + 1 == k {
+                    sums.iter_mut()
+                        .zip(&mut part)
+                        .for_each(|(sum, part)| *sum += std::mem::take(part));
+                }
             }
         }
         shape.extend((self.shape.len() > 1).then_some(m));
@@ -178,10 +185,60 @@ pub(super) fn log_softmax(row: &[f64]) -> Vec<f64> {
 }
 
 pub(super) fn normalise(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
-    let centre = if centred { mean(row) } else { 0.0 };
-    let squares: Vec<_> = row.iter().map(|x| (x - centre).powi(2)).collect();
+    let less_mean = |row: &[f64]| {
+        let centre = if centred { mean(row) } else { 0.0 };
+        row.iter().map(|x| x - centre).collect::<Vec<_>>()
+    };
+    // The second subtraction takes out the rounding error of the first mean.
+    let row = less_mean(&less_mean(row));
+    let squares: Vec<_> = row.iter().map(|x| x * x).collect();
     let spread = (mean(&squares) + eps).sqrt();
-    row.iter().map(|x| (x - centre) / spread).collect()
+    row.iter().map(|x| x / spread).collect()
+}
+
+/// `bias` is added to the scores. A key whose score is then -inf is left out.
+pub(super) fn attention(
+    [q, k, v]: [&Array; 3],
+    bias: Option<&Array>,
+    causal: bool,
+    scale: f64,
+) -> Array {
+    let (heads, queries, keys, size) = (q.shape[1], q.shape[2], v.shape[2], v.shape[3]);
+    let shared = (0..heads).map(|head| (head * k.shape[1] / heads) as f64).collect();
+    let shared = Array { shape: vec![heads], values: shared };
+    let (k, v) = (k.take(&shared, 1), v.take(&shared, 1));
+    let mut scores = q.matmul(&k.permute(&[0, 1, 3, 2])).map(|score| score * scale);
+    if let Some(bias) = bias {
+        scores = scores.zip(bias, |score, bias| score + bias);
+    }
+    let mut values = Vec::new();
+    for row in 0..q.shape[0] * heads * queries {
+        let scores = &scores.values[row * keys..][..keys];
+        let in_sight = |key: usize| !causal || key + queries <= row % queries + keys;
+        let seen: Vec<_> =
+            (0..keys).filter(|&key| in_sight(key) && scores[key] != f64::NEG_INFINITY).collect();
+        let weights = softmax(&seen.iter().map(|&key| scores[key]).collect::<Vec<_>>());
+        values.extend((0..size).map(|column| {
+            let value = |key: usize| v.values[(row / queries * keys + key) * size + column];
+            sum(&seen
+                .iter()
+                .zip(&weights)
+                .map(|(&key, weight)| weight * value(key))
+                .collect::<Vec<_>>())
+        }));
+    }
+    Array { shape: vec![q.shape[0], heads, queries, size], values }
+}
+
+/// `x` rounded to `digits` significant bits, ties to even, in a format whose normal numbers have
+/// the powers of two from `1 - highest` to `highest`.
+pub(super) fn round(x: f64, digits: i32, highest: i32) -> f64 {
+    if !x.is_finite() || x == 0.0 {
+        return x;
+    }
+    let unit = libm::scalbn(1.0, libm::ilogb(x).max(1 - highest) + 1 - digits);
+    let rounded = (x / unit).round_ties_even() * unit;
+    if rounded.abs() >= libm::scalbn(2.0, highest) { x * f64::INFINITY } else { rounded }
 }
 
 pub(super) fn sigmoid(x: f64) -> f64 {

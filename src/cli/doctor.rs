@@ -20,6 +20,9 @@ pub(super) struct Arguments {
     /// Check only this op; may be repeated
     #[arg(long = "op", value_name = "OP")]
     ops: Vec<String>,
+    /// Also say which CUDA kernels the checks launched
+    #[arg(long, hide = true)]
+    kernels: bool,
 }
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Failure> {
@@ -37,6 +40,10 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
         }
         passed += outcome.passed;
         failed += outcome.failures.len();
+    }
+    for name in crate::ops::ptx::kernel_names().filter(|_| arguments.kernels) {
+        let launched = bridge::has_launched(device, name).map_err(crate::Error::from)?;
+        writeln!(out, "  kernel {name} {}", if launched { "launched" } else { "not launched" })?;
     }
     writeln!(out, "{passed} passed, {failed} failed")?;
     if failed > 0 {

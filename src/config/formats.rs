@@ -163,7 +163,7 @@ impl DeviceConfig {
     /// for one device, or a newer `version`.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        let text = files::read_text(path)?;
+        let text = files::read_text(path, files::MAX_BYTES)?;
         let format = Format::of(path)?;
         let may_be_deep = format == Format::Toml
             && text.contains('{')
@@ -188,7 +188,7 @@ impl DeviceConfig {
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
         let path = path.as_ref();
         let text = Format::of(path)?.write(self)?;
-        files::check_size(path, text.len())?;
+        files::check_size(path, text.len(), files::MAX_BYTES)?;
         replace(path, &text).map_err(|error| Error::io(path, error))
     }
 }

@@ -157,7 +157,8 @@ impl Inventory {
     /// If the file cannot be read, is no inventory or has a newer format version.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_json(&files::read_text(path)?).map_err(|fault| fault.in_file(path))
+        Self::from_json(&files::read_text(path, files::MAX_BYTES)?)
+            .map_err(|fault| fault.in_file(path))
     }
 
     pub(crate) fn from_json(text: &str) -> Result<Self, Fault> {

@@ -18,13 +18,14 @@ pub struct AttentionOptions<'a> {
 
 impl<'a> AttentionOptions<'a> {
     /// A mask that broadcasts to (batch, heads, queries, keys). It is bool, with true to attend, or
-    /// has the dtype of the queries and is added to the scores.
+    /// is float32 or of the queries' dtype and is added to the scores.
     #[must_use]
     pub fn mask(self, mask: impl Into<Option<&'a Tensor>>) -> Self {
         Self { mask: mask.into(), ..self }
     }
 
-    /// Whether a query attends only to the keys up to its own position. It needs equal lengths.
+    /// Whether a query attends only to the keys up to its own position. The last query is at the
+    /// position of the last key, so new queries see the whole of a cache.
     #[must_use]
     pub fn causal(self, causal: bool) -> Self {
         Self { causal, ..self }
@@ -39,7 +40,8 @@ impl<'a> AttentionOptions<'a> {
 
 ops! {
     /// `softmax(q @ k.T * scale + mask) @ v` on tensors of (batch, heads, length, dim), in memory
-    /// that is linear in the length. A query with no key to attend to gives zeros.
+    /// that is linear in the length. With fewer heads in `k` and `v`, neighbouring query heads share
+    /// one. A masked key has no effect, and a query with no key to attend to gives zeros.
     fn attention(q: &'a Tensor, k: &'a Tensor, v: &'a Tensor, options: AttentionOptions<'a>) =
         |out| attend([q, k, v], options, out);
 }
@@ -53,7 +55,7 @@ pub(crate) fn attend(
         let AttentionOptions { mask, causal, scale } = options;
         let dtype = Takes::Floats.dtype_of(q, &[k, v])?;
         let ([batch, heads, queries, size], [keys, value_size]) = match (q.shape(), v.shape()) {
-            (&[b, h, n, d], &[vb, vh, m, e]) if (b, h) == (vb, vh) && k.shape() == [b, h, m, d] => {
+            (&[b, h, n, d], &[vb, vh, m, e]) if b == vb && k.shape() == [b, vh, m, d] => {
                 ([b, h, n, d], [m, e])
             }
             _ => {
@@ -61,20 +63,22 @@ pub(crate) fn attend(
                 bail!(
                     Shape,
                     "q, k and v have shapes {q}, {k} and {v}, but must be (batch, heads, queries, dim), \
-                    (batch, heads, keys, dim) and (batch, heads, keys, any)"
+                    (batch, key heads, keys, dim) and (batch, key heads, keys, any)"
                 );
             }
         };
-        if causal && queries != keys {
+        if !heads.is_multiple_of(k.shape()[1]) {
             bail!(
                 Shape,
-                "causal needs equal lengths, but there are {queries} queries and {keys} keys"
+                "q has {heads} heads, which is no multiple of the {} of k and v",
+                k.shape()[1]
             );
         }
         if let Some(mask) = mask {
             let scores = [batch, heads, queries, keys];
-            if ![DType::Bool, dtype].contains(&mask.dtype()) {
-                bail!(DType, "the mask must be bool or {dtype}, not {}", mask.dtype());
+            if ![DType::Bool, dtype, dtype.computed_in()].contains(&mask.dtype()) {
+                let also = if dtype == dtype.computed_in() { "" } else { " or float32" };
+                bail!(DType, "the mask must be bool or {dtype}{also}, not {}", mask.dtype());
             }
             if broadcast(mask.shape(), &scores).is_none_or(|shape| *shape != scores) {
                 bail!(

@@ -64,7 +64,7 @@ fn run<Op: CustomOp<N>, const N: usize>(
 ) -> Result<Tensor> {
     named(Op::NAME, || {
         let Output { shape, dtype } = op.check(inputs)?;
-        let launch = Launch::new(&inputs)?;
+        let launch = Launch::new(&inputs)?.aligned();
         let device_type = launch.device().device_type();
         let Some(body) = Op::body(device_type) else {
             bail!(Unavailable, "it has no body for {device_type}; move the tensors with to");

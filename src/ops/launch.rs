@@ -7,6 +7,7 @@ use smallvec::SmallVec;
 use crate::bridge::{self, Op, Options};
 use crate::error::bail;
 use crate::runtime::{self, Context, Stream, TensorView, Usage, pending};
+use crate::tensor::Access;
 use crate::tensor::layout::{MAX_DIMS, Tuple};
 use crate::{DType, Device, Result, Tensor};
 
@@ -47,7 +48,11 @@ pub(crate) struct Launch<'a> {
     device: Device,
     /// The stream of the first argument that another framework lent for this call, if any.
     foreign_stream: Cell<Option<Stream>>,
+    /// Whether [`begin`](Self::begin) has run.
+    begun: Cell<bool>,
     in_place: bool,
+    /// Whether the kernel takes tensors at any address, as the built-in ones of the CPU do.
+    any_alignment: bool,
 }
 
 fn home(tensor: &Tensor) -> Option<Stream> {
@@ -72,10 +77,24 @@ impl<'a> Launch<'a> {
     pub fn on(device: Device) -> Result<Self> {
         // In a forked child this fails before any lock is taken.
         let device = runtime::open(device)?;
-        if device != Device::CPU {
-            pending::release_finished(device);
+        Ok(Self {
+            inputs: &[],
+            device,
+            foreign_stream: Cell::new(None),
+            begun: Cell::new(device == Device::CPU),
+            in_place: false,
+            any_alignment: device == Device::CPU,
+        })
+    }
+
+    /// Comes before the launch's first use of its stream, once every argument has been considered.
+    #[inline]
+    fn begin(&self) -> Result<()> {
+        if self.begun.replace(true) {
+            return Ok(());
         }
-        Ok(Self { inputs: &[], device, foreign_stream: Cell::new(None), in_place: false })
+        self.stream().refuse_capture(self.device)?;
+        pending::release_finished(self.device)
     }
 
     #[inline]
@@ -102,9 +121,16 @@ impl<'a> Launch<'a> {
         Self { in_place: true, ..self }
     }
 
+    /// For a kernel that needs each tensor aligned for its dtype.
+    #[inline]
+    pub fn aligned(self) -> Self {
+        Self { any_alignment: false, ..self }
+    }
+
     /// `out` if it can take the result, or else a new tensor that the kernel must fill.
     pub fn output(&self, out: Option<&Tensor>, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let Some(out) = out else {
+            self.begin()?;
             return Tensor::uninitialised(shape, dtype, self.device, self.stream());
         };
         if out.device() != self.device {
@@ -126,10 +152,10 @@ impl<'a> Launch<'a> {
                 Tuple(shape)
             );
         }
-        if out.storage().is_read_only() {
+        if out.storage().access() != Access::Writable {
             bail!(InvalidArgument, "out is read-only");
         }
-        if !out.is_aligned() {
+        if !self.any_alignment && !out.is_aligned() {
             bail!(InvalidArgument, "out is at {:p}, which is not aligned for {dtype}", out.data());
         }
         if out.overlaps_itself() {
@@ -149,6 +175,7 @@ impl<'a> Launch<'a> {
             );
         }
         self.consider(out);
+        self.begin()?;
         Ok(out.clone())
     }
 
@@ -163,6 +190,7 @@ impl<'a> Launch<'a> {
         if self.device == Device::CPU {
             return work(Stream::DEFAULT);
         }
+        self.begin()?;
         let (device, stream) = (self.device, self.stream());
         let uses = || {
             let tensors =
@@ -171,7 +199,7 @@ impl<'a> Launch<'a> {
         };
         uses().try_for_each(|(usage, writes)| usage.before(device, stream, writes))?;
         // Work that failed may still have been started in part.
-        let result = runtime::within_device(device, stream, || work(stream));
+        let result = runtime::within_device(device, || work(stream));
         result.and(uses().try_for_each(|(usage, _)| usage.after(device, stream)))
     }
 
@@ -189,7 +217,7 @@ impl<'a> Launch<'a> {
         }
         let (copies, borrowed): (Vec<Tensor>, Vec<&Tensor>);
         let mut inputs = inputs;
-        if !inputs.iter().all(|input| input.is_aligned()) {
+        if !self.any_alignment && !inputs.iter().all(|input| input.is_aligned()) {
             copies = inputs.iter().map(|input| input.aligned()).collect::<Result<_>>()?;
             borrowed = copies.iter().collect();
             inputs = &borrowed;
@@ -201,6 +229,9 @@ impl<'a> Launch<'a> {
             if let (0, Some(view)) = (tensor.numel(), views.last_mut()) {
                 view.strides = STILL.as_ptr();
             }
+        }
+        for watcher in outputs.iter().filter_map(|output| output.storage().watcher()) {
+            watcher.before_write()?;
         }
         let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
@@ -223,7 +254,7 @@ impl<'a> Launch<'a> {
         outputs: &[&Tensor],
     ) -> Result<()> {
         self.run(super::ptx::of(op), inputs, outputs, |context, inputs, outputs| {
-            // SAFETY: the caller's promise; `run` adds that the views are aligned and not all empty.
+            // SAFETY: the caller's promise; `run` adds that the outputs are not all empty.
             Ok(unsafe { bridge::run(context, op, &options, inputs, outputs) }?)
         })
     }

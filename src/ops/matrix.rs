@@ -129,7 +129,7 @@ fn product(
     shape.extend((!a_is_row).then_some(*m).into_iter().chain((!b_is_column).then_some(*n)));
 
     let launch = Launch::new(&given)?;
-    let bias = dense_vector("bias", options.bias, *n)?;
+    let bias = dense_vector("bias", options.bias, *n, dtype)?;
     let out = launch.output(out, &shape, dtype)?;
     let activation = match options.activation {
         None => Op::Copy,

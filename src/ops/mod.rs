@@ -73,7 +73,7 @@ pub(crate) mod launch;
 pub(crate) mod matrix;
 mod operand;
 mod out;
-mod ptx;
+pub(crate) mod ptx;
 pub(crate) mod reduce;
 pub(crate) mod rows;
 

@@ -52,15 +52,18 @@ impl<'a> Value<'a> {
             Self::Number(Number::Integer(value)) if keep_integer => {
                 Cow::Owned(Tensor::from_vec(vec![value], &[])?)
             }
-            Self::Number(number) => Cow::Owned(Tensor::from_vec(vec![number.real()], &[])?),
+            Self::Number(number) => {
+                Cow::Owned(Tensor::from_vec(vec![number.real_for(DType::Float64)], &[])?)
+            }
         })
     }
 }
 
 impl Number {
-    fn real(self) -> f64 {
+    /// The number as a float64 that is also right once it is rounded to `dtype`.
+    fn real_for(self, dtype: DType) -> f64 {
         match self {
-            Self::Integer(value) => value as f64,
+            Self::Integer(value) => dtype.on_the_way_from(value),
             Self::Real(value) => value,
         }
     }
@@ -78,7 +81,7 @@ impl Number {
                 )
             }
         };
-        Ok(Options { real: self.real(), integer, number_side, ..Options::NONE })
+        Ok(Options { real: self.real_for(dtype), integer, number_side, ..Options::NONE })
     }
 }
 

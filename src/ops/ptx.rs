@@ -27,3 +27,21 @@ families! {
     "matmul" => Matmul,
     "attention" => Attention,
 }
+
+/// The name of every kernel.
+#[cfg(feature = "cli")]
+pub(crate) fn kernel_names() -> impl Iterator<Item = &'static str> {
+    let families = [
+        Op::Copy,
+        Op::Add,
+        Op::Exp,
+        Op::Sum,
+        Op::Softmax,
+        Op::Take,
+        Op::TopK,
+        Op::Matmul,
+        Op::Attention,
+    ];
+    let lines = families.into_iter().flat_map(|op| str::from_utf8(of(op)).unwrap_or("").lines());
+    lines.filter_map(|line| line.strip_prefix(".visible .entry ")?.strip_suffix('('))
+}

@@ -6,7 +6,7 @@ use super::launch::{Launch, Takes};
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, resolve_axis};
-use crate::{Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 axis_options! {
     /// The options of [`softmax`] and [`log_softmax`].
@@ -29,7 +29,8 @@ pub(crate) struct Norm<'a> {
 }
 
 impl<'a> LayerNormOptions<'a> {
-    /// Multiplies the result by this vector, which is as long as the last axis.
+    /// Multiplies the result by this vector, which is as long as the last axis. It may be float32
+    /// beside half data.
     #[must_use]
     pub fn weight(self, weight: impl Into<Option<&'a Tensor>>) -> Self {
         Self(Norm { weight: weight.into(), ..self.0 })
@@ -49,7 +50,8 @@ impl<'a> LayerNormOptions<'a> {
 }
 
 impl<'a> RmsNormOptions<'a> {
-    /// Multiplies the result by this vector, which is as long as the last axis.
+    /// Multiplies the result by this vector, which is as long as the last axis. It may be float32
+    /// beside half data.
     #[must_use]
     pub fn weight(self, weight: impl Into<Option<&'a Tensor>>) -> Self {
         Self(Norm { weight: weight.into(), ..self.0 })
@@ -91,17 +93,18 @@ pub(crate) fn soften(
     })
 }
 
-/// Checks that an optional argument is a vector of `length`, and makes it contiguous.
+/// Checks that an optional argument is a vector of `length`, and makes it contiguous `dtype`.
 pub(super) fn dense_vector(
     name: &str,
     vector: Option<&Tensor>,
     length: usize,
+    dtype: DType,
 ) -> Result<Option<Tensor>> {
     match vector {
         Some(vector) if vector.shape() != [length] => {
             bail!(Shape, "{name} has shape {}, but must have ({length},)", Tuple(vector.shape()))
         }
-        _ => vector.map(Tensor::contiguous).transpose(),
+        _ => vector.map(|vector| vector.astype(dtype)?.contiguous()).transpose(),
     }
 }
 
@@ -114,19 +117,29 @@ pub(crate) fn normalise(
     named(op.name(), || {
         let given: SmallVec<[_; 3]> =
             [Some(x), norm.weight, norm.bias].into_iter().flatten().collect();
-        let dtype = Takes::Floats.dtype_of(x, &given)?;
+        let dtype = Takes::Floats.dtype_of(x, &[])?;
+        // If either parameter is float32 beside half data, the kernel gets both as that.
+        let mut parameter_dtype = dtype;
+        for parameter in &given[1..] {
+            if parameter.dtype() == dtype.computed_in() {
+                parameter_dtype = parameter.dtype();
+            } else {
+                Takes::Floats.dtype_of(x, &[parameter])?;
+            }
+        }
         let axis = resolve_axis(-1, x.shape())?;
         let eps = norm.eps.unwrap_or(if op == Op::LayerNorm { 1e-5 } else { 1e-6 });
         if !(eps >= 0.0 && eps.is_finite()) {
             bail!(InvalidArgument, "eps must be finite and not negative, but is {eps}");
         }
         let launch = Launch::new(&given)?;
-        let weight = dense_vector("weight", norm.weight, x.shape()[axis])?;
-        let bias = dense_vector("bias", norm.bias, x.shape()[axis])?;
+        let weight = dense_vector("weight", norm.weight, x.shape()[axis], parameter_dtype)?;
+        let bias = dense_vector("bias", norm.bias, x.shape()[axis], parameter_dtype)?;
         let out = launch.output(out, x.shape(), dtype)?;
         let inputs: SmallVec<[_; 3]> = [x].into_iter().chain(&weight).chain(&bias).collect();
         let options = Options { real: eps, has_weight: weight.is_some(), ..Options::along(axis) };
-        // SAFETY: the output is like `x`, and the vectors are contiguous rows of the same dtype.
+        // SAFETY: the output is like `x`, and the vectors are contiguous rows of one dtype,
+        // which is that of `x` or the one that it is computed in.
         unsafe { launch.builtin(op, options, &inputs, &[&out]) }?;
         Ok(out)
     })

@@ -4,12 +4,18 @@ use pyo3::exceptions::PyOverflowError;
 use pyo3::prelude::*;
 use pyo3::types::PyBool;
 
+use super::errors::Expected;
 use crate::{Error, ErrorKind};
 
 /// Says that `what` must be `wanted`, and what it is instead.
 pub(super) fn wrong_type(what: &str, wanted: &str, found: &Bound<'_, PyAny>) -> PyErr {
-    let class = found.get_type().name().map_or_else(|_| "?".into(), |name| name.to_string());
-    Error::new(ErrorKind::DType, format!("{what} must be {wanted}, not {class}")).into()
+    match found.get_type().name() {
+        Ok(class) => {
+            let message = format!("{what} must be {wanted}, not {}", class.to_string_lossy());
+            Error::new(ErrorKind::DType, message).into()
+        }
+        Err(error) => error,
+    }
 }
 
 /// An integer, or anything else with `__index__` but a bool.
@@ -17,14 +23,14 @@ pub(super) fn integer(what: &str, value: &Bound<'_, PyAny>) -> PyResult<isize> {
     if value.is_instance_of::<PyBool>() {
         return Err(wrong_type(what, "an integer", value));
     }
-    value.extract::<isize>().map_err(|error| {
-        match error.is_instance_of::<PyOverflowError>(value.py()) {
-            true => {
-                Error::new(ErrorKind::Overflow, format!("{what} does not fit in 64 bits")).into()
-            }
-            false => wrong_type(what, "an integer", value),
+    match value.extract::<isize>() {
+        Err(error) if error.is_instance_of::<PyOverflowError>(value.py()) => {
+            Err(Error::new(ErrorKind::Overflow, format!("{what} does not fit in 64 bits")).into())
         }
-    })
+        result => {
+            result.unless_refused(value.py())?.ok_or_else(|| wrong_type(what, "an integer", value))
+        }
+    }
 }
 
 /// An integer that is not negative.

@@ -3,14 +3,15 @@
 use std::ffi::CStr;
 use std::ptr::NonNull;
 
-use pyo3::exceptions::{PyException, PyTypeError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::ffi;
 use pyo3::prelude::*;
-use pyo3::types::{PyCapsule, PyDict, PyTuple};
+use pyo3::types::{PyDict, PyTuple};
 
-use super::table::Lender;
-use super::{exit, torch};
+use super::errors::Expected;
+use super::exit;
 use crate::runtime::Stream;
+use crate::tensor::Terms;
 use crate::tensor::dlpack::{
     DLPACK_CUDA, DLPACK_CUDA_MANAGED, Legacy, Managed, Owned, VERSION, Versioned,
 };
@@ -71,21 +72,22 @@ pub(super) fn export<'py, M: Named>(
 }
 
 /// The array in a capsule, which must be ready on the default stream.
-fn consume(capsule: &Bound<'_, PyAny>, sets_stream: bool) -> Result<Tensor> {
+pub(super) fn consume(capsule: &Bound<'_, PyAny>, terms: Terms) -> Result<Tensor> {
     // SAFETY: a `Bound` is a live object on an attached thread.
     if let Some(owned) = unsafe { claim::<Versioned>(capsule.as_ptr()) } {
-        return owned.import(Stream::DEFAULT, sets_stream);
+        return owned.import(terms);
     }
     // SAFETY: likewise.
     match unsafe { claim::<Legacy>(capsule.as_ptr()) } {
-        Some(owned) => owned.import(Stream::DEFAULT, sets_stream),
+        Some(owned) => owned.import(terms),
         None => {
             Err(Error::new(ErrorKind::Exchange, "expected a DLPack capsule that is not yet used"))
         }
     }
 }
 
-fn request<'py>(
+/// Asks `object` for a capsule through its `__dlpack__`, which is `method`.
+pub(super) fn request<'py>(
     object: &Bound<'py, PyAny>,
     method: &Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
@@ -96,8 +98,8 @@ fn request<'py>(
     let device = object.getattr_opt(name!(py, "__dlpack_device__"))?;
     if let Some(device) = &device
         && matches!(
-            call(device, None)?.get_item(0)?.extract(),
-            Ok(DLPACK_CUDA | DLPACK_CUDA_MANAGED)
+            call(device, None)?.get_item(0)?.extract().unless_refused(py)?,
+            Some(DLPACK_CUDA | DLPACK_CUDA_MANAGED)
         )
     {
         legacy.set_item(name!(py, "stream"), 1)?;
@@ -110,37 +112,4 @@ fn request<'py>(
         Err(error) if error.is_instance_of::<PyTypeError>(py) => call(method, Some(&legacy)),
         result => result,
     }
-}
-
-/// A tensor on the memory of `object`, or `None` if it is neither a DLPack array nor a capsule.
-///
-/// `sets_stream` is for an op's argument, which makes the op run on its framework's current stream.
-pub(super) fn import(
-    op: &str,
-    object: &Bound<'_, PyAny>,
-    sets_stream: bool,
-) -> PyResult<Option<Tensor>> {
-    let py = object.py();
-    let lender = Lender::of(object);
-    if let Some(tensor) = lender.table.and_then(|table| table.import(object, sets_stream)) {
-        return Ok(Some(tensor.map_err(|error| error.within(op))?));
-    }
-    let capsule = match object.getattr_opt(name!(py, "__dlpack__"))? {
-        Some(method) => request(object, &method).map_err(|cause| {
-            if !cause.is_instance_of::<PyException>(py) {
-                return cause;
-            }
-            let message = format!("{op}: the array cannot be shared: {}", cause.value(py));
-            let error = PyErr::from(Error::new(ErrorKind::Exchange, message));
-            error.set_cause(py, Some(cause));
-            error
-        })?,
-        None if object.is_instance_of::<PyCapsule>() => object.clone(),
-        None => return Ok(None),
-    };
-    let mut tensor = consume(&capsule, sets_stream);
-    if let Some(storage) = lender.is_torch.then(|| torch::storage_of(object)).flatten() {
-        tensor = tensor.and_then(|tensor| torch::check(tensor, object, &storage));
-    }
-    Ok(Some(tensor.map_err(|error| error.within(op))?))
 }

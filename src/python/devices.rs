@@ -44,8 +44,8 @@ impl<'py> FromPyObject<'_, 'py> for Device {
         if let Some(pair) = object.cast::<PyTuple>().ok().filter(|pair| pair.len() == 2) {
             return from_parts(pair.get_item(0)?.extract()?, &pair.get_item(1)?);
         }
-        let (Ok(name), Ok(index)) =
-            (object.getattr(name!(py, "type")), object.getattr(name!(py, "index")))
+        let (Some(name), Some(index)) =
+            (object.getattr_opt(name!(py, "type"))?, object.getattr_opt(name!(py, "index"))?)
         else {
             return Err(wrong_type("a device", "a string, a Device or a torch.device", &object));
         };

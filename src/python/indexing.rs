@@ -5,16 +5,14 @@ use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 
 use super::Object;
 use super::arguments::{integer, is_array, wrong_type};
+use super::errors::{Expected, explain};
 use crate::error::bail;
 use crate::tensor::layout::{MAX_DIMS, Tuple};
-use crate::{Error, ErrorKind, Tensor};
+use crate::{ErrorKind, Tensor};
 
 fn slice(tensor: &Tensor, axis: usize, key: &Bound<'_, PySlice>) -> PyResult<Tensor> {
     let found = key.indices(tensor.shape()[axis] as isize).map_err(|error| {
-        Error::new(
-            ErrorKind::InvalidArgument,
-            format!("cannot index by {key}: {}", error.value(key.py())),
-        )
+        explain(key.py(), error, ErrorKind::InvalidArgument, "cannot index by the slice")
     })?;
     let range = match found.slicelength {
         0 => 0..0,
@@ -48,7 +46,8 @@ pub(super) fn index(tensor: &Tensor, key: &Object<'_>) -> PyResult<Tensor> {
             (view, axis) = (slice(&view, axis, key)?, axis + 1);
         } else if !item.is_instance_of::<PyBool>()
             && (item.is_instance_of::<PyInt>()
-                || (!is_array(item)? && item.extract::<isize>().is_ok()))
+                || (!is_array(item)?
+                    && item.extract::<isize>().unless_refused(key.py())?.is_some()))
         {
             view = view.at(axis as isize, integer("an index", item)?)?;
         } else {

@@ -18,7 +18,11 @@ mod errors;
 #[cfg(feature = "runtime")]
 mod exit;
 #[cfg(feature = "runtime")]
+mod import;
+#[cfg(feature = "runtime")]
 mod indexing;
+#[cfg(feature = "runtime")]
+mod lender;
 #[cfg(feature = "runtime")]
 mod lists;
 #[cfg(feature = "python-module")]

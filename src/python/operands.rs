@@ -5,10 +5,12 @@ use std::borrow::Cow;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyString};
 
+use super::Object;
 use super::arguments::{is_array, is_bool, wrong_type};
-use super::table::Lender;
+use super::errors::Expected;
+use super::import::{Use, import};
+use super::lender::Lender;
 use super::tensor::PyTensor;
-use super::{Object, capsule};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::ops::{Operand, elementwise, matrix};
@@ -20,7 +22,7 @@ const SHORT_WORK: usize = 1 << 14;
 pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option<Cow<'a, Tensor>>> {
     match object.cast_exact::<PyTensor>() {
         Ok(own) => Ok(Some(Cow::Borrowed(&own.get().0))),
-        Err(_) => Ok(capsule::import(op, object, true)?.map(Cow::Owned)),
+        Err(_) => Ok(import(op, object, Use::Argument)?.map(Cow::Owned)),
     }
 }
 
@@ -29,7 +31,7 @@ pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option
 pub(super) fn lasting_array(op: &str, object: &Object<'_>) -> PyResult<Option<Tensor>> {
     match object.cast_exact::<PyTensor>() {
         Ok(own) => Ok(Some(own.get().0.clone())),
-        Err(_) => capsule::import(op, object, false),
+        Err(_) => import(op, object, Use::Lasting),
     }
 }
 
@@ -80,16 +82,16 @@ impl<'a> Argument<'a> {
             }
         }
         if !object.is_instance_of::<PyFloat>()
-            && let Ok(value) = object.extract()
+            && let Some(value) = object.extract().unless_refused(object.py())?
         {
             return Ok(Some(Self::Integer(value)));
         }
-        match object.extract() {
-            Ok(value) => Ok(Some(Self::Real(value))),
-            Err(_) if object.is_instance_of::<PyInt>() => {
+        match object.extract().unless_refused(object.py())? {
+            Some(value) => Ok(Some(Self::Real(value))),
+            None if object.is_instance_of::<PyInt>() => {
                 bail!(Overflow, "{op}: an integer is too large for any dtype")
             }
-            Err(_) => Ok(None),
+            None => Ok(None),
         }
     }
 
@@ -139,7 +141,7 @@ pub(super) fn call<'py>(
     match (out, target) {
         (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
         // Without a table we cannot know which stream the framework will read it on.
-        (Some(out), _) if result.device() != Device::CPU && Lender::of(out).table.is_none() => {
+        (Some(out), _) if result.device() != Device::CPU && Lender::of(out)?.table.is_none() => {
             py.detach(|| crate::synchronize(result.device()))?;
             Ok(Bound::new(py, PyTensor(result))?.into_any())
         }

@@ -4,17 +4,16 @@
 use std::ffi::{CStr, c_int, c_void};
 use std::mem::MaybeUninit;
 use std::ptr::{self, NonNull};
-use std::sync::OnceLock;
 
+use pyo3::exceptions::PyException;
 use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-use super::torch;
+use super::Object;
+use crate::Device;
 use crate::runtime::Stream;
-use crate::tensor::Terms;
 use crate::tensor::dlpack::{DLTensor, Owned, VERSION, Versioned, export_device};
-use crate::{Device, Result, Tensor};
 
 const NAME: &CStr = c"dlpack_exchange_api";
 
@@ -33,107 +32,78 @@ pub(super) struct Table {
 // SAFETY: a table never changes.
 unsafe impl Sync for Table {}
 
-/// What a type of array offers.
-#[derive(Clone, Copy)]
-pub(super) struct Lender {
-    /// Its table, if it has one of our major version.
-    pub table: Option<&'static Table>,
-    pub is_torch: bool,
-}
-
-impl Lender {
-    pub fn of(object: &Bound<'_, PyAny>) -> Self {
-        // A program passes few types, and looking up a table costs as much as a small op.
-        static KNOWN: [OnceLock<(Py<PyType>, Lender)>; 16] = [const { OnceLock::new() }; 16];
-        let mut known = KNOWN.iter().map_while(OnceLock::get);
-        if let Some((_, lender)) =
-            known.find(|(class, _)| class.as_ptr() == object.get_type_ptr().cast())
-        {
-            return *lender;
-        }
-        let is_torch = object.get_type().hasattr("untyped_storage").unwrap_or(false);
-        let lender = Self { table: Table::look_up(object), is_torch };
-        if let Some(free) = KNOWN.iter().find(|slot| slot.get().is_none()) {
-            drop(free.set((object.get_type().unbind(), lender)));
-        }
-        lender
+/// Whether a call through a table succeeded. After a failure `__dlpack__` is asked instead, which
+/// gives the reason again, so only an exception such as `KeyboardInterrupt` is kept.
+fn succeeded(py: Python<'_>, status: c_int) -> PyResult<bool> {
+    if status == 0 {
+        return Ok(true);
+    }
+    match PyErr::take(py) {
+        Some(error) if !error.is_instance_of::<PyException>(py) => Err(error),
+        _ => Ok(false),
     }
 }
 
+// In these methods, `None` means that `__dlpack__` should be asked instead.
 impl Table {
-    fn look_up(object: &Bound<'_, PyAny>) -> Option<&'static Self> {
-        let capsule = object
-            .get_type()
-            .getattr_opt(name!(object.py(), "__dlpack_c_exchange_api__"))
-            .ok()??;
+    pub fn of(class: &Bound<'_, PyType>) -> PyResult<Option<&'static Self>> {
+        let name = name!(class.py(), "__dlpack_c_exchange_api__");
+        let Some(capsule) = class.getattr_opt(name)? else { return Ok(None) };
         // SAFETY: a capsule of this name holds a table that lasts as long as the process. Every
         // version starts with its number and a link to an earlier one.
         unsafe {
             if ffi::PyCapsule_IsValid(capsule.as_ptr(), NAME.as_ptr()) == 0 {
-                return None;
+                return Ok(None);
             }
             let mut table: *const Self =
                 ffi::PyCapsule_GetPointer(capsule.as_ptr(), NAME.as_ptr()).cast();
             while !table.is_null() && (*table).version[0] != VERSION[0] {
                 table = (*table).earlier;
             }
-            table.as_ref()
+            Ok(table.as_ref())
         }
     }
 
     /// The framework's current stream, unless it is one that cannot be remembered.
-    fn stream(&self, py: Python<'_>, device: Device) -> Option<Stream> {
+    pub fn stream(&self, py: Python<'_>, device: Device) -> PyResult<Option<Stream>> {
         if device == Device::CPU {
-            return Some(Stream::DEFAULT);
+            return Ok(Some(Stream::DEFAULT));
         }
         let ((number, index), mut handle) = (export_device(device), 0);
         // SAFETY: this thread is attached. A framework's own streams last as long as its arrays.
         let stream = unsafe {
-            ((self.current_stream)(number, index, &raw mut handle) == 0)
+            succeeded(py, (self.current_stream)(number, index, &raw mut handle))?
                 .then(|| Stream::new(handle))
         };
-        drop(PyErr::take(py));
-        stream.filter(|&stream| stream != Stream::PER_THREAD)
+        Ok(stream.filter(|&stream| stream != Stream::PER_THREAD))
     }
 
-    /// `None` where `__dlpack__` should be asked instead, which also explains any refusal.
-    pub fn import(&self, object: &Bound<'_, PyAny>, sets_stream: bool) -> Option<Result<Tensor>> {
-        let py = object.py();
-        // The table would lend such a tensor, and its gradient would be lost without a word.
-        let tracked = object.getattr_opt(name!(py, "requires_grad")).ok()?;
-        if tracked.as_ref().is_some_and(|flag| flag.is_truthy().unwrap_or(true)) {
-            return None;
+    /// A description of `object`, which keeps nothing alive.
+    ///
+    /// # Safety
+    ///
+    /// `object` is of the table's type.
+    pub unsafe fn view(&self, object: &Object<'_>) -> PyResult<Option<DLTensor>> {
+        let Some(view) = self.view else { return Ok(None) };
+        let mut described = MaybeUninit::uninit();
+        // SAFETY: the caller's promise, and this thread is attached. On success it is filled in.
+        unsafe {
+            let status = view(object.as_ptr(), described.as_mut_ptr());
+            Ok(succeeded(object.py(), status)?.then(|| described.assume_init()))
         }
-        // torch's managed export keeps the tensor but not its memory, which `x.data = y` then frees.
-        // So we keep its storage, and a bare view will do: torch has no read-only tensors.
-        if let Some(view) = self.view.filter(|_| tracked.is_some())
-            && let Some(storage) = torch::storage_of(object)
-        {
-            let mut described = MaybeUninit::uninit();
-            // SAFETY: the object is of the table's type, and this thread is attached. On success
-            // the view is filled in. Nothing reads it unless it lies in the storage, which it owns.
-            unsafe {
-                if view(object.as_ptr(), described.as_mut_ptr()) != 0 {
-                    drop(PyErr::take(py));
-                    return None;
-                }
-                let described = described.assume_init_ref();
-                let device = described.device().ok()?;
-                let terms =
-                    Terms { read_only: false, stream: self.stream(py, device)?, sets_stream };
-                let tensor = described.borrow(device, terms, storage.clone().unbind());
-                return Some(tensor.and_then(|tensor| torch::check(tensor, object, &storage)));
-            }
-        }
+    }
+
+    /// # Safety
+    ///
+    /// `object` is of the table's type.
+    pub unsafe fn export(&self, object: &Object<'_>) -> PyResult<Option<Owned<Versioned>>> {
         let mut managed = ptr::null_mut();
-        // SAFETY: the object is of the table's type, and this thread is attached.
-        if unsafe { (self.export)(object.as_ptr(), &raw mut managed) } != 0 {
-            drop(PyErr::take(py));
-            return None;
+        // SAFETY: the caller's promise, and this thread is attached. On success the struct is
+        // valid, and ours.
+        unsafe {
+            let exported =
+                succeeded(object.py(), (self.export)(object.as_ptr(), &raw mut managed))?;
+            Ok(NonNull::new(managed).filter(|_| exported).map(|managed| Owned::new(managed)))
         }
-        // SAFETY: on success the struct is valid, and ours.
-        let owned = unsafe { Owned::new(NonNull::new(managed)?) };
-        let stream = self.stream(py, owned.device().ok()?)?;
-        Some(owned.import(stream, sets_stream))
     }
 }

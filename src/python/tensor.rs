@@ -6,8 +6,10 @@ use pyo3::types::{PyBytes, PyDict, PyString, PyTuple};
 
 use super::Object;
 use super::arguments::{integers, is_array, is_sequence, wrong_type};
+use super::errors::text_of;
+use super::import::{Use, import};
 use super::operands::{self, Argument, compute, try_array};
-use super::{OWN_WHEEL, capsule, exit, indexing, lists};
+use super::{OWN_WHEEL, capsule, exit, indexing, lists, torch};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::runtime::Stream;
@@ -23,8 +25,7 @@ impl<'py> FromPyObject<'_, 'py> for DType {
         if let Ok(name) = object.cast::<PyString>() {
             return Ok(name.to_string_lossy().parse()?);
         }
-        let name =
-            object.getattr("__name__").or_else(|_| object.str().map(Bound::into_any))?.to_string();
+        let name = text_of(object.getattr_opt("__name__")?.as_ref().unwrap_or(&object))?;
         Ok(name.trim_start_matches("torch.").parse()?)
     }
 }
@@ -36,7 +37,7 @@ impl<'py> FromPyObject<'_, 'py> for Tensor {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let imported = capsule::import("a tensor", &object, true)?;
+        let imported = import("a tensor", &object, Use::Argument)?;
         imported.ok_or_else(|| wrong_type("a tensor", "a DLPack array", &object))
     }
 }
@@ -246,6 +247,13 @@ impl PyTensor {
             Some((1.., _)) => capsule::export::<Versioned>(py, &tensor, flags, consumer),
             _ => capsule::export::<Legacy>(py, &tensor, flags, consumer),
         }
+    }
+
+    /// The torch tensor whose memory this is, if any. Another extension that writes the memory must
+    /// tell autograd, and DLPack has no way to pass that on.
+    #[getter]
+    fn _torch_source<'py>(&self, py: Python<'py>) -> Option<Object<'py>> {
+        torch::source_of(py, &self.0)
     }
 
     fn __dlpack_device__(&self) -> (i32, i32) {

@@ -5,8 +5,8 @@ use crate::{Device, DeviceConfig, DeviceType, Placement, Result};
 
 impl DeviceConfig {
     /// Sets the thread count, if the config has one, and makes `max_memory` the budget for what
-    /// anydevice allocates on each device, cached buffers included. Going over is an `OutOfMemory`
-    /// error. Budgets from an earlier call end.
+    /// anydevice allocates on each device. Cached buffers give way, and going over is an
+    /// `OutOfMemory` error. Budgets from an earlier call end.
     ///
     /// # Errors
     ///

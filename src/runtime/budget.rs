@@ -1,4 +1,7 @@
-//! How much memory our allocators hold on each device, and how much they may.
+//! How much memory tensors and scratch buffers use on each device, and how much they may.
+//!
+//! Only the bytes that were asked for count, so what fits is never refused. The cache of freed
+//! buffers makes do with the room that is left.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -6,14 +9,14 @@ use std::sync::atomic::Ordering::Relaxed;
 use crate::{Device, Error, ErrorKind};
 
 pub(crate) struct Account {
-    held: AtomicUsize,
+    in_use: AtomicUsize,
     /// Its complement, so that zero means no limit.
     not_limit: AtomicUsize,
 }
 
 /// The CPU's, then one for each CUDA index.
 static ACCOUNTS: [Account; 129] =
-    [const { Account { held: AtomicUsize::new(0), not_limit: AtomicUsize::new(0) } }; 129];
+    [const { Account { in_use: AtomicUsize::new(0), not_limit: AtomicUsize::new(0) } }; 129];
 
 /// Shows bytes exactly, and in a unit that a person can compare.
 pub(crate) fn exactly(bytes: usize) -> String {
@@ -37,28 +40,30 @@ impl Account {
     /// limit. It moves in steps, so that the pool is seldom told anew.
     pub(super) fn worth_keeping(&self) -> usize {
         const STEP: usize = 1 << 30;
-        (self.held.load(Relaxed) / STEP + 2).saturating_mul(STEP).min(self.limit())
+        (self.in_use.load(Relaxed) / STEP + 2).saturating_mul(STEP).min(self.limit())
     }
 
-    /// Whether `bytes` more would stay within the limit.
-    pub fn has_room(&self, bytes: usize) -> bool {
-        self.held.load(Relaxed).saturating_add(bytes) <= self.limit()
+    /// How many more bytes would stay within the limit, if there is one.
+    pub(super) fn room(&self) -> Option<usize> {
+        let limit = self.limit();
+        (limit != usize::MAX).then(|| limit.saturating_sub(self.in_use.load(Relaxed)))
     }
 
-    /// Counts `bytes` as held, if there is room.
+    /// Counts `bytes` as in use, if there is room.
     pub(super) fn charge(&self, bytes: usize) -> bool {
-        let within = |held: usize| held.checked_add(bytes).filter(|&total| total <= self.limit());
-        self.held.fetch_update(Relaxed, Relaxed, within).is_ok()
+        let within =
+            |in_use: usize| in_use.checked_add(bytes).filter(|&total| total <= self.limit());
+        self.in_use.fetch_update(Relaxed, Relaxed, within).is_ok()
     }
 
     pub(super) fn refund(&self, bytes: usize) {
-        self.held.fetch_sub(bytes, Relaxed);
+        self.in_use.fetch_sub(bytes, Relaxed);
     }
 
     pub fn refusal(&self, device: Device, bytes: usize) -> Error {
-        let [limit, held, asked] = [self.limit(), self.held.load(Relaxed), bytes].map(exactly);
+        let [limit, in_use, asked] = [self.limit(), self.in_use.load(Relaxed), bytes].map(exactly);
         let message = format!(
-            "out of memory on {device}: max_memory is {limit}, {held} is in use, and {asked} more is needed"
+            "out of memory on {device}: max_memory is {limit}, {in_use} is in use, and {asked} more is needed"
         );
         Error::new(ErrorKind::OutOfMemory, message)
     }

@@ -37,22 +37,26 @@ impl Context {
             scratch: Mutex::default(),
         }
     }
+
+    /// Memory on the device that lasts as long as the context.
+    pub(crate) fn lend_scratch(&self, count: i64, itemsize: i64) -> Result<*mut u8> {
+        if count < 0 {
+            bail!(InvalidArgument, "cannot allocate {count} scratch elements");
+        }
+        let Some(Ok(bytes)) = count.checked_mul(itemsize).map(usize::try_from) else {
+            bail!(OutOfMemory, "cannot allocate {count} scratch elements of {itemsize} bytes");
+        };
+        let buffer = Buffer::new(self.device, bytes, self.stream)?;
+        let data = buffer.data();
+        self.scratch.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
+        Ok(data)
+    }
 }
 
 impl std::fmt::Debug for Context {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "Context({})", self.device)
     }
-}
-
-pub(crate) fn lend_scratch(context: &Context, count: i64, itemsize: i64) -> Result<*mut u8> {
-    let Some(Ok(bytes)) = count.checked_mul(itemsize).map(usize::try_from) else {
-        bail!(OutOfMemory, "cannot allocate {count} scratch elements of {itemsize} bytes");
-    };
-    let buffer = Buffer::new(context.device, bytes, context.stream)?;
-    let data = buffer.data();
-    context.scratch.lock().unwrap_or_else(PoisonError::into_inner).push(buffer);
-    Ok(data)
 }
 
 pub(crate) fn run_job(job: &Job, tasks: usize, threads: usize) {

@@ -10,7 +10,7 @@ use crate::{Device, Error, ErrorKind, Result, bridge};
 
 /// The most that the cache holds.
 const CACHE_BYTES: usize = 512 << 20;
-const CACHE_BLOCKS: usize = 64;
+const CACHE_BLOCKS: usize = 256;
 /// The system's allocator reuses smaller blocks well.
 const SMALLEST_CACHED: usize = 32 << 10;
 
@@ -32,25 +32,18 @@ unsafe impl Sync for Block {}
 
 impl Block {
     fn allocate(device: Device, bytes: usize, stream: Stream) -> Result<Self> {
-        let account = Account::of(device);
-        if !account.charge(bytes) {
-            return Err(account.refusal(device, bytes));
-        }
+        let keep = Account::of(device).worth_keeping();
         let data = match isize::try_from(bytes) {
-            Ok(_) => {
-                // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
-                unsafe { bridge::allocate(device, bytes, stream.handle(), account.worth_keeping()) }
-                    .map_err(Error::from)
-            }
-            Err(_) => Ok(std::ptr::null_mut()),
+            // SAFETY: the size is in range, and the callers of `Buffer::new` have opened the device.
+            Ok(_) => unsafe { bridge::allocate(device, bytes, stream.handle(), keep) }?,
+            Err(_) => std::ptr::null_mut(),
         };
-        let block = data.and_then(|data| match NonNull::new(data) {
+        match NonNull::new(data) {
             Some(data) => Ok(Self { data, bytes, device, stream }),
             None => {
                 bail!(OutOfMemory, "out of memory on {device}: cannot allocate {}", exactly(bytes))
             }
-        });
-        block.inspect_err(|_| account.refund(bytes))
+        }
     }
 }
 
@@ -58,7 +51,6 @@ impl Drop for Block {
     fn drop(&mut self) {
         let Self { data, bytes, device, stream } = *self;
         let account = Account::of(device);
-        account.refund(bytes);
         // SAFETY: this is the last use of one allocation, and its stream follows all the others.
         let released = unsafe {
             bridge::release(device, data.as_ptr(), bytes, stream.handle(), account.worth_keeping())
@@ -75,29 +67,29 @@ pub(super) struct Cache {
 }
 
 impl Cache {
-    /// The most recently freed block that is large enough, and at most a quarter larger.
-    fn take(&mut self, bytes: usize) -> Option<Block> {
-        let fits = |block: &Block| (bytes..=bytes + bytes / 4).contains(&block.bytes);
+    /// The most recently freed block that is large enough, and at most `spare` bytes larger.
+    fn take(&mut self, bytes: usize, spare: usize) -> Option<Block> {
+        let fits = |block: &Block| (bytes..=bytes + spare).contains(&block.bytes);
         let block = self.blocks.remove(self.blocks.iter().rposition(fits)?);
         self.bytes -= block.bytes;
         Some(block)
     }
 
-    /// Returns the blocks that no longer fit, to be freed once the lock is released.
-    fn put(&mut self, block: Block) -> Vec<Block> {
+    fn put(&mut self, block: Block) {
         self.bytes += block.bytes;
         self.blocks.push(block);
+    }
+
+    /// Removes the oldest blocks until the rest fit in `room` and in the cache's own bounds. The
+    /// caller frees them once the lock is released.
+    fn shrink_to(&mut self, room: Option<usize>) -> Vec<Block> {
+        let most = room.map_or(CACHE_BYTES, |room| room.min(CACHE_BYTES));
         let mut evicted = 0;
-        while self.bytes > CACHE_BYTES || self.blocks.len() - evicted > CACHE_BLOCKS {
+        while self.bytes > most || self.blocks.len() - evicted > CACHE_BLOCKS {
             self.bytes -= self.blocks[evicted].bytes;
             evicted += 1;
         }
         self.blocks.drain(..evicted).collect()
-    }
-
-    fn take_all(&mut self) -> Vec<Block> {
-        self.bytes = 0;
-        std::mem::take(&mut self.blocks)
     }
 }
 
@@ -112,17 +104,36 @@ fn with_cache<T>(action: impl FnOnce(&mut Cache) -> T) -> T {
 /// Frees the memory of an open device that no tensor is using.
 pub(super) fn release_unused(device: Device) -> Result<()> {
     if device == Device::CPU {
-        drop(with_cache(Cache::take_all));
+        drop(with_cache(|cache| cache.shrink_to(Some(0))));
     }
     super::finish_work(device)?;
     bridge::trim(device).map_err(Error::from)
 }
 
-/// Whether `bytes` more fit in the device's budget, once unused memory has been freed if need be.
+/// Whether `fits` holds, now or once the device has finished its work. Until then, another library's
+/// array that we are still reading may keep one of our tensors alive.
+fn now_or_when_idle(device: Device, fits: impl Fn() -> bool) -> Result<bool> {
+    Ok(fits() || super::finish_work(device).map(|()| fits())?)
+}
+
+/// Whether `bytes` more fit in the budget of an open device.
 #[cfg(feature = "config")]
-pub(crate) fn make_room(device: Device, bytes: usize) -> bool {
-    let account = Account::of(device);
-    account.has_room(bytes) || (release_unused(device).is_ok() && account.has_room(bytes))
+pub(crate) fn has_room(device: Device, bytes: usize) -> Result<bool> {
+    now_or_when_idle(device, || Account::of(device).room().is_none_or(|room| bytes <= room))
+}
+
+/// A cached host block for `bytes`, which the budget already counts. Other cached blocks give way.
+fn reuse(bytes: usize) -> Option<Block> {
+    let (room, cached) = (Account::of(Device::CPU).room(), is_cached(Device::CPU, bytes));
+    if room.is_none() && !cached {
+        return None;
+    }
+    // The spare part of a larger block would be memory that the budget does not count.
+    let spare = if room.is_none() { bytes / 4 } else { 0 };
+    let (block, _evicted) = with_cache(|cache| {
+        (cached.then(|| cache.take(bytes, spare)).flatten(), cache.shrink_to(room))
+    });
+    block
 }
 
 fn is_cached(device: Device, bytes: usize) -> bool {
@@ -131,7 +142,11 @@ fn is_cached(device: Device, bytes: usize) -> bool {
 }
 
 /// Uninitialised memory on one device, aligned to 64 bytes.
-pub(crate) struct Buffer(Option<Block>);
+pub(crate) struct Buffer {
+    block: Option<Block>,
+    /// The bytes that were asked for, which the device's budget counts.
+    bytes: usize,
+}
 
 impl Buffer {
     /// An address that suits every dtype, for tensors with no elements.
@@ -140,37 +155,43 @@ impl Buffer {
     /// `device` must have come from [`open`](super::open).
     pub fn new(device: Device, bytes: usize, stream: Stream) -> Result<Self> {
         if bytes == 0 {
-            return Ok(Self(None));
+            return Ok(Self { block: None, bytes });
         }
-        let cached = is_cached(device, bytes).then(|| with_cache(|cache| cache.take(bytes)));
+        let account = Account::of(device);
+        if !now_or_when_idle(device, || account.charge(bytes))? {
+            return Err(account.refusal(device, bytes));
+        }
+        let cached = if device == Device::CPU { reuse(bytes) } else { None };
         let allocate = || Block::allocate(device, bytes, stream);
-        let block =
-            cached.flatten().map_or_else(allocate, Ok).or_else(|error| match error.kind() {
-                ErrorKind::OutOfMemory => release_unused(device).and_then(|()| allocate()),
-                _ => Err(error),
-            })?;
-        Ok(Self(Some(block)))
+        let block = cached.map_or_else(allocate, Ok).or_else(|error| match error.kind() {
+            ErrorKind::OutOfMemory => release_unused(device).and_then(|()| allocate()),
+            _ => Err(error),
+        });
+        Ok(Self { block: Some(block.inspect_err(|_| account.refund(bytes))?), bytes })
     }
 
     /// Frees it after the work on `stream`, rather than on the one that it was allocated for.
     pub fn release_on(mut self, stream: Stream) {
-        if let Some(block) = &mut self.0 {
+        if let Some(block) = &mut self.block {
             block.stream = stream;
         }
     }
 
     pub fn data(&self) -> *mut u8 {
-        self.0.as_ref().map_or(Self::NOWHERE, |block| block.data.as_ptr())
+        self.block.as_ref().map_or(Self::NOWHERE, |block| block.data.as_ptr())
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
-        // The use can be over a budget that was set after the allocation.
-        if let Some(block) = self.0.take_if(|block| is_cached(block.device, block.bytes))
-            && Account::of(block.device).has_room(0)
-        {
-            drop(with_cache(|cache| cache.put(block)));
+        let Some(block) = self.block.take() else { return };
+        let account = Account::of(block.device);
+        account.refund(self.bytes);
+        if is_cached(block.device, block.bytes) {
+            drop(with_cache(|cache| {
+                cache.put(block);
+                cache.shrink_to(account.room())
+            }));
         }
     }
 }
@@ -188,23 +209,26 @@ mod tests {
         let mut cache = Cache { blocks: Vec::new(), bytes: 0 };
         let first = block(1 << 20);
         let address = first.data;
-        assert!(cache.put(first).is_empty());
-        assert!(cache.take((1 << 20) + 1).is_none());
-        assert!(cache.take(1 << 19).is_none());
-        assert_eq!(cache.take(1_000_000).unwrap().data, address);
+        cache.put(first);
+        assert!(cache.take((1 << 20) + 1, 1 << 18).is_none());
+        assert!(cache.take(1_000_000, 0).is_none());
+        assert_eq!(cache.take(1_000_000, 1 << 18).unwrap().data, address);
         assert_eq!(cache.bytes, 0);
     }
 
     #[test]
     fn the_oldest_blocks_leave_when_a_bound_is_passed() {
+        let mebibytes =
+            |blocks: Vec<Block>| blocks.iter().map(|b| b.bytes >> 20).collect::<Vec<_>>();
         let mut cache = Cache { blocks: Vec::new(), bytes: 0 };
-        assert!(cache.put(block(200 << 20)).is_empty());
-        assert!(cache.put(block(300 << 20)).is_empty());
-        let evicted = cache.put(block(100 << 20));
-        assert_eq!(evicted.iter().map(|block| block.bytes >> 20).collect::<Vec<_>>(), [200]);
-        for _ in 0..100 {
+        for size in [200, 300, 100, 1] {
+            cache.put(block(size << 20));
+        }
+        assert_eq!(mebibytes(cache.shrink_to(None)), [200]);
+        assert_eq!(mebibytes(cache.shrink_to(Some(100 << 20))), [300, 100]);
+        for _ in 0..CACHE_BLOCKS {
             cache.put(block(SMALLEST_CACHED));
         }
-        assert_eq!(cache.bytes, CACHE_BLOCKS * SMALLEST_CACHED);
+        assert_eq!(mebibytes(cache.shrink_to(None)), [1]);
     }
 }

@@ -12,7 +12,7 @@ mod streams;
 mod view;
 
 pub use context::Context;
-pub(crate) use context::{lend_scratch, run_job};
+pub(crate) use context::run_job;
 pub(crate) use fork::watch_forks;
 pub(crate) use memory::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
@@ -21,7 +21,7 @@ pub use view::TensorView;
 #[cfg(feature = "config")]
 pub(crate) use {
     budget::{Account, exactly},
-    memory::make_room,
+    memory::has_room,
 };
 
 use crate::{Device, DeviceType, Error, Result, bridge};
@@ -55,22 +55,27 @@ pub fn synchronize(device: Device) -> Result<()> {
     crate::error::named("synchronize", || finish_work(open(device)?))
 }
 
+/// Gives the system back the memory of `device` that anydevice keeps for reuse, after waiting for
+/// the device's work. Tensors and budgets stay as they are.
+///
+/// # Errors
+///
+/// If the device is not available, or earlier work on it failed.
+pub fn empty_cache(device: Device) -> Result<()> {
+    crate::error::named("empty_cache", || memory::release_unused(open(device)?))
+}
+
 /// Waits for an open device, and lets go of the borrowed memory that its work was using.
 fn finish_work(device: Device) -> Result<()> {
     if device != Device::CPU {
         bridge::synchronize(device)?;
-        pending::release_finished(device);
+        pending::release_finished(device)?;
     }
     Ok(())
 }
 
-/// Runs `work`, which uses `stream`, with an open device current on this thread, and then restores
-/// the caller's.
-pub(crate) fn within_device(
-    device: Device,
-    stream: Stream,
-    work: impl FnOnce() -> Result<()>,
-) -> Result<()> {
+/// Runs `work` with an open device current on this thread, and then restores the caller's.
+pub(crate) fn within_device(device: Device, work: impl FnOnce() -> Result<()>) -> Result<()> {
     struct Entered(Device);
     impl Drop for Entered {
         fn drop(&mut self) {
@@ -78,8 +83,8 @@ pub(crate) fn within_device(
             drop(unsafe { bridge::leave(self.0) }.map_err(Error::from));
         }
     }
-    // SAFETY: a `Stream` is valid on its device, and the guard leaves again.
-    unsafe { bridge::enter(device, stream.handle()) }?;
+    // SAFETY: the guard leaves again.
+    unsafe { bridge::enter(device) }?;
     let _entered = Entered(device);
     work()
 }

@@ -8,6 +8,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 
 use crate::bridge;
+use crate::error::bail;
 use crate::{Device, Error, Result};
 
 /// A handle of the device's driver.
@@ -35,11 +36,31 @@ impl Stream {
         self.0
     }
 
+    /// Whether work on this stream would be recorded in a graph rather than run.
+    fn is_capturing(self, device: Device) -> Result<bool> {
+        // SAFETY: a `Stream` is valid on its device.
+        Ok(self != Self::DEFAULT && unsafe { bridge::is_capturing(device, self.0) }?)
+    }
+
+    /// Fails if the stream is capturing a graph, whose replay would use memory that its tensors have
+    /// since freed. Any other use of the stream would spoil the capture, so this comes first.
+    pub fn refuse_capture(self, device: Device) -> Result<()> {
+        if self.is_capturing(device)? {
+            bail!(
+                InvalidArgument,
+                "ops cannot be captured in a CUDA graph, and the stream is capturing one"
+            );
+        }
+        Ok(())
+    }
+
     /// Makes later work on this stream wait for all that `earlier` has been given so far.
     pub fn follow(self, earlier: Self, device: Device) -> Result<()> {
         if self == earlier {
             return Ok(());
         }
+        self.refuse_capture(device)?;
+        earlier.refuse_capture(device)?;
         // SAFETY: a `Stream` is valid on its device.
         unsafe { bridge::order(device, earlier.0, self.0) }.map_err(Error::from)
     }
@@ -104,6 +125,13 @@ impl Usage {
             state.consumers.push(consumer);
         }
         state.readers.iter().chain([&state.home]).try_for_each(|&own| consumer.follow(own, device))
+    }
+
+    /// Whether any stream on which we have used the storage is capturing a graph.
+    pub fn is_being_captured(&mut self, device: Device) -> Result<bool> {
+        let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
+        let mut streams = state.readers.iter().chain([&state.home]);
+        streams.try_fold(false, |found, stream| Ok(found || stream.is_capturing(device)?))
     }
 
     /// Gives a stream on which the storage is unused once the work so far is done.

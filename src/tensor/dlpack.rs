@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::layout::{Layout, MAX_DIMS, Tuple};
-use super::{DType, Storage, Tensor, Terms};
+use super::{Access, DType, Storage, Tensor, Terms};
 use crate::error::{bail, named};
 use crate::runtime::{self, Buffer, Stream};
 use crate::{Device, DeviceType, Result};
@@ -171,7 +171,7 @@ pub(crate) struct Versioned {
 
 /// `DLManagedTensorVersioned` or `DLManagedTensor`.
 pub(crate) trait Managed: Sized + 'static {
-    fn new(tensor: DLTensor, flags: u64, deleter: Deleter<Self>) -> Result<Self>;
+    fn new(tensor: DLTensor, access: Access, flags: u64, deleter: Deleter<Self>) -> Result<Self>;
 
     /// # Safety
     ///
@@ -187,7 +187,8 @@ pub(crate) trait Managed: Sized + 'static {
 }
 
 impl Managed for Versioned {
-    fn new(tensor: DLTensor, flags: u64, deleter: Deleter<Self>) -> Result<Self> {
+    fn new(tensor: DLTensor, access: Access, flags: u64, deleter: Deleter<Self>) -> Result<Self> {
+        let flags = flags | if access == Access::Writable { 0 } else { READ_ONLY };
         Ok(Self { version: VERSION, context: std::ptr::null_mut(), deleter, flags, tensor })
     }
 
@@ -217,8 +218,8 @@ pub(crate) struct Legacy {
 
 #[cfg(feature = "python")]
 impl Managed for Legacy {
-    fn new(tensor: DLTensor, flags: u64, deleter: Deleter<Self>) -> Result<Self> {
-        if flags & READ_ONLY != 0 {
+    fn new(tensor: DLTensor, access: Access, _: u64, deleter: Deleter<Self>) -> Result<Self> {
+        if access == Access::ReadOnly {
             bail!(Exchange, "the tensor is read-only, which DLPack before 1.0 cannot say");
         }
         Ok(Self { tensor, context: std::ptr::null_mut(), deleter })
@@ -317,8 +318,7 @@ impl<M: Managed> Owned<M> {
             strides: view.strides.cast(),
             byte_offset: 0,
         };
-        let flags = flags | if tensor.storage().is_read_only() { READ_ONLY } else { 0 };
-        let managed = M::new(described, flags, Some(delete_export))?;
+        let managed = M::new(described, tensor.storage().access(), flags, Some(delete_export))?;
         Ok(Self(
             NonNull::from(Box::leak(Box::new(Export { managed, tensor: tensor.clone() }))).cast(),
         ))
@@ -331,11 +331,13 @@ impl<M: Managed> Owned<M> {
         described.device()
     }
 
-    /// `stream` is the one on which the producer works on the array.
-    pub fn import(self, stream: Stream, sets_stream: bool) -> Result<Tensor> {
+    /// The array, on `terms`, unless its own flags make it read-only.
+    pub fn import(self, mut terms: Terms) -> Result<Tensor> {
         // SAFETY: the struct is valid for as long as we own it.
         let (described, flags) = unsafe { M::contents(self.0.as_ptr()) }?;
-        let terms = Terms { read_only: flags & READ_ONLY != 0, stream, sets_stream };
+        if flags & READ_ONLY != 0 {
+            terms.access = Access::ReadOnly;
+        }
         // SAFETY: the producer vouches for what it describes, until the deleter runs.
         unsafe { described.borrow(described.device()?, terms, self) }
     }
@@ -357,7 +359,7 @@ impl Tensor {
     pub unsafe fn from_dlpack(managed: NonNull<c_void>) -> Result<Self> {
         named("from_dlpack", || {
             // SAFETY: the caller's promise.
-            unsafe { Owned::<Versioned>::new(managed.cast()) }.import(Stream::DEFAULT, false)
+            unsafe { Owned::<Versioned>::new(managed.cast()) }.import(Terms::default())
         })
     }
 

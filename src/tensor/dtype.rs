@@ -77,6 +77,25 @@ impl DType {
         matches!(self, Self::Float16 | Self::BFloat16 | Self::Float32 | Self::Float64)
     }
 
+    /// The dtype that arithmetic on this one is done in.
+    pub(crate) const fn computed_in(self) -> Self {
+        match self {
+            Self::Float16 | Self::BFloat16 => Self::Float32,
+            other => other,
+        }
+    }
+
+    /// `value` as a float64 that then rounds to this dtype as `value` itself would.
+    pub(crate) fn on_the_way_from(self, value: i64) -> f64 {
+        const DROPPED: i64 = (1 << 11) - 1;
+        if self == Self::Float64 || value.unsigned_abs() <= 1 << 53 {
+            return value as f64;
+        }
+        // The nearest float64 could be the midpoint of two narrower floats. Setting the lowest kept
+        // bit, if any dropped one was set, stays on the right side of it.
+        ((value | ((value & DROPPED) + DROPPED)) & !DROPPED) as f64
+    }
+
     pub(crate) const fn is_index(self) -> bool {
         matches!(self, Self::Int32 | Self::Int64)
     }

@@ -12,7 +12,9 @@ use std::sync::Arc;
 
 pub use self::dtype::{DType, Element};
 use self::layout::{Layout, Tuple};
-pub(crate) use self::storage::{Storage, Terms};
+#[cfg(feature = "python")]
+pub(crate) use self::storage::Watcher;
+pub(crate) use self::storage::{Access, Storage, Terms};
 use crate::error::bail;
 use crate::runtime::{Buffer, Stream, TensorView};
 use crate::{Device, Result};

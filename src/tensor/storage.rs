@@ -1,18 +1,34 @@
 //! The memory that tensors share.
 
-use crate::Device;
-use crate::runtime::{Buffer, Stream, Usage, pending};
+use std::any::Any;
 
-enum Owner {
-    Allocated(Buffer),
-    Borrowed(pending::Owner),
+use crate::runtime::pending::{self, Owner};
+use crate::runtime::{Buffer, Stream, Usage};
+use crate::{Device, Result};
+
+/// Something that must hear of each write to borrowed memory, as torch's autograd must.
+pub(crate) trait Watcher: Any + Send + Sync {
+    fn before_write(&self) -> Result<()>;
+}
+
+/// Whether memory may be written.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) enum Access {
+    #[default]
+    Writable,
+    /// Its owner flagged it so, and it goes only to consumers that can be told the same.
+    ReadOnly,
+    /// Its owner never changes its arrays, but lent it without a flag, and takes it back that way.
+    #[cfg_attr(not(feature = "python"), allow(dead_code))]
+    Immutable,
 }
 
 /// Others may write this memory through DLPack, so nothing hands out a reference into it.
 pub(crate) struct Storage {
     data: *mut u8,
     device: Device,
-    read_only: bool,
+    access: Access,
+    watcher: Option<Box<dyn Watcher>>,
     /// Whether it was borrowed as an argument of one call, which then runs on its owner's stream.
     sets_stream: bool,
     /// Absent on the CPU, whose work is done when an op returns.
@@ -27,22 +43,25 @@ unsafe impl Send for Storage {}
 unsafe impl Sync for Storage {}
 
 /// How borrowed memory may be used.
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(crate) struct Terms {
-    pub read_only: bool,
+    pub access: Access,
+    pub watcher: Option<Box<dyn Watcher>>,
     /// The stream on which its owner works on it.
     pub stream: Stream,
     /// Whether an op that takes it runs on that stream.
     pub sets_stream: bool,
+    /// Whether its owner, once it has the memory back, reuses it only on that stream.
+    pub stream_ordered: bool,
 }
 
 impl Storage {
     #[inline]
     fn new(data: *mut u8, device: Device, terms: Terms, owner: Owner) -> Self {
-        let lent = matches!(owner, Owner::Borrowed(_));
+        let lent = !matches!(owner, Owner::Allocated(_));
         let usage = (device != Device::CPU).then(|| Box::new(Usage::new(terms.stream, lent)));
-        let Terms { read_only, sets_stream, .. } = terms;
-        Self { data, device, read_only, sets_stream, usage, owner: Some(owner) }
+        let Terms { access, watcher, sets_stream, .. } = terms;
+        Self { data, device, access, watcher, sets_stream, usage, owner: Some(owner) }
     }
 
     #[inline]
@@ -63,7 +82,8 @@ impl Storage {
         terms: Terms,
         owner: impl Send + Sync + 'static,
     ) -> Self {
-        Self::new(data, device, terms, Owner::Borrowed(Box::new(owner)))
+        let kind = if terms.stream_ordered { Owner::StreamOrdered } else { Owner::Borrowed };
+        Self::new(data, device, terms, kind(Box::new(owner)))
     }
 
     /// Likewise, for writable memory of the host.
@@ -83,8 +103,13 @@ impl Storage {
     }
 
     #[inline]
-    pub fn is_read_only(&self) -> bool {
-        self.read_only
+    pub fn access(&self) -> Access {
+        self.access
+    }
+
+    #[inline]
+    pub fn watcher(&self) -> Option<&dyn Watcher> {
+        self.watcher.as_deref()
     }
 
     #[inline]
@@ -100,12 +125,10 @@ impl Storage {
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        let Some(usage) = &mut self.usage else { return };
-        match (self.owner.take(), usage.finish(self.device)) {
-            (Some(Owner::Allocated(buffer)), Ok(stream)) => buffer.release_on(stream),
-            (Some(Owner::Borrowed(owner)), stream) => pending::keep(self.device, stream, owner),
-            // The device has failed, or this is a forked child.
-            (owner, _) => std::mem::forget(owner),
+        if let Some(usage) = self.usage.take()
+            && let Some(owner) = self.owner.take()
+        {
+            pending::release(self.device, usage, owner);
         }
     }
 }

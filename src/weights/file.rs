@@ -4,11 +4,13 @@ use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use memmap2::{MmapOptions, MmapRaw};
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
+use super::Caller;
 use crate::error::bail;
 use crate::tensor::Storage;
 use crate::tensor::layout::Layout;
@@ -18,6 +20,8 @@ use crate::{DType, Error, Result, Tensor};
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
 const LENGTH_BYTES: u64 = 8;
+/// The most that is read without a check for an interrupt.
+const READ_BYTES: usize = 16 << 20;
 
 pub(super) struct Entry {
     pub name: String,
@@ -27,12 +31,27 @@ pub(super) struct Entry {
     pub bytes: usize,
 }
 
-/// An open file whose header has been checked. Only the header is in memory.
+/// A file whose header has been checked. It is not kept open, since a model can have more shards
+/// than a process has descriptors.
 pub(super) struct WeightFile {
     path: PathBuf,
-    file: File,
+    identity: Identity,
     /// In the order of the file.
     pub entries: Vec<Entry>,
+}
+
+/// What tells a file from its replacement.
+#[derive(PartialEq)]
+struct Identity {
+    size: u64,
+    modified: Option<SystemTime>,
+}
+
+fn open(path: &Path) -> Result<(File, Identity)> {
+    let io = |error| Error::io(path, error);
+    let file = File::open(path).map_err(io)?;
+    let metadata = file.metadata().map_err(io)?;
+    Ok((file, Identity { size: metadata.len(), modified: metadata.modified().ok() }))
 }
 
 fn dtype_of(name: &str, stored: Dtype) -> Result<DType> {
@@ -81,10 +100,10 @@ fn entries(header: &[u8], size: u64) -> Result<Vec<Entry>> {
 }
 
 impl WeightFile {
-    pub fn open(path: &Path) -> Result<Self> {
+    pub fn read_header(path: &Path) -> Result<Self> {
         let io = |error| Error::io(path, error);
-        let file = File::open(path).map_err(io)?;
-        let size = file.metadata().map_err(io)?.len();
+        let (file, identity) = open(path)?;
+        let size = identity.size;
         let mut length = [0; LENGTH_BYTES as usize];
         if size >= LENGTH_BYTES {
             file.read_exact_at(&mut length, 0).map_err(io)?;
@@ -101,17 +120,39 @@ impl WeightFile {
                 let mut header = vec![0; length as usize];
                 file.read_exact_at(&mut header, LENGTH_BYTES).map_err(io)?;
                 let entries = entries(&header, size).map_err(|error| error.in_file(path))?;
-                return Ok(Self { path: path.to_owned(), file, entries });
+                return Ok(Self { path: path.to_owned(), identity, entries });
             }
         };
         Err(Error::new(crate::ErrorKind::Format, problem).in_file(path))
     }
 
-    pub fn read(&self, entry: &Entry) -> Result<Tensor> {
+    /// Opens the file again, to load its tensors.
+    pub fn reopen(&self) -> Result<OpenFile<'_>> {
+        let (file, identity) = open(&self.path)?;
+        if identity != self.identity {
+            let problem = "the file changed while the model was being loaded";
+            return Err(Error::new(crate::ErrorKind::Format, problem).in_file(&self.path));
+        }
+        Ok(OpenFile { path: &self.path, file })
+    }
+}
+
+/// A [`WeightFile`] that is still as its header described it.
+pub(super) struct OpenFile<'a> {
+    path: &'a Path,
+    file: File,
+}
+
+impl OpenFile<'_> {
+    pub fn read(&self, entry: &Entry, caller: &mut dyn Caller) -> Result<Tensor> {
         Tensor::filled_by(&entry.shape, entry.dtype, |bytes| {
-            self.file
-                .read_exact_at(bytes, entry.start)
-                .map_err(|error| Error::io(&self.path, error))
+            let starts = (entry.start..).step_by(READ_BYTES);
+            bytes.chunks_mut(READ_BYTES).zip(starts).try_for_each(|(piece, start)| {
+                self.file
+                    .read_exact_at(piece, start)
+                    .map_err(|error| Error::io(self.path, error))?;
+                caller.check_interrupt()
+            })
         })
     }
 
@@ -122,7 +163,7 @@ impl WeightFile {
         // SAFETY: the caller's promise. The mapping is private and writable, because torch ignores
         // DLPack's read-only flag.
         let mapped = unsafe { MmapOptions::new().no_reserve_swap().map_copy(&self.file) };
-        Ok(Mapping(Arc::new(mapped.map_err(|error| Error::io(&self.path, error))?.into())))
+        Ok(Mapping(Arc::new(mapped.map_err(|error| Error::io(self.path, error))?.into())))
     }
 }
 

@@ -1,5 +1,6 @@
 //! Loading a model's weights.
 
+mod caller;
 mod file;
 #[cfg(feature = "config")]
 mod placing;
@@ -12,6 +13,7 @@ use std::time::Duration;
 
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
+pub(crate) use self::caller::Caller;
 use self::file::Entry;
 use crate::text::Quoted;
 use crate::{Device, Result, Tensor};
@@ -58,7 +60,8 @@ impl<'a> LoadOptions<'a> {
     }
 }
 
-/// Loads a safetensors file, or a sharded model from its `.safetensors.index.json`.
+/// Loads a safetensors file, or a sharded model from its `.safetensors.index.json`. A tensor that
+/// the index lists but no shard holds is left out, with a `log` warning.
 ///
 /// ```no_run
 /// use anydevice::{LoadOptions, load_safetensors};
@@ -76,8 +79,15 @@ pub fn load_safetensors(
     path: impl AsRef<Path>,
     options: LoadOptions<'_>,
 ) -> Result<BTreeMap<String, Tensor>> {
-    let path = path.as_ref();
-    let files = shards::open(path)?;
+    load(path.as_ref(), options, &mut caller::RustCaller)
+}
+
+pub(crate) fn load(
+    path: &Path,
+    options: LoadOptions<'_>,
+    caller: &mut dyn Caller,
+) -> Result<BTreeMap<String, Tensor>> {
+    let files = shards::open(path, caller)?;
     let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
     let mut devices = options.devices(&entries).map_err(|error| error.in_file(path))?.into_iter();
 
@@ -90,11 +100,15 @@ pub fn load_safetensors(
 
     let mut tensors = BTreeMap::new();
     for file in &files {
+        let open = file.reopen()?;
         // SAFETY: whoever set `mmap` has promised that the file will not change.
-        let mapping = options.mmap.then(|| unsafe { file.map() }).transpose()?;
+        let mapping = options.mmap.then(|| unsafe { open.map() }).transpose()?;
         for (entry, device) in file.entries.iter().zip(&mut devices) {
-            let on_host =
-                mapping.as_ref().map_or_else(|| file.read(entry), |mapping| mapping.tensor(entry));
+            caller.check_interrupt()?;
+            let on_host = match &mapping {
+                Some(mapping) => mapping.tensor(entry),
+                None => open.read(entry, caller),
+            };
             let tensor = on_host.and_then(|tensor| tensor.to(device));
             tensors.insert(entry.name.clone(), tensor.map_err(|e| e.within(Quoted(&entry.name)))?);
             progress.inc(entry.bytes as u64);

@@ -86,7 +86,9 @@ pub(super) fn place(entries: &[&Entry], config: &DeviceConfig, mmap: bool) -> Re
             );
         }
         // A budget that is in force also counts what is already in use.
-        if let Some(device) = device.filter(|&device| !runtime::make_room(device, needed)) {
+        if let Some(device) = device
+            && !runtime::has_room(device, needed)?
+        {
             return Err(Account::of(device).refusal(device, needed));
         }
     }

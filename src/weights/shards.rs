@@ -1,11 +1,12 @@
 //! A model that is split over several files, and the index that lists them.
 
-use std::collections::{BTreeMap, HashSet};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Component, Path};
 
 use serde::Deserialize;
 
-use super::file::WeightFile;
+use super::Caller;
+use super::file::{Entry, WeightFile};
 use crate::Result;
 use crate::files::{self, Fault};
 use crate::text::Quoted;
@@ -16,39 +17,54 @@ struct Index {
     weight_map: BTreeMap<String, String>,
 }
 
+/// Room for about two million tensors.
+const MAX_INDEX_BYTES: u64 = 256 << 20;
+
 /// The one file at `path`, or those that it lists if it is an index.
-pub(super) fn open(path: &Path) -> Result<Vec<WeightFile>> {
+pub(super) fn open(path: &Path, caller: &mut dyn Caller) -> Result<Vec<WeightFile>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return Ok(vec![WeightFile::open(path)?]);
+        return Ok(vec![WeightFile::read_header(path)?]);
     }
-    let refuse = |message| Err(Fault { line: None, message }.in_file(path));
-    let index: Index =
-        serde_json::from_str(&files::read_text(path)?).map_err(|e| Fault::from(e).in_file(path))?;
-    let mut shards = BTreeMap::<_, HashSet<_>>::new();
-    for (tensor, shard) in &index.weight_map {
-        shards.entry(shard).or_default().insert(tensor.as_str());
-    }
+    let text = files::read_text(path, MAX_INDEX_BYTES)?;
+    let index: Index = serde_json::from_str(&text).map_err(|e| Fault::from(e).in_file(path))?;
+    let shards: BTreeSet<_> = index.weight_map.values().collect();
     let mut files = Vec::new();
-    for (shard, mut listed) in shards {
+    for shard in &shards {
         if !Path::new(shard)
             .components()
             .all(|part| matches!(part, Component::Normal(_) | Component::CurDir))
         {
-            return refuse(format!("shard {} is outside the index's folder", Quoted(shard)));
+            let message = format!("shard {} is outside the index's folder", Quoted(shard));
+            return Err(Fault { line: None, message }.in_file(path));
         }
-        let mut file = WeightFile::open(&path.with_file_name(shard))?;
-        // Where two shards hold a tensor, the index says which counts.
-        file.entries.retain(|entry| {
-            listed.remove(entry.name.as_str()) || !index.weight_map.contains_key(&entry.name)
-        });
-        if let Some(missing) = listed.into_iter().min() {
-            return refuse(format!(
-                "{} is listed in {}, which does not hold it",
-                Quoted(missing),
-                Quoted(shard)
-            ));
+        caller.check_interrupt()?;
+        files.push(WeightFile::read_header(&path.with_file_name(shard))?);
+    }
+
+    // Where several shards hold a tensor, the one that the index names counts, or else the last.
+    let mut holders = HashMap::new();
+    for (&shard, file) in shards.iter().zip(&files) {
+        for Entry { name, .. } in &file.entries {
+            let holder = holders.entry(name.clone()).or_insert(shard);
+            if index.weight_map.get(name) != Some(*holder) {
+                *holder = shard;
+            }
         }
-        files.push(file);
+    }
+    for (&shard, file) in shards.iter().zip(&mut files) {
+        file.entries.retain(|entry| holders[&entry.name] == shard);
+    }
+
+    let mut stale = index.weight_map.iter().filter(|(name, _)| !holders.contains_key(*name));
+    if let Some((name, shard)) = stale.next() {
+        let others = match stale.count() {
+            0 => String::new(),
+            count => format!(", and so are {count} more"),
+        };
+        let (name, shard) = (Quoted(name), Quoted(shard));
+        let message =
+            format!("{name} is listed in {shard}, but no shard holds it; it is left out{others}");
+        caller.warn(&Fault { line: None, message }.in_file(path).to_string())?;
     }
     Ok(files)
 }

@@ -43,6 +43,12 @@ def wide(tensor):
     return values.astype(float) if tensor.dtype in FLOATS else values
 
 
+def round_to_bfloat16(values):
+    """In one step. ml_dtypes goes through float32, and so rounds twice."""
+    fraction, power = np.frexp(values)
+    return np.ldexp(np.round(fraction * 256), power - 8)
+
+
 def largest(values):
     return np.abs(values).max(initial=1)
 
@@ -186,8 +192,8 @@ def reshape(chain, x, values):
 @step(ANY)
 def astype(chain, x, values):
     dtype = chain.random.choice(FLOATS + ANY)
-    if dtype in ("float16", "bfloat16"):
-        values = values.astype(np.float32)
+    if dtype == "bfloat16":
+        values = round_to_bfloat16(values)
     elif x.dtype in FLOATS and "int" in dtype:
         values = np.clip(values, np.iinfo(str(dtype)).min, np.iinfo(str(dtype)).max)
     expected = np.asarray(values).astype(numpy_dtype(dtype)).astype(float)
@@ -308,16 +314,17 @@ def attention(chain, x, _):
     )
     batch, heads, keys, value_size = v.shape
     count = max(batch * heads, 1)
-    causal = chain.chance(0.3) and count * keys * keys <= 4 * chain.budget
-    queries = keys if causal else chain.size(count * max(keys, value_size, 1))
+    causal, group = chain.chance(0.3), chain.random.choice([1, 1, 2, 3])
+    queries = chain.size(count * max(keys, value_size, 1))
     size = chain.size(count * max(keys, queries, 1))
-    q, k = (chain.fresh([batch, heads, n, size], x.dtype, bound=1) for n in (queries, keys))
-    scores, mask = wide(q) @ wide(k).swapaxes(2, 3) / max(size, 1) ** 0.5, None
+    q = chain.fresh([batch, heads * group, queries, size], x.dtype, bound=1)
+    k = chain.fresh([batch, heads, keys, size], x.dtype, bound=1)
+    scores, mask = wide(q) @ wide(k).repeat(group, 1).swapaxes(2, 3) / max(size, 1) ** 0.5, None
     if chain.chance(0.6):
         mask = chain.partner(scores.shape, chain.random.choice(["bool", x.dtype]))
         scores = scores + (np.log(wide(mask).astype(float)) if mask.dtype == "bool" else wide(mask))
     if causal:
-        scores = np.where(np.tri(keys, dtype=bool), scores, -np.inf)
-    expected = np.nan_to_num(np.exp(log_softmax(scores, 3))) @ wide(v)
+        scores = np.where(np.tri(queries, keys, keys - queries, dtype=bool), scores, -np.inf)
+    expected = np.nan_to_num(np.exp(log_softmax(scores, 3))) @ wide(v).repeat(group, 1)
     scale = largest(wide(v)) * (8 + size / 4 + keys / 64)
     return chain.call("attention", expected, q, k, v, mask, scale=scale, causal=causal)

@@ -1,8 +1,11 @@
 """A small CUDA framework on the stand-in driver, which lends its arrays as torch does."""
 
+import contextlib
 import ctypes as c
+import sys
+from types import SimpleNamespace
 
-from producer import Producer, _new
+from producer import DLTensor, Producer, _new
 
 cuda = c.CDLL("libcuda.so.1")
 cuda.standin_held.restype = cuda.standin_threshold.restype = c.c_size_t
@@ -26,6 +29,16 @@ current_stream = handle()
 
 def new_stream():
     return made_by("cuStreamCreate", 1)
+
+
+@contextlib.contextmanager
+def capture(stream):
+    """Captures a graph in global mode, as `torch.cuda.graph` does. It fails if that was spoiled."""
+    call("cuStreamBeginCapture_v2", stream, 0)
+    try:
+        yield
+    finally:
+        call("cuStreamEndCapture", stream, None)
 
 
 def read(address, count, stream):
@@ -73,7 +86,13 @@ def _stream(device_type, index, out):
     return 0
 
 
-_table = (handle * 7)(1 | 3 << 32, 0, 0, c.cast(_export, handle), 0, 0, c.cast(_stream, handle))
+@c.PYFUNCTYPE(c.c_int, c.py_object, c.POINTER(DLTensor))
+def _view(array, out):
+    out[0] = array.managed.tensor
+    return 0
+
+
+_table = (handle * 7)(1 | 3 << 32, 0, 0, *(c.cast(f, handle) for f in (_export, 0, _view, _stream)))
 _TABLE_NAME = b"dlpack_exchange_api"
 
 
@@ -81,3 +100,34 @@ class Array(Plain):
     """One whose type has the C exchange table."""
 
     __dlpack_c_exchange_api__ = _new(c.addressof(_table), _TABLE_NAME, None)
+
+
+class Storage:
+    def __init__(self, address, size):
+        self.data_ptr, self.nbytes = lambda: address, lambda: size
+
+
+class TorchTensor(Array):
+    """One that anydevice takes for torch's, whose memory lives as long as its `storage`."""
+
+    requires_grad = False
+
+    def __init__(self, values):
+        super().__init__(values)
+        self.storage = Storage(self.address, 4 * len(values))
+
+    def untyped_storage(self):
+        return self.storage
+
+    def detach(self):
+        return self
+
+
+# The real torch cannot use the stand-in driver. These are the parts of it that anydevice calls.
+sys.modules["torch"] = SimpleNamespace(
+    is_grad_enabled=lambda: True,
+    autograd=SimpleNamespace(
+        graph=SimpleNamespace(increment_version=lambda tensor: None),
+        forward_ad=SimpleNamespace(_current_level=-1),
+    ),
+)

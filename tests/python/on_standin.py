@@ -4,13 +4,15 @@ test_cuda.py runs them."""
 import ctypes
 import os
 import pickle
+import weakref
+from concurrent.futures import ThreadPoolExecutor
 
 import anydevice as ad
 import framework
 import numpy as np
 import pytest
 import safetensors.numpy
-from framework import Array, Plain, cuda, new_stream, read
+from framework import Array, Plain, TorchTensor, capture, cuda, new_stream, read
 from numpy.testing import assert_array_equal
 from producer import contents
 from support import refused
@@ -125,14 +127,103 @@ def test_a_consumers_stream_is_ordered_after_ours_and_may_then_be_destroyed():
     assert list(values) == [5, 10]
 
 
-def test_an_op_on_a_capturing_stream_is_refused():
+@pytest.mark.parametrize("kind", [Array, TorchTensor])
+def test_an_op_on_a_capturing_stream_is_refused_and_the_capture_is_unharmed(kind):
     side = framework.current_stream = new_stream()
+    x, ours = kind([1, 2]), on_gpu([3, 4])
+    # This leaves an event to query, and a result that was last written on the side stream.
+    earlier = ad.exp(Array([0, 0]))
+    attempts = [
+        lambda: ad.negative(x),
+        lambda: ad.negative(ours, out=x),
+        lambda: ad.layer_norm(x, ours[::-1]),
+        lambda: ad.top_k(x, 1),
+        lambda: ad.add(ours, earlier),
+        lambda: earlier.to("cpu"),
+        lambda: export(ours, side),
+    ]
+    with capture(side):
+        for attempt in attempts:
+            with refused(ValueError, "ops cannot be captured in a CUDA graph"):
+                attempt()
+    assert (read(x.address, 2, side), earlier.tolist()) == ([1, 2], [1, 1])
+
+
+def test_work_on_other_streams_does_not_spoil_a_capture_and_frees_wait_for_its_end():
+    ad.synchronize("cuda")
+    held = cuda.standin_held(0)
+    side = framework.current_stream = new_stream()
+    x = Array([0])
+    dropped = [ad.exp(x), ad.from_dlpack(x)]
+    with capture(side), ThreadPoolExecutor(1) as pool:
+        dropped.clear()
+        assert pool.submit(lambda: (on_gpu([1, 2]) * 2).tolist()).result() == [2, 4]
+    for _ in range(2):
+        ad.synchronize("cuda")
+    assert (x.deleted, cuda.standin_held(0)) == (2, held + 4)
+
+
+def test_the_callers_capture_mode_is_restored():
+    (on_gpu([1]) + 1).tolist()
+    mode = ctypes.c_int(0)
+    framework.call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
+    assert mode.value == 0
+
+
+def test_a_failed_query_is_an_error_and_releases_nothing():
     x = Array([1, 2])
-    framework.call("cuStreamBeginCapture_v2", side, 0)
-    for out in (x, None):
-        with refused(ValueError, "negative: ops cannot be captured in a CUDA graph"):
-            ad.negative(x, out=out)
-    assert read(x.address, 2, side) == [1, 2]
+    result = ad.exp(x)
+    cuda.standin_fail_next(b"cuEventQuery")
+    with refused(RuntimeError, "could not tell whether earlier work has finished"):
+        ad.exp(result)
+    assert x.deleted == 0
+    ad.synchronize("cuda")
+    assert x.deleted == 1
+
+
+@pytest.mark.parametrize("on_side_stream", [False, True])
+def test_torchs_inputs_are_released_at_once(on_side_stream):
+    if on_side_stream:
+        framework.current_stream = new_stream()
+    total, waits = on_gpu([0]), cuda.standin_host_waits()
+    for lend in [lambda x: x, ad.from_dlpack] * 50:
+        x = TorchTensor([1])
+        storage = weakref.ref(x.storage)
+        total += lend(x)
+        # As torch's allocator may, give the memory to later work on the same stream.
+        del x.storage
+        x.write([100])
+        assert storage() is None
+    assert (cuda.standin_host_waits(), cuda.standin_live_events()) == (waits, 0)
+    assert total.tolist() == [100]
+
+
+def test_a_failure_to_get_scratch_memory_keeps_its_kind():
+    x, indices, out = on_gpu([1]), ad.asarray([0], device="cuda"), on_gpu([0])
+    cuda.standin_fail_next(b"cuMemAllocFromPoolAsync")
+    with refused(RuntimeError, "take: CUDA could not allocate memory"):
+        ad.take(x, indices, out=out)
+    ad.DeviceConfig(max_memory={0: 0}).apply()
+    with refused(MemoryError, "take: out of memory on cuda:0"):
+        ad.take(x, indices, out=out)
+
+
+def test_take_needs_no_memory_for_each_index():
+    table, indices = on_gpu([5, 6]), ad.zeros(10_000, "int32", "cuda")
+    ad.DeviceConfig(max_memory={0: 81_000}).apply()
+    assert ad.take(table, indices)[-1].tolist() == 5
+    with refused(IndexError, "index -7 is out of range"):
+        ad.take(table, ad.asarray([[0, -7], [9, 1]], "int32", "cuda")[:, ::-1])
+
+
+def test_empty_cache_empties_the_pool_and_keeps_the_budget():
+    ad.DeviceConfig(max_memory={1: 8000}).apply()
+    ad.zeros(1000, device="cuda:1")
+    trims = cuda.standin_trims()
+    ad.empty_cache("cuda:1")
+    assert (cuda.standin_held(1), cuda.standin_trims()) == (0, trims + 1)
+    with refused(MemoryError, "max_memory"):
+        ad.zeros(3000, device="cuda:1")
 
 
 def test_a_bfloat16_view_that_starts_at_element_one_is_not_misread():

@@ -6,6 +6,7 @@ import importlib.metadata
 import os
 import platform
 import re
+import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -64,9 +65,26 @@ def with_driver():
     return ["-Wl,--no-as-needed", str(driver() / "libcuda.so.1")]
 
 
+def blas_lt(version):
+    text = f'extern "C" unsigned long cublasLtGetVersion() {{ return {version}; }}'
+    return build("libcublasLt.so.13", [], text=text)
+
+
 @functools.cache
 def blas():
-    return build("libcublas.so.13", ["blas.cpp"], [cuda_headers(), "-O2", *with_driver()])
+    """cuBLAS 13.1, with its cuBLASLt beside it and found by RUNPATH, as in NVIDIA's package."""
+    partner = blas_lt(130100) / "libcublasLt.so.13"
+    flags = [
+        cuda_headers(),
+        "-O2",
+        *with_driver(),
+        partner,
+        "-Wl,--enable-new-dtags,-rpath,$ORIGIN",
+    ]
+    folder = build("libcublas.so.13", ["blas.cpp"], flags)
+    if not (folder / partner.name).exists():
+        shutil.copy(partner, folder)
+    return folder
 
 
 def kernel_library(source, ptx, sanitizer=None, includes=()):

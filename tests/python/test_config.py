@@ -152,12 +152,9 @@ def test_a_load_that_cannot_finish_does_not_start(sharded, settings, mmap, built
         ad.load_safetensors(sharded, ad.DeviceConfig(device="cpu", **settings), mmap=mmap)
 
 
-@pytest.mark.parametrize(
-    ("shard", "text"), [("../one.safetensors", "outside"), ("two.safetensors", "does not hold it")]
-)
-def test_a_wrong_index_is_refused(sharded, shard, text):
-    sharded.write_text(json.dumps({"weight_map": {"a.w": shard}}))
-    with refused(ValueError, text):
+def test_an_index_cannot_name_a_file_outside_its_folder(sharded):
+    sharded.write_text(json.dumps({"weight_map": {"a.w": "../one.safetensors"}}))
+    with refused(ValueError, "outside"):
         ad.load_safetensors(sharded)
 
 

@@ -24,8 +24,10 @@ def passed(result):
     return int(re.search(r"(\d+) passed, 0 failed", result.stdout)[1])
 
 
-def test_the_op_table_passes():
-    result = doctor(running_machine())
+def test_the_op_table_passes_and_launches_every_kernel_that_does_not_follow_cublas():
+    result = doctor(running_machine(), "--kernels")
+    unused = re.findall(r"kernel (\w+) not launched", result.stdout)
+    assert unused == [f"epilogue_{dtype}" for dtype in ("f16", "bf16", "f32", "f64")]
     assert "on cuda:0: Stand-in GPU, sm_90; matmul by anydevice's own kernel" in result.stdout
     assert passed(result) > 20_000
 
@@ -72,6 +74,12 @@ def test_a_planted_fault_fails_the_table(sanitizer, file, right, wrong, report):
     assert report in result.stderr
 
 
+def test_awkward_values_give_the_right_results():
+    tests = Path(__file__).with_name("test_numerics.py")
+    env = running_machine(CHAINS_DEVICE="cuda")
+    assert " passed" in run(sys.executable, "-m", "pytest", "-q", tests, env=env).stdout
+
+
 def test_a_card_without_memory_pools_works_too():
     assert passed(doctor(running_machine("Virtual,16,86,1,poolless"), "--quick", "--op", "sum")) > 0
 
@@ -83,17 +91,31 @@ def test_products_pass_through_cublas():
     assert passed(result) > 1000
 
 
-def test_pips_cublas_is_found(tmp_path):
-    folder = tmp_path / "site-packages/nvidia/cu13/lib"
-    folder.mkdir(parents=True)
-    shutil.copy(standin.blas() / "libcublas.so.13", folder)
-    code = f"""
+@pytest.fixture
+def with_pips_cublas(tmp_path):
+    """An environment with cuBLAS 13.1 from pip, and another version's cuBLASLt on the path."""
+    shutil.copytree(standin.blas(), tmp_path / "site-packages/nvidia/cu13/lib")
+    libraries = [standin.driver(), standin.nvml(), standin.blas_lt(130000)]
+    return running_machine(
+        libraries=libraries, ANYDEVICE_CUBLAS=None, PYTHONPATH=tmp_path / "site-packages"
+    )
+
+
+def test_pips_cublas_is_found_and_gets_its_own_cublaslt(with_pips_cublas):
+    code = """
         import ctypes, anydevice as ad
         x = ad.asarray([[1, 2], [3, 4]], "float32", "cuda")
-        print((x @ x).tolist(), ctypes.CDLL("{folder}/libcublas.so.13").standin_blas_products())
+        product, library = (x @ x).tolist(), ctypes.CDLL("libcublas.so.13")
+        print(product, library.standin_blas_products(), library.cublasLtGetVersion())
     """
-    env = running_machine(ANYDEVICE_CUBLAS=None, PYTHONPATH=tmp_path / "site-packages")
-    assert python(code, env=env) == "[[7.0, 10.0], [15.0, 22.0]] 1"
+    assert python(code, env=with_pips_cublas) == "[[7.0, 10.0], [15.0, 22.0]] 1 130100"
+
+
+def test_cublas_is_not_used_beside_another_versions_cublaslt(with_pips_cublas):
+    env = {**with_pips_cublas, "LD_PRELOAD": "libcublasLt.so.13"}
+    result = doctor(env, "--quick", "--op", "matmul")
+    assert re.search("own kernel, as .* is cuBLAS 13.1.0 but .* cuBLASLt 13.0.0", result.stdout)
+    assert passed(result) > 0
 
 
 def test_streams_lifetimes_and_errors():

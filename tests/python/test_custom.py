@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import standin
-from support import ROOT, python, run, snapshot_repository, unpack_wheel
+from support import CXX, ROOT, python, run, snapshot_repository, unpack_wheel
 
 pytestmark = standin.linux_only
 EXAMPLE = ROOT / "examples/custom-kernel"
@@ -71,6 +71,30 @@ def test_tensors_pass_between_torch_and_both_wheels_without_copies(installed):
         print(out.tolist(), type(theirs) is ad.Tensor)
     """
     assert python(code, env={"PYTHONPATH": installed}) == "[[[-3.0, 3.0]]] False"
+
+
+@pytest.mark.peers
+def test_autograd_counts_a_custom_ops_writes_even_through_our_view(installed):
+    code = """
+        import anydevice as ad, rope, torch
+        x, angle, out = torch.ones(1, 1, 2), torch.ones(1, 1), torch.zeros(1, 1, 2)
+        for target in (out, ad.from_dlpack(out)):
+            result = rope.rope(x, angle, angle, out=target)
+        ad.negative(result, out=result)
+        print(out._version)
+    """
+    assert python(code, env={"PYTHONPATH": installed}) == "3"
+
+
+@pytest.mark.parametrize("order", [1, -1], ids=["Xlib first", "ours first"])
+def test_our_headers_compile_beside_xlibs_macros(order):
+    if not Path("/usr/include/X11/Xlib.h").exists():
+        pytest.skip("needs libx11-dev")
+    ours = [f"anydevice/{path.name}" for path in ROOT.glob("include/anydevice/*.h")]
+    first, second = [["X11/Xlib.h", "X11/Xutil.h"], ours][::order]
+    source = "".join(f"#include <{name}>\n" for name in first + second)
+    source += "Bool flag = True; static_assert(anydevice::kBool == anydevice::DType{0});"
+    run(*CXX, "-std=c++17", "-fsyntax-only", "-I", ROOT / "include", "-xc++", "-", input=source)
 
 
 def downstream(*arguments, **env):

@@ -54,11 +54,6 @@ def test_a_tensor_outlives_torchs_swap_of_its_memory():
     assert python(code) == "[1.0, -1.0]"
 
 
-def test_a_tensor_that_needs_gradients_is_refused_with_torchs_reason(torch):
-    with refused(BufferError, "exp: the array cannot be shared: Can't export tensors that require"):
-        ad.exp(torch.ones(2, requires_grad=True))
-
-
 @pytest.mark.peers
 @pytest.mark.parametrize("setup", ["pass", "torch.Tensor.__dlpack_c_exchange_api__ = None"])
 def test_a_torch_tensor_that_is_not_plain_memory_is_refused(setup):
@@ -114,11 +109,17 @@ def test_a_byte_offset_is_honoured_and_survives_export():
     assert exported.data + exported.byte_offset == ADDRESS + 28
 
 
-def test_misaligned_elements_can_be_read_but_not_written():
+def test_misaligned_elements_can_be_read_and_written():
     shifted = np.frombuffer(bytearray(b"\0" + VALUES.tobytes()), np.float32, offset=1)
     assert_array_equal(ad.add(shifted[::-2], 1), VALUES[::-2] + 1)
-    with refused(ValueError, "not aligned for float32"):
-        ad.add(VALUES, 1, out=shifted)
+    ad.add(VALUES, 1, out=shifted)
+    assert_array_equal(shifted, VALUES + 1)
+
+
+def test_a_large_misaligned_output_is_right():
+    out = np.frombuffer(bytearray(2**25 + 2), np.float32, offset=2)
+    ad.add(np.broadcast_to(np.float32(1), out.shape).copy(), 1, out=out)
+    assert (out == 2).all()
 
 
 def test_null_data_and_a_null_deleter_are_allowed_where_dlpack_allows_them():

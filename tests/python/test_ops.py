@@ -192,6 +192,27 @@ def test_attention_is_pytorchs_with_zeros_for_a_fully_masked_row(torch, causal):
     assert not ours[0, :, 5].any()
 
 
+@pytest.mark.parametrize("dtype", ["float32", "bfloat16"])
+def test_grouped_attention_on_a_cache_is_pytorchs_with_a_lower_right_mask(torch, dtype):
+    torch.manual_seed(0)
+    q, k, v = (
+        torch.randn(2, h, n, 8).to(getattr(torch, dtype)) for h, n in [(6, 3), *[(2, 9)] * 2]
+    )
+    bias = torch.randn(9)
+    mask = bias.masked_fill(~torch.ones(3, 9, dtype=torch.bool).tril(6), -INF)
+    attend = torch.nn.functional.scaled_dot_product_attention
+    theirs = attend(q.float(), k.float(), v.float(), mask, enable_gqa=True).to(q.dtype)
+    torch.testing.assert_close(torch.from_dlpack(ad.attention(q, k, v, bias, causal=True)), theirs)
+
+
+def test_float32_parameters_beside_half_data_are_not_rounded_to_it():
+    x, weight = np.float16([[-1, 1]]), np.float32([100_000, 100_000])
+    assert ad.layer_norm(x, weight, np.float32([100_001, -99_998]), eps=0).tolist() == [[1, 2]]
+    assert ad.rms_norm(x, weight / 1e9, eps=0).tolist() == np.float16([[-1e-4, 1e-4]]).tolist()
+    with refused(TypeError, "cannot mix float16 and float64"):
+        ad.rms_norm(x, np.ones(2))
+
+
 def test_attention_needs_memory_linear_in_the_length():
     q = np.ones((1, 1, 8192, 4), np.float32)
     ad.DeviceConfig(max_memory={"cpu": f"{ad.get_num_threads() + 1}MiB"}).apply()
@@ -206,7 +227,7 @@ def test_attention_needs_memory_linear_in_the_length():
             ValueError,
             "shapes (1, 1, 3, 4), (1, 1, 2, 4) and (1, 1, 3, 4)",
         ),
-        ({"q": X[None, None, :2], "causal": True}, ValueError, "2 queries and 3 keys"),
+        (dict.fromkeys("kv", np.stack([X, X])[None]), ValueError, "1 heads, which is no multiple"),
         ({"mask": X}, ValueError, "mask of shape (3, 4) to (1, 1, 3, 3)"),
         ({"mask": INTS[:, :3]}, TypeError, "must be bool or float32, not int32"),
         ({"scale": NAN}, ValueError, "scale must be finite"),

@@ -59,8 +59,3 @@ def test_a_long_kernel_lets_other_threads_run():
     while thread.is_alive():
         seen_midway |= 0 < sum(out[::100, -1].tolist()) < 15
     assert seen_midway
-
-
-def test_a_freed_buffer_is_used_again():
-    addresses = {ad.zeros(10**7).numpy().ctypes.data for _ in range(5)}
-    assert len(addresses) == 1

@@ -223,8 +223,8 @@ def test_many_calls_leave_memory_flat(job, calls):
     "job",
     [
         "ad.exp(np.broadcast_to(1.0, 10**8))",
-        "ad.softmax(np.broadcast_to(np.float16(1), 4 * 10**7))",
-        "ad.take(x, np.broadcast_to(0, 2 * 10**7))",
+        "ad.softmax(np.broadcast_to(np.float16(1), 7 * 10**7))",
+        "ad.take(x, np.broadcast_to(0, 10**8))",
         "ad.asarray(range(10**8))",
         "ad.zeros(10**7).tolist()",
         "__import__('pickle').dumps(ad.from_dlpack(np.broadcast_to(1.0, 10**8)))",

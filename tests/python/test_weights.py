@@ -1,12 +1,13 @@
 import json
 import struct
+import warnings
 
 import anydevice as ad
 import numpy as np
 import pytest
 import safetensors.numpy
 from numpy.testing import assert_array_equal
-from support import refused
+from support import python, refused
 
 
 def test_every_dtype_loads_and_outlives_the_file(tmp_path):
@@ -54,3 +55,80 @@ def test_a_bad_file_is_refused_with_its_name(tmp_path, content, builtin, text):
 def test_a_missing_file_is_the_usual_error(tmp_path):
     with refused(FileNotFoundError, "absent"):
         ad.load_safetensors(tmp_path / "absent")
+
+
+def save_sharded(folder, shards, listed):
+    for shard, tensors in shards.items():
+        arrays = {name: np.float32([value]) for name, value in tensors.items()}
+        safetensors.numpy.save_file(arrays, folder / shard)
+    (index := folder / "model.safetensors.index.json").write_text(
+        json.dumps({"weight_map": listed})
+    )
+    return index
+
+
+def values(tensors):
+    return {name: float(tensor) for name, tensor in tensors.items()}
+
+
+def test_a_stale_entry_gets_a_warning_and_the_rest_loads(tmp_path):
+    index = save_sharded(tmp_path, {"1": {"a": 1}}, dict.fromkeys(["a", "b\x1b", "c"], "1"))
+    with pytest.warns(ad.AnydeviceWarning, match=r'"b\\u\{1b\}" is listed in "1".* 1 more') as said:
+        assert values(ad.load_safetensors(index)) == {"a": 1}
+    assert [warning.filename for warning in said] == [__file__]
+    with warnings.catch_warnings(action="error"), pytest.raises(ad.AnydeviceWarning):
+        ad.load_safetensors(index)
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_index_chooses_between_copies_and_a_moved_tensor_is_found(tmp_path):
+    shards = {"1": {"a": 1, "b": 1}, "2": {"a": 2, "b": 2, "moved": 2, "unlisted": 2}}
+    index = save_sharded(tmp_path, shards, {"a": "1", "b": "2", "moved": "1"})
+    assert values(ad.load_safetensors(index)) == {"a": 1, "b": 2, "moved": 2, "unlisted": 2}
+
+
+def test_a_shard_that_is_replaced_during_the_load_is_refused(tmp_path):
+    index = save_sharded(tmp_path, {"1": {"a": 1}}, {"a": "1", "stale": "1"})
+    with warnings.catch_warnings(action="always"), refused(ValueError, "the file changed"):
+        # The warning comes after the headers are read, and before the tensors are.
+        warnings.showwarning = lambda *_: (tmp_path / "1").write_bytes(b"")
+        ad.load_safetensors(index, mmap=True)
+
+
+def test_an_index_can_be_over_16_mib_but_not_endless(tmp_path):
+    index = save_sharded(tmp_path, {"1": {"a": 1}}, {"a": "1"})
+    index.write_text(index.read_text() + " " * (30 << 20))
+    assert values(ad.load_safetensors(index)) == {"a": 1}
+    (endless := tmp_path / "endless.json").symlink_to("/dev/zero")
+    with refused(ValueError, "over the limit of 256 MiB"):
+        ad.load_safetensors(endless)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_there_can_be_more_shards_than_descriptors(tmp_path, mmap):
+    listed = {f"w{i}": str(i) for i in range(100)}
+    index = save_sharded(tmp_path, {shard: {name: 1} for name, shard in listed.items()}, listed)
+    code = f"""
+        import resource, sys, anydevice as ad
+        resource.setrlimit(resource.RLIMIT_NOFILE, (20, 20))
+        print(sum(map(float, ad.load_safetensors(sys.argv[1], mmap={mmap}).values())))
+    """
+    assert python(code, index) == "100.0"
+
+
+@pytest.mark.parametrize("offset", [1, 2, 3])
+def test_a_weight_after_an_unpadded_header_is_used_where_it_lies(tmp_path, offset):
+    weight = np.arange(512 * 512, dtype=np.float32).reshape(512, 512) % 7
+    entry = {"dtype": "F32", "shape": weight.shape, "data_offsets": [0, weight.nbytes]}
+    header = json.dumps({"w": entry}).encode()
+    header += b" " * ((offset - len(header)) % 8)
+    (path := tmp_path / "w").write_bytes(struct.pack("<Q", len(header)) + header + weight.tobytes())
+    # A copy of the weight would not fit.
+    config = ad.DeviceConfig(device="cpu", threads=1, max_memory={"cpu": weight.nbytes // 2})
+    config.apply()
+    mapped = ad.load_safetensors(path, config, mmap=True)["w"]
+    assert mapped.numpy().ctypes.data % 4 == offset
+    mapped *= 3
+    for rows in (1, 8):
+        assert_array_equal(ad.linear(weight[:rows], mapped), weight[:rows] @ weight.T * 3)
+    assert_array_equal(ad.take(mapped, np.array([5])), weight[5:6] * 3)

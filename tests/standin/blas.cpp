@@ -103,11 +103,12 @@ int cublasGemmStridedBatchedEx(cublasContext* handle, int a_op, int b_op, int m,
       a_type == b_type && (c_type == a_type || (c_type == kFloat && size_of(a_type) == 2));
   CUstream stream = handle->stream;
   if (handle->context != standin::current() || standin::resolve(stream) != CUDA_SUCCESS || !exact ||
-      !typed || scalar(alpha) != 1 || scalar(beta) != 0 || !left.fit(batches, m, k) ||
-      !right.fit(batches, k, n) || !out.fit(batches, m, n)) {
+      !typed || scalar(alpha) != 1 || (scalar(beta) != 0 && scalar(beta) != 1) ||
+      !left.fit(batches, m, k) || !right.fit(batches, k, n) || !out.fit(batches, m, n)) {
     return kInvalidValue;
   }
   ++products;
+  const bool adds = scalar(beta) == 1;
   stream->work.emplace_back([=] {
     for (int64_t i = 0; i < int64_t{batches} * m * n; ++i) {
       const int64_t batch = i / m / n;
@@ -117,8 +118,11 @@ int cublasGemmStridedBatchedEx(cublasContext* handle, int a_op, int b_op, int m,
       for (int step = 0; step < k; ++step) {
         sum +=
             left.get(left.offset(batch, row, step)) * right.get(right.offset(batch, step, column));
+        // The manual promises no better order than one term after another.
+        if (a_type != kDouble) sum = static_cast<float>(sum);
       }
-      out.set(out.offset(batch, row, column), sum);
+      const int64_t at = out.offset(batch, row, column);
+      out.set(at, adds ? out.get(at) + sum : sum);
     }
   });
   return 0;

@@ -28,6 +28,7 @@ std::map<CUdeviceptr, Allocation>& allocations() {
 
 size_t held[128];
 uint64_t threshold = 0;
+int trims = 0;
 
 void* host(CUdeviceptr address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
@@ -62,10 +63,12 @@ using namespace standin;
 
 // For tests.
 extern "C" size_t standin_held(CUdevice device) { return held[device]; }
+extern "C" int standin_trims() { return trims; }
 extern "C" uint64_t standin_threshold() { return threshold; }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   STANDIN_ENTER();
+  STANDIN_TRY(check_capture_mode());
   const Card& card = visible()[current()->device];
   if (bytes == 0) return complain(CUDA_ERROR_INVALID_VALUE, "an allocation of no bytes");
   // A full card has a megabyte left.
@@ -82,6 +85,7 @@ CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
 
 CUresult cuMemFree(CUdeviceptr address) {
   STANDIN_ENTER();
+  STANDIN_TRY(check_capture_mode());
   STANDIN_TRY(check_range(address, 1));
   give_back(address);
   return CUDA_SUCCESS;
@@ -106,7 +110,10 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute attrib
   return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
-CUresult cuMemPoolTrimTo(CUmemoryPool /*pool*/, size_t /*keep*/) { return status(); }
+CUresult cuMemPoolTrimTo(CUmemoryPool /*pool*/, size_t /*keep*/) {
+  ++trims;
+  return status();
+}
 
 CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPool pool,
                                  CUstream stream) {
@@ -122,6 +129,7 @@ CUresult cuMemAllocFromPoolAsync(CUdeviceptr* address, size_t bytes, CUmemoryPoo
 CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_capture_mode());
   STANDIN_TRY(check_range(address, 1));
   allocations().at(address).freed = true;
   stream->work.emplace_back([address] { give_back(address); });

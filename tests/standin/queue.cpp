@@ -1,7 +1,9 @@
 #include "queue.h"
 
 #include <atomic>
+#include <cstring>
 #include <map>
+#include <utility>
 
 struct CUevent_st {
   CUstream stream = nullptr;
@@ -14,6 +16,11 @@ namespace {
 
 thread_local CUcontext stack[8];
 thread_local int depth = 0;
+thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
+CUstream capturing = nullptr;
+// The entry point whose next call fails.
+char doomed[64];
+int calls = 0;
 std::atomic<int> host_waits{0};
 std::atomic<int> live_events{0};
 
@@ -24,6 +31,19 @@ void run_until(CUstream stream, uint64_t position) {
     next();
     ++stream->finished;
   }
+}
+
+CUresult spoil_capture(const char* reason) {
+  capturing->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
+  return complain(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, reason);
+}
+
+CUresult find(CUstream& stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) stream = current()->streams[0];
+  for (CUstream own : current()->streams) {
+    if (own == stream && !own->destroyed) return CUDA_SUCCESS;
+  }
+  return complain(CUDA_ERROR_INVALID_HANDLE, "not a live stream of the current context");
 }
 
 CUstream new_stream(CUcontext context) {
@@ -39,8 +59,18 @@ std::recursive_mutex& driver_lock() {
 
 CUcontext current() { return depth > 0 ? stack[depth - 1] : nullptr; }
 
-CUresult check_context() {
+CUresult check_capture_mode() {
+  if (capturing == nullptr || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_SUCCESS;
+  return spoil_capture("an unsafe call during a capture, outside relaxed mode");
+}
+
+CUresult check_context(const char* function) {
   STANDIN_TRY(status());
+  ++calls;
+  if (std::strcmp(function, doomed) == 0) {
+    doomed[0] = '\0';
+    return CUDA_ERROR_UNKNOWN;
+  }
   return current() == nullptr ? complain(CUDA_ERROR_INVALID_CONTEXT, "no context is current")
                               : current()->fault;
 }
@@ -51,11 +81,8 @@ CUresult complain(CUresult result, const std::string& message) {
 }
 
 CUresult resolve(CUstream& stream) {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY) stream = current()->streams[0];
-  for (CUstream own : current()->streams) {
-    if (own == stream && !own->destroyed) return CUDA_SUCCESS;
-  }
-  return complain(CUDA_ERROR_INVALID_HANDLE, "not a live stream of the current context");
+  STANDIN_TRY(find(stream));
+  return stream == capturing ? spoil_capture("a use of a stream that is capturing") : CUDA_SUCCESS;
 }
 
 void finish(CUstream stream) { run_until(stream, stream->finished + stream->work.size()); }
@@ -65,6 +92,10 @@ void finish(CUstream stream) { run_until(stream, stream->finished + stream->work
 using namespace standin;
 
 // For tests.
+extern "C" void standin_fail_next(const char* function) {
+  std::snprintf(doomed, sizeof doomed, "%s", function);
+}
+extern "C" int standin_calls() { return calls; }
 extern "C" int standin_host_waits() { return host_waits; }
 extern "C" int standin_live_events() { return live_events; }
 extern "C" size_t standin_queued(CUstream stream) {
@@ -106,6 +137,7 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 
 CUresult cuCtxSynchronize() {
   STANDIN_ENTER();
+  if (capturing != nullptr) return spoil_capture("a wait for the whole device during a capture");
   ++host_waits;
   // The newest first, which is the order least likely to hide a missing dependency.
   for (size_t i = current()->streams.size(); i-- > 0;) finish(current()->streams[i]);
@@ -129,12 +161,27 @@ CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
   stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
+  capturing = stream;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuStreamEndCapture(CUstream stream, CUgraph* /*graph*/) {
+  STANDIN_ENTER();
+  capturing = nullptr;
+  return std::exchange(stream->capture, CU_STREAM_CAPTURE_STATUS_NONE) ==
+                 CU_STREAM_CAPTURE_STATUS_ACTIVE
+             ? CUDA_SUCCESS
+             : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
+}
+
+CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
+  std::swap(*mode, capture_mode);
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* capture) {
   STANDIN_ENTER();
-  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(find(stream));
   *capture = stream->capture;
   return CUDA_SUCCESS;
 }
@@ -142,6 +189,7 @@ CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* capture) {
 CUresult cuStreamSynchronize(CUstream stream) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_capture_mode());
   ++host_waits;
   finish(stream);
   return current()->fault;
@@ -170,6 +218,7 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
 
 CUresult cuEventQuery(CUevent event) {
   STANDIN_ENTER();
+  STANDIN_TRY(check_capture_mode());
   const bool happened = event->stream == nullptr || event->stream->finished >= event->position;
   return happened ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }

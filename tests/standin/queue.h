@@ -21,7 +21,6 @@ struct CUstream_st {
   std::deque<std::function<void()>> work;
   uint64_t finished = 0;
   bool destroyed = false;
-  // Only reported: the work is queued all the same.
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
 };
 
@@ -29,9 +28,15 @@ namespace standin {
 
 std::recursive_mutex& driver_lock();
 CUcontext current();
-CUresult check_context();
+// Checks what every entry point needs. It also fails where a test has asked `function` to.
+CUresult check_context(const char* function);
 
-// Replaces a default stream's handle by the stream, which must be of the current context.
+// For the calls that the real driver forbids while any thread captures a graph in global mode,
+// unless the calling thread is in relaxed mode. Such a call spoils the capture.
+CUresult check_capture_mode();
+
+// Replaces a default stream's handle by the stream, which must be of the current context. Using one
+// that is capturing spoils the capture, since no work of ours belongs in a graph.
 CUresult resolve(CUstream& stream);
 void finish(CUstream stream);
 
@@ -45,4 +50,4 @@ CUresult complain(CUresult result, const std::string& message);
 
 #define STANDIN_ENTER()                                  \
   const std::lock_guard entered(standin::driver_lock()); \
-  STANDIN_TRY(standin::check_context())
+  STANDIN_TRY(standin::check_context(__func__))

@@ -2,6 +2,7 @@
 // at a time, with the tiles in shared memory. A lane has one key while scoring and two columns of
 // the values while summing, for each of its warp's queries.
 
+#include "common/long_sum.h"
 #include "cuda/kernels/group.cuh"
 
 namespace anydevice::cuda {
@@ -9,6 +10,10 @@ namespace anydevice::cuda {
 inline constexpr int kOwnQueries = kQueries / (kAttentionThreads / kWarp);
 inline constexpr int kOwnColumns = kValueColumns / kWarp;
 static_assert(kQueries == kWarp);
+// Sums are carried after this many keys; see common/long_sum.h.
+inline constexpr int kKeysPerCarry = 256;
+// Stands for the weight of a masked key. Zero would not do: times a NaN in padding, it is NaN.
+inline constexpr int kMasked = -1;
 
 template <class T>
 struct Head {
@@ -19,25 +24,27 @@ struct Head {
 
   // Copies a warp's worth of rows from (row, column), with zeros past (rows, columns).
   template <int kColumns, int kPitch>
-  ANYDEVICE_INLINE void stage(C (&tile)[kWarp][kPitch], const Heads& from, int64_t row,
-                              int64_t rows, int64_t column, int64_t columns) const {
+  ANYDEVICE_INLINE void stage(C (&tile)[kWarp][kPitch], const Heads& from, int64_t from_head,
+                              int64_t row, int64_t rows, int64_t column, int64_t columns) const {
 #pragma unroll 4
     for (int i = threadIdx.x; i < kWarp * kColumns; i += kAttentionThreads) {
       const int64_t r = row + i / kColumns;
       const int64_t c = column + i % kColumns;
       tile[i / kColumns][i % kColumns] =
-          r < rows && c < columns ? widen(*from.at<T>(batch, head, r, c)) : 0;
+          r < rows && c < columns ? widen(*from.at<T>(batch, from_head, r, c)) : 0;
     }
   }
 
   // The score, scaled and masked.
   ANYDEVICE_INLINE C finish(C product, int64_t query, int64_t key) const {
-    if (query >= p.queries || key >= p.keys || (p.causal && key > query)) return -infinity<C>();
+    if (query >= p.queries || key >= p.keys_seen_by(query)) return -infinity<C>();
     C bias = 0;
-    if (p.boolean_mask) {
+    if (p.mask_dtype == DType::Bool) {
       bias = *p.mask.at<uint8_t>(batch, head, query, key) != 0 ? 0 : -infinity<C>();
     } else if (p.mask.data != nullptr) {
-      bias = widen(*p.mask.at<T>(batch, head, query, key));
+      bias = kIsHalf<T> && p.mask_dtype == DType::Float32
+                 ? *p.mask.at<C>(batch, head, query, key)
+                 : widen(*p.mask.at<T>(batch, head, query, key));
     }
     return bias == -infinity<C>() ? bias : product * static_cast<C>(p.scale) + bias;
   }
@@ -54,17 +61,19 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
   const int lane = threadIdx.x % kWarp;
   const int first_row = threadIdx.x / kWarp * kOwnQueries;
   C largest[kOwnQueries];
-  C totals[kOwnQueries] = {};
-  C sums[kOwnQueries][kOwnColumns] = {};
+  // For each query, the sums of its columns, and last the total of this lane's weights.
+  C sums[kOwnQueries][kOwnColumns + 1] = {};
+  C carried[kOwnQueries][kOwnColumns + 1] = {};
 #pragma unroll
   for (C& value : largest) value = -infinity<C>();
 
-  const int64_t end = p.causal ? lesser(p.keys, first_query + kQueries) : p.keys;
+  const int64_t shared_head = own.head / p.group;
+  const int64_t end = p.keys_seen_by(first_query + kQueries - 1);
   for (int64_t key = 0; key < end; key += kWarp) {
     C products[kOwnQueries] = {};
     for (int64_t column = 0; column < p.key_size; column += kWarp) {
-      own.template stage<kWarp>(left, p.q, first_query, p.queries, column, p.key_size);
-      own.template stage<kWarp>(keys, p.k, key, end, column, p.key_size);
+      own.template stage<kWarp>(left, p.q, own.head, first_query, p.queries, column, p.key_size);
+      own.template stage<kWarp>(keys, p.k, shared_head, key, end, column, p.key_size);
       __syncthreads();
       const int width = static_cast<int>(lesser<int64_t>(kWarp, p.key_size - column));
       for (int i = 0; i < width; ++i) {
@@ -74,7 +83,8 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
       }
       __syncthreads();
     }
-    own.template stage<kValueColumns>(values, p.v, key, end, first_column, p.value_size);
+    own.template stage<kValueColumns>(values, p.v, shared_head, key, end, first_column,
+                                      p.value_size);
 #pragma unroll
     for (int row = 0; row < kOwnQueries; ++row) {
       const C score = own.finish(products[row], first_query + first_row + row, key + lane);
@@ -84,19 +94,24 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
       const C shift = top == -infinity<C>() ? 0 : top;
       const C factor = exp(largest[row] - shift);
       const C weight = exp(score - shift);
-      left[first_row + row][lane] = weight;
+      left[first_row + row][lane] = score == -infinity<C>() ? kMasked : weight;
       largest[row] = top;
-      totals[row] = totals[row] * factor + weight;
 #pragma unroll
-      for (C& sum : sums[row]) sum *= factor;
+      for (int i = 0; i <= kOwnColumns; ++i) {
+        sums[row][i] *= factor;
+        carried[row][i] *= factor;
+        if (key % kKeysPerCarry == 0) carry(carried[row][i], sums[row][i]);
+      }
+      sums[row][kOwnColumns] += weight;
     }
     __syncthreads();
     const int height = static_cast<int>(lesser<int64_t>(kWarp, end - key));
     for (int i = 0; i < height; ++i) {
 #pragma unroll
       for (int at = 0; at < kOwnQueries * kOwnColumns; ++at) {
-        sums[at / kOwnColumns][at % kOwnColumns] +=
-            left[first_row + at / kOwnColumns][i] * values[i][at % kOwnColumns * kWarp + lane];
+        const C weight = left[first_row + at / kOwnColumns][i];
+        const C value = values[i][at % kOwnColumns * kWarp + lane];
+        if (weight != kMasked) sums[at / kOwnColumns][at % kOwnColumns] += weight * value;
       }
     }
     __syncthreads();
@@ -104,14 +119,15 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
 
 #pragma unroll
   for (int row = 0; row < kOwnQueries; ++row) {
-    const C total = across_group(totals[row], kWarp, [](C a, C b) { return a + b; });
+    const C total = across_group(carried[row][kOwnColumns] + sums[row][kOwnColumns], kWarp,
+                                 [](C a, C b) { return a + b; });
     const int64_t query = first_query + first_row + row;
 #pragma unroll
     for (int i = 0; i < kOwnColumns; ++i) {
       const int64_t column = first_column + i * kWarp + lane;
       if (query >= p.queries || column >= p.value_size) continue;
       *p.out.at<T>(own.batch, own.head, query, column) =
-          narrow<T>(total == 0 ? 0 : sums[row][i] / total);
+          narrow<T>(total == 0 ? 0 : (carried[row][i] + sums[row][i]) / total);
     }
   }
 }

@@ -25,7 +25,11 @@ struct Cast {
 
   template <class To>
   ANYDEVICE_INLINE void write(const Pack<Hub, kCount>& pack) const {
-    place.store(each(pack, [](Hub x) { return narrow<To>(convert<Compute<To>>(x)); }));
+    if constexpr (kIsHalf<To>) {
+      place.store(each(pack, [](Hub x) { return narrow<To>(on_the_way_to_half(x)); }));
+    } else {
+      place.store(each(pack, [](Hub x) { return convert<To>(x); }));
+    }
   }
 
   ANYDEVICE_INLINE Pack<Hub, kCount> read(DType from) const {

@@ -1,5 +1,6 @@
 // Matrix products for where cuBLAS is absent or cannot take the layout, and what follows its own.
 
+#include "common/long_sum.h"
 #include "cuda/kernels/functions.cuh"
 #include "cuda/kernels/group.cuh"
 
@@ -18,6 +19,9 @@ ANYDEVICE_INLINE void write_result(const MatmulParams& p, int64_t start, int64_t
   const int64_t at = start + row * p.out_strides.row + column * p.out_strides.column;
   static_cast<T*>(p.out)[at] = narrow<T>(activate(p.activation, sum));
 }
+
+// Sums are carried after this many terms; see common/long_sum.h.
+inline constexpr int kTermsPerCarry = 256;
 
 inline constexpr int kDepth = 16;
 // Each thread computes a square of this side.
@@ -84,6 +88,7 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p) {
               p.n - column);
     const bool has_results = row + own_row < p.m && column + own_column < p.n;
     C sums[kSide][kSide] = {};
+    C carried[kSide][kSide] = {};
     a.fetch(0, p.k);
     b.fetch(0, p.k);
     for (int64_t first = 0; first < p.k; first += kDepth) {
@@ -102,6 +107,11 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p) {
           for (int i = 0; i < kSide * kSide; ++i)
             sums[i / kSide][i % kSide] += x.of[i / kSide] * y.of[i % kSide];
         }
+        if ((first + kDepth) % kTermsPerCarry == 0) {
+#pragma unroll
+          for (int i = 0; i < kSide * kSide; ++i)
+            carry(carried[i / kSide][i % kSide], sums[i / kSide][i % kSide]);
+        }
       }
       __syncthreads();
     }
@@ -109,7 +119,8 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p) {
     for (int i = 0; i < kSide * kSide; ++i) {
       const int64_t r = row + own_row + i / kSide;
       const int64_t c = column + own_column + i % kSide;
-      if (r < p.m && c < p.n) write_result<T>(p, at.of[0], r, c, sums[i / kSide][i % kSide]);
+      const C sum = carried[i / kSide][i % kSide] + sums[i / kSide][i % kSide];
+      if (r < p.m && c < p.n) write_result<T>(p, at.of[0], r, c, sum);
     }
   }
 }
@@ -124,13 +135,18 @@ ANYDEVICE_INLINE void dots(const MatmulParams& p) {
     const Loop::Offsets at = p.batch.at(result / p.m / p.n);
     const int64_t row = result % p.m;
     const int64_t column = result / p.m % p.n;
+    C carried = 0;
     C sum = 0;
+    for (int64_t first = 0; first < p.k; first += kWarp * kTermsPerCarry) {
+      const int64_t end = lesser(p.k, first + kWarp * kTermsPerCarry);
 #pragma unroll 8
-    for (int64_t step = lane; step < p.k; step += kWarp) {
-      sum += element<T>(p.a, at.of[1], p.a_strides, row, step) *
-             element<T>(p.b, at.of[2], p.b_strides, step, column);
+      for (int64_t step = first + lane; step < end; step += kWarp) {
+        sum += element<T>(p.a, at.of[1], p.a_strides, row, step) *
+               element<T>(p.b, at.of[2], p.b_strides, step, column);
+      }
+      carry(carried, sum);
     }
-    sum = across_group(sum, kWarp, [](C x, C y) { return x + y; });
+    sum = across_group(carried, kWarp, [](C x, C y) { return x + y; });
     if (lane == 0) write_result<T>(p, at.of[0], row, column, sum);
   });
 }

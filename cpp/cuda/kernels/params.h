@@ -73,6 +73,8 @@ struct RowParams {
   // The threads that share a row: a power of two, and the whole block if over a warp.
   int width;
   Op op;
+  // Whether the weight and bias are float32 beside half data.
+  bool float_parameters;
 };
 
 struct TakeParams {
@@ -82,8 +84,8 @@ struct TakeParams {
   Array out;
   Array in;
   const void* given;
-  // The position of the first bad index, then each index as it was read.
-  int64_t* checked;
+  // The number of the first bad index, or all ones.
+  unsigned long long* first_bad;
   int64_t count;
   int64_t axis_size;
   int64_t axis_stride;

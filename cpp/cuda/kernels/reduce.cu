@@ -98,10 +98,13 @@ ANYDEVICE_INLINE void along(const ReduceParams& p) {
                        column * run.stride[1];
       const int count = static_cast<int>(lesser<int64_t>(N, run.size - column));
       const auto x = load_pack<N>(first, run.stride[1], count, p.in.packed);
+      // The pack is reduced first, so that a sum takes one term for each pack.
+      auto own = R::of(x.of[0], line * run.size + column);
 #pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if (i < count) state = R::merge(p.op, state, R::of(x.of[i], line * run.size + column + i));
+      for (int i = 1; i < N; ++i) {
+        if (i < count) own = R::merge(p.op, own, R::of(x.of[i], line * run.size + column + i));
       }
+      state = R::merge(p.op, state, own);
     }
     state = merge_group<R>(p, state, p.width);
     if (real && lane == 0) emit<R>(p, output, at.of[0], part, state);

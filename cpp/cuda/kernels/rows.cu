@@ -1,5 +1,6 @@
 // Softmax and normalisation along one axis.
 
+#include "common/long_sum.h"
 #include "cuda/kernels/group.cuh"
 
 namespace anydevice::cuda {
@@ -23,26 +24,25 @@ class Row {
     }
   }
 
-  // The combination of term(x) over the whole row.
-  template <class Term, class Combine>
-  ANYDEVICE_INLINE C fold(C start, Term term, Combine combine) const {
-    C total = start;
-    visit([&](int64_t column, const Values& x) {
-      const int count = static_cast<int>(lesser<int64_t>(N, size_ - column));
-      C part = start;
-#pragma unroll
-      for (int i = 0; i < N; ++i) {
-        if (i < count) part = combine(part, term(x.of[i]));
-      }
-      total = combine(total, part);
-    });
-    return across_group(total, p_.width, combine);
+  // A NaN is missed.
+  ANYDEVICE_INLINE C largest() const {
+    const auto larger = [](C a, C b) { return fmax(a, b); };
+    C own = -infinity<C>();
+    visit([&](int64_t column, const Values& x) { own = fold_pack(own, x, column, larger); });
+    return across_group(own, p_.width, larger);
   }
 
+  // The sum of term(x) over the whole row.
   template <class Term>
   ANYDEVICE_INLINE C sum(Term term) const {
-    return fold(0, term, [](C a, C b) { return a + b; });
+    const auto add = [](C a, C b) { return a + b; };
+    LongSum<C> own{0};
+    visit(
+        [&](int64_t column, const Values& x) { own += fold_pack(0, each(x, term), column, add); });
+    return across_group(static_cast<C>(own), p_.width, add);
   }
+
+  ANYDEVICE_INLINE C first_element() const { return widen(*in_); }
 
   // Stores result(column, values) for each pack.
   template <class Result>
@@ -56,11 +56,25 @@ class Row {
 
   // A pack of a contiguous vector that is as long as the row.
   ANYDEVICE_INLINE Values beside(const Array& vector, int64_t column) const {
-    return widen(load_pack<N>(static_cast<const T*>(vector.data) + column, 1, size_ - column,
-                              vector.packed));
+    const int64_t left = size_ - column;
+    if (kIsHalf<T> && p_.float_parameters) {
+      return load_pack<N>(static_cast<const C*>(vector.data) + column, 1, left, vector.packed);
+    }
+    return widen(load_pack<N>(static_cast<const T*>(vector.data) + column, 1, left, vector.packed));
   }
 
  private:
+  // Combines `start` with those of the pack's values that lie inside the row.
+  template <class Combine>
+  ANYDEVICE_INLINE C fold_pack(C start, const Values& x, int64_t column, Combine combine) const {
+    const int count = static_cast<int>(lesser<int64_t>(N, size_ - column));
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      if (i < count) start = combine(start, x.of[i]);
+    }
+    return start;
+  }
+
   ANYDEVICE_INLINE Pack<T, N> load(int64_t column) const {
     const int64_t stride = p_.row.stride[1];
     return load_pack<N>(in_ + column * stride, stride, size_ - column, p_.in.packed);
@@ -93,8 +107,7 @@ ANYDEVICE_INLINE void softmax(const RowParams& p) {
   for_each_item(p.count, p.width, [&](int64_t number, int lane) {
     const Row<T> row(p, number, lane);
     // A NaN is missed here; it reaches the result through the sum.
-    const C shift =
-        row.fold(-infinity<C>(), [](C x) { return x; }, [](C a, C b) { return fmax(a, b); });
+    const C shift = row.largest();
     const C total = row.sum([=](C x) { return exp(x - shift); });
     const bool plain = p.op == Op::Softmax;
     const C last = plain ? 1 / total : log(total);
@@ -111,11 +124,21 @@ ANYDEVICE_INLINE void normalise(const RowParams& p) {
   const auto size = static_cast<C>(p.row.size);
   for_each_item(p.count, p.width, [&](int64_t number, int lane) {
     const Row<T> row(p, number, lane);
-    const C mean = p.op == Op::LayerNorm ? row.sum([](C x) { return x; }) / size : 0;
-    const C squares = row.sum([=](C x) { return (x - mean) * (x - mean); });
+    // The mean's own rounding error would show in a row whose spread is small beside its mean.
+    // That error is the mean of what is left once the first estimate has been subtracted.
+    C estimate = 0;
+    C error = 0;
+    if (p.op == Op::LayerNorm) {
+      estimate = row.sum([](C x) { return x; }) / size;
+      // Huge values overflow a sum, though their differences need not.
+      if (!(fabs(estimate) < infinity<C>())) estimate = row.first_element();
+      error = row.sum([=](C x) { return x - estimate; }) / size;
+    }
+    const auto centred = [=](C x) { return x - estimate - error; };
+    const C squares = row.sum([=](C x) { return centred(x) * centred(x); });
     const C scale = 1 / sqrt(squares / size + static_cast<C>(p.eps));
     row.write([&](int64_t column, const auto& values) {
-      auto result = each(values, [=](C x) { return (x - mean) * scale; });
+      auto result = each(values, [=](C x) { return centred(x) * scale; });
       if (p.weight.data != nullptr) {
         result = pairwise(result, row.beside(p.weight, column), [](C x, C w) { return x * w; });
       }

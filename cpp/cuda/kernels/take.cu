@@ -4,17 +4,18 @@
 
 namespace anydevice::cuda {
 
-// Reads each index once. The gather uses these copies, so a later change to one does no harm.
+// The position along the axis that index number `i` names, or -1 if it is out of range.
+ANYDEVICE_INLINE int64_t position_of(const TakeParams& p, int64_t i) {
+  const int64_t at = p.indices.at(i).of[2];
+  const int64_t index = p.narrow ? static_cast<const volatile int32_t*>(p.given)[at]
+                                 : static_cast<const volatile int64_t*>(p.given)[at];
+  if (index < -p.axis_size || index >= p.axis_size) return -1;
+  return index < 0 ? index + p.axis_size : index;
+}
+
 ANYDEVICE_KERNEL(check_indices, kThreads, TakeParams) {
   for_each_index(p.count, [&](int64_t i) {
-    const int64_t at = p.indices.at(i).of[2];
-    const int64_t index = p.narrow ? static_cast<const int32_t*>(p.given)[at]
-                                   : static_cast<const int64_t*>(p.given)[at];
-    p.checked[1 + i] = index;
-    if (index < -p.axis_size || index >= p.axis_size) {
-      atomicMin(reinterpret_cast<unsigned long long*>(p.checked),
-                static_cast<unsigned long long>(i));
-    }
+    if (position_of(p, i) < 0) atomicMin(p.first_bad, static_cast<unsigned long long>(i));
   });
 }
 
@@ -29,11 +30,12 @@ ANYDEVICE_INLINE void gather(const TakeParams& p) {
     const int64_t slice = p.inner.depth > 1 ? row / rows_per_slice : row;
     const int64_t outer = p.outer.depth > 0 ? slice / p.count : 0;
     const int64_t i = slice - outer * p.count;
-    const int64_t index = p.checked[1 + i];
+    // An index is out of range here only if something has changed it since the check.
+    const int64_t position = greater<int64_t>(0, position_of(p, i));
     const Loop::Offsets start = p.outer.at(outer);
     const Loop::Offsets within = p.inner.at(row - slice * rows_per_slice, 1);
-    const T* from = static_cast<const T*>(p.in.data) + start.of[1] + within.of[1] +
-                    (index < 0 ? index + p.axis_size : index) * p.axis_stride;
+    const T* from =
+        static_cast<const T*>(p.in.data) + start.of[1] + within.of[1] + position * p.axis_stride;
     T* to = static_cast<T*>(p.out.data) + start.of[0] + within.of[0] + p.indices.at(i).of[0];
     const int64_t left = columns.size - column;
     store_pack(

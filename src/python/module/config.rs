@@ -12,6 +12,7 @@ use crate::config::Format;
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
+use crate::python::errors::{Expected, text_of};
 use crate::select::select_in;
 use crate::text::Printable;
 use crate::{Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
@@ -28,7 +29,7 @@ fn write_json(json: &mut String, value: &Object<'_>, is_key: bool, depth: usize)
     if let Ok(text) = value.cast::<PyString>() {
         *json += &quoted(text.to_str()?);
     } else if value.is_instance_of::<PyInt>() || value.is_instance_of::<PyFloat>() {
-        let text = value.to_string().to_lowercase();
+        let text = text_of(value)?.to_lowercase();
         *json += &if is_key || text.contains('n') { quoted(&text) } else { text };
     } else if value.is_none() && !is_key {
         *json += "null";
@@ -48,9 +49,9 @@ fn write_json(json: &mut String, value: &Object<'_>, is_key: bool, depth: usize)
             write_json(json, &item?, false, depth + 1)?;
         }
         json.push(']');
-    } else if let Ok(number) = value.extract::<i128>() {
+    } else if let Some(number) = value.extract::<i128>().unless_refused(value.py())? {
         write_json(json, &number.into_bound_py_any(value.py())?, is_key, depth)?;
-    } else if let Ok(device) = value.extract::<Device>() {
+    } else if let Some(device) = value.extract::<Device>().unless_refused(value.py())? {
         *json += &quoted(&device.to_string());
     } else {
         return Err(wrong_type(
@@ -190,20 +191,19 @@ impl PyDeviceConfig {
                 },
                 other => other,
             };
-            let key = placement_object(py, key)?;
-            if dict.contains(&key)? {
+            if dict.contains(placement_object(py, key)?)? {
                 bail!(
                     InvalidArgument,
                     "max_memory has two devices that transformers would call {key}"
                 );
             }
-            dict.set_item(key, size.bytes())?;
+            dict.set_item(placement_object(py, key)?, size.bytes())?;
         }
         Ok((!dict.is_empty()).then_some(dict))
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(format!("DeviceConfig.from_dict({})", self.to_dict(py)?.repr()?))
+        Ok(format!("DeviceConfig.from_dict({})", text_of(&self.to_dict(py)?)?))
     }
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, (String,))> {

@@ -1,19 +1,15 @@
 //! The functions that make tensors.
 
-use std::collections::BTreeMap;
-use std::path::PathBuf;
-
 use pyo3::prelude::*;
 use pyo3::types::PyFloat;
 
-use super::config::PyDeviceConfig;
 use crate::error::{bail, named};
 use crate::python::Object;
 use crate::python::arguments::{integers, is_bool, is_sequence, wrong_type};
 use crate::python::operands::{Argument, lasting_array};
 use crate::python::tensor::PyTensor;
 use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
-use crate::{DType, Device, LoadOptions, Result, Tensor};
+use crate::{DType, Device, Result, Tensor};
 
 /// A tensor on the memory of any DLPack array. It never copies.
 #[pyfunction]
@@ -76,6 +72,7 @@ impl Numbers {
         if let Some(length) = length {
             return (0..length).try_for_each(|i| self.collect(&object.get_item(i)?, &shape[1..]));
         }
+        object.py().check_signals()?;
         let (least, most) = range_of(self.wanted);
         match Argument::number("asarray", object)? {
             Some(Argument::Integer(value)) => {
@@ -84,7 +81,7 @@ impl Numbers {
                 }
                 self.any_integer = self.any_integer || !is_bool(object)?;
                 self.integers.push(value);
-                self.reals.push(value as f64);
+                self.reals.push(self.wanted.unwrap_or(DType::Float64).on_the_way_from(value));
             }
             Some(Argument::Real(value)) => {
                 let whole = !object.is_instance_of::<PyFloat>() && object.hasattr("__index__")?;
@@ -102,8 +99,10 @@ fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
     let (mut shape, mut first) = (Vec::new(), object.clone());
     while is_sequence(&first) && shape.len() <= MAX_DIMS {
         shape.push(first.len()?);
-        let Ok(inner) = first.get_item(0) else { break };
-        first = inner;
+        if shape.last() == Some(&0) {
+            break;
+        }
+        first = first.get_item(0)?;
     }
     let count = named("asarray", || Layout::contiguous(&shape, 8))?.numel();
     let mut numbers = Numbers { wanted: dtype, ..Numbers::default() };
@@ -145,33 +144,6 @@ fn sizes(op: &str, shape: &Object<'_>) -> PyResult<Vec<usize>> {
 pub(super) fn zeros(shape: &Object<'_>, dtype: DType, device: Device) -> PyResult<PyTensor> {
     let sizes = sizes("zeros", shape)?;
     Ok(PyTensor(shape.py().detach(|| Tensor::zeros(&sizes, dtype, device))?))
-}
-
-/// Load a safetensors file, or a sharded model from its index file, into a dict of tensors.
-///
-/// With ``config``, each tensor goes where its ``device_map`` says and the rest to the selected
-/// device, and nothing is loaded unless everything fits in its ``max_memory``.
-///
-/// With ``mmap``, which ``"disk"`` needs, CPU tensors are mapped copy-on-write rather than read.
-/// The process dies if a file is then truncated while they are in use.
-#[pyfunction]
-#[pyo3(signature = (path, config=None, *, mmap=false))]
-pub(super) fn load_safetensors(
-    py: Python<'_>,
-    path: PathBuf,
-    config: Option<&PyDeviceConfig>,
-    mmap: bool,
-) -> PyResult<BTreeMap<String, PyTensor>> {
-    let mut options = LoadOptions::default();
-    if let Some(config) = config {
-        options = options.config(&config.0);
-    }
-    if mmap {
-        // SAFETY: the caller opted in, and the docstring says what that asks of them.
-        options = unsafe { options.mmap() };
-    }
-    let tensors = py.detach(|| crate::load_safetensors(path, options))?;
-    Ok(tensors.into_iter().map(|(name, tensor)| (name, PyTensor(tensor))).collect())
 }
 
 /// Pickles name this function, so its name and arguments never change.

@@ -7,8 +7,9 @@ use pyo3::types::{PyString, PyType};
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::devices::{from_parts, is_rocm};
+use crate::python::errors::explain;
 use crate::python::tensor::own_value;
-use crate::{Device, DeviceType, Error, ErrorKind};
+use crate::{Device, DeviceType, ErrorKind};
 
 /// One device, named as PyTorch names it.
 ///
@@ -52,8 +53,7 @@ impl PyDevice {
             device_type => device_type,
         };
         torch.call_method1("device", (device_type, self.0.index())).map_err(|error| {
-            let message = format!("torch refuses {}: {}", self.0, error.value(py));
-            Error::new(ErrorKind::Unavailable, message).into()
+            explain(py, error, ErrorKind::Unavailable, &format!("torch refuses {}", self.0))
         })
     }
 

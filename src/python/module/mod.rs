@@ -6,6 +6,7 @@ mod device;
 mod inventory;
 mod ops;
 mod select;
+mod weights;
 
 use std::ffi::OsString;
 
@@ -13,6 +14,7 @@ use pyo3::prelude::*;
 
 use super::Object;
 use super::arguments::count;
+use super::errors::text_of;
 use crate::{Device, bridge};
 
 /// Set the most threads that one CPU op uses, from 1 to 1024. Results don't depend on it.
@@ -36,6 +38,14 @@ fn synchronize(py: Python<'_>, device: Device) -> PyResult<()> {
     Ok(py.detach(|| crate::synchronize(device))?)
 }
 
+/// Give the system back the memory of ``device`` that anydevice keeps for reuse.
+///
+/// It waits for the device's work first. Tensors and budgets stay as they are.
+#[pyfunction]
+fn empty_cache(py: Python<'_>, device: Device) -> PyResult<()> {
+    Ok(py.detach(|| crate::empty_cache(device))?)
+}
+
 #[pyfunction]
 fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| crate::cli::run(arguments))
@@ -45,7 +55,7 @@ fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 /// directory, are no place to load libraries from.
 fn find_packages(py: Python<'_>) -> PyResult<()> {
     for entry in py.import("sys")?.getattr("path")?.try_iter()? {
-        let folder = entry?.to_string();
+        let folder = text_of(&entry?)?;
         if folder.starts_with('/') && folder.ends_with("-packages") {
             bridge::add_package_folder(&folder).map_err(crate::Error::from)?;
         }
@@ -60,7 +70,7 @@ mod _native {
     #[pymodule_export]
     use super::config::{_config_from_json, PyDeviceConfig};
     #[pymodule_export]
-    use super::create::{_tensor_v1, asarray, from_dlpack, load_safetensors, zeros};
+    use super::create::{_tensor_v1, asarray, from_dlpack, zeros};
     #[pymodule_export]
     use super::device::PyDevice;
     #[pymodule_export]
@@ -74,7 +84,9 @@ mod _native {
     #[pymodule_export]
     use super::select::{PyCandidate, PySelection, select};
     #[pymodule_export]
-    use super::{_run_command, get_num_threads, set_num_threads, synchronize};
+    use super::weights::load_safetensors;
+    #[pymodule_export]
+    use super::{_run_command, empty_cache, get_num_threads, set_num_threads, synchronize};
     #[pymodule_export]
     use crate::python::tensor::PyTensor;
 

@@ -277,9 +277,10 @@ pub(super) fn linear<'py>(
 /// ``softmax(q @ k.T * scale + mask) @ v`` on arrays of (batch, heads, length, dim).
 ///
 /// The scores are never held in full, so memory is linear in the length. ``mask`` broadcasts to
-/// (batch, heads, queries, keys); it is bool, with True to attend, or has the dtype of ``q`` and is
-/// added. ``causal`` needs equal lengths. ``scale`` defaults to ``1 / sqrt(dim)``. A query with no
-/// key to attend to gives zeros.
+/// (batch, heads, queries, keys); it is bool, with True to attend, or is float32 or of the dtype of
+/// ``q`` and is added. ``causal`` aligns the last query with the last key. ``k`` and ``v`` may have
+/// fewer heads, each shared by neighbouring query heads. ``scale`` defaults to ``1 / sqrt(dim)``.
+/// A masked key has no effect, and a query with no key to attend to gives zeros.
 #[pyfunction]
 #[pyo3(signature = (q, k, v, mask=None, *, causal=false, scale=None, out=None))]
 pub(super) fn attention<'py>(

@@ -7,6 +7,7 @@ use super::device::PyDevice;
 use super::inventory::{PyDeviceInfo, PyInventory};
 use crate::python::Object;
 use crate::python::arguments::{count, wrong_type};
+use crate::python::errors::{Expected, text_of};
 use crate::select::{parse_backends, select_in};
 use crate::{Candidate, Device, MemorySize, Request, SelectOptions, Selection};
 
@@ -36,7 +37,8 @@ impl PyCandidate {
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {
-        Ok(format!("<Candidate {}: {}>", self.0.info().device(), self.reasons(py)?))
+        let reasons = text_of(self.reasons(py)?.as_any())?;
+        Ok(format!("<Candidate {}: {reasons}>", self.0.info().device()))
     }
 }
 
@@ -79,9 +81,9 @@ impl PySelection {
 fn names(what: &str, value: &Object<'_>, ordered: bool) -> PyResult<Vec<String>> {
     let name = |item: &Object<'_>| match item.cast::<PyString>() {
         Ok(text) => Ok(text.to_string_lossy().into_owned()),
-        Err(_) => match item.extract::<Device>() {
-            Ok(device) => Ok(device.to_string()),
-            Err(_) => Err(wrong_type(what, "a string, a device or a list of them", item)),
+        Err(_) => match item.extract::<Device>().unless_refused(item.py())? {
+            Some(device) => Ok(device.to_string()),
+            None => Err(wrong_type(what, "a string, a device or a list of them", item)),
         },
     };
     if value.is_instance_of::<PyList>()
@@ -121,9 +123,8 @@ pub(super) fn select(
     };
     let mut options = SelectOptions::default();
     if let Some(size) = min_memory {
-        options = options.min_memory(
-            size.to_string().parse::<MemorySize>().map_err(|e| e.within("min_memory"))?,
-        );
+        options = options
+            .min_memory(text_of(size)?.parse::<MemorySize>().map_err(|e| e.within("min_memory"))?);
     }
     if let Some(backends) = backends {
         options = options.backends(parse_backends(&names("backends", backends, false)?)?);

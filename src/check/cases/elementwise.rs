@@ -1,0 +1,110 @@
+//! The cases of casts and elementwise ops.
+
+use super::{ANY, ARITHMETIC, Case, FLOATS, Shape};
+use crate::bridge::Op;
+use crate::check::compare::Tolerance;
+use crate::check::reference::{self, Array};
+use crate::check::values::Values;
+use crate::{DType, Tensor, ops};
+
+pub(super) fn casts(cases: &mut Vec<Case>) {
+    for to in DType::ALL {
+        for shape in [&[][..], &[2, 1, 1, 0], &[19, 37], &[2, 70, 131], &[140_001]] {
+            let cast = move |x: f64, from_float: bool| match (to, from_float) {
+                (DType::Bool, _) => f64::from(x != 0.0),
+                (DType::UInt8, true) => (x as u8).into(),
+                (DType::UInt8, false) => (x as i64 as u8).into(),
+                (DType::Int8, true) => (x as i8).into(),
+                (DType::Int8, false) => (x as i64 as i8).into(),
+                (DType::Int32, true) => (x as i32).into(),
+                (DType::Int32, false) => (x as i64 as i32).into(),
+                (DType::Int64, _) => x as i64 as f64,
+                _ => x,
+            };
+            for (dtypes, from_float) in [(&ANY[..5], false), (FLOATS, true)] {
+                let run = move |x: &[Tensor], out: Option<&Tensor>| x[0].copy(to, out);
+                let case = || Case {
+                    detail: format!("to {to}"),
+                    dtypes,
+                    result_dtype: Box::new(move |_| to),
+                    tolerance: Tolerance::Exact,
+                    ..Case::new("astype", &[shape], run, move |x| x[0].map(|x| cast(x, from_float)))
+                };
+                cases.push(case().with_edges(8));
+                if shape.len() == 2 {
+                    cases.push(case().with_values(Values::Boundaries));
+                }
+            }
+        }
+    }
+}
+
+pub(super) fn binary(cases: &mut Vec<Case>) {
+    type Function = fn(f64, f64) -> f64;
+    let functions: [(Op, Function, &[DType]); 6] = [
+        (Op::Add, |a, b| a + b, ARITHMETIC),
+        (Op::Subtract, |a, b| a - b, ARITHMETIC),
+        (Op::Multiply, |a, b| a * b, ARITHMETIC),
+        (Op::Divide, |a, b| a / b, FLOATS),
+        (Op::Maximum, |a, b| reference::max(&[a, b]), FLOATS),
+        (Op::Minimum, |a, b| reference::min(&[a, b]), FLOATS),
+    ];
+    let shapes: [[Shape; 2]; 10] = [
+        [&[], &[]],
+        [&[2, 1, 1, 0], &[1]],
+        [&[11, 67], &[11, 67]],
+        [&[50, 3], &[3]],
+        [&[9, 1], &[9, 40]],
+        [&[9, 40], &[9, 1]],
+        [&[], &[33, 2]],
+        [&[3, 1, 5, 1], &[4, 1, 35]],
+        [&[150, 301], &[150, 301]],
+        [&[140_001], &[140_001]],
+    ];
+    for (op, f, dtypes) in functions {
+        for shapes in shapes {
+            let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                ops::elementwise::binary(op, (&x[0]).into(), (&x[1]).into(), out)
+            };
+            let case = Case::new(op.name(), &shapes, run, move |x| x[0].zip(&x[1], f));
+            cases.push(Case { dtypes, tolerance: Tolerance::Exact, ..case }.with_edges(8));
+        }
+        for first in [true, false] {
+            let run = move |x: &[Tensor], out: Option<&Tensor>| match first {
+                true => ops::elementwise::binary(op, 3.into(), (&x[0]).into(), out),
+                false => ops::elementwise::binary(op, (&x[0]).into(), 3.into(), out),
+            };
+            let expect = move |x: &[Array]| x[0].map(|x| if first { f(3.0, x) } else { f(x, 3.0) });
+            let case = Case::new(op.name(), &[&[7, 41]], run, expect);
+            let (detail, tolerance) = ("with a number".into(), Tolerance::Exact);
+            cases.push(Case { detail, dtypes, tolerance, ..case }.with_edges(8));
+        }
+    }
+}
+
+pub(super) fn unary(cases: &mut Vec<Case>) {
+    type Function = fn(f64) -> f64;
+    let functions: [(Op, Function, f64); 11] = [
+        (Op::Negative, |x| -x, 0.0),
+        (Op::Abs, f64::abs, 0.0),
+        (Op::Exp, f64::exp, 0.0),
+        (Op::Log, f64::ln, 0.0),
+        (Op::Sqrt, f64::sqrt, 0.0),
+        (Op::Tanh, f64::tanh, 0.0),
+        (Op::Sigmoid, reference::sigmoid, 0.0),
+        (Op::Relu, reference::relu, 0.0),
+        (Op::Silu, reference::silu, 0.0),
+        (Op::Gelu, reference::gelu, 2.0),
+        (Op::GeluTanh, reference::gelu_tanh, 2.0),
+    ];
+    for (op, f, slack) in functions {
+        for shape in [&[][..], &[0, 3], &[3, 5, 67], &[90, 201], &[140_001]] {
+            let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                ops::elementwise::unary(op, (&x[0]).into(), out)
+            };
+            let case = Case::new(op.name(), &[shape], run, move |x| x[0].map(f));
+            let tolerance = Tolerance::absolute(slack);
+            cases.push(Case { detail: format!("({op:?})"), tolerance, ..case }.with_edges(8));
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! The rows of the op table.
+
+mod attention;
+mod elementwise;
+mod index;
+mod matrix;
+mod reduce;
+mod rows;
+
+use super::compare::Tolerance;
+use super::reference::Array;
+use super::values::{Input, Values};
+use crate::{DType, Result, Tensor};
+
+type Shape = &'static [usize];
+type Run = dyn Fn(&[Tensor], Option<&Tensor>) -> Result<Tensor>;
+type Reference = dyn Fn(&[Array]) -> Array;
+
+const ANY: &[DType] = &DType::ALL;
+const ARITHMETIC: &[DType] = ANY.split_at(3).1;
+const FLOATS: &[DType] = ANY.split_at(5).1;
+
+/// Larger cases get fewer dtypes and layouts.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Size {
+    Small,
+    /// Enough to be split among threads or blocks.
+    Large,
+    /// Enough for a plain float32 sum to lose digits.
+    Huge,
+}
+
+pub(super) struct Case {
+    pub op: &'static str,
+    pub detail: String,
+    pub inputs: Vec<Input>,
+    pub run: Box<Run>,
+    pub reference: Box<Reference>,
+    pub result_dtype: Box<dyn Fn(DType) -> DType>,
+    pub takes_out: bool,
+    pub tolerance: Tolerance,
+    dtypes: &'static [DType],
+}
+
+impl Case {
+    /// A case on plain floats, whose result has their dtype and a small relative error.
+    fn new(
+        op: &'static str,
+        shapes: &[&[usize]],
+        run: impl Fn(&[Tensor], Option<&Tensor>) -> Result<Tensor> + 'static,
+        reference: impl Fn(&[Array]) -> Array + 'static,
+    ) -> Self {
+        Self {
+            op,
+            detail: String::new(),
+            inputs: shapes.iter().map(|shape| Input::new(shape)).collect(),
+            run: Box::new(run),
+            reference: Box::new(reference),
+            result_dtype: Box::new(|dtype| dtype),
+            takes_out: true,
+            tolerance: Tolerance::absolute(0.0),
+            dtypes: FLOATS,
+        }
+    }
+
+    fn with_values(mut self, values: Values) -> Self {
+        self.inputs.iter_mut().for_each(|input| input.values = values);
+        self
+    }
+
+    fn with_edges(self, odds: u32) -> Self {
+        self.with_values(Values::Edges(odds))
+    }
+
+    pub fn size(&self) -> Size {
+        let shapes = || self.inputs.iter().map(|input| &input.shape);
+        if shapes().flatten().any(|&size| size >= 40_000) {
+            Size::Huge
+        } else if shapes().any(|shape| shape.iter().product::<usize>() > 10_000) {
+            Size::Large
+        } else {
+            Size::Small
+        }
+    }
+
+    pub fn dtypes(&self) -> impl Iterator<Item = DType> {
+        self.dtypes.iter().copied().filter(move |dtype| match self.size() {
+            Size::Small => true,
+            Size::Large => matches!(dtype, DType::Float32 | DType::BFloat16 | DType::Int32),
+            Size::Huge => matches!(dtype, DType::Float32 | DType::Float64),
+        })
+    }
+}
+
+pub(super) fn table() -> Vec<Case> {
+    let mut cases = Vec::new();
+    for family in [
+        elementwise::casts,
+        elementwise::binary,
+        elementwise::unary,
+        reduce::reductions,
+        rows::softmaxes,
+        rows::norms,
+        index::takes,
+        index::top_ks,
+        matrix::products,
+        matrix::linears,
+        attention::attentions,
+    ] {
+        family(&mut cases);
+    }
+    cases
+}
