@@ -15,8 +15,9 @@ mod runtime {
     const AVX2: &[&str] = &["-mavx2", "-mfma", "-mf16c"];
     const AVX512: &[&str] = &["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
 
-    /// The one file of `cpp/cpu` that is not a kernel.
-    const CPU_BACKEND: &str = "cpp/cpu/backend.cpp";
+    /// The files directly in this folder are compiled once per instruction set, and the rest of
+    /// `cpp` once.
+    const CPU_KERNELS: &str = "cpp/cpu";
 
     /// A value for `-fsanitize=`. The program must then link or preload those runtimes.
     const SANITIZE: &str = "ANYDEVICE_SANITIZE";
@@ -25,14 +26,56 @@ mod runtime {
         env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
     }
 
-    fn sources(folder: &str) -> Vec<PathBuf> {
-        let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{folder}: {error}"));
-        let mut files: Vec<_> = entries
-            .map(|entry| entry.expect("the folder is readable").path())
-            .filter(|path| path.extension().is_some_and(|extension| extension == "cpp"))
-            .collect();
-        files.sort();
-        files
+    /// The files under `folder`, at any depth, that have this extension.
+    fn files(folder: &Path, extension: &str) -> Vec<PathBuf> {
+        let entries = fs::read_dir(folder).unwrap_or_else(|error| panic!("{folder:?}: {error}"));
+        let mut found = Vec::new();
+        for path in entries.map(|entry| entry.expect("the folder is readable").path()) {
+            if path.is_dir() {
+                found.extend(files(&path, extension));
+            } else if path.extension().is_some_and(|own| own == extension) {
+                found.push(path);
+            }
+        }
+        found.sort();
+        found
+    }
+
+    fn sources() -> impl Iterator<Item = PathBuf> {
+        files(Path::new("cpp"), "cpp").into_iter()
+    }
+
+    fn is_cpu_kernel(source: &Path) -> bool {
+        source.parent() == Some(Path::new(CPU_KERNELS))
+    }
+
+    fn read(path: impl AsRef<Path>) -> String {
+        fs::read_to_string(&path).unwrap_or_else(|error| panic!("{:?}: {error}", path.as_ref()))
+    }
+
+    fn generate(name: &str, text: &str) -> PathBuf {
+        let path = Path::new(&variable("OUT_DIR")).join(name);
+        fs::write(&path, text).unwrap_or_else(|error| panic!("{path:?}: {error}"));
+        path
+    }
+
+    /// A macro that gives the declarations of the ops to another macro; see src/bridge/op.rs.
+    fn op_macro() -> String {
+        let ops = read("cpp/common/ops.def");
+        format!("macro_rules! with_declared_ops {{ ($then:ident) => {{ $then! {{\n{ops}}} }} }}\n")
+    }
+
+    /// The definition that cpp/common/embedded.h declares.
+    fn embedded_files() -> String {
+        let mut code = "#include \"common/embedded.h\"\nusing namespace std::literals;\n\
+            const anydevice::EmbeddedFile anydevice::kEmbeddedFiles[] = {\n"
+            .to_owned();
+        for path in files(Path::new("cpp"), "ptx") {
+            let name: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
+            code +=
+                &format!("{{{:?}, R\"embedded({})embedded\"sv}},\n", name.join("/"), read(&path));
+        }
+        code + "{nullptr, {}}};\n"
     }
 
     fn configure(build: &mut cc::Build) -> &mut cc::Build {
@@ -40,6 +83,8 @@ mod runtime {
         build.cpp(true).std("c++17").opt_level(2).debug(false).includes(["include", "cpp"]);
         // Fused multiply-adds are written out, so that results don't depend on the optimiser.
         build.flags(["-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]);
+        // A `switch` over ops or families has no default, so one that lacks a case must not build.
+        build.flag("-Werror=switch");
         // Some frames are tens of kilobytes, and would step over a small stack's guard page.
         build.flag_if_supported("-fstack-clash-protection");
         if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_none() {
@@ -63,18 +108,19 @@ mod runtime {
             .flags(flags)
             .flag("-ftree-vectorize")
             .flag_if_supported("-fvect-cost-model=dynamic")
-            .files(sources("cpp/cpu").iter().filter(|path| *path != Path::new(CPU_BACKEND)))
+            .files(sources().filter(|path| is_cpu_kernel(path)))
             .compile_intermediates()
     }
 
     pub fn build() {
-        for path in ["cpp", "include", "src/bridge.rs"] {
+        for path in ["cpp", "include", "src/bridge/mod.rs"] {
             println!("cargo::rerun-if-changed={path}");
         }
         println!("cargo::rerun-if-env-changed={SANITIZE}");
         if env::var(SANITIZE).is_ok() {
             println!("cargo::rustc-cfg=sanitized");
         }
+        generate("ops.rs", &op_macro());
         if env::var_os("CARGO_CFG_UNIX").is_none()
             || variable("CARGO_CFG_TARGET_POINTER_WIDTH") != "64"
             || variable("CARGO_CFG_TARGET_ENDIAN") != "little"
@@ -94,9 +140,9 @@ mod runtime {
 
         let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
         cxx_build::CFG.exported_header_dirs.push(&include);
-        configure(&mut cxx_build::bridge("src/bridge.rs"))
-            .files(["cpp/common", "cpp/cuda", "cpp/runtime"].into_iter().flat_map(sources))
-            .file(CPU_BACKEND)
+        configure(&mut cxx_build::bridge("src/bridge/mod.rs"))
+            .files(sources().filter(|path| !is_cpu_kernel(path)))
+            .file(generate("embedded.cpp", &embedded_files()))
             .objects(objects)
             .compile("anydevice");
         if variable("CARGO_CFG_TARGET_OS") == "linux" {

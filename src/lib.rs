@@ -40,6 +40,8 @@ mod discover;
 mod error;
 #[cfg(any(feature = "discover", feature = "runtime"))]
 mod files;
+#[cfg(feature = "runtime")]
+mod layout_checks;
 #[cfg(any(feature = "config", feature = "runtime"))]
 mod limits;
 #[cfg(feature = "runtime")]

@@ -64,6 +64,20 @@ impl Display for Amount {
     }
 }
 
+/// Shows a number of bytes as [`Amount`] does, and then exactly.
+#[cfg(feature = "runtime")]
+pub(crate) struct ExactAmount(pub usize);
+
+#[cfg(feature = "runtime")]
+impl Display for ExactAmount {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.0 {
+            bytes @ ..1024 => write!(f, "{bytes} bytes"),
+            bytes => write!(f, "{} ({bytes} bytes)", Amount(bytes as u64)),
+        }
+    }
+}
+
 /// The usual five groups of hexadecimal digits.
 #[cfg(feature = "discover")]
 pub(crate) fn uuid(bytes: &[u8; 16]) -> String {

@@ -1,4 +1,4 @@
-// One call of attention, for CPU and CUDA kernels.
+// One call of attention, for the kernels of every back end.
 #pragma once
 
 #include "anydevice/dtype.h"
@@ -6,17 +6,14 @@
 
 namespace anydevice {
 
-// A matrix for each batch and head. Strides are in elements.
+// The layout of a matrix for each batch and head. Strides are in elements.
 struct Heads {
-  void* data;
   int64_t batch_stride;
   int64_t head_stride;
   Strides strides;
 
-  template <class T>
-  ANYDEVICE_INLINE T* at(int64_t batch, int64_t head, int64_t row, int64_t column) const {
-    return static_cast<T*>(data) + batch * batch_stride + head * head_stride + row * strides.row +
-           column * strides.column;
+  ANYDEVICE_INLINE int64_t offset(int64_t batch, int64_t head, int64_t row, int64_t column) const {
+    return batch * batch_stride + head * head_stride + row * strides.row + column * strides.column;
   }
 };
 
@@ -25,7 +22,6 @@ struct AttentionPlan {
   Heads q;
   Heads k;
   Heads v;
-  // Its data is null where there is none.
   Heads mask;
   int64_t batch;
   int64_t heads;
@@ -38,6 +34,7 @@ struct AttentionPlan {
   double scale;
   // Bool, Float32, or the dtype of the queries.
   DType mask_dtype;
+  bool has_mask;
   bool causal;
 
   // How many keys, from the first, a query can attend to. Under `causal` the last query is aligned

@@ -11,14 +11,34 @@
 
 namespace anydevice {
 
-// The fields of `Options` in src/bridge.rs, which says what each means.
+// A place in a device's memory. A back end whose memory has addresses, as the CPU's and CUDA's do,
+// has just one buffer: its handle is 0, and an offset in it is an address.
+struct Location {
+  size_t buffer;
+  size_t offset;
+
+  ANYDEVICE_INLINE static Location of(const TensorView& view) {
+    return {view.buffer_, reinterpret_cast<size_t>(view.data_)};
+  }
+  ANYDEVICE_INLINE static Location at(const void* address) {
+    return {0, reinterpret_cast<size_t>(address)};
+  }
+  ANYDEVICE_INLINE void* address() const {
+    return reinterpret_cast<void*>(offset);  // NOLINT(performance-no-int-to-ptr)
+  }
+};
+
+// As Context::scratch, for a back end whose memory has no addresses.
+Location scratch_buffer(const Context& context, int64_t count, int64_t itemsize);
+
+// The arguments that are not tensors. src/bridge/op.rs says what each means.
 struct Options {
   double real;
   int64_t integer;
   uint32_t axes;
   int8_t number_side;
   bool has_weight;
-  Op activation;
+  Activation activation;
   bool causal;
 
   // The number that stands for one side of a binary op.
@@ -27,7 +47,6 @@ struct Options {
     return kIsFloat<C> ? static_cast<C>(real) : static_cast<C>(integer);
   }
 };
-static_assert(sizeof(Options) == 24);
 
 struct Call {
   const Context& context;
@@ -55,22 +74,20 @@ struct Call {
 
 using Kernel = void(const Call&);
 
-// A back end's kernels, one per family of ops.
+// A back end's kernels, one per family of ops, and the inputs of each. They are references, so that
+// leaving one out fails to build.
 struct Kernels {
-  Kernel* copy;       // (x) to x's values in the output's dtype, broadcast; or () to zeros
-  Kernel* unary;      // (x)
-  Kernel* binary;     // (a, b), broadcast; or one of them, with a number for the other
-  Kernel* reduce;     // (x) over `axes`, which the output keeps as ones or lacks
-  Kernel* rows;       // (x, weight?, bias?) along one axis; weight and bias are contiguous
-  Kernel* take;       // (x, indices) along one axis
-  Kernel* top_k;      // (x) along one axis, to (values, indices)
-  Kernel* matmul;     // (a, b, bias?), with two or more axes each, whose batch axes broadcast
-  Kernel* attention;  // (q, k, v, mask?), with four axes each but the mask, which broadcasts
+  Kernel& copy;       // (x) to x's values in the output's dtype, broadcast
+  Kernel& zero;       // () to zeros, in a new contiguous output
+  Kernel& unary;      // (x)
+  Kernel& binary;     // (a, b), broadcast; or one of them, with a number for the other
+  Kernel& reduce;     // (x) over `axes`, which the output keeps as ones or lacks
+  Kernel& rows;       // (x, weight?, bias?) along one axis; weight and bias are contiguous
+  Kernel& take;       // (x, indices) along one axis
+  Kernel& top_k;      // (x) along one axis, to (values, indices)
+  Kernel& matmul;     // (a, b, bias?), with two or more axes each, whose batch axes broadcast
+  Kernel& attention;  // (q, k, v, mask?), with four axes each but the mask, which broadcasts
 };
-
-[[noreturn]] ANYDEVICE_INLINE void fail_no_kernel(Op op) {
-  fail(ErrorKind::Kernel, "no kernel for op number %d", static_cast<int>(op));
-}
 
 template <class T>
 struct Tag {

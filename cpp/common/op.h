@@ -1,42 +1,70 @@
-// The built-in ops. CUDA kernels include this too, so it includes nothing.
+// The ops of ops.def, and the way from an op's value to its code. CUDA kernels include this too.
 #pragma once
+
+#include "common/scalar.h"
 
 namespace anydevice {
 
-// src/bridge.rs repeats these, and cxx asserts that the two agree.
-enum class Op : unsigned char {
+enum class Op : uint8_t {
+#define ANYDEVICE_OP(op, ...) op,
+#include "common/ops.def"
+#undef ANYDEVICE_OP
+};
+
+// Ops that have the same kinds of inputs and outputs, and so share a kernel.
+enum class Family : uint8_t {
   Copy,
   Zero,
-  Add,
-  Subtract,
-  Multiply,
-  Divide,
-  Maximum,
-  Minimum,
-  Negative,
-  Abs,
-  Exp,
-  Log,
-  Sqrt,
-  Tanh,
-  Sigmoid,
-  Relu,
-  Silu,
-  Gelu,
-  GeluTanh,
-  Sum,
-  Mean,
-  Max,
-  Min,
-  Argmax,
-  Softmax,
-  LogSoftmax,
-  LayerNorm,
-  RmsNorm,
+  Binary,
+  Unary,
+  Reduce,
+  Rows,
   Take,
   TopK,
   Matmul,
-  Attention,
+  Attention
 };
+
+// What follows a matrix product.
+enum class Activation : uint8_t { Identity, Relu, Gelu, Silu };
+
+// Whether each group of dtypes in ops.def has the element type T.
+template <class T>
+inline constexpr bool kInAny = true;
+template <class T>
+inline constexpr bool kInFloats = kIsFloat<T>;
+template <class T>
+inline constexpr bool kInArithmetic = kIsFloat<T> || kSame<T, int32_t> || kSame<T, int64_t>;
+
+// An op as a type. A kernel has one overload for each of its ops, with this as the first parameter.
+template <Op kOp>
+struct OpTag {
+  static constexpr Op kValue = kOp;
+};
+
+// For an op that was given to another family's kernel, or with a dtype that it does not take.
+#ifdef __CUDACC_RTC__
+[[noreturn]] ANYDEVICE_INLINE void fail_no_kernel(Op /*op*/) {
+  __trap();
+  __builtin_unreachable();
+}
+#else
+[[noreturn]] void fail_no_kernel(Op op);
+#endif
+
+// Returns body(OpTag<op>{}). The body is compiled for every op of the family that takes elements of
+// type T, so a kernel that lacks one of those ops fails to build.
+template <Family kFamily, class T, class Body>
+ANYDEVICE_INLINE auto with_op(Op op, const Body& body) {
+  switch (op) {
+#define ANYDEVICE_OP(value, name, family, dtypes, function)                                     \
+  case Op::value:                                                                               \
+    if constexpr (Family::family == kFamily && kIn##dtypes<T>) return body(OpTag<Op::value>{}); \
+    break;
+#include "common/ops.def"  // NOLINT(bugprone-branch-clone): other families' cases are all alike
+#undef ANYDEVICE_OP
+  }
+  fail_no_kernel(op);
+}
 
 }  // namespace anydevice

@@ -82,7 +82,7 @@ ReducePlan plan_reduce(const Call& call) {
   }
   sort_by(plan.kept, 1);
   merge(plan.kept);
-  if (call.op != Op::Argmax) sort_by(plan.reduced, 1);
+  if (reduction_of(call.op).outcome != Outcome::Position) sort_by(plan.reduced, 1);
   merge(plan.reduced);
   return plan;
 }
@@ -170,8 +170,7 @@ MatmulPlan plan_matmul(const Call& call) {
 
 AttentionPlan plan_attention(const Call& call) {
   const auto heads = [](const TensorView& view) {
-    return Heads{view.data(),
-                 broadcast_stride(view, 4),
+    return Heads{broadcast_stride(view, 4),
                  broadcast_stride(view, 3),
                  {broadcast_stride(view, 2), broadcast_stride(view, 1)}};
   };
@@ -192,6 +191,7 @@ AttentionPlan plan_attention(const Call& call) {
           v.size(3),
           call.options.real,
           masked ? call.inputs[3].dtype() : q.dtype(),
+          masked,
           call.options.causal};
 }
 

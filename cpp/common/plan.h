@@ -4,6 +4,7 @@
 #include "common/attention.h"
 #include "common/call.h"
 #include "common/loop.h"
+#include "common/reduction.h"
 
 namespace anydevice {
 
@@ -14,7 +15,8 @@ Loop plan_elementwise(const TensorView& out, const TensorView* inputs, int input
 
 struct ReducePlan {
   Loop kept;
-  // For argmax these are in the order of the axes, so that a step's number is its index.
+  // Where the result is a position, these are in the order of the axes, so that a step's number
+  // is its position.
   Loop reduced;
 };
 ReducePlan plan_reduce(const Call& call);

@@ -27,8 +27,9 @@ class Attention {
            (p.keys > kKeysPerCarry ? kQueryBlock * padded(p.value_size) : 0);
   }
 
-  Attention(const AttentionPlan& p, C* scratch, int64_t head, int64_t first_query)
-      : p_(p),
+  Attention(const Call& call, const AttentionPlan& p, C* scratch, int64_t head, int64_t first_query)
+      : call_(call),
+        p_(p),
         batch_(head / p.heads),
         head_(head % p.heads),
         first_(first_query),
@@ -41,20 +42,23 @@ class Attention {
         carried_(p.keys > kKeysPerCarry ? sums_ + kQueryBlock * pitch_ : nullptr) {}
 
   void run() {
-    widen_rows(queries_, p_.key_size, matrix(p_.q, head_, first_), count_, p_.key_size);
+    widen_rows(queries_, p_.key_size, matrix(call_.inputs[0], p_.q, head_, first_), count_,
+               p_.key_size);
     // The product of the weights and the values gives a masked key the weight zero, and zero times
     // an infinity or a NaN is NaN. Padding can hold those, so such a result is computed again.
     take_all_keys<false>();
-    if ((p_.causal || p_.mask.data != nullptr) && any_sum_is_nan()) take_all_keys<true>();
-    narrow_rows(matrix(p_.out, head_, first_), sums_, pitch_, count_, p_.value_size);
+    if ((p_.causal || p_.has_mask) && any_sum_is_nan()) take_all_keys<true>();
+    narrow_rows(matrix(call_.outputs[0], p_.out, head_, first_), sums_, pitch_, count_,
+                p_.value_size);
   }
 
  private:
   static int64_t padded(int64_t count) { return round_up(count, kPanelColumns<C>); }
 
   template <class Element = T>
-  Matrix<Element> matrix(const Heads& heads, int64_t head, int64_t row) const {
-    return {heads.at<Element>(batch_, head, row, 0), heads.strides};
+  Matrix<Element> matrix(const TensorView& view, const Heads& heads, int64_t head,
+                         int64_t row) const {
+    return {view.data<Element>() + heads.offset(batch_, head, row, 0), heads.strides};
   }
 
   // Leaves the result in the sums.
@@ -97,9 +101,10 @@ class Attention {
 
   template <bool kSkipMasked>
   void take_keys(int64_t key, int64_t count) {
-    const Matrix<T> k = matrix(p_.k, head_ / p_.group, key);
+    const Matrix<T> k = matrix(call_.inputs[1], p_.k, head_ / p_.group, key);
     pack_panels<T>(keys_, {k.data, {k.stride.column, k.stride.row}}, p_.key_size, count);
-    pack_panels<T>(values_, matrix(p_.v, head_ / p_.group, key), count, p_.value_size);
+    pack_panels<T>(values_, matrix(call_.inputs[2], p_.v, head_ / p_.group, key), count,
+                   p_.value_size);
     alignas(kCacheLine) C scores[kStripRows][kKeyBlock];
     alignas(kCacheLine) C bias[kKeyBlock];
     const bool shared_bias = p_.mask.strides.row == 0 && !p_.causal;
@@ -148,10 +153,10 @@ class Attention {
   // What is added to one query's scores: -inf for a key that it skips, and for the padding.
   void fill_bias(C* bias, int64_t query, int64_t key, int64_t count) const {
     const int64_t seen = greater<int64_t>(0, lesser(count, p_.keys_seen_by(query) - key));
-    if (p_.mask.data == nullptr) {
+    if (!p_.has_mask) {
       std::memset(bias, 0, seen * sizeof(C));
     } else if (p_.mask_dtype == DType::Bool) {
-      const auto* flags = p_.mask.at<const uint8_t>(batch_, head_, query, key);
+      const auto* flags = matrix<uint8_t>(call_.inputs[3], p_.mask, head_, query).at(0, key);
       const int64_t stride = p_.mask.strides.column;
       if (stride == 1) {
         for (int64_t i = 0; i < seen; ++i) bias[i] = flags[i] != 0 ? 0 : -kInfinity<C>;
@@ -159,9 +164,9 @@ class Attention {
         for (int64_t i = 0; i < seen; ++i) bias[i] = flags[i * stride] != 0 ? 0 : -kInfinity<C>;
       }
     } else if (p_.mask_dtype == DType::Float32 && kIsHalf<T>) {
-      widen_rows(bias, 0, matrix<C>(p_.mask, head_, query).from(0, key), 1, seen);
+      widen_rows(bias, 0, matrix<C>(call_.inputs[3], p_.mask, head_, query).from(0, key), 1, seen);
     } else {
-      widen_rows(bias, 0, matrix(p_.mask, head_, query).from(0, key), 1, seen);
+      widen_rows(bias, 0, matrix(call_.inputs[3], p_.mask, head_, query).from(0, key), 1, seen);
     }
     for (int64_t i = seen; i < padded(count); ++i) bias[i] = -kInfinity<C>;
   }
@@ -196,6 +201,7 @@ class Attention {
     totals_[row] += fold_sum(total);
   }
 
+  const Call& call_;
   const AttentionPlan& p_;
   int64_t batch_;
   int64_t head_;
@@ -227,7 +233,7 @@ void run_attention(const Call& call) {
   const auto grain = static_cast<int64_t>((1 << 17) / work) + 1;
   const auto run = [&](int64_t begin, int64_t end, Compute<T>* scratch) {
     for (int64_t block = begin; block < end; ++block) {
-      Attention<T>(p, scratch, block / per_head, block % per_head * kQueryBlock).run();
+      Attention<T>(call, p, scratch, block / per_head, block % per_head * kQueryBlock).run();
     }
   };
   parallel_with_scratch<Compute<T>>(call.context, blocks, grain, Attention<T>::room(p), run);

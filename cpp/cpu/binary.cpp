@@ -8,15 +8,40 @@
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
-template <Op kOp, class V>
-ANYDEVICE_INLINE V apply(V a, V b) {
-  if constexpr (kOp == Op::Add) return a + b;
-  if constexpr (kOp == Op::Subtract) return a - b;
-  if constexpr (kOp == Op::Multiply) return a * b;
-  if constexpr (kOp == Op::Divide) return a / b;
-  if constexpr (kOp == Op::Maximum) return maximum(a, b);
-  if constexpr (kOp == Op::Minimum) return minimum(a, b);
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Add>, V a, V b) {
+  return a + b;
 }
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Subtract>, V a, V b) {
+  return a - b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Multiply>, V a, V b) {
+  return a * b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Divide>, V a, V b) {
+  return a / b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Maximum>, V a, V b) {
+  return maximum(a, b);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Minimum>, V a, V b) {
+  return minimum(a, b);
+}
+
+// These need no loop of their own for a fixed value on the left.
+template <Op kOp>
+inline constexpr bool kCommutes =
+    kOp == Op::Add || kOp == Op::Multiply || kOp == Op::Maximum || kOp == Op::Minimum;
 
 template <Op kOp, class T>
 void run_binary(const Run& run) {
@@ -28,39 +53,31 @@ void run_binary(const Run& run) {
   const int fixed_side = has_number ? run.options->number_side : run.repeated;
   if (fixed_side < 0) {
     return generate(out, run.count, run.streaming, [a, b](int64_t i, auto width) {
-      return apply<kOp>(load(a + i, width), load(b + i, width));
+      return apply(OpTag<kOp>{}, load(a + i, width), load(b + i, width));
     });
   }
   const auto fixed =
       splat<Vec<C>>(has_number ? run.options->number<C>() : load_one(fixed_side == 0 ? a : b));
   const T* in = has_number || fixed_side == 1 ? a : b;
-  if ((kOp == Op::Subtract || kOp == Op::Divide) && fixed_side == 0) {
-    generate(out, run.count, run.streaming,
-             [in, fixed](int64_t i, auto width) { return apply<kOp>(fixed, load(in + i, width)); });
+  if (!kCommutes<kOp> && fixed_side == 0) {
+    generate(out, run.count, run.streaming, [in, fixed](int64_t i, auto width) {
+      return apply(OpTag<kOp>{}, fixed, load(in + i, width));
+    });
   } else {
-    generate(out, run.count, run.streaming,
-             [in, fixed](int64_t i, auto width) { return apply<kOp>(load(in + i, width), fixed); });
+    generate(out, run.count, run.streaming, [in, fixed](int64_t i, auto width) {
+      return apply(OpTag<kOp>{}, load(in + i, width), fixed);
+    });
   }
-}
-
-template <class T>
-RunKernel binary_kernel(Op op) {
-  if (op == Op::Add) return run_binary<Op::Add, T>;
-  if (op == Op::Subtract) return run_binary<Op::Subtract, T>;
-  if (op == Op::Multiply) return run_binary<Op::Multiply, T>;
-  if constexpr (kIsFloat<T>) {
-    if (op == Op::Divide) return run_binary<Op::Divide, T>;
-    if (op == Op::Maximum) return run_binary<Op::Maximum, T>;
-    if (op == Op::Minimum) return run_binary<Op::Minimum, T>;
-  }
-  fail_no_kernel(op);
 }
 
 }  // namespace
 
 void binary(const Call& call) {
   const RunKernel kernel = with_arithmetic(call.outputs[0].dtype(), [&](auto tag) {
-    return binary_kernel<Wrapping<typename decltype(tag)::type>>(call.op);
+    using T = typename decltype(tag)::type;
+    return with_op<Family::Binary, T>(call.op, [](auto op) -> RunKernel {
+      return run_binary<decltype(op)::kValue, Wrapping<T>>;
+    });
   });
   map(call, kernel, 1);
 }

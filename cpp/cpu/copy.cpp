@@ -57,10 +57,10 @@ RunKernel copy_kernel(const TensorView& out, const TensorView& in) {
 
 }  // namespace
 
-void copy(const Call& call) {
+void copy(const Call& call) { map(call, copy_kernel(call.outputs[0], call.inputs[0]), 1); }
+
+void zero(const Call& call) {
   const TensorView& out = call.outputs[0];
-  if (call.op == Op::Copy) return map(call, copy_kernel(out, call.inputs[0]), 1);
-  // Zeros are only ever written to a new, contiguous tensor.
   call.context.parallel_for(
       out.numel() * out.itemsize(), 8 * kGrain,
       [&](int64_t begin, int64_t end) { std::memset(out.data<char>() + begin, 0, end - begin); });

@@ -2,6 +2,6 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
-const Kernels kKernels = {copy, unary, binary, reduce, rows, take, top_k, matmul, attention};
+const Kernels kKernels = {copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention};
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -5,7 +5,7 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
-Kernel copy, unary, binary, reduce, rows, take, top_k, matmul, attention;
+Kernel copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention;
 
 extern const Kernels kKernels;
 

@@ -26,6 +26,21 @@ bool better_transposed(const MatmulPlan& plan) {
   return plan.b.row == 1 && plan.m < plan.n && plan.m <= plan.k / 2;
 }
 
+// Null for none.
+RunKernel activation_kernel(Activation activation, DType dtype) {
+  switch (activation) {
+    case Activation::Identity:
+      return nullptr;
+    case Activation::Relu:
+      return unary_kernel(Op::Relu, dtype);
+    case Activation::Gelu:
+      return unary_kernel(Op::Gelu, dtype);
+    case Activation::Silu:
+      return unary_kernel(Op::Silu, dtype);
+  }
+  fail_no_kernel(Op::Matmul);
+}
+
 template <class T>
 class Product {
   using C = Compute<T>;
@@ -42,10 +57,8 @@ class Product {
     if (few_rows_) depth_ = round_up(depth_, kCacheLine / sizeof(C));
     steps_per_carry_ = few_rows_ ? depth_ : kPassesPerCarry * depth_;
     in_place_ = !kIsHalf<T> && plan_.out.column == 1 && !few_rows_ && !carries();
-    if (call.options.activation != Op::Copy) {
-      activation_ =
-          unary_kernel(call.options.activation, kSame<C, float> ? DType::Float32 : DType::Float64);
-    }
+    activation_ = activation_kernel(call.options.activation,
+                                    kSame<C, float> ? DType::Float32 : DType::Float64);
     choose_blocks();
   }
 

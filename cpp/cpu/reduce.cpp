@@ -9,10 +9,12 @@
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
-// Mean is Sum with a different ending.
-template <Op kOp, class T>
-struct Reduction {
-  static constexpr bool kSum = kOp == Op::Sum;
+// The arithmetic of a reduction. `kPosition` says whether it tracks where its result came from.
+template <Combine kCombine, bool kPosition, class T>
+struct Accumulator {
+  static constexpr bool kSum = kCombine == Combine::Add;
+  static constexpr bool kSmallest = kCombine == Combine::Smaller;
+  static_assert(kSum || kSmallest || kCombine == Combine::Larger);
   // The type of a vector's lanes, and of a running result.
   using C = If<kSum && !kIsFloat<T>, uint64_t, Compute<T>>;
   using Wide = If<kSum && kIsFloat<T>, Total<C>, C>;
@@ -27,27 +29,27 @@ struct Reduction {
     if constexpr (kSum) {
       return 0;
     } else if constexpr (kIsFloat<T>) {
-      return kOp == Op::Min ? kInfinity<C> : -kInfinity<C>;
+      return kSmallest ? kInfinity<C> : -kInfinity<C>;
     } else {
-      return kOp == Op::Min ? kHighest<C> : kLowest<C>;
+      return kSmallest ? kHighest<C> : kLowest<C>;
     }
   }
 
   // The state of a reduction over one value.
   ANYDEVICE_INLINE static State of(C value, int64_t index) { return {Wide{value}, index}; }
 
-  struct Combine {
+  struct Merge {
     template <class U>
     ANYDEVICE_INLINE U operator()(U a, U b) const {
       if constexpr (kSum) return a + b;
-      return kOp == Op::Min ? minimum(a, b) : maximum(a, b);
+      return kSmallest ? minimum(a, b) : maximum(a, b);
     }
   };
 
   // Whether `later` takes the place of `earlier`: NaN beats any number, and ties keep the first.
   template <class U>
   ANYDEVICE_INLINE static auto beats(U later, U earlier) {
-    return (earlier == earlier) & ((kOp == Op::Min ? later >= earlier : later <= earlier) == 0);
+    return (earlier == earlier) & ((kSmallest ? later >= earlier : later <= earlier) == 0);
   }
 
   ANYDEVICE_INLINE static void merge(State& state, State later) {
@@ -61,10 +63,10 @@ struct Reduction {
   // Takes in up to kSumBlock contiguous elements, the first of which has index `first`.
   static void take_run(State& state, const T* run, int64_t count, int64_t first) {
     const auto step = [run](V so_far, int64_t i, auto width) {
-      return Combine{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
+      return Merge{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
     };
-    const C value = fold(accumulate(0, count, splat<V>(identity()), step, Combine{}), Combine{});
-    if constexpr (kOp == Op::Argmax) {
+    const C value = fold(accumulate(0, count, splat<V>(identity()), step, Merge{}), Merge{});
+    if constexpr (kPosition) {
       if (beats(value, state.value)) state = {value, first + find(run, count, value)};
     } else {
       merge(state, of(value, 0));
@@ -87,15 +89,15 @@ struct Reduction {
     for_each_vector<C>(columns, [=](int64_t i, auto width) {
       V best = read<V>(values + i);
       Signed<V> at{};
-      if constexpr (kOp == Op::Argmax) at = read<Signed<V>>(positions + i);
+      if constexpr (kPosition) at = read<Signed<V>>(positions + i);
 #pragma GCC unroll 4
       for (int next = 0; next < kRows; ++next) {
         const V x = load_as<C>(data + next * stride + i, width);
-        if constexpr (kOp == Op::Argmax) at = beats(x, best) ? splat<Signed<V>>(row + next) : at;
-        best = Combine{}(best, x);
+        if constexpr (kPosition) at = beats(x, best) ? splat<Signed<V>>(row + next) : at;
+        best = Merge{}(best, x);
       }
       write(values + i, best);
-      if constexpr (kOp == Op::Argmax) write(positions + i, at);
+      if constexpr (kPosition) write(positions + i, at);
     });
   }
 };
@@ -108,15 +110,16 @@ constexpr int64_t kRowBlock = 128;
 // because it sets the order of additions.
 constexpr int64_t kWantedTasks = 64;
 
-template <Op kOp, class T>
+template <Combine kCombine, bool kPosition, class T>
 class Reducer {
-  using R = Reduction<kOp, T>;
+  using R = Accumulator<kCombine, kPosition, T>;
   using C = typename R::C;
   using State = typename R::State;
 
  public:
-  explicit Reducer(const Call& call)
+  Reducer(const Call& call, Outcome outcome)
       : call_(call),
+        mean_(outcome == Outcome::Mean),
         plan_(plan_reduce(call)),
         kept_(plan_.kept.level(0)),
         run_(plan_.reduced.level(0)),
@@ -225,7 +228,7 @@ class Reducer {
     alignas(kCacheLine) T dense[kRows * kMaxColumns];
     for (int64_t i = 0; i < round_up(columns, kLanes<C>); ++i) {
       values[i] = R::identity();
-      if constexpr (kOp == Op::Argmax) positions[i] = 0;
+      if constexpr (kPosition) positions[i] = 0;
     }
     for_each_piece(begin, end, kRows, [&](int64_t offset, int64_t count, int64_t index) {
       T* rows = data + offset;
@@ -244,17 +247,17 @@ class Reducer {
       }
     });
     for (int64_t i = 0; i < columns; ++i) {
-      R::merge(states[i], R::of(values[i], kOp == Op::Argmax ? begin + positions[i] : 0));
+      R::merge(states[i], R::of(values[i], kPosition ? begin + positions[i] : 0));
     }
   }
 
   void finish(const State* states, int64_t group) const {
     const Group where = locate(group);
     const TensorView& out = call_.outputs[0];
-    const double divisor = call_.op == Op::Mean ? static_cast<double>(length_) : 1;
+    const double divisor = mean_ ? static_cast<double>(length_) : 1;
     for (int64_t i = 0; i < where.count; ++i) {
       const int64_t offset = where.out + i * kept_.stride[0];
-      if constexpr (kOp == Op::Argmax) {
+      if constexpr (kPosition) {
         write(out.data<int64_t>() + offset, states[i].index);
       } else if constexpr (!R::kSum) {
         store_one(out.data<T>() + offset, states[i].value);
@@ -267,6 +270,7 @@ class Reducer {
   }
 
   const Call& call_;
+  bool mean_;
   ReducePlan plan_;
   Loop::Level kept_;
   Loop::Level run_;
@@ -282,16 +286,10 @@ class Reducer {
 void reduce(const Call& call) {
   with_arithmetic(call.inputs[0].dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    switch (call.op) {
-      case Op::Max:
-        return Reducer<Op::Max, T>(call).run();
-      case Op::Min:
-        return Reducer<Op::Min, T>(call).run();
-      case Op::Argmax:
-        return Reducer<Op::Argmax, T>(call).run();
-      default:
-        return Reducer<Op::Sum, T>(call).run();
-    }
+    with_op<Family::Reduce, T>(call.op, [&](auto op) {
+      constexpr Reduction kWhat = reduction_of(decltype(op){});
+      Reducer<kWhat.combine, kWhat.outcome == Outcome::Position, T>(call, kWhat.outcome).run();
+    });
   });
 }
 

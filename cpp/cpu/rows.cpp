@@ -166,7 +166,32 @@ void layer_norm(Row<T> row) {
 }
 
 template <class T>
-void run_rows(const Call& call, void (*kernel)(Row<T>)) {
+using RowKernel = void (*)(Row<T>);
+
+// Each op's kernel for rows of this length.
+
+template <class T>
+RowKernel<T> row_kernel(OpTag<Op::Softmax>, int64_t length) {
+  return length <= kLongestKeptRow ? softmax<T> : softmax_of_long_row<T>;
+}
+
+template <class T>
+RowKernel<T> row_kernel(OpTag<Op::LogSoftmax>, int64_t /*length*/) {
+  return log_softmax<T>;
+}
+
+template <class T>
+RowKernel<T> row_kernel(OpTag<Op::LayerNorm>, int64_t /*length*/) {
+  return layer_norm<T>;
+}
+
+template <class T>
+RowKernel<T> row_kernel(OpTag<Op::RmsNorm>, int64_t /*length*/) {
+  return rms_norm<T>;
+}
+
+template <class T>
+void run_rows(const Call& call, RowKernel<T> kernel) {
   using C = Compute<T>;
   const RowPlan plan = plan_rows(call);
   const Loop::Level line = plan.rows.level(0);
@@ -221,18 +246,9 @@ void run_rows(const Call& call, void (*kernel)(Row<T>)) {
 void rows(const Call& call) {
   with_float(call.inputs[0].dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    switch (call.op) {
-      case Op::Softmax:
-        return run_rows<T>(call, call.inputs[0].size(call.axis()) <= kLongestKeptRow
-                                     ? softmax<T>
-                                     : softmax_of_long_row<T>);
-      case Op::LogSoftmax:
-        return run_rows<T>(call, log_softmax<T>);
-      case Op::LayerNorm:
-        return run_rows<T>(call, layer_norm<T>);
-      default:
-        return run_rows<T>(call, rms_norm<T>);
-    }
+    const int64_t length = call.inputs[0].size(call.axis());
+    run_rows<T>(call, with_op<Family::Rows, T>(call.op,
+                                               [=](auto op) { return row_kernel<T>(op, length); }));
   });
 }
 

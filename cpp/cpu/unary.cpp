@@ -8,28 +8,66 @@
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
-template <Op kOp, class V>
-ANYDEVICE_INLINE V apply(V x) {
-  if constexpr (kOp == Op::Negative) return -x;
-  if constexpr (kOp == Op::Abs) return absolute(x);
-  if constexpr (kOp == Op::Exp) return exp(x);
-  if constexpr (kOp == Op::Log) return log(x);
-  if constexpr (kOp == Op::Sqrt) return square_root(x);
-  if constexpr (kOp == Op::Tanh) return tanh(x);
-  if constexpr (kOp == Op::Sigmoid) return logistic(splat<V>(1), x);
-  if constexpr (kOp == Op::Relu) return max_or_second(V{}, x);
-  if constexpr (kOp == Op::Silu) return logistic(x, x);
-  if constexpr (kOp == Op::Gelu) return x * normal_cdf(x);
-  if constexpr (kOp == Op::GeluTanh) {
-    return logistic(x, x * mul_add(x * x, splat<V>(kGeluCubic), splat<V>(kGeluLinear)));
-  }
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Negative>, V x) {
+  return -x;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Abs>, V x) {
+  return absolute(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Exp>, V x) {
+  return exp(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Log>, V x) {
+  return log(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Sqrt>, V x) {
+  return square_root(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Tanh>, V x) {
+  return tanh(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Sigmoid>, V x) {
+  return logistic(splat<V>(1), x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Relu>, V x) {
+  return max_or_second(V{}, x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Silu>, V x) {
+  return logistic(x, x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Gelu>, V x) {
+  return x * normal_cdf(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::GeluTanh>, V x) {
+  return logistic(x, x * mul_add(x * x, splat<V>(kGeluCubic), splat<V>(kGeluLinear)));
 }
 
 template <Op kOp, class T>
 void run_unary(const Run& run) {
   const auto* in = static_cast<const T*>(run.in[0]);
   generate(static_cast<T*>(run.out), run.count, run.streaming,
-           [in](int64_t i, auto width) { return apply<kOp>(load(in + i, width)); });
+           [in](int64_t i, auto width) { return apply(OpTag<kOp>{}, load(in + i, width)); });
 }
 
 }  // namespace
@@ -37,32 +75,8 @@ void run_unary(const Run& run) {
 RunKernel unary_kernel(Op op, DType dtype) {
   return with_float(dtype, [op](auto tag) -> RunKernel {
     using T = typename decltype(tag)::type;
-    switch (op) {
-      case Op::Negative:
-        return run_unary<Op::Negative, T>;
-      case Op::Abs:
-        return run_unary<Op::Abs, T>;
-      case Op::Exp:
-        return run_unary<Op::Exp, T>;
-      case Op::Log:
-        return run_unary<Op::Log, T>;
-      case Op::Sqrt:
-        return run_unary<Op::Sqrt, T>;
-      case Op::Tanh:
-        return run_unary<Op::Tanh, T>;
-      case Op::Sigmoid:
-        return run_unary<Op::Sigmoid, T>;
-      case Op::Relu:
-        return run_unary<Op::Relu, T>;
-      case Op::Silu:
-        return run_unary<Op::Silu, T>;
-      case Op::Gelu:
-        return run_unary<Op::Gelu, T>;
-      case Op::GeluTanh:
-        return run_unary<Op::GeluTanh, T>;
-      default:
-        fail_no_kernel(op);
-    }
+    return with_op<Family::Unary, T>(
+        op, [](auto which) -> RunKernel { return run_unary<decltype(which)::kValue, T>; });
   });
 }
 

@@ -4,6 +4,7 @@
 
 #include "cuda/blas.h"
 #include "cuda/gpu.h"
+#include "cuda/launch.h"
 #include "cuda/ops.h"
 
 namespace anydevice {
@@ -28,10 +29,14 @@ void keep_at_most(const Current& on, size_t bytes) {
   check(on.calls.set_pool_attribute(on.gpu.pool, kReleaseThreshold, &threshold), "limit its pool");
 }
 
+const Kernels kKernels = {copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention};
+
 class Cuda final : public Backend {
  public:
   void open(int index) override { Gpu::at(index); }
   const Kernels& kernels() override { return kKernels; }
+  bool supports(int /*index*/, Op /*op*/, DType /*dtype*/) override { return true; }
+  bool has_addresses() override { return true; }
 
   void enter(int index) override { Gpu::at(index).enter(); }
   void leave(int /*index*/) override { Gpu::leave(); }
@@ -42,8 +47,10 @@ class Cuda final : public Backend {
     return capture != kNotCapturing;
   }
 
-  bool has_launched(int index, std::string_view kernel) override {
-    return Gpu::at(index).has_used(kernel);
+  std::string list_kernels(int index) override { return cuda::list_kernels(index); }
+
+  void add_package_folder(std::string_view folder) override {
+    cuda::add_package_folder(std::string(folder));
   }
 
   std::string describe(int index) override {
@@ -52,7 +59,7 @@ class Cuda final : public Backend {
            blas(index).description;
   }
 
-  void* allocate(int index, size_t bytes, void* stream, size_t keep) override {
+  Location allocate(int index, size_t bytes, void* stream, size_t keep) override {
     const Current on(index);
     Address data = 0;
     Status status = 0;
@@ -62,18 +69,18 @@ class Cuda final : public Backend {
       keep_at_most(on, keep);
       status = on.calls.allocate_in_order(&data, bytes, on.gpu.pool, as_stream(stream));
     }
-    if (status == kOutOfMemory) return nullptr;
+    if (status == kOutOfMemory) return {};
     check(status, "allocate memory");
-    return reinterpret_cast<void*>(data);  // NOLINT(performance-no-int-to-ptr)
+    return {0, data};
   }
 
-  void release(int index, void* data, size_t /*bytes*/, void* stream, size_t keep) override {
+  void release(int index, Location memory, size_t /*bytes*/, void* stream, size_t keep) override {
     const Current on(index);
     if (on.gpu.pool == nullptr) {
       check(on.calls.synchronize_stream(as_stream(stream)), "finish its work");
-      check(on.calls.free(address(data)), "free memory");
+      check(on.calls.free(memory.offset), "free memory");
     } else {
-      check(on.calls.free_in_order(address(data), as_stream(stream)), "free memory");
+      check(on.calls.free_in_order(memory.offset, as_stream(stream)), "free memory");
       keep_at_most(on, keep);
     }
   }
@@ -87,31 +94,34 @@ class Cuda final : public Backend {
     if (on.gpu.pool != nullptr) check(on.calls.trim_pool(on.gpu.pool, 0), "trim its pool");
   }
 
-  void transfer(int index, void* to, const void* from, size_t bytes, bool upload,
-                void* stream) override {
+  void upload(int index, Location to, const void* from, size_t bytes, void* stream) override {
     const Current on(index);
-    check(upload ? on.calls.upload(address(to), from, bytes, as_stream(stream))
-                 : on.calls.download(to, address(from), bytes, as_stream(stream)),
-          "copy between the host and the device");
+    check(on.calls.upload(to.offset, from, bytes, as_stream(stream)), "copy to the device");
     check(on.calls.synchronize_stream(as_stream(stream)), "finish its work");
   }
 
-  void order(int index, void* earlier, void* later) override {
+  void download(int index, void* to, Location from, size_t bytes, void* stream) override {
     const Current on(index);
-    Event event = record(on, earlier);
-    const Status status = on.calls.wait_for_event(as_stream(later), event, 0);
+    check(on.calls.download(to, from.offset, bytes, as_stream(stream)), "copy to the host");
+    check(on.calls.synchronize_stream(as_stream(stream)), "finish its work");
+  }
+
+  void wait_for_stream(int index, void* waiting, void* other) override {
+    const Current on(index);
+    Event event = record(on, other);
+    const Status status = on.calls.wait_for_event(as_stream(waiting), event, 0);
     on.calls.destroy_event(event);
     check(status, "order two streams");
   }
 
-  void* mark(int index, void* stream) override { return record(Current(index), stream); }
+  void* record_event(int index, void* stream) override { return record(Current(index), stream); }
 
-  bool retire(int index, void* mark) override {
+  bool finish_event(int index, void* event) override {
     const Current on(index);
-    const Status status = on.calls.query_event(static_cast<Event>(mark));
+    const Status status = on.calls.query_event(static_cast<Event>(event));
     if (status == kNotReady) return false;
     check(status, "tell whether earlier work has finished");
-    on.calls.destroy_event(static_cast<Event>(mark));
+    on.calls.destroy_event(static_cast<Event>(event));
     return true;
   }
 
@@ -123,10 +133,10 @@ class Cuda final : public Backend {
                          const_cast<void*>(launch.arguments),
                          reinterpret_cast<void*>(kArgumentBufferSize), &bytes, nullptr};
     // NOLINTEND(performance-no-int-to-ptr)
-    const Status status =
-        on.calls.launch(on.gpu.function(launch.image, launch.image_bytes, launch.name),
-                        launch.blocks, 1, 1, launch.threads, 1, 1, launch.shared_bytes,
-                        as_stream(launch.stream), nullptr, bytes > 0 ? arguments : nullptr);
+    const Status status = on.calls.launch(
+        on.gpu.function(launch.program.data(), launch.program.size(), launch.name),
+        launch.grid.blocks, 1, 1, launch.grid.threads, 1, 1, launch.grid.shared_bytes,
+        as_stream(launch.stream), nullptr, bytes > 0 ? arguments : nullptr);
     if (status != 0) check(status, ("launch " + std::string(launch.name)).c_str());
   }
 };

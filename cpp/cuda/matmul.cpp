@@ -1,10 +1,10 @@
 // Matrix products: by cuBLAS where it is there and can take the layout, and else by our kernels.
-// Attention is always ours.
 
 #include <climits>
 #include <optional>
 
 #include "cuda/blas.h"
+#include "cuda/launch.h"
 #include "cuda/ops.h"
 
 namespace anydevice::cuda {
@@ -92,7 +92,7 @@ bool multiply_by_blas(const Call& call, const MatmulParams& p) {
 
   const TensorView& out = call.outputs[0];
   const std::optional<Operand> c = describe(p.out_strides, p.m, p.n);
-  const bool plain = p.bias == nullptr && p.activation == Op::Copy;
+  const bool plain = p.bias == nullptr && p.activation == Activation::Identity;
   const bool one_step = plain && p.k <= kLongestWhole;
   const bool in_halves = out.itemsize() == 2;
   // Halves are rounded once, after every piece, the bias and the activation.
@@ -121,7 +121,8 @@ bool multiply_by_blas(const Call& call, const MatmulParams& p) {
   for (int index = 0; index < p.batch.depth; ++index) {
     rest.batch.levels[index].stride[1] = sums.batch.levels[index].stride[0];
   }
-  launch(call, kernel_name("epilogue", out.dtype()), out.numel(), 1, kThreads, rest);
+  launch(call, "matmul", kernel_name("epilogue", out.dtype()),
+         gpu::grid_for(limits_of(call), out.numel(), 1, kThreads), rest);
   return true;
 }
 
@@ -144,20 +145,15 @@ void matmul(const Call& call) {
                        plan.b,
                        call.options.activation};
   if (multiply_by_blas(call, p)) return;
-  if (lesser(p.m, p.n) <= 4 && plan.a.column == 1 && plan.b.row == 1) {
-    launch(call, kernel_name("dots", out.dtype()), out.numel(), kWarp, kThreads, p);
+  const gpu::Limits limits = limits_of(call);
+  if (gpu::suits_dot_products(plan)) {
+    launch(call, "matmul", kernel_name("dots", out.dtype()),
+           gpu::grid_for(limits, out.numel(), kWarp, kThreads), p);
   } else {
     const int64_t tiles = p.batches * ceil_div(p.m, kTile) * ceil_div(p.n, kTile);
-    launch(call, kernel_name("tiled", out.dtype()), tiles, kThreads, kThreads, p);
+    launch(call, "matmul", kernel_name("tiled", out.dtype()),
+           gpu::grid_for(limits, tiles, kThreads, kThreads), p);
   }
-}
-
-void attention(const Call& call) {
-  const AttentionPlan p = plan_attention(call);
-  const int64_t tiles =
-      p.batch * p.heads * ceil_div(p.queries, kQueries) * ceil_div(p.value_size, kValueColumns);
-  launch(call, kernel_name("attention", call.outputs[0].dtype()), tiles, kAttentionThreads,
-         kAttentionThreads, p);
 }
 
 }  // namespace anydevice::cuda

@@ -1,75 +1,96 @@
-// What a back end provides. Work is ordered by streams, which a synchronous back end ignores.
+// The contract between the runtime and a back end. `index` is a device's index within its type.
 #pragma once
 
 #include <cstddef>
 #include <string>
+#include <string_view>
 
 #include "anydevice/device.h"
 #include "common/call.h"
 
 namespace anydevice {
 
+// A launch of one GPU kernel.
 struct Launch {
-  const void* image;
-  size_t image_bytes;
+  // The program that has the kernel, in the back end's own format.
+  std::string_view program;
   const char* name;
-  unsigned blocks;
-  unsigned threads;
-  unsigned shared_bytes;
+  Grid grid;
   void* stream;
   const void* arguments;
   size_t argument_bytes;
 };
 
-// Any of these may fail().
+// Any of these may fail(). All but open() get only devices that have been opened.
 class Backend {
  public:
   // Checks that the device can be used, and starts it if need be.
   virtual void open(int index) = 0;
   // What the kernels run on, in a few words.
   virtual std::string describe(int index) = 0;
+
   virtual const Kernels& kernels() = 0;
+  // Whether the device runs `op` on `dtype`, which is one that ops.def allows. Op::Copy also stands
+  // for holding a tensor of that dtype. Everything else is refused before a kernel is called.
+  virtual bool supports(int index, Op op, DType dtype) = 0;
 
-  // At least one byte, aligned to 64 or more, for use on `stream`. Null when the device is full.
-  // `keep` is the most that the back end should hold on to, the memory in use included.
-  virtual void* allocate(int index, size_t bytes, void* stream, size_t keep) = 0;
-  // Frees it once the work that `stream` has now is done.
-  virtual void release(int index, void* data, size_t bytes, void* stream, size_t keep) = 0;
-
-  // The rest is for asynchronous back ends.
-
-  // These two surround each op's host code.
-  virtual void enter(int /*index*/) {}
-  virtual void leave(int /*index*/) {}
-  // Whether the stream is recording a graph, rather than running the work that it is given.
-  virtual bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
-  // Whether this process has launched the GPU kernel of this name.
-  virtual bool has_launched(int /*index*/, std::string_view /*kernel*/) { return false; }
-  // Waits for all work on the device.
-  virtual void synchronize(int /*index*/) {}
+  // Whether a Location's offset is an address. DLPack and custom ops need that.
+  virtual bool has_addresses() = 0;
+  // At least one byte, at an offset that is a multiple of 64, for use on `stream`. Both fields are
+  // zero when the device is full. `keep` is the most that the back end should hold on to, the
+  // memory in use included.
+  virtual Location allocate(int index, size_t bytes, void* stream, size_t keep) = 0;
+  // Frees it once the work that `stream` has been given so far is done.
+  virtual void release(int index, Location memory, size_t bytes, void* stream, size_t keep) = 0;
   // Gives back the memory that no allocation is using.
   virtual void trim(int /*index*/) {}
-  // Copies from the host if `upload`, and else to it, and waits.
-  virtual void transfer(int /*index*/, void* /*to*/, const void* /*from*/, size_t /*bytes*/,
-                        bool /*upload*/, void* /*stream*/) {
+
+  // These two copy between the host and a device with memory of its own, and wait for the copy.
+  virtual void upload(int /*index*/, Location /*to*/, const void* /*from*/, size_t /*bytes*/,
+                      void* /*stream*/) {
     fail(ErrorKind::Kernel, "this device has no memory apart from the host's");
   }
-  // Makes work that `later` gets from now on wait for the work that `earlier` has now.
-  virtual void order(int /*index*/, void* /*earlier*/, void* /*later*/) {}
-  // A mark at the end of the stream's work. retire() says whether it has passed, and then ends it.
-  virtual void* mark(int /*index*/, void* /*stream*/) { return nullptr; }
-  virtual bool retire(int /*index*/, void* /*mark*/) { return true; }
+  virtual void download(int /*index*/, void* /*to*/, Location /*from*/, size_t /*bytes*/,
+                        void* /*stream*/) {
+    fail(ErrorKind::Kernel, "this device has no memory apart from the host's");
+  }
+
+  // The next group is for devices whose work goes on after a kernel's function has returned.
+
+  // These two surround each op's host code, on one thread.
+  virtual void enter(int /*index*/) {}
+  virtual void leave(int /*index*/) {}
+  // Waits for all work on the device.
+  virtual void synchronize(int /*index*/) {}
+  // Makes the work that `waiting` gets from now on wait for what `other` has been given so far.
+  virtual void wait_for_stream(int /*index*/, void* /*waiting*/, void* /*other*/) {}
+  // A new event, which happens once the work that the stream has been given so far is done.
+  virtual void* record_event(int /*index*/, void* /*stream*/) { return nullptr; }
+  // Whether the event has happened. If so, it is destroyed.
+  virtual bool finish_event(int /*index*/, void* /*event*/) { return true; }
+  // Whether the stream is recording a graph, rather than running the work that it is given.
+  virtual bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
+
+  // The rest is optional.
+
+  // Starts a GPU kernel, and returns at once.
   virtual void launch(int /*index*/, const Launch& launch) {
     fail(ErrorKind::Kernel, "cannot launch %s: this device runs no GPU kernels", launch.name);
   }
+  // For each built-in GPU kernel, a line "NAME launched" or "NAME not launched".
+  virtual std::string list_kernels(int /*index*/) { return ""; }
+  // Names a folder of Python packages, which may hold libraries that the back end can use. This
+  // alone is called before any device is opened.
+  virtual void add_package_folder(std::string_view /*folder*/) {}
 
  protected:
   // Back ends are never destroyed: tensors may be freed while the process exits.
   ~Backend() = default;
 };
 
-Backend& cpu_backend();
-Backend& cuda_backend();
+#define ANYDEVICE_BACKEND(type, function) Backend& function();
+#include "runtime/backends.def"
+#undef ANYDEVICE_BACKEND
 
 // Fails for a type that has none.
 Backend& backend_of(Device device);

@@ -1,4 +1,4 @@
-// The C++ side of src/bridge.rs.
+// The C++ side of src/bridge/mod.rs.
 #pragma once
 
 #include <atomic>
@@ -32,23 +32,27 @@ class Job {
   mutable std::exception_ptr error_;
 };
 
+// Each of these passes its call on to the device's back end; see backend.h.
 bool has_backend(DeviceType type) noexcept;
 void open_device(Device device);
 rust::String describe_device(Device device);
-uint8_t* allocate(Device device, size_t bytes, size_t stream, size_t keep);
-void release(Device device, uint8_t* data, size_t bytes, size_t stream, size_t keep);
+bool supports(Device device, Op op, uint8_t dtype);
+bool has_addresses(Device device);
+Location allocate(Device device, size_t bytes, size_t stream, size_t keep);
+void release(Device device, Location memory, size_t bytes, size_t stream, size_t keep);
+void trim(Device device);
+void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream);
+void download(Device device, uint8_t* to, Location from, size_t bytes, size_t stream);
 void enter(Device device);
-bool is_capturing(Device device, size_t stream);
-bool has_launched(Device device, rust::Str kernel);
 void leave(Device device);
 void synchronize(Device device);
-void trim(Device device);
-void transfer(Device device, uint8_t* to, const uint8_t* from, size_t bytes, bool upload,
-              size_t stream);
-void order(Device device, size_t earlier, size_t later);
-size_t mark(Device device, size_t stream);
-bool retire(Device device, size_t mark);
+void wait_for_stream(Device device, size_t waiting, size_t other);
+size_t record_event(Device device, size_t stream);
+bool finish_event(Device device, size_t event);
+bool is_capturing(Device device, size_t stream);
+rust::String list_kernels(Device device);
 void add_package_folder(rust::Str folder);
+
 void run(const Context& context, Op op, const Options& options,
          rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs);
 // The kind of the last error on this thread. Reading it resets it.

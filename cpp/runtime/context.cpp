@@ -2,7 +2,7 @@
 
 #include <cinttypes>
 
-#include "anydevice/src/bridge.rs.h"
+#include "anydevice/src/bridge/mod.rs.h"
 #include "runtime/backend.h"
 
 namespace anydevice {
@@ -23,17 +23,23 @@ void Job::rethrow() const {
 
 void Context::run_tasks(int64_t count, const void* body, Task task) const {
   const Job job(body, task);
-  run_job(job, static_cast<size_t>(count), static_cast<size_t>(threads_));
+  run_job(*this, job, static_cast<size_t>(count));
   job.rethrow();
 }
 
-void* Context::allocate_scratch(int64_t count, int64_t itemsize) const {
+Location scratch_buffer(const Context& context, int64_t count, int64_t itemsize) {
   ErrorKind kind = ErrorKind::Kernel;
   try {
-    return lend_scratch(*this, count, itemsize, kind);
+    return lend_scratch(context, count, itemsize, kind);
   } catch (const rust::Error& error) {
     fail(kind, "%s", error.what());
   }
+}
+
+void* Context::allocate_scratch(int64_t count, int64_t itemsize) const {
+  const Location memory = scratch_buffer(*this, count, itemsize);
+  if (memory.buffer != 0) fail(ErrorKind::Kernel, "this device's memory has no addresses");
+  return memory.address();
 }
 
 void Context::launch_packed(const char* name, Grid grid, const void* arguments,
@@ -43,10 +49,8 @@ void Context::launch_packed(const char* name, Grid grid, const void* arguments,
          name, grid.blocks, grid.threads, grid.shared_bytes);
   }
   if (grid.blocks == 0) return;
-  backend_of(device_).launch(device_.index(),
-                             {image_, image_bytes_, name, static_cast<unsigned>(grid.blocks),
-                              static_cast<unsigned>(grid.threads),
-                              static_cast<unsigned>(grid.shared_bytes), stream_, arguments, bytes});
+  const std::string_view program(static_cast<const char*>(image_), image_bytes_);
+  backend_of(device_).launch(device_.index(), {program, name, grid, stream_, arguments, bytes});
 }
 
 }  // namespace anydevice

@@ -2,8 +2,7 @@
 
 #include <string>
 
-#include "anydevice/src/bridge.rs.h"
-#include "cuda/blas.h"
+#include "anydevice/src/bridge/mod.rs.h"
 #include "runtime/backend.h"
 
 namespace anydevice {
@@ -14,10 +13,10 @@ struct Row {
   Backend& (*backend)();
 };
 
-// A table, because the linker drops an archive's files that only register themselves.
 constexpr Row kBackends[] = {
-    {kCPU, cpu_backend},
-    {kCUDA, cuda_backend},
+#define ANYDEVICE_BACKEND(type, function) {type, function},
+#include "runtime/backends.def"
+#undef ANYDEVICE_BACKEND
 };
 
 const Row* find_row(DeviceType type) {
@@ -27,20 +26,50 @@ const Row* find_row(DeviceType type) {
   return nullptr;
 }
 
-Kernel* kernel_for(const Kernels& kernels, Op op) {
-  // Each family's ops are adjacent in the enum.
-  if (op < Op::Add) return kernels.copy;
-  if (op < Op::Negative) return kernels.binary;
-  if (op < Op::Sum) return kernels.unary;
-  if (op < Op::Softmax) return kernels.reduce;
-  if (op < Op::Take) return kernels.rows;
-  if (op == Op::Take) return kernels.take;
-  if (op == Op::TopK) return kernels.top_k;
-  return op == Op::Matmul ? kernels.matmul : kernels.attention;
+// Indexed by Op.
+constexpr Family kFamilies[] = {
+#define ANYDEVICE_OP(op, name, family, ...) Family::family,
+#include "common/ops.def"
+#undef ANYDEVICE_OP
+};
+
+constexpr bool has_one_op(Family family) {
+  int count = 0;
+  for (const Family other : kFamilies) count += other == family ? 1 : 0;
+  return count == 1;
 }
 
-// Rust has no portable way to run code at load time.
-__attribute__((constructor)) void on_load() { watch_forks(); }
+// These families' kernels never look at the op, so they would run a second op as if it were the
+// first. Have a kernel choose by with_op() before taking its family out of this list.
+static_assert(has_one_op(Family::Copy) && has_one_op(Family::Zero) && has_one_op(Family::Take) &&
+              has_one_op(Family::TopK) && has_one_op(Family::Matmul) &&
+              has_one_op(Family::Attention));
+
+Kernel& kernel_for(const Kernels& kernels, Op op) {
+  switch (kFamilies[static_cast<size_t>(op)]) {
+    case Family::Copy:
+      return kernels.copy;
+    case Family::Zero:
+      return kernels.zero;
+    case Family::Unary:
+      return kernels.unary;
+    case Family::Binary:
+      return kernels.binary;
+    case Family::Reduce:
+      return kernels.reduce;
+    case Family::Rows:
+      return kernels.rows;
+    case Family::Take:
+      return kernels.take;
+    case Family::TopK:
+      return kernels.top_k;
+    case Family::Matmul:
+      return kernels.matmul;
+    case Family::Attention:
+      return kernels.attention;
+  }
+  fail_no_kernel(op);
+}
 
 void* handle(size_t address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
@@ -66,21 +95,28 @@ rust::String describe_device(Device device) {
   return rust::String::lossy(backend_of(device).describe(device.index()));
 }
 
-uint8_t* allocate(Device device, size_t bytes, size_t stream, size_t keep) {
-  return static_cast<uint8_t*>(
-      backend_of(device).allocate(device.index(), bytes, handle(stream), keep));
+bool supports(Device device, Op op, uint8_t dtype) {
+  return backend_of(device).supports(device.index(), op, static_cast<DType>(dtype));
 }
 
-void release(Device device, uint8_t* data, size_t bytes, size_t stream, size_t keep) {
-  backend_of(device).release(device.index(), data, bytes, handle(stream), keep);
+bool has_addresses(Device device) { return backend_of(device).has_addresses(); }
+
+Location allocate(Device device, size_t bytes, size_t stream, size_t keep) {
+  return backend_of(device).allocate(device.index(), bytes, handle(stream), keep);
 }
 
-bool is_capturing(Device device, size_t stream) {
-  return backend_of(device).is_capturing(device.index(), handle(stream));
+void release(Device device, Location memory, size_t bytes, size_t stream, size_t keep) {
+  backend_of(device).release(device.index(), memory, bytes, handle(stream), keep);
 }
 
-bool has_launched(Device device, rust::Str kernel) {
-  return backend_of(device).has_launched(device.index(), {kernel.data(), kernel.size()});
+void trim(Device device) { backend_of(device).trim(device.index()); }
+
+void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream) {
+  backend_of(device).upload(device.index(), to, from, bytes, handle(stream));
+}
+
+void download(Device device, uint8_t* to, Location from, size_t bytes, size_t stream) {
+  backend_of(device).download(device.index(), to, from, bytes, handle(stream));
 }
 
 void enter(Device device) { backend_of(device).enter(device.index()); }
@@ -89,30 +125,33 @@ void leave(Device device) { backend_of(device).leave(device.index()); }
 
 void synchronize(Device device) { backend_of(device).synchronize(device.index()); }
 
-void trim(Device device) { backend_of(device).trim(device.index()); }
-
-void transfer(Device device, uint8_t* to, const uint8_t* from, size_t bytes, bool upload,
-              size_t stream) {
-  backend_of(device).transfer(device.index(), to, from, bytes, upload, handle(stream));
+void wait_for_stream(Device device, size_t waiting, size_t other) {
+  backend_of(device).wait_for_stream(device.index(), handle(waiting), handle(other));
 }
 
-void order(Device device, size_t earlier, size_t later) {
-  backend_of(device).order(device.index(), handle(earlier), handle(later));
+size_t record_event(Device device, size_t stream) {
+  return reinterpret_cast<size_t>(backend_of(device).record_event(device.index(), handle(stream)));
 }
 
-size_t mark(Device device, size_t stream) {
-  return reinterpret_cast<size_t>(backend_of(device).mark(device.index(), handle(stream)));
+bool finish_event(Device device, size_t event) {
+  return backend_of(device).finish_event(device.index(), handle(event));
 }
 
-bool retire(Device device, size_t mark) {
-  return backend_of(device).retire(device.index(), handle(mark));
+bool is_capturing(Device device, size_t stream) {
+  return backend_of(device).is_capturing(device.index(), handle(stream));
 }
 
-void add_package_folder(rust::Str folder) { cuda::add_package_folder(std::string(folder)); }
+rust::String list_kernels(Device device) {
+  return rust::String::lossy(backend_of(device).list_kernels(device.index()));
+}
+
+void add_package_folder(rust::Str folder) {
+  for (const Row& row : kBackends) row.backend().add_package_folder({folder.data(), folder.size()});
+}
 
 void run(const Context& context, Op op, const Options& options,
          rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs) {
-  Kernel* const kernel = kernel_for(backend_of(context.device()).kernels(), op);
+  Kernel& kernel = kernel_for(backend_of(context.device()).kernels(), op);
   kernel({context, op, options, inputs.data(), static_cast<int>(inputs.size()), outputs.data()});
 }
 

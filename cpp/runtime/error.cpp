@@ -33,6 +33,10 @@ void fail(ErrorKind kind, const char* format, ...) {  // NOLINT(modernize-avoid-
   throw Failure(failure);
 }
 
+void fail_no_kernel(Op op) {
+  fail(ErrorKind::Kernel, "no kernel for op number %d on this dtype", static_cast<int>(op));
+}
+
 // The text lives in the exception, which the caller's handler keeps alive.
 const char* detail::describe_exception() noexcept {
   last_kind = ErrorKind::Kernel;

@@ -84,7 +84,7 @@ class Context {
   void* allocate_scratch(int64_t count, int64_t itemsize) const;
   void launch_packed(const char* name, Grid grid, const void* arguments, size_t bytes) const;
 
-  // The leading fields of `Context` in src/runtime/context.rs.
+  // The leading fields of `Context` in src/bridge/context.rs.
   void* stream_;
   const void* image_;
   size_t image_bytes_;

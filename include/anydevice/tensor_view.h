@@ -1,6 +1,7 @@
 // A borrowed, strided view of a tensor: what a kernel reads and writes.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 #include "anydevice/device.h"
@@ -38,7 +39,10 @@ class TensorView {
   }
 
  private:
-  // The fields of `TensorView` in src/runtime/view.rs.
+  friend struct Location;
+
+  // The fields of `TensorView` in src/bridge/view.rs.
+  size_t buffer_;
   void* data_;
   const int64_t* shape_;
   const int64_t* strides_;
@@ -48,6 +52,6 @@ class TensorView {
   uint8_t itemsize_;
 };
 
-static_assert(sizeof(TensorView) == 32);
+static_assert(sizeof(TensorView) == 40);
 
 }  // namespace anydevice

@@ -7,63 +7,21 @@ An op's ``out`` is a writable array with the result's shape, dtype and device, a
 may be an input of an elementwise op, but shares no element with any other input.
 """
 
-from ._errors import AnydeviceWarning, Error
-from ._native import (
-    Candidate,
-    Device,
-    DeviceConfig,
-    DeviceInfo,
-    Inventory,
-    Selection,
-    Tensor,
-    __version__,
-    abs,
-    add,
-    argmax,
-    asarray,
-    attention,
-    discover,
-    divide,
-    empty_cache,
-    exp,
-    from_dlpack,
-    gelu,
-    get_num_threads,
-    layer_norm,
-    linear,
-    load_safetensors,
-    log,
-    log_softmax,
-    matmul,
-    max,
-    maximum,
-    mean,
-    min,
-    minimum,
-    multiply,
-    negative,
-    relu,
-    rms_norm,
-    select,
-    set_num_threads,
-    sigmoid,
-    silu,
-    softmax,
-    sqrt,
-    subtract,
-    sum,
-    synchronize,
-    take,
-    tanh,
-    top_k,
-    zeros,
-)
+from . import _native
+from ._errors import AnydeviceWarning as AnydeviceWarning
+from ._errors import Error as Error
+from ._native import *  # noqa: F403
+from ._native import __version__ as __version__
 
 # Importing `typing` or `enum` would take several times as long as all the rest.
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from ._enums import DeviceType, DType
+    from ._enums import DeviceType as DeviceType
+    from ._enums import DType as DType
 else:
+    __all__ = sorted(
+        [*_native.__all__, "AnydeviceWarning", "DType", "DeviceType", "Error", "__version__"]
+    )
 
     def __getattr__(name: str) -> type:
         if name not in ("DeviceType", "DType"):
@@ -74,59 +32,3 @@ else:
 
     def __dir__() -> list[str]:
         return __all__
-
-
-__all__ = [
-    "AnydeviceWarning",
-    "Candidate",
-    "DType",
-    "Device",
-    "DeviceConfig",
-    "DeviceInfo",
-    "DeviceType",
-    "Error",
-    "Inventory",
-    "Selection",
-    "Tensor",
-    "__version__",
-    "abs",
-    "add",
-    "argmax",
-    "asarray",
-    "attention",
-    "discover",
-    "divide",
-    "empty_cache",
-    "exp",
-    "from_dlpack",
-    "gelu",
-    "get_num_threads",
-    "layer_norm",
-    "linear",
-    "load_safetensors",
-    "log",
-    "log_softmax",
-    "matmul",
-    "max",
-    "maximum",
-    "mean",
-    "min",
-    "minimum",
-    "multiply",
-    "negative",
-    "relu",
-    "rms_norm",
-    "select",
-    "set_num_threads",
-    "sigmoid",
-    "silu",
-    "softmax",
-    "sqrt",
-    "subtract",
-    "sum",
-    "synchronize",
-    "take",
-    "tanh",
-    "top_k",
-    "zeros",
-]

@@ -12,7 +12,9 @@ use self::cases::{Case, Size};
 use self::placed::{Placed, Strides};
 use self::reference::Array;
 use self::values::{Input, Values};
+use crate::bridge::Op;
 use crate::error::bail;
+use crate::ops::dtypes::device_supports;
 use crate::tensor::layout::Tuple;
 use crate::text::Quoted;
 use crate::{DType, Device, Result, Tensor};
@@ -21,6 +23,8 @@ use crate::{DType, Device, Result, Tensor};
 pub(crate) struct Outcome {
     pub op: &'static str,
     pub passed: usize,
+    /// The pairs of a case and a dtype that the device says it cannot run.
+    pub unsupported: usize,
     pub failures: Vec<String>,
 }
 
@@ -32,16 +36,16 @@ pub(crate) fn run(
     named: &[String],
 ) -> Result<impl Iterator<Item = Outcome>> {
     let table = cases::table();
-    let mut ops: Vec<_> = table.iter().map(|case| case.op).collect();
+    let mut ops: Vec<_> = table.iter().map(|case| case.name).collect();
     ops.dedup();
     if let Some(unknown) = named.iter().find(|name| !ops.contains(&name.as_str())) {
         bail!(InvalidArgument, "unknown op {}; the ops are {}", Quoted(unknown), ops.join(", "));
     }
     ops.retain(|op| named.is_empty() || named.iter().any(|name| name == op));
     Ok(ops.into_iter().map(move |op| {
-        let mut outcome = Outcome { op, passed: 0, failures: Vec::new() };
+        let mut outcome = Outcome { op, passed: 0, unsupported: 0, failures: Vec::new() };
         for case in
-            table.iter().filter(|case| case.op == op && (!quick || case.size() == Size::Small))
+            table.iter().filter(|case| case.name == op && (!quick || case.size() == Size::Small))
         {
             for dtype in case.dtypes() {
                 if let Err(error) = run_case(case, dtype, device, &mut outcome) {
@@ -55,7 +59,7 @@ pub(crate) fn run(
 
 fn describe(case: &Case, dtype: DType) -> String {
     let shapes: Vec<_> = case.inputs.iter().map(|input| Tuple(&input.shape).to_string()).collect();
-    format!("{} {} of {dtype} {}", case.op, case.detail, shapes.join(", "))
+    format!("{} {} of {dtype} {}", case.name, case.detail, shapes.join(", "))
 }
 
 /// The layout of each input, and that of `out` unless the op makes its own output.
@@ -96,7 +100,19 @@ fn trials(size: Size, device: Device, turn: usize) -> Vec<Trial> {
     trials
 }
 
+/// Whether the device runs the op on `dtype`, and holds the case's inputs and result.
+fn is_supported(case: &Case, dtype: DType, device: Device) -> Result<bool> {
+    let inputs = case.inputs.iter().map(|input| (input.dtype)(dtype));
+    let held = inputs.chain([(case.result_dtype)(dtype)]).map(|held| (Op::Copy, held));
+    let mut needs = held.chain([(case.op, dtype)]);
+    needs.try_fold(true, |all, (op, dtype)| Ok(all && device_supports(device, op, dtype)?))
+}
+
 fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) -> Result<()> {
+    if !is_supported(case, dtype, device)? {
+        outcome.unsupported += 1;
+        return Ok(());
+    }
     for Trial { awkward, layouts } in trials(case.size(), device, outcome.passed) {
         let repeat = layouts[0].0[0] == Strides::Repeated;
         let mut random = fastrand::Rng::with_seed(7);

@@ -70,7 +70,7 @@ fn misaligned_copy(vector: &Tensor, device: Device) -> Result<Tensor> {
     let bytes = [vec![0], vector.as_bytes().to_vec::<u8>()?].concat();
     let length = bytes.len();
     let owner = Tensor::from_vec(bytes, &[length])?.to(device)?;
-    let storage = Storage::borrowed(owner.data().wrapping_add(1), device, Terms::default(), owner);
+    let storage = Storage::borrowed(owner.location().moved_by(1), device, Terms::default(), owner);
     // SAFETY: the owner holds the vector's bytes after its first.
     Ok(unsafe { Tensor::from_parts(storage, vector.layout().clone(), vector.dtype()) })
 }

@@ -184,7 +184,7 @@ pub(super) fn log_softmax(row: &[f64]) -> Vec<f64> {
     row.iter().map(|x| x - top - log_total).collect()
 }
 
-pub(super) fn normalise(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
+pub(super) fn norm(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
     let less_mean = |row: &[f64]| {
         let centre = if centred { mean(row) } else { 0.0 };
         row.iter().map(|x| x - centre).collect::<Vec<_>>()

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use super::Failure;
 use crate::error::bail;
-use crate::{bridge, check, runtime};
+use crate::{Device, bridge, check, runtime};
 
 /// The most failures of one op that are printed.
 const SHOWN_FAILURES: usize = 5;
@@ -20,19 +20,33 @@ pub(super) struct Arguments {
     /// Check only this op; may be repeated
     #[arg(long = "op", value_name = "OP")]
     ops: Vec<String>,
-    /// Also say which CUDA kernels the checks launched
+    /// Also say which GPU kernels the checks launched
     #[arg(long, hide = true)]
     kernels: bool,
 }
 
+/// The device that selection chooses. Discovery does not know every back end, so a device that it
+/// does not list is still checked if the request names it and it opens.
+fn open(request: &str) -> crate::Result<Device> {
+    match crate::select_device(request) {
+        Ok(selection) => runtime::open(selection.device()),
+        Err(error) => request.parse().ok().and_then(|named| runtime::open(named).ok()).ok_or(error),
+    }
+}
+
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Failure> {
-    let device = runtime::open(crate::select_device(&arguments.device)?.device())?;
+    let device = open(&arguments.device)?;
     let kernels = bridge::describe_device(device).map_err(crate::Error::from)?;
     writeln!(out, "anydevice {} on {device}: {kernels}", env!("CARGO_PKG_VERSION"))?;
 
     let (mut passed, mut failed) = (0, 0);
     for outcome in check::run(device, arguments.quick, &arguments.ops)? {
-        let verdict = if outcome.failures.is_empty() { "ok" } else { "FAILED" };
+        let verdict = match (outcome.failures.len(), outcome.passed, outcome.unsupported) {
+            (1.., _, _) => "FAILED",
+            (0, _, 0) => "ok",
+            (0, 0, _) => "not supported",
+            (0, _, _) => "ok, but some dtypes are not supported",
+        };
         let cases = outcome.passed + outcome.failures.len();
         writeln!(out, "  {:<12} {cases:>5} cases  {verdict}", outcome.op)?;
         for failure in outcome.failures.iter().take(SHOWN_FAILURES) {
@@ -41,9 +55,10 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
         passed += outcome.passed;
         failed += outcome.failures.len();
     }
-    for name in crate::ops::ptx::kernel_names().filter(|_| arguments.kernels) {
-        let launched = bridge::has_launched(device, name).map_err(crate::Error::from)?;
-        writeln!(out, "  kernel {name} {}", if launched { "launched" } else { "not launched" })?;
+    if arguments.kernels {
+        for line in bridge::list_kernels(device).map_err(crate::Error::from)?.lines() {
+            writeln!(out, "  kernel {line}")?;
+        }
     }
     writeln!(out, "{passed} passed, {failed} failed")?;
     if failed > 0 {

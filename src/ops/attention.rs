@@ -2,7 +2,8 @@
 
 use smallvec::SmallVec;
 
-use super::launch::{Launch, Takes};
+use super::dtypes::common_dtype;
+use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, broadcast};
@@ -43,17 +44,17 @@ ops! {
     /// that is linear in the length. With fewer heads in `k` and `v`, neighbouring query heads share
     /// one. A masked key has no effect, and a query with no key to attend to gives zeros.
     fn attention(q: &'a Tensor, k: &'a Tensor, v: &'a Tensor, options: AttentionOptions<'a>) =
-        |out| attend([q, k, v], options, out);
+        |out| run_attention([q, k, v], options, out);
 }
 
-pub(crate) fn attend(
+pub(crate) fn run_attention(
     [q, k, v]: [&Tensor; 3],
     options: AttentionOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named("attention", || {
+    named(Op::Attention.name(), || {
         let AttentionOptions { mask, causal, scale } = options;
-        let dtype = Takes::Floats.dtype_of(q, &[k, v])?;
+        let dtype = common_dtype(Op::Attention, q, &[k, v])?;
         let ([batch, heads, queries, size], [keys, value_size]) = match (q.shape(), v.shape()) {
             (&[b, h, n, d], &[vb, vh, m, e]) if b == vb && k.shape() == [b, vh, m, d] => {
                 ([b, h, n, d], [m, e])

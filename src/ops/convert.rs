@@ -5,7 +5,7 @@ use crate::bridge::{self, Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::Storage;
 use crate::tensor::layout::{Dims, Layout, Tuple};
-use crate::{DType, Device, Element, Error, Result, Tensor, runtime};
+use crate::{DType, Device, Element, Result, Tensor, runtime};
 
 impl Tensor {
     /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
@@ -44,25 +44,24 @@ impl Tensor {
     /// Copies from the host to another device, or back, and waits for that.
     fn transfer(&self, device: Device) -> Result<Self> {
         let dense = self.contiguous()?;
-        let (upload, inputs) = (device != Device::CPU, [&dense]);
+        let inputs = [&dense];
         let (source, target) = (Launch::new(&inputs)?, Launch::on(device)?);
         let out = target.output(None, self.shape(), self.dtype())?;
-        let (launch, other) = if upload { (target, device) } else { (source, self.device()) };
+        let (to, from) = (out.location(), dense.location());
         let bytes = self.numel() * self.dtype().itemsize();
-        if bytes > 0 {
-            launch.in_order(&inputs, &[&out], |stream| {
-                // SAFETY: both tensors are contiguous and of this size, and one is on the host.
-                unsafe {
-                    bridge::transfer(
-                        other,
-                        out.data(),
-                        dense.data(),
-                        bytes,
-                        upload,
-                        stream.handle(),
-                    )
-                }
-                .map_err(Error::from)
+        if bytes == 0 {
+            return Ok(out);
+        }
+        if device == Device::CPU {
+            source.in_order(&inputs, &[&out], |stream| {
+                let (device, stream) = (self.device(), stream.handle());
+                // SAFETY: both tensors are contiguous and of this size, and `out` is on the host.
+                Ok(unsafe { bridge::download(device, to.address(), from, bytes, stream) }?)
+            })?;
+        } else {
+            target.in_order(&inputs, &[&out], |stream| {
+                // SAFETY: both tensors are contiguous and of this size, and `dense` is on the host.
+                Ok(unsafe { bridge::upload(device, to, from.address(), bytes, stream.handle()) }?)
             })?;
         }
         Ok(out)
@@ -174,7 +173,10 @@ impl Tensor {
         let tensor = Self::zeroed(shape, dtype, Device::CPU)?;
         // SAFETY: the tensor is new, contiguous and initialised, and nothing else can reach it yet.
         fill(unsafe {
-            std::slice::from_raw_parts_mut(tensor.data(), tensor.numel() * dtype.itemsize())
+            std::slice::from_raw_parts_mut(
+                tensor.location().address(),
+                tensor.numel() * dtype.itemsize(),
+            )
         })?;
         Ok(tensor)
     }

@@ -2,10 +2,10 @@
 
 use super::Out;
 use super::launch::Launch;
+use crate::bridge::{Context, TensorView};
 use crate::error::{bail, named};
-use crate::runtime::{Context, TensorView};
 use crate::tensor::layout::{Dims, dims};
-use crate::{DType, DeviceType, Result, Tensor};
+use crate::{DType, DeviceType, Result, Tensor, runtime};
 
 /// The shape and dtype of a custom op's result.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -69,6 +69,7 @@ fn run<Op: CustomOp<N>, const N: usize>(
         let Some(body) = Op::body(device_type) else {
             bail!(Unavailable, "it has no body for {device_type}; move the tensors with to");
         };
+        runtime::require_addresses(launch.device(), "a custom op")?;
         let out = launch.output(out, &shape, dtype)?;
         launch.run(Op::CUDA_IMAGE, &inputs, &[&out], |context, inputs, outputs| {
             // There is one view for each tensor.

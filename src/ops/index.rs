@@ -1,6 +1,7 @@
 //! Ops that take or give positions.
 
-use super::launch::{Launch, Takes};
+use super::dtypes::common_dtype;
+use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
@@ -19,16 +20,16 @@ axis_options! {
 ops! {
     /// The slices of `x` at `indices`, along the first axis by default, which gives way to the axes
     /// of `indices`. Those are int32 or int64, and negative ones count from the end.
-    fn take(x: &'a Tensor, indices: &'a Tensor, options: TakeOptions) = |out| gather(x, indices, options, out);
+    fn take(x: &'a Tensor, indices: &'a Tensor, options: TakeOptions) = |out| run_take(x, indices, options, out);
 }
 
-pub(crate) fn gather(
+pub(crate) fn run_take(
     x: &Tensor,
     indices: &Tensor,
     options: TakeOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named("take", || {
+    named(Op::Take.name(), || {
         if !indices.dtype().is_index() {
             bail!(DType, "indices must be int32 or int64, not {}", indices.dtype());
         }
@@ -46,8 +47,8 @@ pub(crate) fn gather(
 /// The `k` largest floats along the last axis by default, largest first, and their int64 positions.
 /// NaN is the largest of all, and equal values come in the order of their positions.
 pub fn top_k(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tensor)> {
-    named("top_k", || {
-        let dtype = Takes::Floats.dtype_of(x, &[])?;
+    named(Op::TopK.name(), || {
+        let dtype = common_dtype(Op::TopK, x, &[])?;
         let axis = resolve_axis(options.axis, x.shape())?;
         let mut shape = Dims::from_slice(x.shape());
         if k > shape[axis] {

@@ -4,43 +4,16 @@ use std::cell::Cell;
 
 use smallvec::SmallVec;
 
-use crate::bridge::{self, Op, Options};
+use super::dtypes;
+use crate::bridge::{self, Context, Op, Options, TensorView};
 use crate::error::bail;
-use crate::runtime::{self, Context, Stream, TensorView, Usage, pending};
+use crate::runtime::{self, Stream, StreamUse, pending};
 use crate::tensor::Access;
 use crate::tensor::layout::{MAX_DIMS, Tuple};
 use crate::{DType, Device, Result, Tensor};
 
-/// Zero strides, for the most axes that a view has.
-static STILL: [isize; MAX_DIMS + 1] = [0; _];
-
-/// The dtypes that an op takes.
-#[derive(Clone, Copy)]
-pub(crate) enum Takes {
-    Floats,
-    /// Also int32 and int64.
-    Arithmetic,
-}
-
-impl Takes {
-    /// The one dtype of `first` and `others`.
-    #[inline]
-    pub fn dtype_of(self, first: &Tensor, others: &[&Tensor]) -> Result<DType> {
-        let dtype = first.dtype();
-        if let Some(other) = others.iter().map(|other| other.dtype()).find(|&other| other != dtype)
-        {
-            bail!(DType, "cannot mix {dtype} and {other}; convert one with astype");
-        }
-        match self {
-            _ if dtype.is_float() => Ok(dtype),
-            Self::Arithmetic if dtype.is_index() => Ok(dtype),
-            Self::Arithmetic => bail!(DType, "needs int32, int64 or a float dtype, not {dtype}"),
-            Self::Floats => {
-                bail!(DType, "needs a float dtype, not {dtype}; convert it with astype")
-            }
-        }
-    }
-}
+/// There is one for each axis of any view, even a view of a tensor's bytes.
+static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
 
 /// One call of a kernel, on inputs that are all on one device.
 pub(crate) struct Launch<'a> {
@@ -50,13 +23,14 @@ pub(crate) struct Launch<'a> {
     foreign_stream: Cell<Option<Stream>>,
     /// Whether [`begin`](Self::begin) has run.
     begun: Cell<bool>,
+    /// Whether the output may be one of the inputs.
     in_place: bool,
     /// Whether the kernel takes tensors at any address, as the built-in ones of the CPU do.
     any_alignment: bool,
 }
 
-fn home(tensor: &Tensor) -> Option<Stream> {
-    tensor.storage().usage().map(Usage::home)
+fn writer_of(tensor: &Tensor) -> Option<Stream> {
+    tensor.storage().streams().map(StreamUse::writer)
 }
 
 impl<'a> Launch<'a> {
@@ -68,7 +42,7 @@ impl<'a> Launch<'a> {
             bail!(DeviceMismatch, "cannot mix tensors on {device} and {other}; move one with to");
         }
         let launch = Self { inputs, ..Self::on(device)? };
-        inputs.iter().for_each(|input| launch.consider(input));
+        inputs.iter().for_each(|input| launch.adopt_stream_of(input));
         Ok(launch)
     }
 
@@ -87,7 +61,8 @@ impl<'a> Launch<'a> {
         })
     }
 
-    /// Comes before the launch's first use of its stream, once every argument has been considered.
+    /// Refuses a stream that is capturing a graph, and lets go of memory that earlier work has
+    /// finished with. It must follow the choice of the stream, and come before any use of it.
     #[inline]
     fn begin(&self) -> Result<()> {
         if self.begun.replace(true) {
@@ -102,17 +77,18 @@ impl<'a> Launch<'a> {
         self.device
     }
 
+    /// Runs the launch on the stream of `argument`, if that is the first foreign one.
     #[inline]
-    fn consider(&self, argument: &Tensor) {
+    fn adopt_stream_of(&self, argument: &Tensor) {
         if argument.storage().sets_stream() && self.foreign_stream.get().is_none() {
-            self.foreign_stream.set(home(argument));
+            self.foreign_stream.set(writer_of(argument));
         }
     }
 
     /// A foreign argument's stream, else the one that last wrote the first input, else the default.
     #[inline]
     fn stream(&self) -> Stream {
-        self.foreign_stream.get().or_else(|| home(self.inputs.first()?)).unwrap_or_default()
+        self.foreign_stream.get().or_else(|| writer_of(self.inputs.first()?)).unwrap_or_default()
     }
 
     /// Lets the output be an input, for kernels that read each element only to write that element.
@@ -130,6 +106,7 @@ impl<'a> Launch<'a> {
     /// `out` if it can take the result, or else a new tensor that the kernel must fill.
     pub fn output(&self, out: Option<&Tensor>, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let Some(out) = out else {
+            dtypes::check_device_holds(self.device, dtype)?;
             self.begin()?;
             return Tensor::uninitialised(shape, dtype, self.device, self.stream());
         };
@@ -156,7 +133,8 @@ impl<'a> Launch<'a> {
             bail!(InvalidArgument, "out is read-only");
         }
         if !self.any_alignment && !out.is_aligned() {
-            bail!(InvalidArgument, "out is at {:p}, which is not aligned for {dtype}", out.data());
+            let offset = out.location().offset;
+            bail!(InvalidArgument, "out is at {offset:#x}, which is not aligned for {dtype}");
         }
         if out.overlaps_itself() {
             let (shape, strides) = (Tuple(shape), Tuple(&out.layout().strides));
@@ -174,7 +152,7 @@ impl<'a> Launch<'a> {
                 "out overlaps the input of shape {shape}, which it would overwrite too early"
             );
         }
-        self.consider(out);
+        self.adopt_stream_of(out);
         self.begin()?;
         Ok(out.clone())
     }
@@ -195,16 +173,16 @@ impl<'a> Launch<'a> {
         let uses = || {
             let tensors =
                 inputs.iter().map(|t| (t, false)).chain(outputs.iter().map(|t| (t, true)));
-            tensors.filter_map(|(tensor, writes)| Some((tensor.storage().usage()?, writes)))
+            tensors.filter_map(|(tensor, writes)| Some((tensor.storage().streams()?, writes)))
         };
-        uses().try_for_each(|(usage, writes)| usage.before(device, stream, writes))?;
+        uses().try_for_each(|(streams, writes)| streams.before_use(device, stream, writes))?;
         // Work that failed may still have been started in part.
         let result = runtime::within_device(device, || work(stream));
-        result.and(uses().try_for_each(|(usage, _)| usage.after(device, stream)))
+        result.and(uses().try_for_each(|(streams, _)| streams.after_use(device, stream)))
     }
 
     /// Calls `kernel` on views of `inputs`, which are the launch's own or derived from them, and of
-    /// `outputs`. It is not called if the outputs are empty. `image` has its GPU code.
+    /// `outputs`. It is not called if the outputs are empty. `image` is a custom op's GPU program.
     pub fn run(
         &self,
         image: &'static [u8],
@@ -227,7 +205,7 @@ impl<'a> Launch<'a> {
             views.push(tensor.view());
             // A kernel may step along an empty input's other axes, though no memory is there.
             if let (0, Some(view)) = (tensor.numel(), views.last_mut()) {
-                view.strides = STILL.as_ptr();
+                view.strides = ZERO_STRIDES.as_ptr();
             }
         }
         for watcher in outputs.iter().filter_map(|output| output.storage().watcher()) {
@@ -235,8 +213,9 @@ impl<'a> Launch<'a> {
         }
         let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
-            let context = Context::new(self.device, stream, image);
-            kernel(&context, input_views, output_views)
+            runtime::with_context(self.device, stream, image, |context| {
+                kernel(context, input_views, output_views)
+            })
         })
     }
 
@@ -253,43 +232,12 @@ impl<'a> Launch<'a> {
         inputs: &[&Tensor],
         outputs: &[&Tensor],
     ) -> Result<()> {
-        self.run(super::ptx::of(op), inputs, outputs, |context, inputs, outputs| {
+        if let Some(first) = inputs.first().or(outputs.first()) {
+            dtypes::check_device_runs(self.device, op, first.dtype())?;
+        }
+        self.run(&[], inputs, outputs, |context, inputs, outputs| {
             // SAFETY: the caller's promise; `run` adds that the outputs are not all empty.
             Ok(unsafe { bridge::run(context, op, &options, inputs, outputs) }?)
         })
-    }
-}
-
-impl Op {
-    /// The public name of the op.
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::Add => "add",
-            Self::Subtract => "subtract",
-            Self::Multiply => "multiply",
-            Self::Divide => "divide",
-            Self::Maximum => "maximum",
-            Self::Minimum => "minimum",
-            Self::Negative => "negative",
-            Self::Abs => "abs",
-            Self::Exp => "exp",
-            Self::Log => "log",
-            Self::Sqrt => "sqrt",
-            Self::Tanh => "tanh",
-            Self::Sigmoid => "sigmoid",
-            Self::Relu => "relu",
-            Self::Silu => "silu",
-            Self::Gelu | Self::GeluTanh => "gelu",
-            Self::Sum => "sum",
-            Self::Mean => "mean",
-            Self::Max => "max",
-            Self::Min => "min",
-            Self::Argmax => "argmax",
-            Self::Softmax => "softmax",
-            Self::LogSoftmax => "log_softmax",
-            Self::LayerNorm => "layer_norm",
-            Self::RmsNorm => "rms_norm",
-            _ => "op",
-        }
     }
 }

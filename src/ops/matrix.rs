@@ -5,9 +5,10 @@ use std::str::FromStr;
 
 use smallvec::SmallVec;
 
-use super::launch::{Launch, Takes};
+use super::dtypes::common_dtype;
+use super::launch::Launch;
 use super::rows::dense_vector;
-use crate::bridge::{Op, Options};
+use crate::bridge::{self, Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::text::Quoted;
@@ -66,16 +67,16 @@ impl<'a> LinearOptions<'a> {
 ops! {
     /// The matrix product, by NumPy's rules: axes before the last two are a batch, which broadcasts,
     /// and a vector is a row on the left or a column on the right.
-    fn matmul(a: &'a Tensor, b: &'a Tensor) = |out| multiply(a, b, out);
+    fn matmul(a: &'a Tensor, b: &'a Tensor) = |out| run_matmul(a, b, out);
     /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in).
-    fn linear(x: &'a Tensor, weight: &'a Tensor, options: LinearOptions<'a>) = |out| project(x, weight, options, out);
+    fn linear(x: &'a Tensor, weight: &'a Tensor, options: LinearOptions<'a>) = |out| run_linear(x, weight, options, out);
 }
 
-pub(crate) fn multiply(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
-    named("matmul", || product(a, b, LinearOptions::default(), out))
+pub(crate) fn run_matmul(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
+    named(Op::Matmul.name(), || product(a, b, LinearOptions::default(), out))
 }
 
-pub(crate) fn project(
+pub(crate) fn run_linear(
     x: &Tensor,
     weight: &Tensor,
     options: LinearOptions<'_>,
@@ -110,7 +111,7 @@ fn product(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     let given: SmallVec<[_; 3]> = [a, b].into_iter().chain(options.bias).collect();
-    let dtype = Takes::Floats.dtype_of(a, &given)?;
+    let dtype = common_dtype(Op::Matmul, a, &given)?;
     let refuse = |reason: &str| -> Result<Tensor> {
         bail!(Shape, "cannot multiply {} by {}: {reason}", Tuple(a.shape()), Tuple(b.shape()))
     };
@@ -132,10 +133,10 @@ fn product(
     let bias = dense_vector("bias", options.bias, *n, dtype)?;
     let out = launch.output(out, &shape, dtype)?;
     let activation = match options.activation {
-        None => Op::Copy,
-        Some(Activation::Relu) => Op::Relu,
-        Some(Activation::Gelu) => Op::Gelu,
-        Some(Activation::Silu) => Op::Silu,
+        None => bridge::Activation::Identity,
+        Some(Activation::Relu) => bridge::Activation::Relu,
+        Some(Activation::Gelu) => bridge::Activation::Gelu,
+        Some(Activation::Silu) => bridge::Activation::Silu,
     };
     let inputs: SmallVec<[_; 3]> = [&*left, &*right].into_iter().chain(&bias).collect();
     let options = Options { activation, ..Options::NONE };

@@ -67,28 +67,25 @@ pub(crate) mod attention;
 mod convert;
 mod custom;
 mod display;
+pub(crate) mod dtypes;
 pub(crate) mod elementwise;
+mod generated;
 pub(crate) mod index;
-pub(crate) mod launch;
+mod launch;
 pub(crate) mod matrix;
 mod operand;
 mod out;
-pub(crate) mod ptx;
 pub(crate) mod reduce;
 pub(crate) mod rows;
 
-pub use crate::runtime::{Context, TensorView};
+pub use crate::bridge::{Context, TensorView};
 pub use attention::{AttentionOptions, attention};
 pub use custom::{Body, CustomOp, Output, custom};
-pub use elementwise::{
-    Approximation, GeluOptions, abs, add, divide, exp, gelu, log, maximum, minimum, multiply,
-    negative, relu, sigmoid, silu, sqrt, subtract, tanh,
-};
+pub use elementwise::{Approximation, GeluOptions, gelu};
+pub use generated::*;
 pub use index::{TakeOptions, TopKOptions, take, top_k};
 pub use matrix::{Activation, LinearOptions, linear, matmul};
 pub use operand::Operand;
 pub use out::Out;
-pub use reduce::{ReduceOptions, argmax, max, mean, min, sum};
-pub use rows::{
-    LayerNormOptions, RmsNormOptions, SoftmaxOptions, layer_norm, log_softmax, rms_norm, softmax,
-};
+pub use reduce::ReduceOptions;
+pub use rows::{LayerNormOptions, RmsNormOptions, SoftmaxOptions, layer_norm, rms_norm};

@@ -1,6 +1,7 @@
 //! Reductions over some axes or all.
 
-use super::launch::{Launch, Takes};
+use super::dtypes::common_dtype;
+use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
@@ -44,29 +45,14 @@ impl ReduceOptions {
     }
 }
 
-ops! {
-    /// The sum. That of integers is an int64, and wraps.
-    fn sum(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Sum, x, &options, out);
-    /// The mean of floats. That of no elements is NaN.
-    fn mean(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Mean, x, &options, out);
-    /// The largest element, or NaN if there is one. An empty axis is an error.
-    fn max(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Max, x, &options, out);
-    /// The smallest element, or NaN if there is one. An empty axis is an error.
-    fn min(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Min, x, &options, out);
-    /// The int64 position of the first NaN, or else of the first largest element, along one axis or
-    /// in the flattened tensor.
-    fn argmax(x: &'a Tensor, options: ReduceOptions) = |out| reduce(Op::Argmax, x, &options, out);
-}
-
-pub(crate) fn reduce(
+pub(crate) fn run_reduction(
     op: Op,
     x: &Tensor,
     options: &ReduceOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(op.name(), || {
-        let takes = if op == Op::Mean { Takes::Floats } else { Takes::Arithmetic };
-        let dtype = match takes.dtype_of(x, &[])? {
+        let dtype = match common_dtype(op, x, &[])? {
             dtype if op == Op::Argmax || (op == Op::Sum && dtype.is_index()) => DType::Int64,
             dtype => dtype,
         };

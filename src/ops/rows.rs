@@ -2,14 +2,15 @@
 
 use smallvec::SmallVec;
 
-use super::launch::{Launch, Takes};
+use super::dtypes::common_dtype;
+use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
 axis_options! {
-    /// The options of [`softmax`] and [`log_softmax`].
+    /// The options of [`softmax`](fn@super::softmax) and [`log_softmax`](fn@super::log_softmax).
     SoftmaxOptions, default -1
 }
 
@@ -65,24 +66,20 @@ impl<'a> RmsNormOptions<'a> {
 }
 
 ops! {
-    /// `exp(x) / sum(exp(x))`, along the last axis by default. A row of only -inf gives NaN.
-    fn softmax(x: &'a Tensor, options: SoftmaxOptions) = |out| soften(Op::Softmax, x, options, out);
-    /// The logarithm of [`softmax`], without its underflow.
-    fn log_softmax(x: &'a Tensor, options: SoftmaxOptions) = |out| soften(Op::LogSoftmax, x, options, out);
     /// `(x - mean) / sqrt(variance + eps) * weight + bias`, along the last axis.
-    fn layer_norm(x: &'a Tensor, options: LayerNormOptions<'a>) = |out| normalise(Op::LayerNorm, x, options.0, out);
+    fn layer_norm(x: &'a Tensor, options: LayerNormOptions<'a>) = |out| run_norm(Op::LayerNorm, x, options.0, out);
     /// `x / sqrt(mean(x * x) + eps) * weight`, along the last axis.
-    fn rms_norm(x: &'a Tensor, options: RmsNormOptions<'a>) = |out| normalise(Op::RmsNorm, x, options.0, out);
+    fn rms_norm(x: &'a Tensor, options: RmsNormOptions<'a>) = |out| run_norm(Op::RmsNorm, x, options.0, out);
 }
 
-pub(crate) fn soften(
+pub(crate) fn run_softmax(
     op: Op,
     x: &Tensor,
     options: SoftmaxOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(op.name(), || {
-        let dtype = Takes::Floats.dtype_of(x, &[])?;
+        let dtype = common_dtype(op, x, &[])?;
         let options = Options::along(resolve_axis(options.axis, x.shape())?);
         let inputs = [x];
         let launch = Launch::new(&inputs)?;
@@ -108,23 +105,18 @@ pub(super) fn dense_vector(
     }
 }
 
-pub(crate) fn normalise(
-    op: Op,
-    x: &Tensor,
-    norm: Norm<'_>,
-    out: Option<&Tensor>,
-) -> Result<Tensor> {
+pub(crate) fn run_norm(op: Op, x: &Tensor, norm: Norm<'_>, out: Option<&Tensor>) -> Result<Tensor> {
     named(op.name(), || {
         let given: SmallVec<[_; 3]> =
             [Some(x), norm.weight, norm.bias].into_iter().flatten().collect();
-        let dtype = Takes::Floats.dtype_of(x, &[])?;
+        let dtype = common_dtype(op, x, &[])?;
         // If either parameter is float32 beside half data, the kernel gets both as that.
         let mut parameter_dtype = dtype;
         for parameter in &given[1..] {
             if parameter.dtype() == dtype.computed_in() {
                 parameter_dtype = parameter.dtype();
             } else {
-                Takes::Floats.dtype_of(x, &[parameter])?;
+                common_dtype(op, x, &[parameter])?;
             }
         }
         let axis = resolve_axis(-1, x.shape())?;

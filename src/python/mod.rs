@@ -25,6 +25,8 @@ mod indexing;
 mod lender;
 #[cfg(feature = "runtime")]
 mod lists;
+#[cfg(feature = "runtime")]
+mod methods;
 #[cfg(feature = "python-module")]
 mod module;
 #[cfg(feature = "runtime")]

@@ -155,7 +155,9 @@ pub(super) fn unary<'py>(
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (py, x) = (x.py(), Argument::new(op.name(), x)?);
-    call(py, op.name(), work_of(&[x.shape()]), out, |out| elementwise::unary(op, x.operand(), out))
+    call(py, op.name(), work_of(&[x.shape()]), out, |out| {
+        elementwise::run_unary(op, x.operand(), out)
+    })
 }
 
 pub(super) fn binary<'py>(
@@ -167,7 +169,7 @@ pub(super) fn binary<'py>(
 ) -> PyResult<Object<'py>> {
     let shapes = [a.shape(), b.shape()];
     let work = work_of(&shapes[usize::from(shapes[0] == shapes[1])..]);
-    call(py, op.name(), work, out, |out| elementwise::binary(op, a.operand(), b.operand(), out))
+    call(py, op.name(), work, out, |out| elementwise::run_binary(op, a.operand(), b.operand(), out))
 }
 
 pub(super) fn matmul<'py>(
@@ -176,5 +178,5 @@ pub(super) fn matmul<'py>(
     b: &Tensor,
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    call(py, "matmul", work_of(&[a.shape(), b.shape()]), out, |out| matrix::multiply(a, b, out))
+    call(py, "matmul", work_of(&[a.shape(), b.shape()]), out, |out| matrix::run_matmul(a, b, out))
 }

@@ -12,6 +12,7 @@ use pyo3::types::PyType;
 
 use super::Object;
 use crate::Device;
+use crate::layout_checks::assert_layout;
 use crate::runtime::Stream;
 use crate::tensor::dlpack::{DLTensor, Owned, VERSION, Versioned, export_device};
 
@@ -28,6 +29,16 @@ pub(super) struct Table {
     view: Option<unsafe extern "C" fn(*mut ffi::PyObject, *mut DLTensor) -> c_int>,
     current_stream: unsafe extern "C" fn(i32, i32, *mut usize) -> c_int,
 }
+
+assert_layout!(Table = "DLPackExchangeAPI", size 56, {
+    version = "header.version" at 0,
+    earlier = "header.prev_api" at 8,
+    allocate = "managed_tensor_allocator" at 16,
+    export = "managed_tensor_from_py_object_no_sync" at 24,
+    import = "managed_tensor_to_py_object_no_sync" at 32,
+    view = "dltensor_from_py_object_no_sync" at 40,
+    current_stream = "current_work_stream" at 48,
+});
 
 // SAFETY: a table never changes.
 unsafe impl Sync for Table {}

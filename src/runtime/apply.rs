@@ -1,6 +1,7 @@
 //! Putting a config into effect.
 
-use super::{budget, set_num_threads};
+use super::budget::Budget;
+use super::{memory, per_device, pool};
 use crate::{Device, DeviceConfig, DeviceType, Placement, Result};
 
 impl DeviceConfig {
@@ -12,11 +13,14 @@ impl DeviceConfig {
     ///
     /// If a back end fails to free its cached memory.
     pub fn apply(&self) -> Result<()> {
-        self.threads().map_or(Ok(()), set_num_threads)?;
-        budget::set_all(|device| self.budget_of(device))
+        self.threads().map_or(Ok(()), pool::set_num_threads)?;
+        for device in per_device::all_devices() {
+            Budget::of(device).set_limit(self.budget_of(device));
+        }
+        memory::release_unused(Device::CPU)
     }
 
-    /// The budget of a device that tensors can be on, of which only CUDA's have an index.
+    /// The `max_memory` of an open device. An integer key names a CUDA device.
     pub(crate) fn budget_of(&self, device: Device) -> Option<usize> {
         let names_it = |placement| match placement {
             Placement::Index(index) => Device::new(DeviceType::CUDA, index.into()) == Ok(device),

@@ -3,23 +3,28 @@
 use std::cell::Cell;
 use std::sync::MutexGuard;
 
-use super::{memory, pool};
+use super::{cache, pool};
 
 thread_local! {
     /// The lock that the forking thread holds, so that the child gets what it guards in one piece.
-    static HELD: Cell<Option<MutexGuard<'static, memory::Cache>>> = const { Cell::new(None) };
+    static HELD: Cell<Option<MutexGuard<'static, cache::Cache>>> = const { Cell::new(None) };
 }
 
-/// Runs once, at load time. First use would be too late: a fork that another thread has already
-/// begun skips new handlers.
-pub(crate) fn watch_forks() {
+/// The loader calls each function in this section when it loads the program or library. First use
+/// would be too late: a fork that another thread has already begun skips new handlers.
+#[used]
+#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
+#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
+static AT_LOAD: extern "C" fn() = watch_forks;
+
+extern "C" fn watch_forks() {
     // SAFETY: the handlers take no arguments and don't unwind.
     unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
 }
 
 extern "C" fn before() {
     // This fails only on a thread that forks from a thread-local's destructor.
-    let _ = HELD.try_with(|held| held.set(Some(memory::lock_cache())));
+    let _ = HELD.try_with(|held| held.set(Some(cache::lock())));
 }
 
 extern "C" fn in_parent() {

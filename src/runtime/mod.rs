@@ -2,31 +2,28 @@
 
 #[cfg(feature = "config")]
 mod apply;
+mod block;
 mod budget;
-mod context;
+mod buffer;
+mod cache;
 mod fork;
-mod memory;
+pub(crate) mod memory;
 pub(crate) mod pending;
+mod per_device;
 mod pool;
+mod services;
 mod streams;
-mod view;
 
-pub use context::Context;
-pub(crate) use context::run_job;
-pub(crate) use fork::watch_forks;
-pub(crate) use memory::Buffer;
+pub(crate) use buffer::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
-pub(crate) use streams::{Stream, Usage};
-pub use view::TensorView;
-#[cfg(feature = "config")]
-pub(crate) use {
-    budget::{Account, exactly},
-    memory::has_room,
-};
+pub(crate) use services::with_context;
+pub(crate) use streams::{Stream, StreamUse};
 
+use crate::error::bail;
 use crate::{Device, DeviceType, Error, Result, bridge};
 
-/// Checks that tensors can live on `device`, and gives the one name that they have there.
+/// Checks that tensors can live on `device`, and starts it if need be. It returns the name that its
+/// tensors report: `cpu` for any `cpu:N`, and index 0 where none is given.
 #[inline]
 pub(crate) fn open(device: Device) -> Result<Device> {
     if device.device_type() == DeviceType::CPU {
@@ -52,7 +49,7 @@ fn open_other(device: Device) -> Result<Device> {
 ///
 /// If the device is not available, or earlier work on it failed.
 pub fn synchronize(device: Device) -> Result<()> {
-    crate::error::named("synchronize", || finish_work(open(device)?))
+    crate::error::named("synchronize", || pending::finish_work(open(device)?))
 }
 
 /// Gives the system back the memory of `device` that anydevice keeps for reuse, after waiting for
@@ -65,11 +62,14 @@ pub fn empty_cache(device: Device) -> Result<()> {
     crate::error::named("empty_cache", || memory::release_unused(open(device)?))
 }
 
-/// Waits for an open device, and lets go of the borrowed memory that its work was using.
-fn finish_work(device: Device) -> Result<()> {
-    if device != Device::CPU {
-        bridge::synchronize(device)?;
-        pending::release_finished(device)?;
+/// Fails unless the memory of an open device has addresses, which `user` needs.
+#[inline]
+pub(crate) fn require_addresses(device: Device, user: &str) -> Result<()> {
+    if device != Device::CPU && !bridge::has_addresses(device)? {
+        bail!(
+            Unavailable,
+            "{user} needs memory with addresses, which {device} does not have; move the tensor with to"
+        );
     }
     Ok(())
 }

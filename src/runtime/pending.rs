@@ -3,9 +3,10 @@
 use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 
-use super::{Buffer, Usage};
-use crate::bridge;
-use crate::{Device, Result};
+use super::buffer::Buffer;
+use super::per_device::{DEVICES, PerDevice};
+use super::streams::StreamUse;
+use crate::{Device, Error, Result, bridge};
 
 /// What keeps a tensor's memory alive.
 pub(crate) enum Owner {
@@ -17,38 +18,38 @@ pub(crate) enum Owner {
     StreamOrdered(#[allow(dead_code, reason = "it is only dropped")] Box<dyn Send + Sync>),
 }
 
+#[derive(Default)]
 struct Queues {
-    /// Marks in the device's streams and the owners that wait for them, oldest first.
-    marked: VecDeque<(usize, Box<dyn Send + Sync>)>,
-    /// Memory that was dropped while one of its streams was capturing a graph. Freeing it or
-    /// marking that stream would have become part of the graph.
-    postponed: Vec<(Box<Usage>, Owner)>,
+    /// Borrowed memory, oldest first. Each comes with an event that follows our last use of it.
+    waiting: VecDeque<(usize, Box<dyn Send + Sync>)>,
+    /// Memory that was dropped while one of its streams was capturing a graph. Freeing it, or
+    /// recording an event on that stream, would have become part of the graph.
+    postponed: Vec<(Box<StreamUse>, Owner)>,
 }
 
-/// One for each CUDA index.
-static PENDING: [Mutex<Queues>; 128] =
-    [const { Mutex::new(Queues { marked: VecDeque::new(), postponed: Vec::new() }) }; 128];
+static PENDING: PerDevice<Mutex<Option<Box<Queues>>>> =
+    PerDevice([const { Mutex::new(None) }; DEVICES]);
 
 /// An owner's deleter may take the GIL or call us, so none is dropped inside `action`.
 fn with_queues<T>(device: Device, action: impl FnOnce(&mut Queues) -> T) -> T {
-    action(&mut PENDING[device.index().unwrap_or(0)].lock().unwrap_or_else(PoisonError::into_inner))
+    action(PENDING[device].lock().unwrap_or_else(PoisonError::into_inner).get_or_insert_default())
 }
 
-/// Drops `owner` once the work that `usage` records is done. If the device can't say when that is,
-/// as in a forked child, the memory is kept for good.
-pub(crate) fn release(device: Device, mut usage: Box<Usage>, owner: Owner) {
-    let stream = match usage.is_being_captured(device) {
-        Ok(true) => return with_queues(device, |queues| queues.postponed.push((usage, owner))),
-        Ok(false) => usage.finish(device),
+/// Drops `owner` once the work on the memory's streams is done. If the device can't say when that
+/// is, as in a forked child, the memory is kept for good.
+pub(crate) fn release(device: Device, mut streams: Box<StreamUse>, owner: Owner) {
+    let last_stream = match streams.is_being_captured(device) {
+        Ok(true) => return with_queues(device, |queues| queues.postponed.push((streams, owner))),
+        Ok(false) => streams.join(device),
         Err(error) => Err(error),
     };
-    match (owner, stream) {
+    match (owner, last_stream) {
         (Owner::Allocated(buffer), Ok(stream)) => buffer.release_on(stream),
         (Owner::StreamOrdered(_), Ok(_)) => {}
         (Owner::Borrowed(owner), Ok(stream)) => {
             // SAFETY: a `Stream` is valid on its device.
-            match unsafe { bridge::mark(device, stream.handle()) }.map_err(crate::Error::from) {
-                Ok(mark) => with_queues(device, |queues| queues.marked.push_back((mark, owner))),
+            match unsafe { bridge::record_event(device, stream.handle()) }.map_err(Error::from) {
+                Ok(event) => with_queues(device, |queues| queues.waiting.push_back((event, owner))),
                 Err(_) => std::mem::forget(owner),
             }
         }
@@ -58,17 +59,26 @@ pub(crate) fn release(device: Device, mut usage: Box<Usage>, owner: Owner) {
 
 /// Drops the owners whose work is done, up to the first whose work is not. `device` is open.
 pub(crate) fn release_finished(device: Device) -> Result<()> {
-    for (usage, owner) in with_queues(device, |queues| std::mem::take(&mut queues.postponed)) {
-        release(device, usage, owner);
+    for (streams, owner) in with_queues(device, |queues| std::mem::take(&mut queues.postponed)) {
+        release(device, streams, owner);
     }
     let next_finished = |queues: &mut Queues| -> Result<_> {
-        let Some(&(mark, _)) = queues.marked.front() else { return Ok(None) };
-        // SAFETY: each mark came from this device, and leaves the queue when it is retired.
-        let finished = unsafe { bridge::retire(device, mark) }?;
-        Ok(queues.marked.pop_front_if(|_| finished))
+        let Some(&(event, _)) = queues.waiting.front() else { return Ok(None) };
+        // SAFETY: each event came from this device, and leaves the queue once it has finished.
+        let finished = unsafe { bridge::finish_event(device, event) }?;
+        Ok(queues.waiting.pop_front_if(|_| finished))
     };
     while let Some(finished) = with_queues(device, next_finished)? {
         drop(finished);
+    }
+    Ok(())
+}
+
+/// Waits for an open device, and lets go of the borrowed memory that its work was using.
+pub(super) fn finish_work(device: Device) -> Result<()> {
+    if device != Device::CPU {
+        bridge::synchronize(device)?;
+        release_finished(device)?;
     }
     Ok(())
 }

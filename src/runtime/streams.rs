@@ -1,7 +1,11 @@
-//! Ordering the work on one piece of storage across an asynchronous device's streams.
+//! Keeping the work on one piece of memory in order, when several of a GPU's streams use it.
 //!
-//! Only streams that outlive the process's tensors are remembered: the default one, and those that a
-//! framework's DLPack table gives. So an event can be recorded when it is needed, not after each op.
+//! A stream is a queue of work. Work on one stream runs in order, but two streams run independently
+//! unless one is told to wait for the other. A read must wait for the last write, and a write or a
+//! free must wait for every earlier use.
+//!
+//! We remember only streams that outlive all tensors: the default one, and those that a framework's
+//! DLPack table gives. So one can be waited for when that is needed, and ops record no events.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -11,7 +15,7 @@ use crate::bridge;
 use crate::error::bail;
 use crate::{Device, Error, Result};
 
-/// A handle of the device's driver.
+/// A stream, as the device's driver knows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(transparent)]
 pub(crate) struct Stream(usize);
@@ -54,94 +58,106 @@ impl Stream {
         Ok(())
     }
 
-    /// Makes later work on this stream wait for all that `earlier` has been given so far.
-    pub fn follow(self, earlier: Self, device: Device) -> Result<()> {
-        if self == earlier {
+    /// Makes the work that this stream gets from now on wait for what `other` has been given so far.
+    fn wait_for(self, other: Self, device: Device) -> Result<()> {
+        if self == other {
             return Ok(());
         }
         self.refuse_capture(device)?;
-        earlier.refuse_capture(device)?;
+        other.refuse_capture(device)?;
         // SAFETY: a `Stream` is valid on its device.
-        unsafe { bridge::order(device, earlier.0, self.0) }.map_err(Error::from)
+        unsafe { bridge::wait_for_stream(device, self.0, other.0) }.map_err(Error::from)
     }
 }
 
 #[derive(Default)]
 struct State {
-    /// The stream that all writes so far are ordered before the end of.
-    home: Stream,
-    /// Others that have read since, and so already follow those writes.
+    /// For our own memory, the stream of the last write. For borrowed memory, the stream that its
+    /// owner works on. Either way, waiting for this stream is waiting for every write so far.
+    writer: Stream,
+    /// Other streams that have read our own memory since the last write. Each has already waited
+    /// for that write.
     readers: SmallVec<[Stream; 2]>,
-    /// Streams on which other libraries may still be using it. They may have been destroyed.
+    /// The streams of other libraries that took the memory by DLPack, and may still be using it.
+    /// These may have been destroyed since, so we only ever compare them.
     consumers: SmallVec<[Stream; 2]>,
 }
 
-/// The streams that use one piece of storage.
-pub(crate) struct Usage {
-    state: Mutex<State>,
-    /// Whether another library owns the memory, and works on it on `home`, which then never changes.
-    lent: bool,
+impl State {
+    /// The streams on which we have given the memory work.
+    fn own_streams(&self) -> impl Iterator<Item = Stream> {
+        self.readers.iter().copied().chain([self.writer])
+    }
 }
 
-impl Usage {
-    pub fn new(home: Stream, lent: bool) -> Self {
-        Self { state: Mutex::new(State { home, ..State::default() }), lent }
+/// The streams that use one piece of memory.
+pub(crate) struct StreamUse {
+    state: Mutex<State>,
+    /// Whether another library owns the memory. It may use the memory on its own stream at any
+    /// time, without telling us, so that stream stays the `writer`.
+    borrowed: bool,
+}
+
+impl StreamUse {
+    pub fn new(writer: Stream, borrowed: bool) -> Self {
+        Self { state: Mutex::new(State { writer, ..State::default() }), borrowed }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub fn home(&self) -> Stream {
-        self.state().home
+    /// The stream of the last write, or the owner's stream if the memory is borrowed.
+    pub fn writer(&self) -> Stream {
+        self.state().writer
     }
 
-    /// Call before giving `stream` work that uses the storage.
-    pub fn before(&self, device: Device, stream: Stream, writes: bool) -> Result<()> {
+    /// Call this before giving `stream` work that reads or `writes` the memory. It makes the stream
+    /// wait for the earlier work that could conflict.
+    pub fn before_use(&self, device: Device, stream: Stream, writes: bool) -> Result<()> {
         let mut state = self.state();
-        let known = stream == state.home || state.readers.contains(&stream);
-        if self.lent || writes || !known {
-            stream.follow(state.home, device)?;
-        }
-        if !self.lent && writes {
-            state.readers.iter().try_for_each(|&reader| stream.follow(reader, device))?;
-            state.home = stream;
+        if self.borrowed {
+            stream.wait_for(state.writer, device)?;
+        } else if writes {
+            state.own_streams().try_for_each(|earlier| stream.wait_for(earlier, device))?;
+            state.writer = stream;
             state.readers.clear();
-        } else if !self.lent && !known {
+        } else if !state.own_streams().any(|own| own == stream) {
+            stream.wait_for(state.writer, device)?;
             state.readers.push(stream);
         }
         Ok(())
     }
 
-    /// Call after that. The owner of lent memory knows only its own stream, so that one waits.
-    pub fn after(&self, device: Device, stream: Stream) -> Result<()> {
-        if self.lent { self.home().follow(stream, device) } else { Ok(()) }
+    /// Call this once `stream` has been given the work. The owner of borrowed memory knows only its
+    /// own stream, so that stream must wait for ours.
+    pub fn after_use(&self, device: Device, stream: Stream) -> Result<()> {
+        if self.borrowed { self.writer().wait_for(stream, device) } else { Ok(()) }
     }
 
-    /// Orders `consumer`, another library's stream, after all the work so far.
-    pub fn hand_to(&self, device: Device, consumer: Stream) -> Result<()> {
+    /// Makes `consumer`, another library's stream, wait for all our work on the memory so far.
+    pub fn share_with(&self, device: Device, consumer: Stream) -> Result<()> {
         let mut state = self.state();
         if !state.consumers.contains(&consumer) {
             state.consumers.push(consumer);
         }
-        state.readers.iter().chain([&state.home]).try_for_each(|&own| consumer.follow(own, device))
+        state.own_streams().try_for_each(|own| consumer.wait_for(own, device))
     }
 
-    /// Whether any stream on which we have used the storage is capturing a graph.
-    pub fn is_being_captured(&mut self, device: Device) -> Result<bool> {
+    /// Whether any stream on which we have used the memory is capturing a graph.
+    pub(super) fn is_being_captured(&mut self, device: Device) -> Result<bool> {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        let mut streams = state.readers.iter().chain([&state.home]);
-        streams.try_fold(false, |found, stream| Ok(found || stream.is_capturing(device)?))
+        state.own_streams().try_fold(false, |found, own| Ok(found || own.is_capturing(device)?))
     }
 
-    /// Gives a stream on which the storage is unused once the work so far is done.
-    pub fn finish(&mut self, device: Device) -> Result<Stream> {
+    /// Makes one stream wait for every use of the memory so far, and returns that stream.
+    pub(super) fn join(&mut self, device: Device) -> Result<Stream> {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if state.consumers.iter().any(|&consumer| consumer != state.home) {
-            // An event cannot be recorded on a stream that may be gone.
+        if state.consumers.iter().any(|&consumer| consumer != state.writer) {
+            // The consumer's stream may be gone, so we wait for the whole device instead.
             bridge::synchronize(device)?;
         }
-        state.readers.iter().try_for_each(|&reader| state.home.follow(reader, device))?;
-        Ok(state.home)
+        state.readers.iter().try_for_each(|&reader| state.writer.wait_for(reader, device))?;
+        Ok(state.writer)
     }
 }

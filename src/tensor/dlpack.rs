@@ -7,8 +7,10 @@ use std::slice;
 
 use super::layout::{Layout, MAX_DIMS, Tuple};
 use super::{Access, DType, Storage, Tensor, Terms};
+use crate::bridge::Location;
 use crate::error::{bail, named};
-use crate::runtime::{self, Buffer, Stream};
+use crate::layout_checks::assert_layout;
+use crate::runtime::{self, Stream};
 use crate::{Device, DeviceType, Result};
 
 pub(crate) const VERSION: [u32; 2] = [1, 3];
@@ -81,6 +83,19 @@ pub(crate) struct DLTensor {
     byte_offset: u64,
 }
 
+assert_layout!(DLTensor = "DLTensor", size 48, {
+    data = "data" at 0,
+    device_type = "device.device_type" at 8,
+    device_index = "device.device_id" at 12,
+    ndim = "ndim" at 16,
+    code = "dtype.code" at 20,
+    bits = "dtype.bits" at 21,
+    lanes = "dtype.lanes" at 22,
+    shape = "shape" at 24,
+    strides = "strides" at 32,
+    byte_offset = "byte_offset" at 40,
+});
+
 impl DLTensor {
     #[inline]
     pub fn device(&self) -> Result<Device> {
@@ -99,20 +114,21 @@ impl DLTensor {
         terms: Terms,
         owner: impl Send + Sync + 'static,
     ) -> Result<Tensor> {
+        runtime::require_addresses(device, "DLPack")?;
         let dtype = self.dtype()?;
         // SAFETY: the caller's promise.
         let layout = unsafe { self.layout(dtype.itemsize()) }?;
         let address = self.data.addr().checked_add(self.byte_offset as usize);
-        let data = match address.filter(|&address| isize::try_from(address).is_ok()) {
-            _ if layout.numel() == 0 => Buffer::NOWHERE,
-            Some(address) if !self.data.is_null() => self.data.with_addr(address),
+        let location = match address.filter(|&address| isize::try_from(address).is_ok()) {
+            _ if layout.numel() == 0 => Location::EMPTY,
+            Some(address) if !self.data.is_null() => Location::at(self.data.with_addr(address)),
             _ => {
                 bail!(Exchange, "the array has shape {} but no valid address", Tuple(&layout.shape))
             }
         };
         // SAFETY: the caller's promise.
         Ok(unsafe {
-            Tensor::from_parts(Storage::borrowed(data, device, terms, owner), layout, dtype)
+            Tensor::from_parts(Storage::borrowed(location, device, terms, owner), layout, dtype)
         })
     }
 
@@ -169,6 +185,14 @@ pub(crate) struct Versioned {
     tensor: DLTensor,
 }
 
+assert_layout!(Versioned = "DLManagedTensorVersioned", size 80, {
+    version = "version" at 0,
+    context = "manager_ctx" at 8,
+    deleter = "deleter" at 16,
+    flags = "flags" at 24,
+    tensor = "dl_tensor" at 32,
+});
+
 /// `DLManagedTensorVersioned` or `DLManagedTensor`.
 pub(crate) trait Managed: Sized + 'static {
     fn new(tensor: DLTensor, access: Access, flags: u64, deleter: Deleter<Self>) -> Result<Self>;
@@ -215,6 +239,13 @@ pub(crate) struct Legacy {
     context: *mut c_void,
     deleter: Deleter<Self>,
 }
+
+#[cfg(feature = "python")]
+assert_layout!(Legacy = "DLManagedTensor", size 64, {
+    tensor = "dl_tensor" at 0,
+    context = "manager_ctx" at 48,
+    deleter = "deleter" at 56,
+});
 
 #[cfg(feature = "python")]
 impl Managed for Legacy {
@@ -298,16 +329,17 @@ impl<M: Managed> Owned<M> {
         std::mem::ManuallyDrop::new(self).0
     }
 
-    /// Orders `consumer` after our work on the tensor, unless the consumer sees to that itself.
+    /// `consumer` is made to wait for our work on the tensor. Without one, the consumer must do that.
     pub fn export(tensor: &Tensor, flags: u64, consumer: Option<Stream>) -> Result<Self> {
-        if let Some((usage, consumer)) = tensor.storage().usage().zip(consumer) {
-            usage.hand_to(runtime::open(tensor.device())?, consumer)?;
+        runtime::require_addresses(tensor.device(), "DLPack")?;
+        if let Some((streams, consumer)) = tensor.storage().streams().zip(consumer) {
+            streams.share_with(runtime::open(tensor.device())?, consumer)?;
         }
         let (device_type, device_index) = export_device(tensor.device());
         let view = tensor.view();
         let described = DLTensor {
             // The offset goes into the address, since some consumers ignore `byte_offset`.
-            data: if tensor.numel() == 0 { std::ptr::null_mut() } else { view.data },
+            data: if tensor.numel() == 0 { std::ptr::null_mut() } else { view.location.address() },
             device_type,
             device_index,
             ndim: view.ndim,

@@ -15,8 +15,9 @@ use self::layout::{Layout, Tuple};
 #[cfg(feature = "python")]
 pub(crate) use self::storage::Watcher;
 pub(crate) use self::storage::{Access, Storage, Terms};
+use crate::bridge::{Location, TensorView};
 use crate::error::bail;
-use crate::runtime::{Buffer, Stream, TensorView};
+use crate::runtime::{Stream, memory};
 use crate::{Device, Result};
 
 /// An array of up to 16 axes, on one device.
@@ -82,7 +83,7 @@ impl Tensor {
         stream: Stream,
     ) -> Result<Self> {
         let layout = Layout::contiguous(shape, dtype.itemsize())?;
-        let buffer = Buffer::new(device, layout.numel() * dtype.itemsize(), stream)
+        let buffer = memory::allocate(device, layout.numel() * dtype.itemsize(), stream)
             .map_err(|error| error.within(format_args!("{dtype} {}", Tuple(shape))))?;
         // SAFETY: the buffer has the layout's size.
         Ok(unsafe { Self::from_parts(Storage::allocated(buffer, device, stream), layout, dtype) })
@@ -127,17 +128,15 @@ impl Tensor {
         }
     }
 
-    /// The address of the element at index zero.
+    /// Where the element at index zero is.
     #[inline]
-    pub(crate) fn data(&self) -> *mut u8 {
-        self.storage()
-            .data()
-            .wrapping_offset(self.0.layout.offset * self.0.dtype.itemsize() as isize)
+    pub(crate) fn location(&self) -> Location {
+        self.storage().location().moved_by(self.0.layout.offset * self.0.dtype.itemsize() as isize)
     }
 
     #[inline]
     pub(crate) fn is_aligned(&self) -> bool {
-        self.data().addr() & (self.0.dtype.itemsize() - 1) == 0
+        self.location().offset & (self.0.dtype.itemsize() - 1) == 0
     }
 
     pub(crate) fn holds_storage_alone(&mut self) -> bool {
@@ -157,7 +156,7 @@ impl Tensor {
     #[inline]
     pub(crate) fn view(&self) -> TensorView {
         TensorView {
-            data: self.data(),
+            location: self.location(),
             shape: self.0.layout.shape.as_ptr(),
             strides: self.0.layout.strides.as_ptr(),
             ndim: self.0.layout.shape.len() as i32,

@@ -7,11 +7,12 @@ use super::layout::Dims;
 const SEARCH_STEPS: usize = 1 << 16;
 
 impl Tensor {
-    /// The addresses of the first and last byte, if it has any.
+    /// The offsets of its first and last byte in their buffer, if it has any.
     #[inline(always)]
     pub(crate) fn byte_range(&self) -> (usize, usize) {
         let itemsize = self.0.dtype.itemsize();
-        let (mut first, mut last) = (self.data().addr(), self.data().addr() + (itemsize - 1));
+        let start = self.location().offset;
+        let (mut first, mut last) = (start, start + (itemsize - 1));
         for (size, stride) in self.0.layout.steps() {
             let span = (size - 1) * stride.unsigned_abs() * itemsize;
             match stride < 0 {
@@ -40,7 +41,9 @@ impl Tensor {
         let ((first, last), (other_first, other_last)) = (self.byte_range(), other.byte_range());
         let apart =
             last < other_first || other_last < first || self.numel() == 0 || other.numel() == 0;
-        !apart && self.meets(other, other_last - first)
+        !apart
+            && self.location().buffer == other.location().buffer
+            && self.meets(other, other_last - first)
     }
 
     /// `distance` is from our first byte to their last.
@@ -64,7 +67,8 @@ impl Tensor {
 
     /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
     pub(crate) fn coincides_with(&self, out: &Self) -> bool {
-        self.data() == out.data()
+        self.location() == out.location()
+            && self.device() == out.device()
             && self.0.dtype == out.0.dtype
             && self.0.layout.steps().eq(out.0.layout.steps())
     }

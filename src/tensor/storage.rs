@@ -2,8 +2,9 @@
 
 use std::any::Any;
 
+use crate::bridge::Location;
 use crate::runtime::pending::{self, Owner};
-use crate::runtime::{Buffer, Stream, Usage};
+use crate::runtime::{Buffer, Stream, StreamUse};
 use crate::{Device, Result};
 
 /// Something that must hear of each write to borrowed memory, as torch's autograd must.
@@ -16,31 +17,28 @@ pub(crate) trait Watcher: Any + Send + Sync {
 pub(crate) enum Access {
     #[default]
     Writable,
-    /// Its owner flagged it so, and it goes only to consumers that can be told the same.
+    /// Its owner set DLPack's read-only flag. We export it only in the form that has that flag.
     ReadOnly,
-    /// Its owner never changes its arrays, but lent it without a flag, and takes it back that way.
+    /// Its owner, such as JAX, treats arrays as immutable but sets no flag. We never write it, and
+    /// still export it in the legacy form, which is the only one that such an owner takes back.
     #[cfg_attr(not(feature = "python"), allow(dead_code))]
     Immutable,
 }
 
-/// Others may write this memory through DLPack, so nothing hands out a reference into it.
+/// Others may write this memory through DLPack, so nothing hands out a reference into it. Threads
+/// may share it, because safe Rust writes only through a `&mut Tensor` that alone holds it.
 pub(crate) struct Storage {
-    data: *mut u8,
+    location: Location,
     device: Device,
     access: Access,
     watcher: Option<Box<dyn Watcher>>,
     /// Whether it was borrowed as an argument of one call, which then runs on its owner's stream.
     sets_stream: bool,
     /// Absent on the CPU, whose work is done when an op returns.
-    usage: Option<Box<Usage>>,
+    streams: Option<Box<StreamUse>>,
     /// Absent only while it is dropped.
     owner: Option<Owner>,
 }
-
-// SAFETY: the owner is `Send` and keeps the memory valid on every thread.
-unsafe impl Send for Storage {}
-// SAFETY: safe Rust writes only through a `&mut Tensor` that alone holds the storage.
-unsafe impl Sync for Storage {}
 
 /// How borrowed memory may be used.
 #[derive(Default)]
@@ -57,44 +55,40 @@ pub(crate) struct Terms {
 
 impl Storage {
     #[inline]
-    fn new(data: *mut u8, device: Device, terms: Terms, owner: Owner) -> Self {
-        let lent = !matches!(owner, Owner::Allocated(_));
-        let usage = (device != Device::CPU).then(|| Box::new(Usage::new(terms.stream, lent)));
-        let Terms { access, watcher, sets_stream, .. } = terms;
-        Self { data, device, access, watcher, sets_stream, usage, owner: Some(owner) }
+    fn new(location: Location, device: Device, terms: Terms, owner: Owner) -> Self {
+        let Terms { access, watcher, stream, sets_stream, .. } = terms;
+        let borrowed = !matches!(owner, Owner::Allocated(_));
+        let streams = (device != Device::CPU).then(|| Box::new(StreamUse::new(stream, borrowed)));
+        Self { location, device, access, watcher, sets_stream, streams, owner: Some(owner) }
     }
 
     #[inline]
     pub fn allocated(buffer: Buffer, device: Device, stream: Stream) -> Self {
-        Self::new(
-            buffer.data(),
-            device,
-            Terms { stream, ..Terms::default() },
-            Owner::Allocated(buffer),
-        )
+        let terms = Terms { stream, ..Terms::default() };
+        Self::new(buffer.location(), device, terms, Owner::Allocated(buffer))
     }
 
-    /// Memory at `data` that stays valid until `owner` is dropped.
+    /// Memory at `location` that stays valid until `owner` is dropped.
     #[inline]
     pub fn borrowed(
-        data: *mut u8,
+        location: Location,
         device: Device,
         terms: Terms,
         owner: impl Send + Sync + 'static,
     ) -> Self {
         let kind = if terms.stream_ordered { Owner::StreamOrdered } else { Owner::Borrowed };
-        Self::new(data, device, terms, kind(Box::new(owner)))
+        Self::new(location, device, terms, kind(Box::new(owner)))
     }
 
-    /// Likewise, for writable memory of the host.
+    /// Writable host memory at `data` that stays valid until `owner` is dropped.
     #[inline]
     pub fn on_host(data: *mut u8, owner: impl Send + Sync + 'static) -> Self {
-        Self::borrowed(data, Device::CPU, Terms::default(), owner)
+        Self::borrowed(Location::at(data), Device::CPU, Terms::default(), owner)
     }
 
     #[inline]
-    pub fn data(&self) -> *mut u8 {
-        self.data
+    pub fn location(&self) -> Location {
+        self.location
     }
 
     #[inline]
@@ -118,17 +112,17 @@ impl Storage {
     }
 
     #[inline]
-    pub fn usage(&self) -> Option<&Usage> {
-        self.usage.as_deref()
+    pub fn streams(&self) -> Option<&StreamUse> {
+        self.streams.as_deref()
     }
 }
 
 impl Drop for Storage {
     fn drop(&mut self) {
-        if let Some(usage) = self.usage.take()
+        if let Some(streams) = self.streams.take()
             && let Some(owner) = self.owner.take()
         {
-            pending::release(self.device, usage, owner);
+            pending::release(self.device, streams, owner);
         }
     }
 }

@@ -4,8 +4,8 @@ use indexmap::IndexMap;
 
 use super::file::Entry;
 use crate::error::bail;
-use crate::runtime::{self, Account, exactly};
-use crate::text::Quoted;
+use crate::runtime::{self, memory};
+use crate::text::{ExactAmount, Quoted};
 use crate::{Device, DeviceConfig, Placement, ProcessorTarget, Result, Selection};
 
 /// Selects a device on first use, since a config that places everything by name needs none.
@@ -81,16 +81,12 @@ pub(super) fn place(entries: &[&Entry], config: &DeviceConfig, mmap: bool) -> Re
             bail!(
                 OutOfMemory,
                 "the weights need {} on {place}, and max_memory is {}",
-                exactly(needed),
-                exactly(budget)
+                ExactAmount(needed),
+                ExactAmount(budget)
             );
         }
         // A budget that is in force also counts what is already in use.
-        if let Some(device) = device
-            && !runtime::has_room(device, needed)?
-        {
-            return Err(Account::of(device).refusal(device, needed));
-        }
+        device.map_or(Ok(()), |device| memory::check_room(device, needed))?;
     }
     Ok(devices)
 }

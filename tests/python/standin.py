@@ -94,12 +94,15 @@ def kernel_library(source, ptx, sanitizer=None, includes=()):
     text += "".join(f"STANDIN_KERNEL({name})\n" for name in names) + "}\n"
     folders = [*includes, ROOT / "cpp", ROOT / "include"]
     flags = [f"-I{folder}" for folder in folders] + ["-fno-strict-aliasing", *with_driver()]
-    flags += ["-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
+    flags += ["-Werror=switch", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
     # -fno-weak lets ASan guard shared memory, which is a template's static variable here.
     extra = {"address": ["--param=asan-stack=0", "-fno-weak"], "thread": []}
     flags += [f"-fsanitize={sanitizer}", *extra[sanitizer]] if sanitizer else []
     also = sorted(
-        path for folder in folders for path in folder.glob("**/*.*h") if "cpu" not in path.parts
+        path
+        for folder in folders
+        for path in [*folder.glob("**/*.*h"), *folder.glob("**/ops.def")]
+        if "cpu" not in path.parts
     )
     return build("libkernels.so", [], flags, text, also) / "libkernels.so"
 

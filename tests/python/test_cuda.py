@@ -53,8 +53,8 @@ def test_the_op_table_passes_under_tsan():
             "if (i <= count) first[",
             "heap-buffer-overflow",
         ),
-        ("address", "group.cuh", "by_warp[kWarp];", "by_warp[1];", "global-buffer-overflow"),
-        ("thread", "group.cuh", "= value;\n  __syncthreads();", "= value;", "data race"),
+        ("address", "team.cuh", "by_warp[kWarp];", "by_warp[1];", "global-buffer-overflow"),
+        ("thread", "team.cuh", "= value;\n  __syncthreads();", "= value;", "data race"),
     ],
     ids=["global write", "shared write", "missing barrier"],
 )

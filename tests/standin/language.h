@@ -26,6 +26,12 @@ inline float __uint_as_float(uint32_t bits) { return __builtin_bit_cast(float, b
 inline uint32_t __float_as_uint(float value) { return __builtin_bit_cast(uint32_t, value); }
 // NOLINTEND(bugprone-reserved-identifier)
 
+// Where a GPU would trap.
+namespace anydevice {
+enum class Op : uint8_t;
+[[noreturn]] inline void fail_no_kernel(Op /*op*/) { __builtin_trap(); }
+}  // namespace anydevice
+
 inline float half_bits_to_float(uint16_t bits) { return __builtin_bit_cast(_Float16, bits); }
 inline uint16_t float_to_half_bits(float value) {
   return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));

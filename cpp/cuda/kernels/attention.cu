@@ -3,7 +3,7 @@
 // the values while summing, for each of its warp's queries.
 
 #include "common/long_sum.h"
-#include "cuda/kernels/group.cuh"
+#include "cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
 
@@ -18,42 +18,47 @@ inline constexpr int kMasked = -1;
 template <class T>
 struct Head {
   using C = Compute<T>;
-  const AttentionPlan& p;
+  const AttentionParams& p;
   int64_t batch;
   int64_t head;
 
   // Copies a warp's worth of rows from (row, column), with zeros past (rows, columns).
   template <int kColumns, int kPitch>
-  ANYDEVICE_INLINE void stage(C (&tile)[kWarp][kPitch], const Heads& from, int64_t from_head,
-                              int64_t row, int64_t rows, int64_t column, int64_t columns) const {
+  ANYDEVICE_INLINE void stage(C (&tile)[kWarp][kPitch], const void* data, const Heads& from,
+                              int64_t from_head, int64_t row, int64_t rows, int64_t column,
+                              int64_t columns) const {
 #pragma unroll 4
     for (int i = threadIdx.x; i < kWarp * kColumns; i += kAttentionThreads) {
       const int64_t r = row + i / kColumns;
       const int64_t c = column + i % kColumns;
       tile[i / kColumns][i % kColumns] =
-          r < rows && c < columns ? widen(*from.at<T>(batch, from_head, r, c)) : 0;
+          r < rows && c < columns
+              ? widen(static_cast<const T*>(data)[from.offset(batch, from_head, r, c)])
+              : 0;
     }
   }
 
   // The score, scaled and masked.
-  ANYDEVICE_INLINE C finish(C product, int64_t query, int64_t key) const {
+  ANYDEVICE_INLINE C score(C product, int64_t query, int64_t key) const {
     if (query >= p.queries || key >= p.keys_seen_by(query)) return -infinity<C>();
+    const int64_t at = p.mask.offset(batch, head, query, key);
     C bias = 0;
     if (p.mask_dtype == DType::Bool) {
-      bias = *p.mask.at<uint8_t>(batch, head, query, key) != 0 ? 0 : -infinity<C>();
-    } else if (p.mask.data != nullptr) {
+      bias = static_cast<const uint8_t*>(p.data.mask)[at] != 0 ? 0 : -infinity<C>();
+    } else if (p.has_mask) {
       bias = kIsHalf<T> && p.mask_dtype == DType::Float32
-                 ? *p.mask.at<C>(batch, head, query, key)
-                 : widen(*p.mask.at<T>(batch, head, query, key));
+                 ? static_cast<const C*>(p.data.mask)[at]
+                 : widen(static_cast<const T*>(p.data.mask)[at]);
     }
     return bias == -infinity<C>() ? bias : product * static_cast<C>(p.scale) + bias;
   }
 };
 
 template <class T>
-ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t first_column) {
+ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
+                                     int64_t first_column) {
   using C = Compute<T>;
-  const AttentionPlan& p = own.p;
+  const AttentionParams& p = own.p;
   // `left` holds queries and then weights. The padding puts a column of keys in different banks.
   __shared__ C left[kWarp][kWarp];
   __shared__ C keys[kWarp][kWarp + 1];
@@ -72,8 +77,9 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
   for (int64_t key = 0; key < end; key += kWarp) {
     C products[kOwnQueries] = {};
     for (int64_t column = 0; column < p.key_size; column += kWarp) {
-      own.template stage<kWarp>(left, p.q, own.head, first_query, p.queries, column, p.key_size);
-      own.template stage<kWarp>(keys, p.k, shared_head, key, end, column, p.key_size);
+      own.template stage<kWarp>(left, p.data.q, p.q, own.head, first_query, p.queries, column,
+                                p.key_size);
+      own.template stage<kWarp>(keys, p.data.k, p.k, shared_head, key, end, column, p.key_size);
       __syncthreads();
       const int width = static_cast<int>(lesser<int64_t>(kWarp, p.key_size - column));
       for (int i = 0; i < width; ++i) {
@@ -83,13 +89,13 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
       }
       __syncthreads();
     }
-    own.template stage<kValueColumns>(values, p.v, shared_head, key, end, first_column,
+    own.template stage<kValueColumns>(values, p.data.v, p.v, shared_head, key, end, first_column,
                                       p.value_size);
 #pragma unroll
     for (int row = 0; row < kOwnQueries; ++row) {
-      const C score = own.finish(products[row], first_query + first_row + row, key + lane);
+      const C score = own.score(products[row], first_query + first_row + row, key + lane);
       const C top =
-          fmax(largest[row], across_group(score, kWarp, [](C a, C b) { return fmax(a, b); }));
+          fmax(largest[row], across_team(score, kWarp, [](C a, C b) { return fmax(a, b); }));
       // A row with nothing to attend to yet must not subtract an infinity from itself.
       const C shift = top == -infinity<C>() ? 0 : top;
       const C factor = exp(largest[row] - shift);
@@ -119,32 +125,32 @@ ANYDEVICE_INLINE void attend(const Head<T>& own, int64_t first_query, int64_t fi
 
 #pragma unroll
   for (int row = 0; row < kOwnQueries; ++row) {
-    const C total = across_group(carried[row][kOwnColumns] + sums[row][kOwnColumns], kWarp,
-                                 [](C a, C b) { return a + b; });
+    const C total = across_team(carried[row][kOwnColumns] + sums[row][kOwnColumns], kWarp,
+                                [](C a, C b) { return a + b; });
     const int64_t query = first_query + first_row + row;
 #pragma unroll
     for (int i = 0; i < kOwnColumns; ++i) {
       const int64_t column = first_column + i * kWarp + lane;
       if (query >= p.queries || column >= p.value_size) continue;
-      *p.out.at<T>(own.batch, own.head, query, column) =
+      static_cast<T*>(p.data.out)[p.out.offset(own.batch, own.head, query, column)] =
           narrow<T>(total == 0 ? 0 : (carried[row][i] + sums[row][i]) / total);
     }
   }
 }
 
 template <class T>
-ANYDEVICE_INLINE void attention(const AttentionPlan& p) {
+ANYDEVICE_INLINE void attention(const AttentionParams& p) {
   const int64_t across = ceil_div(p.value_size, kValueColumns);
   const int64_t down = ceil_div(p.queries, kQueries);
   for (int64_t tile = blockIdx.x; tile < p.batch * p.heads * down * across; tile += gridDim.x) {
     const int64_t head = tile / across / down;
-    attend(Head<T>{p, head / p.heads, head % p.heads}, tile / across % down * kQueries,
-           tile % across * kValueColumns);
+    attention_tile(Head<T>{p, head / p.heads, head % p.heads}, tile / across % down * kQueries,
+                   tile % across * kValueColumns);
   }
 }
 
 #define ANYDEVICE_DEFINE(suffix, T) \
-  ANYDEVICE_KERNEL(attention_##suffix, kAttentionThreads, AttentionPlan) { attention<T>(p); }
+  ANYDEVICE_KERNEL(attention_##suffix, kAttentionThreads, AttentionParams) { attention<T>(p); }
 ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

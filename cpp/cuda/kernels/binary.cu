@@ -4,16 +4,34 @@
 
 namespace anydevice::cuda {
 
-template <class C, int N>
-ANYDEVICE_INLINE Pack<C, N> apply(Op op, const Pack<C, N>& a, const Pack<C, N>& b) {
-  if (op == Op::Add) return pairwise(a, b, [](C x, C y) { return x + y; });
-  if (op == Op::Subtract) return pairwise(a, b, [](C x, C y) { return x - y; });
-  if constexpr (kIsFloat<C>) {
-    if (op == Op::Divide) return pairwise(a, b, [](C x, C y) { return x / y; });
-    if (op == Op::Maximum) return pairwise(a, b, [](C x, C y) { return x > y || x != x ? x : y; });
-    if (op == Op::Minimum) return pairwise(a, b, [](C x, C y) { return x < y || x != x ? x : y; });
-  }
-  return pairwise(a, b, [](C x, C y) { return x * y; });
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Add>, C a, C b) {
+  return a + b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Subtract>, C a, C b) {
+  return a - b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Multiply>, C a, C b) {
+  return a * b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Divide>, C a, C b) {
+  return a / b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Maximum>, C a, C b) {
+  return a > b || a != a ? a : b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Minimum>, C a, C b) {
+  return a < b || a != a ? a : b;
 }
 
 template <class Stored>
@@ -31,7 +49,8 @@ ANYDEVICE_INLINE void binary(const MapParams& p) {
       a = b;
       b = tensor;
     }
-    place.store(narrow<T>(apply(p.op, a, b)));
+    place.store(narrow<T>(with_op<Family::Binary, Stored>(
+        p.op, [&](auto op) { return pairwise(a, b, [=](C x, C y) { return apply(op, x, y); }); })));
   });
 }
 

@@ -22,10 +22,18 @@ ANYDEVICE_INLINE C gelu(C x) {
 }
 
 template <class C>
-ANYDEVICE_INLINE C activate(Op op, C x) {
-  if (op == Op::Relu) return relu(x);
-  if (op == Op::Gelu) return gelu(x);
-  return op == Op::Silu ? logistic(x, x) : x;
+ANYDEVICE_INLINE C activate(Activation activation, C x) {
+  switch (activation) {
+    case Activation::Identity:
+      return x;
+    case Activation::Relu:
+      return relu(x);
+    case Activation::Gelu:
+      return gelu(x);
+    case Activation::Silu:
+      return logistic(x, x);
+  }
+  fail_no_kernel(Op::Matmul);
 }
 
 }  // namespace anydevice::cuda

@@ -17,12 +17,12 @@ class Place {
 
   template <class T>
   ANYDEVICE_INLINE Pack<T, N> load(int operand) const {
-    return load_pack<N>(first<T>(operand), stride(operand), left(), p_.arrays[operand].packed);
+    return load_pack<N>(first<T>(operand), stride(operand), left(), p_.packed[operand]);
   }
 
   template <class T>
   ANYDEVICE_INLINE void store(const Pack<T, N>& pack) const {
-    store_pack(first<T>(0), stride(0), left(), p_.arrays[0].packed, pack);
+    store_pack(first<T>(0), stride(0), left(), p_.packed[0], pack);
   }
 
  private:
@@ -31,7 +31,7 @@ class Place {
 
   template <class T>
   ANYDEVICE_INLINE T* first(int operand) const {
-    return static_cast<T*>(p_.arrays[operand].data) + row_.of[operand] + column_ * stride(operand);
+    return static_cast<T*>(p_.data[operand]) + row_.of[operand] + column_ * stride(operand);
   }
 
   const MapParams& p_;

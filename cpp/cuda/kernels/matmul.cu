@@ -2,7 +2,7 @@
 
 #include "common/long_sum.h"
 #include "cuda/kernels/functions.cuh"
-#include "cuda/kernels/group.cuh"
+#include "cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
 
@@ -146,7 +146,7 @@ ANYDEVICE_INLINE void dots(const MatmulParams& p) {
       }
       carry(carried, sum);
     }
-    sum = across_group(carried, kWarp, [](C x, C y) { return x + y; });
+    sum = across_team(carried, kWarp, [](C x, C y) { return x + y; });
     if (lane == 0) write_result<T>(p, at.of[0], row, column, sum);
   });
 }

@@ -1,35 +1,30 @@
-// The one argument of each kernel, which the host fills in. Kernels take the op as a value and
-// branch on it once per pack: they wait on memory anyway, and the PTX stays small.
+// The one argument of each kernel: its work, as gpu/work.h describes it, and the addresses. Kernels
+// take the op as a value and branch on it once per pack: they wait on memory anyway, and the PTX
+// stays small.
 #pragma once
 
 #include "anydevice/dtype.h"
 #include "common/attention.h"
 #include "common/loop.h"
 #include "common/op.h"
+#include "gpu/work.h"
 
 namespace anydevice::cuda {
 
 inline constexpr int kWarp = 32;
 inline constexpr int kThreads = 256;
+inline constexpr int kRowThreads = 512;
 
-// Neighbouring elements that one thread moves in one access.
+// The elements of a pack.
 template <class T>
-inline constexpr int kPack = 16 / sizeof(T);
+inline constexpr int kPack = gpu::kPackBytes / sizeof(T);
 
-struct Array {
-  void* data;
-  // Whether its innermost stride is 1, and each pack starts at a multiple of its own size.
-  bool packed;
-};
-
-struct MapParams {
-  Loop loop;
-  Array arrays[Loop::kOperands];
-  int64_t packs_per_row;
-  int64_t packs;
+struct MapParams : gpu::Map {
+  // The output, then the inputs.
+  void* data[Loop::kOperands];
   double real;
   int64_t integer;
-  int number_side;
+  int8_t number_side;
   Op op;
   DType to;
   DType from;
@@ -39,72 +34,49 @@ struct MapParams {
 template <class Hub>
 inline constexpr int kCastPack = kSame<Hub, float> ? 8 : 4;
 
-struct ReduceParams {
-  Loop kept;
-  Loop reduced;
-  Array in;
+struct ReduceParams : gpu::Reduce {
+  const void* in;
   void* out;
   // Where parts > 1: for each output, a 16-byte state per part.
   void* partials;
-  int64_t outputs;
-  int64_t length;
-  int64_t parts;
-  // The threads that share an output, in reduce_along, or a line of outputs, in reduce_across.
-  int width;
-  Op op;
 };
 
-template <class T>
-inline constexpr int kAcrossPack = sizeof(T) == 8 ? 2 : 4;
+enum class RowVariant : uint8_t {
+  Plain,
+  // For softmax: log_softmax.
+  Logarithm,
+  // For a norm: the mean is subtracted first.
+  Centred,
+};
 
-inline constexpr int kRowThreads = 512;
-// Packs of a row that each thread keeps in registers. Only longer rows are read again.
-inline constexpr int kHeldPacks = 4;
-
-struct RowParams {
-  Loop rows;
-  Loop::Level row;
-  Array out;
-  Array in;
-  Array weight;
-  Array bias;
-  int64_t count;
+struct RowParams : gpu::Rows {
+  void* out;
+  const void* in;
+  // Either may be null.
+  const void* weight;
+  const void* bias;
   double eps;
-  // The threads that share a row: a power of two, and the whole block if over a warp.
-  int width;
-  Op op;
+  RowVariant variant;
   // Whether the weight and bias are float32 beside half data.
   bool float_parameters;
 };
 
-struct TakeParams {
-  Loop outer;
-  Loop indices;
-  Loop inner;
-  Array out;
-  Array in;
+struct TakeParams : gpu::Take {
+  void* out;
+  const void* in;
+  // The indices: int32 if `narrow`, and else int64.
   const void* given;
   // The number of the first bad index, or all ones.
   unsigned long long* first_bad;
-  int64_t count;
-  int64_t axis_size;
-  int64_t axis_stride;
-  int64_t packs_per_row;
-  int64_t packs;
   bool narrow;
 };
 
-struct TopKParams {
-  Loop rows;
-  Loop::Level row;
+struct TopKParams : gpu::TopK {
   const void* in;
   void* values;
   int64_t* indices;
-  // For each block, `room` 16-byte candidates: k rounded up to a power of two.
+  // For each block, `room` candidates of 16 bytes.
   void* candidates;
-  int64_t count;
-  int64_t k;
-  int64_t room;
 };
 
 inline constexpr int kTile = 64;
@@ -122,12 +94,22 @@ struct MatmulParams {
   Strides out_strides;
   Strides a_strides;
   Strides b_strides;
-  Op activation;
+  Activation activation;
 };
 
 // A block of the attention kernel takes this many queries, and this many columns of the values.
 inline constexpr int kQueries = 32;
 inline constexpr int kValueColumns = 64;
 inline constexpr int kAttentionThreads = 128;
+
+struct AttentionParams : AttentionPlan {
+  struct {
+    void* out;
+    const void* q;
+    const void* k;
+    const void* v;
+    const void* mask;
+  } data;
+};
 
 }  // namespace anydevice::cuda

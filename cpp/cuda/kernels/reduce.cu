@@ -1,6 +1,6 @@
 // Sums, means, extremes and their positions. No atomics, so results repeat from run to run.
 
-#include "cuda/kernels/group.cuh"
+#include "cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
 
@@ -9,20 +9,21 @@ struct Sum {
   using Element = T;
   using State = If<kIsFloat<T>, Compute<T>, uint64_t>;
 
-  ANYDEVICE_INLINE static State start(Op /*op*/) { return 0; }
+  ANYDEVICE_INLINE static State start(Combine /*combine*/) { return 0; }
   ANYDEVICE_INLINE static State of(T x, int64_t /*index*/) { return widen(x); }
-  ANYDEVICE_INLINE static State merge(Op /*op*/, State a, State b) { return a + b; }
+  ANYDEVICE_INLINE static State merge(Combine /*combine*/, State a, State b) { return a + b; }
 
   ANYDEVICE_INLINE static void finish(const ReduceParams& p, int64_t at, State sum) {
     if constexpr (kIsFloat<T>) {
-      static_cast<T*>(p.out)[at] = narrow<T>(p.op == Op::Mean ? sum / State(p.length) : sum);
+      static_cast<T*>(p.out)[at] =
+          narrow<T>(p.reduction.outcome == Outcome::Mean ? sum / State(p.length) : sum);
     } else {
       static_cast<uint64_t*>(p.out)[at] = sum;
     }
   }
 };
 
-// Max, Min and Argmax.
+// The largest or smallest element, and its position.
 template <class T>
 struct Extreme {
   using Element = T;
@@ -33,26 +34,27 @@ struct Extreme {
   };
 
   // Its index loses every tie.
-  ANYDEVICE_INLINE static State start(Op op) {
+  ANYDEVICE_INLINE static State start(Combine combine) {
     if constexpr (kIsFloat<T>) {
-      return {kHighest<int64_t>, op == Op::Min ? infinity<C>() : -infinity<C>()};
+      return {kHighest<int64_t>, combine == Combine::Smaller ? infinity<C>() : -infinity<C>()};
     } else {
-      return {kHighest<int64_t>, op == Op::Min ? C{kHighest<C>} : C{kLowest<C>}};
+      return {kHighest<int64_t>, combine == Combine::Smaller ? C{kHighest<C>} : C{kLowest<C>}};
     }
   }
 
   ANYDEVICE_INLINE static State of(T x, int64_t index) { return {index, widen(x)}; }
 
-  ANYDEVICE_INLINE static State merge(Op op, State a, State b) {
+  ANYDEVICE_INLINE static State merge(Combine combine, State a, State b) {
     const bool a_nan = a.value != a.value;
     const bool b_nan = b.value != b.value;
     const bool tied = a.value == b.value || (a_nan && b_nan);
-    const bool better = b_nan || (op == Op::Min ? b.value < a.value : b.value > a.value);
+    const bool better =
+        b_nan || (combine == Combine::Smaller ? b.value < a.value : b.value > a.value);
     return (tied ? b.index < a.index : better) ? b : a;
   }
 
   ANYDEVICE_INLINE static void finish(const ReduceParams& p, int64_t at, State best) {
-    if (p.op == Op::Argmax) {
+    if (p.reduction.outcome == Outcome::Position) {
       static_cast<int64_t*>(p.out)[at] = best.index;
     } else {
       static_cast<T*>(p.out)[at] = narrow<T>(best.value);
@@ -69,12 +71,13 @@ ANYDEVICE_INLINE void emit(const ReduceParams& p, int64_t output, int64_t at, in
 }
 
 template <class R>
-ANYDEVICE_INLINE typename R::State merge_group(const ReduceParams& p, typename R::State own,
-                                               int width) {
-  return across_group(own, width, [&](auto a, auto b) { return R::merge(p.op, a, b); });
+ANYDEVICE_INLINE typename R::State merge_team(const ReduceParams& p, typename R::State own,
+                                              int width) {
+  return across_team(own, width,
+                     [&](auto a, auto b) { return R::merge(p.reduction.combine, a, b); });
 }
 
-// A group of threads per part of an output, with packs along the reduced elements.
+// A team per part of an output, with packs along the reduced elements.
 template <class R>
 ANYDEVICE_INLINE void along(const ReduceParams& p) {
   using T = typename R::Element;
@@ -89,24 +92,25 @@ ANYDEVICE_INLINE void along(const ReduceParams& p) {
     const bool real = output < p.outputs;
     const Loop::Offsets at = p.kept.at(real ? output : 0);
     const int64_t end = real ? lesser(packs, (part + 1) * share) : 0;
-    auto state = R::start(p.op);
+    auto state = R::start(p.reduction.combine);
 #pragma unroll 2
     for (int64_t pack = part * share + lane; pack < end; pack += p.width) {
       const int64_t line = p.reduced.depth > 1 ? pack / per_run : 0;
       const int64_t column = (pack - line * per_run) * N;
-      const T* first = static_cast<const T*>(p.in.data) + at.of[1] + p.reduced.at(line, 1).of[1] +
+      const T* first = static_cast<const T*>(p.in) + at.of[1] + p.reduced.at(line, 1).of[1] +
                        column * run.stride[1];
       const int count = static_cast<int>(lesser<int64_t>(N, run.size - column));
-      const auto x = load_pack<N>(first, run.stride[1], count, p.in.packed);
+      const auto x = load_pack<N>(first, run.stride[1], count, p.packed);
       // The pack is reduced first, so that a sum takes one term for each pack.
       auto own = R::of(x.of[0], line * run.size + column);
 #pragma unroll
       for (int i = 1; i < N; ++i) {
-        if (i < count) own = R::merge(p.op, own, R::of(x.of[i], line * run.size + column + i));
+        if (i < count)
+          own = R::merge(p.reduction.combine, own, R::of(x.of[i], line * run.size + column + i));
       }
-      state = R::merge(p.op, state, own);
+      state = R::merge(p.reduction.combine, state, own);
     }
-    state = merge_group<R>(p, state, p.width);
+    state = merge_team<R>(p, state, p.width);
     if (real && lane == 0) emit<R>(p, output, at.of[0], part, state);
   });
 }
@@ -115,7 +119,7 @@ ANYDEVICE_INLINE void along(const ReduceParams& p) {
 template <class R>
 ANYDEVICE_INLINE void across(const ReduceParams& p) {
   using T = typename R::Element;
-  constexpr int N = kAcrossPack<T>;
+  constexpr int N = gpu::across_pack(sizeof(T));
   __shared__ typename R::State gathered[N][kThreads];
   const Loop::Level line = p.kept.levels[0];
   const int height = kThreads / p.width;
@@ -131,23 +135,24 @@ ANYDEVICE_INLINE void across(const ReduceParams& p) {
     const Loop::Offsets at = p.kept.at(outer, 1);
     typename R::State states[N];
 #pragma unroll
-    for (auto& state : states) state = R::start(p.op);
+    for (auto& state : states) state = R::start(p.reduction.combine);
     const int64_t end = count > 0 ? lesser(p.length, (part + 1) * share) : 0;
 #pragma unroll 4
     for (int64_t step = part * share + row; step < end; step += height) {
-      const T* first = static_cast<const T*>(p.in.data) + at.of[1] + column * line.stride[1] +
+      const T* first = static_cast<const T*>(p.in) + at.of[1] + column * line.stride[1] +
                        p.reduced.at(step).of[1];
-      const auto x = load_pack<N>(first, line.stride[1], count, p.in.packed);
+      const auto x = load_pack<N>(first, line.stride[1], count, p.packed);
 #pragma unroll
-      for (int i = 0; i < N; ++i) states[i] = R::merge(p.op, states[i], R::of(x.of[i], step));
+      for (int i = 0; i < N; ++i)
+        states[i] = R::merge(p.reduction.combine, states[i], R::of(x.of[i], step));
     }
 #pragma unroll
     for (int i = 0; i < N; ++i) gathered[i][threadIdx.x] = states[i];
     __syncthreads();
     for (int i = row; i < N && i < count; i += height) {
-      auto state = R::start(p.op);
+      auto state = R::start(p.reduction.combine);
       for (int other = threadIdx.x % p.width; other < kThreads; other += p.width) {
-        state = R::merge(p.op, state, gathered[i][other]);
+        state = R::merge(p.reduction.combine, state, gathered[i][other]);
       }
       emit<R>(p, outer * line.size + column + i, at.of[0] + (column + i) * line.stride[0], part,
               state);
@@ -156,16 +161,16 @@ ANYDEVICE_INLINE void across(const ReduceParams& p) {
   }
 }
 
-// A group of threads per output, over its parts.
+// A team per output, over its parts.
 template <class R>
 ANYDEVICE_INLINE void finish(const ReduceParams& p) {
   const auto* partials = static_cast<const typename R::State*>(p.partials);
   for_each_item(p.outputs, p.width, [&](int64_t output, int lane) {
-    auto state = R::start(p.op);
+    auto state = R::start(p.reduction.combine);
     for (int64_t part = lane; output < p.outputs && part < p.parts; part += p.width) {
-      state = R::merge(p.op, state, partials[output * p.parts + part]);
+      state = R::merge(p.reduction.combine, state, partials[output * p.parts + part]);
     }
-    state = merge_group<R>(p, state, p.width);
+    state = merge_team<R>(p, state, p.width);
     if (output < p.outputs && lane == 0) R::finish(p, p.kept.at(output).of[0], state);
   });
 }

@@ -1,7 +1,7 @@
 // Softmax and normalisation along one axis.
 
 #include "common/long_sum.h"
-#include "cuda/kernels/group.cuh"
+#include "cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
 
@@ -16,10 +16,10 @@ class Row {
   ANYDEVICE_INLINE Row(const RowParams& p, int64_t row, int lane)
       : p_(p), size_(row < p.count ? p.row.size : 0), first_(lane * N), step_(p.width * N) {
     const Loop::Offsets at = p.rows.at(row < p.count ? row : 0);
-    out_ = static_cast<T*>(p.out.data) + at.of[0];
-    in_ = static_cast<const T*>(p.in.data) + at.of[1];
+    out_ = static_cast<T*>(p.out) + at.of[0];
+    in_ = static_cast<const T*>(p.in) + at.of[1];
 #pragma unroll
-    for (int pack = 0; pack < kHeldPacks; ++pack) {
+    for (int pack = 0; pack < gpu::kHeldPacks; ++pack) {
       if (first_ + pack * step_ < size_) held_[pack] = load(first_ + pack * step_);
     }
   }
@@ -29,7 +29,7 @@ class Row {
     const auto larger = [](C a, C b) { return fmax(a, b); };
     C own = -infinity<C>();
     visit([&](int64_t column, const Values& x) { own = fold_pack(own, x, column, larger); });
-    return across_group(own, p_.width, larger);
+    return across_team(own, p_.width, larger);
   }
 
   // The sum of term(x) over the whole row.
@@ -39,7 +39,7 @@ class Row {
     LongSum<C> own{0};
     visit(
         [&](int64_t column, const Values& x) { own += fold_pack(0, each(x, term), column, add); });
-    return across_group(static_cast<C>(own), p_.width, add);
+    return across_team(static_cast<C>(own), p_.width, add);
   }
 
   ANYDEVICE_INLINE C first_element() const { return widen(*in_); }
@@ -49,45 +49,45 @@ class Row {
   ANYDEVICE_INLINE void write(Result result) const {
     visit([&](int64_t column, const Values& x) {
       const int64_t stride = p_.row.stride[0];
-      store_pack(out_ + column * stride, stride, size_ - column, p_.out.packed,
+      store_pack(out_ + column * stride, stride, size_ - column, p_.out_packed,
                  narrow<T>(result(column, x)));
     });
   }
 
-  // A pack of a contiguous vector that is as long as the row.
-  ANYDEVICE_INLINE Values beside(const Array& vector, int64_t column) const {
+  // A pack of the weight or the bias.
+  ANYDEVICE_INLINE Values parameter(const void* vector, bool packed, int64_t column) const {
     const int64_t left = size_ - column;
     if (kIsHalf<T> && p_.float_parameters) {
-      return load_pack<N>(static_cast<const C*>(vector.data) + column, 1, left, vector.packed);
+      return load_pack<N>(static_cast<const C*>(vector) + column, 1, left, packed);
     }
-    return widen(load_pack<N>(static_cast<const T*>(vector.data) + column, 1, left, vector.packed));
+    return widen(load_pack<N>(static_cast<const T*>(vector) + column, 1, left, packed));
   }
 
  private:
   // Combines `start` with those of the pack's values that lie inside the row.
-  template <class Combine>
-  ANYDEVICE_INLINE C fold_pack(C start, const Values& x, int64_t column, Combine combine) const {
+  template <class Merge>
+  ANYDEVICE_INLINE C fold_pack(C start, const Values& x, int64_t column, Merge merge) const {
     const int count = static_cast<int>(lesser<int64_t>(N, size_ - column));
 #pragma unroll
     for (int i = 0; i < N; ++i) {
-      if (i < count) start = combine(start, x.of[i]);
+      if (i < count) start = merge(start, x.of[i]);
     }
     return start;
   }
 
   ANYDEVICE_INLINE Pack<T, N> load(int64_t column) const {
     const int64_t stride = p_.row.stride[1];
-    return load_pack<N>(in_ + column * stride, stride, size_ - column, p_.in.packed);
+    return load_pack<N>(in_ + column * stride, stride, size_ - column, p_.in_packed);
   }
 
   template <class Body>
   ANYDEVICE_INLINE void visit(Body body) const {
 #pragma unroll
-    for (int pack = 0; pack < kHeldPacks; ++pack) {
+    for (int pack = 0; pack < gpu::kHeldPacks; ++pack) {
       if (first_ + pack * step_ < size_) body(first_ + pack * step_, widen(held_[pack]));
     }
 #pragma unroll 1
-    for (int64_t column = first_ + kHeldPacks * step_; column < size_; column += step_) {
+    for (int64_t column = first_ + gpu::kHeldPacks * step_; column < size_; column += step_) {
       body(column, widen(load(column)));
     }
   }
@@ -98,7 +98,7 @@ class Row {
   int64_t size_;
   int first_;
   int step_;
-  Pack<T, N> held_[kHeldPacks] = {};
+  Pack<T, N> held_[gpu::kHeldPacks] = {};
 };
 
 template <class T>
@@ -109,7 +109,7 @@ ANYDEVICE_INLINE void softmax(const RowParams& p) {
     // A NaN is missed here; it reaches the result through the sum.
     const C shift = row.largest();
     const C total = row.sum([=](C x) { return exp(x - shift); });
-    const bool plain = p.op == Op::Softmax;
+    const bool plain = p.variant != RowVariant::Logarithm;
     const C last = plain ? 1 / total : log(total);
     row.write([=](int64_t, const auto& values) {
       if (plain) return each(values, [=](C x) { return exp(x - shift) * last; });
@@ -119,7 +119,7 @@ ANYDEVICE_INLINE void softmax(const RowParams& p) {
 }
 
 template <class T>
-ANYDEVICE_INLINE void normalise(const RowParams& p) {
+ANYDEVICE_INLINE void layer_or_rms_norm(const RowParams& p) {
   using C = Compute<T>;
   const auto size = static_cast<C>(p.row.size);
   for_each_item(p.count, p.width, [&](int64_t number, int lane) {
@@ -128,7 +128,7 @@ ANYDEVICE_INLINE void normalise(const RowParams& p) {
     // That error is the mean of what is left once the first estimate has been subtracted.
     C estimate = 0;
     C error = 0;
-    if (p.op == Op::LayerNorm) {
+    if (p.variant == RowVariant::Centred) {
       estimate = row.sum([](C x) { return x; }) / size;
       // Huge values overflow a sum, though their differences need not.
       if (!(fabs(estimate) < infinity<C>())) estimate = row.first_element();
@@ -139,11 +139,13 @@ ANYDEVICE_INLINE void normalise(const RowParams& p) {
     const C scale = 1 / sqrt(squares / size + static_cast<C>(p.eps));
     row.write([&](int64_t column, const auto& values) {
       auto result = each(values, [=](C x) { return centred(x) * scale; });
-      if (p.weight.data != nullptr) {
-        result = pairwise(result, row.beside(p.weight, column), [](C x, C w) { return x * w; });
+      if (p.weight != nullptr) {
+        result = pairwise(result, row.parameter(p.weight, p.weight_packed, column),
+                          [](C x, C w) { return x * w; });
       }
-      if (p.bias.data != nullptr) {
-        result = pairwise(result, row.beside(p.bias, column), [](C x, C b) { return x + b; });
+      if (p.bias != nullptr) {
+        result = pairwise(result, row.parameter(p.bias, p.bias_packed, column),
+                          [](C x, C b) { return x + b; });
       }
       return result;
     });
@@ -152,7 +154,7 @@ ANYDEVICE_INLINE void normalise(const RowParams& p) {
 
 #define ANYDEVICE_DEFINE(suffix, T)                                             \
   ANYDEVICE_KERNEL(softmax_##suffix, kRowThreads, RowParams) { softmax<T>(p); } \
-  ANYDEVICE_KERNEL(normalise_##suffix, kRowThreads, RowParams) { normalise<T>(p); }
+  ANYDEVICE_KERNEL(norm_##suffix, kRowThreads, RowParams) { layer_or_rms_norm<T>(p); }
 ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

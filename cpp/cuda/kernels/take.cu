@@ -35,12 +35,12 @@ ANYDEVICE_INLINE void gather(const TakeParams& p) {
     const Loop::Offsets start = p.outer.at(outer);
     const Loop::Offsets within = p.inner.at(row - slice * rows_per_slice, 1);
     const T* from =
-        static_cast<const T*>(p.in.data) + start.of[1] + within.of[1] + position * p.axis_stride;
-    T* to = static_cast<T*>(p.out.data) + start.of[0] + within.of[0] + p.indices.at(i).of[0];
+        static_cast<const T*>(p.in) + start.of[1] + within.of[1] + position * p.axis_stride;
+    T* to = static_cast<T*>(p.out) + start.of[0] + within.of[0] + p.indices.at(i).of[0];
     const int64_t left = columns.size - column;
     store_pack(
-        to + column * columns.stride[0], columns.stride[0], left, p.out.packed,
-        load_pack<N>(from + column * columns.stride[1], columns.stride[1], left, p.in.packed));
+        to + column * columns.stride[0], columns.stride[0], left, p.out_packed,
+        load_pack<N>(from + column * columns.stride[1], columns.stride[1], left, p.in_packed));
   });
 }
 

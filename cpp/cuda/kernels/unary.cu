@@ -5,40 +5,68 @@
 
 namespace anydevice::cuda {
 
-template <class C, int N>
-ANYDEVICE_INLINE Pack<C, N> apply(Op op, const Pack<C, N>& pack) {
-  switch (op) {
-    case Op::Negative:
-      return each(pack, [](C x) { return -x; });
-    case Op::Abs:
-      return each(pack, [](C x) { return fabs(x); });
-    case Op::Exp:
-      return each(pack, [](C x) { return exp(x); });
-    case Op::Log:
-      return each(pack, [](C x) { return log(x); });
-    case Op::Sqrt:
-      return each(pack, [](C x) { return sqrt(x); });
-    case Op::Tanh:
-      return each(pack, [](C x) { return tanh(x); });
-    case Op::Sigmoid:
-      return each(pack, [](C x) { return logistic(C(1), x); });
-    case Op::Relu:
-      return each(pack, [](C x) { return relu(x); });
-    case Op::Silu:
-      return each(pack, [](C x) { return logistic(x, x); });
-    case Op::Gelu:
-      return each(pack, [](C x) { return gelu(x); });
-    default:
-      return each(pack,
-                  [](C x) { return logistic(x, x * (C(kGeluCubic) * x * x + C(kGeluLinear))); });
-  }
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Negative>, C x) {
+  return -x;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Abs>, C x) {
+  return fabs(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Exp>, C x) {
+  return exp(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Log>, C x) {
+  return log(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Sqrt>, C x) {
+  return sqrt(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Tanh>, C x) {
+  return tanh(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Sigmoid>, C x) {
+  return logistic(C(1), x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Relu>, C x) {
+  return relu(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Silu>, C x) {
+  return logistic(x, x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Gelu>, C x) {
+  return gelu(x);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::GeluTanh>, C x) {
+  return logistic(x, x * (C(kGeluCubic) * x * x + C(kGeluLinear)));
 }
 
 template <class T>
 ANYDEVICE_INLINE void unary(const MapParams& p) {
   for_each_index(p.packs, [&](int64_t pack) {
     const Place<kPack<T>> place(p, pack);
-    place.store(narrow<T>(apply(p.op, widen(place.template load<T>(1)))));
+    const auto values = widen(place.template load<T>(1));
+    place.store(narrow<T>(with_op<Family::Unary, T>(
+        p.op, [&](auto op) { return each(values, [=](Compute<T> x) { return apply(op, x); }); })));
   });
 }
 

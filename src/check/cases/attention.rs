@@ -1,6 +1,7 @@
 //! The cases of `attention`.
 
 use super::{Case, Shape};
+use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference;
 use crate::check::values::{Input, Values};
@@ -47,7 +48,7 @@ pub(super) fn attentions(cases: &mut Vec<Case>) {
         for &kind in kinds {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
                 let options = AttentionOptions { mask: x.get(3), causal, scale: Some(SCALE) };
-                ops::attention::attend([&x[0], &x[1], &x[2]], options, out)
+                ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
             };
             let expect = move |x: &[reference::Array]| {
                 let bias =
@@ -60,7 +61,7 @@ pub(super) fn attentions(cases: &mut Vec<Case>) {
                 let mut case = Case {
                     detail: format!("with causal {causal} and the mask {:?}", mask.map(|_| kind)),
                     tolerance: Tolerance::of_sum(keys, 128.0 + keys.min(600) as f64),
-                    ..Case::new("attention", &[&q, &k, &v], run, expect)
+                    ..Case::new(Op::Attention, &[&q, &k, &v], run, expect)
                 };
                 // A rounding of a large score would be a large change in its weight.
                 case.inputs[0].tame = true;

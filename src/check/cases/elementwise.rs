@@ -1,6 +1,6 @@
 //! The cases of casts and elementwise ops.
 
-use super::{ANY, ARITHMETIC, Case, FLOATS, Shape};
+use super::{Case, Shape};
 use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference::{self, Array};
@@ -21,14 +21,14 @@ pub(super) fn casts(cases: &mut Vec<Case>) {
                 (DType::Int64, _) => x as i64 as f64,
                 _ => x,
             };
-            for (dtypes, from_float) in [(&ANY[..5], false), (FLOATS, true)] {
+            for from_float in [false, true] {
                 let run = move |x: &[Tensor], out: Option<&Tensor>| x[0].copy(to, out);
                 let case = || Case {
                     detail: format!("to {to}"),
-                    dtypes,
+                    only: if from_float { DType::is_float } else { |dtype| !dtype.is_float() },
                     result_dtype: Box::new(move |_| to),
                     tolerance: Tolerance::Exact,
-                    ..Case::new("astype", &[shape], run, move |x| x[0].map(|x| cast(x, from_float)))
+                    ..Case::new(Op::Copy, &[shape], run, move |x| x[0].map(|x| cast(x, from_float)))
                 };
                 cases.push(case().with_edges(8));
                 if shape.len() == 2 {
@@ -39,15 +39,28 @@ pub(super) fn casts(cases: &mut Vec<Case>) {
     }
 }
 
+pub(super) fn zeros(cases: &mut Vec<Case>) {
+    for shape in [&[][..], &[0, 3], &[19, 37]] {
+        // The input gives only its shape, dtype and device. Its copy leaves other values behind in
+        // the memory that the zeros are likely to get.
+        let run = |x: &[Tensor], _: Option<&Tensor>| {
+            drop(x[0].copy(x[0].dtype(), None)?);
+            Tensor::zeros(x[0].shape(), x[0].dtype(), x[0].device())
+        };
+        let case = Case::new(Op::Zero, &[shape], run, |x| x[0].map(|_| 0.0));
+        cases.push(Case { takes_out: false, tolerance: Tolerance::Exact, ..case });
+    }
+}
+
 pub(super) fn binary(cases: &mut Vec<Case>) {
     type Function = fn(f64, f64) -> f64;
-    let functions: [(Op, Function, &[DType]); 6] = [
-        (Op::Add, |a, b| a + b, ARITHMETIC),
-        (Op::Subtract, |a, b| a - b, ARITHMETIC),
-        (Op::Multiply, |a, b| a * b, ARITHMETIC),
-        (Op::Divide, |a, b| a / b, FLOATS),
-        (Op::Maximum, |a, b| reference::max(&[a, b]), FLOATS),
-        (Op::Minimum, |a, b| reference::min(&[a, b]), FLOATS),
+    let functions: [(Op, Function); _] = [
+        (Op::Add, |a, b| a + b),
+        (Op::Subtract, |a, b| a - b),
+        (Op::Multiply, |a, b| a * b),
+        (Op::Divide, |a, b| a / b),
+        (Op::Maximum, |a, b| reference::max(&[a, b])),
+        (Op::Minimum, |a, b| reference::min(&[a, b])),
     ];
     let shapes: [[Shape; 2]; 10] = [
         [&[], &[]],
@@ -61,30 +74,30 @@ pub(super) fn binary(cases: &mut Vec<Case>) {
         [&[150, 301], &[150, 301]],
         [&[140_001], &[140_001]],
     ];
-    for (op, f, dtypes) in functions {
+    for (op, f) in functions {
         for shapes in shapes {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                ops::elementwise::binary(op, (&x[0]).into(), (&x[1]).into(), out)
+                ops::elementwise::run_binary(op, (&x[0]).into(), (&x[1]).into(), out)
             };
-            let case = Case::new(op.name(), &shapes, run, move |x| x[0].zip(&x[1], f));
-            cases.push(Case { dtypes, tolerance: Tolerance::Exact, ..case }.with_edges(8));
+            let case = Case::new(op, &shapes, run, move |x| x[0].zip(&x[1], f));
+            cases.push(Case { tolerance: Tolerance::Exact, ..case }.with_edges(8));
         }
         for first in [true, false] {
             let run = move |x: &[Tensor], out: Option<&Tensor>| match first {
-                true => ops::elementwise::binary(op, 3.into(), (&x[0]).into(), out),
-                false => ops::elementwise::binary(op, (&x[0]).into(), 3.into(), out),
+                true => ops::elementwise::run_binary(op, 3.into(), (&x[0]).into(), out),
+                false => ops::elementwise::run_binary(op, (&x[0]).into(), 3.into(), out),
             };
             let expect = move |x: &[Array]| x[0].map(|x| if first { f(3.0, x) } else { f(x, 3.0) });
-            let case = Case::new(op.name(), &[&[7, 41]], run, expect);
+            let case = Case::new(op, &[&[7, 41]], run, expect);
             let (detail, tolerance) = ("with a number".into(), Tolerance::Exact);
-            cases.push(Case { detail, dtypes, tolerance, ..case }.with_edges(8));
+            cases.push(Case { detail, tolerance, ..case }.with_edges(8));
         }
     }
 }
 
 pub(super) fn unary(cases: &mut Vec<Case>) {
     type Function = fn(f64) -> f64;
-    let functions: [(Op, Function, f64); 11] = [
+    let functions: [(Op, Function, f64); _] = [
         (Op::Negative, |x| -x, 0.0),
         (Op::Abs, f64::abs, 0.0),
         (Op::Exp, f64::exp, 0.0),
@@ -100,9 +113,9 @@ pub(super) fn unary(cases: &mut Vec<Case>) {
     for (op, f, slack) in functions {
         for shape in [&[][..], &[0, 3], &[3, 5, 67], &[90, 201], &[140_001]] {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                ops::elementwise::unary(op, (&x[0]).into(), out)
+                ops::elementwise::run_unary(op, (&x[0]).into(), out)
             };
-            let case = Case::new(op.name(), &[shape], run, move |x| x[0].map(f));
+            let case = Case::new(op, &[shape], run, move |x| x[0].map(f));
             let tolerance = Tolerance::absolute(slack);
             cases.push(Case { detail: format!("({op:?})"), tolerance, ..case }.with_edges(8));
         }

@@ -1,6 +1,7 @@
 //! The cases of `take` and `top_k`.
 
-use super::{ANY, Case, Shape};
+use super::{Case, Shape};
+use crate::bridge::Op;
 use crate::check::reference;
 use crate::check::values::{Input, Values};
 use crate::ops::{self, TakeOptions, TopKOptions};
@@ -21,17 +22,17 @@ pub(super) fn takes(cases: &mut Vec<Case>) {
     for (shape, indices, axis, dtype) in shapes {
         let options = TakeOptions::default().axis(axis as isize);
         let run = move |x: &[Tensor], out: Option<&Tensor>| {
-            ops::index::gather(&x[0], &x[1], options, out)
+            ops::index::run_take(&x[0], &x[1], options, out)
         };
         let mut case =
-            Case::new("take", &[shape], run, move |x| x[0].take(&x[1], axis)).with_edges(8);
+            Case::new(Op::Take, &[shape], run, move |x| x[0].take(&x[1], axis)).with_edges(8);
         case.inputs.push(Input {
             dtype: if dtype == DType::Int32 { |_| DType::Int32 } else { |_| DType::Int64 },
             values: Values::Positions(shape[axis]),
             tame: true,
             ..Input::new(indices)
         });
-        cases.push(Case { detail: format!("along {axis}"), dtypes: ANY, ..case });
+        cases.push(Case { detail: format!("along {axis}"), ..case });
     }
 }
 
@@ -61,7 +62,7 @@ pub(super) fn top_ks(cases: &mut Vec<Case>) {
                 detail: format!("with k = {k} along {axis}"),
                 result_dtype: Box::new(move |dtype| if positions { DType::Int64 } else { dtype }),
                 takes_out: false,
-                ..Case::new("top_k", &[shape], run, move |x| x[0].rows(axis, k, best))
+                ..Case::new(Op::TopK, &[shape], run, move |x| x[0].rows(axis, k, best))
             };
             cases.push(case.with_edges(shape[axis] as u32 / 6 + 2));
         }

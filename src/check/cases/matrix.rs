@@ -2,6 +2,7 @@
 
 use super::{Case, Shape};
 use crate::Tensor;
+use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference::{self, Array};
 use crate::ops::{self, Activation, LinearOptions};
@@ -40,9 +41,12 @@ pub(super) fn products(cases: &mut Vec<Case>) {
         [&[5, 70_001], &[70_001, 5]],
     ];
     for shapes in shapes {
-        let run = |x: &[Tensor], out: Option<&Tensor>| ops::matrix::multiply(&x[0], &x[1], out);
+        let run = |x: &[Tensor], out: Option<&Tensor>| ops::matrix::run_matmul(&x[0], &x[1], out);
         let tolerance = tolerance(shapes[0][shapes[0].len() - 1]);
-        cases.push(Case { tolerance, ..Case::new("matmul", &shapes, run, |x| x[0].matmul(&x[1])) });
+        cases.push(Case {
+            tolerance,
+            ..Case::new(Op::Matmul, &shapes, run, |x| x[0].matmul(&x[1]))
+        });
     }
 }
 
@@ -66,7 +70,7 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
         let long: [Shape; 2] = [&[2, 70_001], &[2, 70_001]];
         for [x, weight] in shapes.into_iter().chain(activation.is_none().then_some(long)) {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                ops::matrix::project(
+                ops::matrix::run_linear(
                     &x[0],
                     &x[1],
                     LinearOptions { bias: Some(&x[2]), activation },
@@ -76,8 +80,9 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
             let expect = move |x: &[Array]| {
                 x[0].matmul(&x[1].permute(&[1, 0])).zip(&x[2], |x, bias| f(x + bias))
             };
-            let case = Case::new("linear", &[x, weight, &weight[..1]], run, expect);
+            let case = Case::new(Op::Matmul, &[x, weight, &weight[..1]], run, expect);
             cases.push(Case {
+                name: "linear",
                 detail: format!("with {activation:?}"),
                 tolerance: tolerance(weight[1]),
                 ..case

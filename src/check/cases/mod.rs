@@ -10,15 +10,12 @@ mod rows;
 use super::compare::Tolerance;
 use super::reference::Array;
 use super::values::{Input, Values};
+use crate::bridge::Op;
 use crate::{DType, Result, Tensor};
 
 type Shape = &'static [usize];
 type Run = dyn Fn(&[Tensor], Option<&Tensor>) -> Result<Tensor>;
 type Reference = dyn Fn(&[Array]) -> Array;
-
-const ANY: &[DType] = &DType::ALL;
-const ARITHMETIC: &[DType] = ANY.split_at(3).1;
-const FLOATS: &[DType] = ANY.split_at(5).1;
 
 /// Larger cases get fewer dtypes and layouts.
 #[derive(Clone, Copy, PartialEq)]
@@ -31,7 +28,9 @@ pub(super) enum Size {
 }
 
 pub(super) struct Case {
-    pub op: &'static str,
+    pub op: Op,
+    /// The public function that it calls.
+    pub name: &'static str,
     pub detail: String,
     pub inputs: Vec<Input>,
     pub run: Box<Run>,
@@ -39,19 +38,21 @@ pub(super) struct Case {
     pub result_dtype: Box<dyn Fn(DType) -> DType>,
     pub takes_out: bool,
     pub tolerance: Tolerance,
-    dtypes: &'static [DType],
+    /// Which of the op's dtypes it is for.
+    only: fn(DType) -> bool,
 }
 
 impl Case {
-    /// A case on plain floats, whose result has their dtype and a small relative error.
+    /// A case on plain values of each dtype of the op, whose result has that dtype and a small relative error.
     fn new(
-        op: &'static str,
+        op: Op,
         shapes: &[&[usize]],
         run: impl Fn(&[Tensor], Option<&Tensor>) -> Result<Tensor> + 'static,
         reference: impl Fn(&[Array]) -> Array + 'static,
     ) -> Self {
         Self {
             op,
+            name: op.name(),
             detail: String::new(),
             inputs: shapes.iter().map(|shape| Input::new(shape)).collect(),
             run: Box::new(run),
@@ -59,7 +60,7 @@ impl Case {
             result_dtype: Box::new(|dtype| dtype),
             takes_out: true,
             tolerance: Tolerance::absolute(0.0),
-            dtypes: FLOATS,
+            only: |_| true,
         }
     }
 
@@ -84,7 +85,8 @@ impl Case {
     }
 
     pub fn dtypes(&self) -> impl Iterator<Item = DType> {
-        self.dtypes.iter().copied().filter(move |dtype| match self.size() {
+        let declared = DType::ALL.into_iter().filter(|&dtype| self.op.dtypes().contains(dtype));
+        declared.filter(|&dtype| (self.only)(dtype)).filter(move |dtype| match self.size() {
             Size::Small => true,
             Size::Large => matches!(dtype, DType::Float32 | DType::BFloat16 | DType::Int32),
             Size::Huge => matches!(dtype, DType::Float32 | DType::Float64),
@@ -96,6 +98,7 @@ pub(super) fn table() -> Vec<Case> {
     let mut cases = Vec::new();
     for family in [
         elementwise::casts,
+        elementwise::zeros,
         elementwise::binary,
         elementwise::unary,
         reduce::reductions,
@@ -110,4 +113,20 @@ pub(super) fn table() -> Vec<Case> {
         family(&mut cases);
     }
     cases
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_op_has_a_case_for_each_of_its_dtypes() {
+        let table = table();
+        for &op in Op::ALL {
+            for dtype in DType::ALL.into_iter().filter(|&dtype| op.dtypes().contains(dtype)) {
+                let covers = |case: &Case| case.op == op && case.dtypes().any(|own| own == dtype);
+                assert!(table.iter().any(covers), "no case runs {op:?} on {dtype}");
+            }
+        }
+    }
 }

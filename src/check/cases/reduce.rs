@@ -1,6 +1,6 @@
 //! The cases of reductions.
 
-use super::{ARITHMETIC, Case, FLOATS, Shape};
+use super::{Case, Shape};
 use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference;
@@ -16,7 +16,7 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
         (Op::Min, reference::min),
         (Op::Argmax, |values| reference::argmax(values) as f64),
     ];
-    let shapes: [(Shape, Option<Shape>); 17] = [
+    let shapes: [(Shape, Option<Shape>); _] = [
         (&[], None),
         (&[0, 5], Some(&[1])),
         (&[20, 0], Some(&[1])),
@@ -27,6 +27,7 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
         (&[70, 3], Some(&[0])),
         (&[3, 10, 21], Some(&[1])),
         (&[5, 18, 9], Some(&[0, 2])),
+        (&[9001], None),
         (&[263, 301], None),
         (&[2, 39_001], Some(&[1])),
         (&[600_001], None),
@@ -53,13 +54,12 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                 }
                 let reduced = reduced.clone();
                 let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                    ops::reduce::reduce(op, &x[0], &options, out)
+                    ops::reduce::run_reduction(op, &x[0], &options, out)
                 };
                 let widens =
                     move |dtype: DType| op == Op::Argmax || (op == Op::Sum && dtype.is_index());
                 let case = Case {
                     detail: format!("over {axes:?}"),
-                    dtypes: if op == Op::Mean { FLOATS } else { ARITHMETIC },
                     result_dtype: Box::new(
                         move |dtype| if widens(dtype) { DType::Int64 } else { dtype },
                     ),
@@ -68,9 +68,7 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                         Op::Mean => Tolerance::of_sum(length, 16.0),
                         _ => Tolerance::Exact,
                     },
-                    ..Case::new(op.name(), &[shape], run, move |x| {
-                        x[0].reduce(&reduced, keepdims, f)
-                    })
+                    ..Case::new(op, &[shape], run, move |x| x[0].reduce(&reduced, keepdims, f))
                 };
                 // About half of the results then meet an edge value.
                 let edges = keepdims == (row % 2 == 0);

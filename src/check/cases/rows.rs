@@ -20,12 +20,12 @@ pub(super) fn softmaxes(cases: &mut Vec<Case>) {
         for (shape, axis) in last_axes.into_iter().chain([(&[19, 37][..], 0), (&[3, 9, 20], 1)]) {
             let options = SoftmaxOptions::default().axis(axis as isize);
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                ops::rows::soften(op, &x[0], options, out)
+                ops::rows::run_softmax(op, &x[0], options, out)
             };
             let case = || Case {
                 detail: format!("along {axis}"),
                 tolerance: Tolerance::of_sum(shape[axis], slack),
-                ..Case::new(op.name(), &[shape], run, move |x| x[0].rows(axis, shape[axis], f))
+                ..Case::new(op, &[shape], run, move |x| x[0].rows(axis, shape[axis], f))
             };
             cases.push(case());
             // Rounding a difference near 80 moves its exponential by dozens of roundings.
@@ -54,17 +54,17 @@ pub(super) fn norms(cases: &mut Vec<Case>) {
             let (axis, row) = (shape.len() - 1, &shape[shape.len() - 1..]);
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
                 let (weight, bias) = (weighted.then_some(&x[1]), biased.then_some(&x[2]));
-                ops::rows::normalise(op, &x[0], Norm { weight, bias, eps: Some(eps) }, out)
+                ops::rows::run_norm(op, &x[0], Norm { weight, bias, eps: Some(eps) }, out)
             };
             let expect = move |x: &[Array]| {
-                x[0].rows(axis, row[0], |row| reference::normalise(row, op == Op::LayerNorm, eps))
+                x[0].rows(axis, row[0], |row| reference::norm(row, op == Op::LayerNorm, eps))
                     .zip(&x[1], |x, weight| if weighted { x * weight } else { x })
                     .zip(&x[2], |x, bias| if biased { x + bias } else { x })
             };
             let mut case = Case {
                 detail: format!("with weight {weighted}, bias {biased} and eps {eps:?}"),
                 tolerance: Tolerance::of_sum(row[0], 32.0),
-                ..Case::new(op.name(), &[shape, row, row], run, expect)
+                ..Case::new(op, &[shape, row, row], run, expect)
             };
             for (input, dtype) in case.inputs[1..].iter_mut().zip([weight_dtype, bias_dtype]) {
                 (input.dtype, input.tame) = (dtype.unwrap_or(input.dtype), true);

@@ -3,6 +3,7 @@
 mod config;
 mod create;
 mod device;
+mod generated;
 mod inventory;
 mod ops;
 mod select;
@@ -76,11 +77,7 @@ mod _native {
     #[pymodule_export]
     use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
     #[pymodule_export]
-    use super::ops::{
-        abs, add, argmax, attention, divide, exp, gelu, layer_norm, linear, log, log_softmax,
-        matmul, max, maximum, mean, min, minimum, multiply, negative, relu, rms_norm, sigmoid,
-        silu, softmax, sqrt, subtract, sum, take, tanh, top_k,
-    };
+    use super::ops::{attention, gelu, layer_norm, linear, matmul, rms_norm, take, top_k};
     #[pymodule_export]
     use super::select::{PyCandidate, PySelection, select};
     #[pymodule_export]
@@ -92,8 +89,11 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        // PyO3 lists the private names too. The package has the public list.
-        module.delattr("__all__")?;
+        super::generated::add_to(module)?;
+        // The package imports these names, and PyO3 lists the private ones too.
+        let mut names: Vec<String> = module.index()?.extract()?;
+        names.retain(|name| !name.starts_with('_'));
+        module.setattr("__all__", names)?;
         super::find_packages(module.py())
     }
 

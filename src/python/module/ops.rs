@@ -1,79 +1,17 @@
-//! The ops, as Python functions.
+//! The Python function of each op that `cpp/common/ops.def` marks as `Handwritten`.
 
 use pyo3::prelude::*;
 
 use crate::bridge::Op;
 use crate::error::named;
 use crate::ops::rows::Norm;
-use crate::ops::{
-    self, AttentionOptions, GeluOptions, LinearOptions, ReduceOptions, SoftmaxOptions, TakeOptions,
-    TopKOptions,
-};
+use crate::ops::{self, AttentionOptions, GeluOptions, LinearOptions, TakeOptions, TopKOptions};
 use crate::python::Object;
-use crate::python::arguments::{count, integer, integers};
-use crate::python::operands::{self, Argument, array, call, compute, optional_array, work_of};
+use crate::python::arguments::{count, integer};
+use crate::python::operands::{self, array, call, compute, optional_array, work_of};
 use crate::python::tensor::PyTensor;
 
-type Optional<'a, 'py> = Option<&'a Object<'py>>;
-
-macro_rules! binary {
-    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
-        $(#[$doc])*
-        #[pyfunction]
-        #[pyo3(signature = (a, b, *, out=None))]
-        pub(super) fn $name<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
-            let name = stringify!($name);
-            operands::binary(a.py(), Op::$op, &Argument::new(name, a)?, &Argument::new(name, b)?, out)
-        }
-    )*};
-}
-
-binary! {
-    /// ``a + b``, broadcast. Either may be a number. Integers wrap.
-    add = Add;
-    /// ``a - b``, broadcast. Either may be a number. Integers wrap.
-    subtract = Subtract;
-    /// ``a * b``, broadcast. Either may be a number. Integers wrap.
-    multiply = Multiply;
-    /// ``a / b`` for floats, broadcast. Either may be a number.
-    divide = Divide;
-    /// The larger of two floats, broadcast, or NaN if either is.
-    maximum = Maximum;
-    /// The smaller of two floats, broadcast, or NaN if either is.
-    minimum = Minimum;
-}
-
-macro_rules! unary {
-    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
-        $(#[$doc])*
-        #[pyfunction]
-        #[pyo3(signature = (x, *, out=None))]
-        pub(super) fn $name<'py>(x: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
-            operands::unary(Op::$op, x, out)
-        }
-    )*};
-}
-
-unary! {
-    /// ``-x``, for floats.
-    negative = Negative;
-    /// ``|x|``, for floats.
-    abs = Abs;
-    /// e to the power of each element.
-    exp = Exp;
-    /// The natural logarithm of each element.
-    log = Log;
-    /// The square root of each element.
-    sqrt = Sqrt;
-    /// The hyperbolic tangent of each element.
-    tanh = Tanh;
-    /// ``1 / (1 + exp(-x))``.
-    sigmoid = Sigmoid;
-    /// ``maximum(x, 0)``.
-    relu = Relu;
-    /// ``x * sigmoid(x)``.
-    silu = Silu;
-}
+pub(super) type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
 /// ``x`` times the standard normal distribution function of ``x``.
 ///
@@ -89,43 +27,8 @@ pub(super) fn gelu<'py>(
     operands::unary(options.op(), x, out)
 }
 
-macro_rules! reductions {
-    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
-        $(#[$doc])*
-        #[pyfunction]
-        #[pyo3(signature = (x, *, axis=None, keepdims=false, out=None))]
-        pub(super) fn $name<'py>(
-            x: &Object<'py>,
-            axis: Optional<'_, 'py>,
-            keepdims: bool,
-            out: Optional<'_, 'py>,
-        ) -> PyResult<Object<'py>> {
-            let mut options = ReduceOptions::default().keepdims(keepdims);
-            if let Some(axis) = axis {
-                options = options.axes(&integers(concat!(stringify!($name), ": axis"), axis)?);
-            }
-            let (py, name) = (x.py(), stringify!($name));
-            let x = array(name, "x", x)?;
-            call(py, name, work_of(&[x.shape()]), out, |out| ops::reduce::reduce(Op::$op, &x, &options, out))
-        }
-    )*};
-}
-
-reductions! {
-    /// The sum over one axis, a tuple of axes, or all. That of integers is int64.
-    sum = Sum;
-    /// The mean of floats over one axis, a tuple of axes, or all.
-    mean = Mean;
-    /// The largest element over one axis, a tuple of axes, or all; NaN if there is one.
-    max = Max;
-    /// The smallest element over one axis, a tuple of axes, or all; NaN if there is one.
-    min = Min;
-    /// The position of the first NaN or largest element, along one axis or in the flattened array.
-    argmax = Argmax;
-}
-
 /// An `axis` argument, or its absence. `None` is refused, since elsewhere that means every axis.
-pub(super) struct Axis<'py>(Option<Object<'py>>);
+pub(super) struct Axis<'py>(pub Option<Object<'py>>);
 
 impl<'py> FromPyObject<'_, 'py> for Axis<'py> {
     type Error = PyErr;
@@ -137,34 +40,13 @@ impl<'py> FromPyObject<'_, 'py> for Axis<'py> {
 
 impl Axis<'_> {
     /// The default options, with the axis if one was given.
-    fn options<O: Default>(self, what: &str, with_axis: fn(O, isize) -> O) -> PyResult<O> {
+    pub fn options<O: Default>(self, what: &str, with_axis: fn(O, isize) -> O) -> PyResult<O> {
         let axis = self.0.map(|axis| integer(what, &axis)).transpose()?;
         Ok(axis.into_iter().fold(O::default(), with_axis))
     }
 }
 
-macro_rules! softmaxes {
-    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
-        $(#[$doc])*
-        #[pyfunction]
-        #[pyo3(signature = (x, *, axis=Axis(None), out=None), text_signature = "(x, *, axis=-1, out=None)")]
-        pub(super) fn $name<'py>(x: &Object<'py>, axis: Axis<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
-            let (py, name) = (x.py(), stringify!($name));
-            let options = axis.options(concat!(stringify!($name), ": axis"), SoftmaxOptions::axis)?;
-            let x = array(name, "x", x)?;
-            call(py, name, x.numel(), out, |out| ops::rows::soften(Op::$op, &x, options, out))
-        }
-    )*};
-}
-
-softmaxes! {
-    /// ``exp(x) / sum(exp(x))`` along ``axis``. A row of only -inf gives NaN.
-    softmax = Softmax;
-    /// The logarithm of ``softmax``, without its underflow.
-    log_softmax = LogSoftmax;
-}
-
-fn normalise<'py>(
+fn norm_function<'py>(
     op: Op,
     x: &Object<'py>,
     [weight, bias]: [Optional<'_, 'py>; 2],
@@ -176,7 +58,7 @@ fn normalise<'py>(
     let (weight, bias) =
         (optional_array(name, "weight", weight)?, optional_array(name, "bias", bias)?);
     let norm = Norm { weight: weight.as_deref(), bias: bias.as_deref(), eps: Some(eps) };
-    call(py, name, x.numel(), out, |out| ops::rows::normalise(op, &x, norm, out))
+    call(py, name, x.numel(), out, |out| ops::rows::run_norm(op, &x, norm, out))
 }
 
 /// ``(x - mean) / sqrt(variance + eps) * weight + bias``, along the last axis.
@@ -189,7 +71,7 @@ pub(super) fn layer_norm<'py>(
     eps: f64,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    normalise(Op::LayerNorm, x, [weight, bias], eps, out)
+    norm_function(Op::LayerNorm, x, [weight, bias], eps, out)
 }
 
 /// ``x / sqrt(mean(x * x) + eps) * weight``, along the last axis.
@@ -201,7 +83,7 @@ pub(super) fn rms_norm<'py>(
     eps: f64,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
-    normalise(Op::RmsNorm, x, [weight, None], eps, out)
+    norm_function(Op::RmsNorm, x, [weight, None], eps, out)
 }
 
 /// The slices of ``x`` at ``indices`` along ``axis``, as NumPy's ``take`` gives them.
@@ -223,7 +105,7 @@ pub(super) fn take<'py>(
     } else {
         usize::MAX
     };
-    call(py, "take", work, out, |out| ops::index::gather(&x, &indices, options, out))
+    call(py, "take", work, out, |out| ops::index::run_take(&x, &indices, options, out))
 }
 
 /// The ``k`` largest floats along ``axis``, largest first, and their int64 positions.
@@ -271,7 +153,7 @@ pub(super) fn linear<'py>(
     let bias = optional_array("linear", "bias", bias)?;
     let options = LinearOptions { bias: bias.as_deref(), activation };
     let work = work_of(&[x.shape(), weight.shape()]);
-    call(py, "linear", work, out, |out| ops::matrix::project(&x, &weight, options, out))
+    call(py, "linear", work, out, |out| ops::matrix::run_linear(&x, &weight, options, out))
 }
 
 /// ``softmax(q @ k.T * scale + mask) @ v`` on arrays of (batch, heads, length, dim).
@@ -297,5 +179,5 @@ pub(super) fn attention<'py>(
     let mask = optional_array(name, "mask", mask)?;
     let options = AttentionOptions { mask: mask.as_deref(), causal, scale };
     let work = work_of(&[q.shape(), v.shape()]);
-    call(py, name, work, out, |out| ops::attention::attend([&q, &k, &v], options, out))
+    call(py, name, work, out, |out| ops::attention::run_attention([&q, &k, &v], options, out))
 }

@@ -1,0 +1,87 @@
+// How each family's work is divided among a GPU's threads. Kernels include this, and plan.h fills
+// it in. It holds no addresses, so that any GPU back end can pass it to its kernels.
+//
+// A thread moves a pack: a few neighbouring elements, 16 bytes of them for most kernels. An operand
+// is `packed` if its innermost stride is 1 and each pack starts at a multiple of its own size, so
+// that one wide access moves a whole pack. Otherwise its elements are moved one by one.
+//
+// A team is `width` neighbouring threads that share one row or one result. The width is a power of
+// two, and a team is either within one subgroup or the whole block.
+#pragma once
+
+#include "common/loop.h"
+#include "common/reduction.h"
+
+namespace anydevice::gpu {
+
+inline constexpr int kPackBytes = 16;
+
+// Copies, casts and elementwise ops. A thread takes a pack along the innermost level.
+struct Map {
+  Loop loop;
+  int64_t packs_per_row;
+  int64_t packs;
+  bool packed[Loop::kOperands];
+};
+
+// Reductions. With `across`, a thread's pack spans neighbouring outputs, and `width` threads lie
+// side by side. Otherwise packs lie along the reduced elements, and a team takes one output.
+struct Reduce {
+  Loop kept;
+  Loop reduced;
+  int64_t outputs;
+  // The elements that go into each output.
+  int64_t length;
+  // If over 1, each output is first reduced to this many partial results, and a second kernel
+  // merges those.
+  int64_t parts;
+  int width;
+  Reduction reduction;
+  bool across;
+  bool packed;
+};
+
+// The elements of a pack that spans outputs. Each needs a running result of its own.
+ANYDEVICE_INLINE constexpr int across_pack(int itemsize) { return itemsize == 8 ? 2 : 4; }
+
+// The packs of a row that each thread keeps in registers. Only longer rows are read again.
+inline constexpr int kHeldPacks = 4;
+
+// Softmax and the norms. A team takes a row.
+struct Rows {
+  Loop rows;
+  Loop::Level row;
+  int64_t count;
+  int width;
+  bool out_packed;
+  bool in_packed;
+  bool weight_packed;
+  bool bias_packed;
+};
+
+// A thread takes a pack along the innermost level of a slice.
+struct Take {
+  Loop outer;
+  Loop indices;
+  Loop inner;
+  // The number of indices.
+  int64_t count;
+  int64_t axis_size;
+  int64_t axis_stride;
+  int64_t packs_per_row;
+  int64_t packs;
+  bool out_packed;
+  bool in_packed;
+};
+
+// A block takes a row.
+struct TopK {
+  Loop rows;
+  Loop::Level row;
+  int64_t count;
+  int64_t k;
+  // The candidates that a block sorts: k rounded up to a power of two.
+  int64_t room;
+};
+
+}  // namespace anydevice::gpu

@@ -1,0 +1,55 @@
+//! Which dtypes an op takes, and which of those a device supports.
+
+use crate::bridge::{self, DTypes, Op};
+use crate::error::bail;
+use crate::{DType, Device, Result, Tensor};
+
+impl DTypes {
+    #[inline]
+    pub(crate) fn contains(self, dtype: DType) -> bool {
+        match self {
+            Self::Any => true,
+            Self::Arithmetic => dtype.is_float() || dtype.is_index(),
+            Self::Floats => dtype.is_float(),
+        }
+    }
+}
+
+/// The dtype that `first` and `others` must share, and that ops.def must allow for `op`.
+#[inline]
+pub(super) fn common_dtype(op: Op, first: &Tensor, others: &[&Tensor]) -> Result<DType> {
+    let dtype = first.dtype();
+    if let Some(other) = others.iter().map(|other| other.dtype()).find(|&other| other != dtype) {
+        bail!(DType, "cannot mix {dtype} and {other}; convert one with astype");
+    }
+    match op.dtypes() {
+        group if group.contains(dtype) => Ok(dtype),
+        DTypes::Floats => bail!(DType, "needs a float dtype, not {dtype}; convert it with astype"),
+        DTypes::Arithmetic | DTypes::Any => {
+            bail!(DType, "needs int32, int64 or a float dtype, not {dtype}")
+        }
+    }
+}
+
+/// Whether an open device runs `op` on `dtype`. The CPU runs everything, so small calls need not ask.
+#[inline]
+pub(crate) fn device_supports(device: Device, op: Op, dtype: DType) -> Result<bool> {
+    Ok(device == Device::CPU || bridge::supports(device, op, dtype as u8)?)
+}
+
+/// Fails unless an open device can have tensors of `dtype`.
+#[inline]
+pub(super) fn check_device_holds(device: Device, dtype: DType) -> Result<()> {
+    if !device_supports(device, Op::Copy, dtype)? {
+        bail!(DType, "{device} does not support {dtype}; use another dtype or device");
+    }
+    Ok(())
+}
+
+#[inline]
+pub(super) fn check_device_runs(device: Device, op: Op, dtype: DType) -> Result<()> {
+    if !device_supports(device, op, dtype)? {
+        bail!(Unavailable, "{device} has no kernel for it on {dtype}; move the tensors with to");
+    }
+    Ok(())
+}

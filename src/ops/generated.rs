@@ -1,0 +1,43 @@
+//! The public function of each op that `cpp/common/ops.def` marks as `Generated`.
+
+use super::{Operand, ReduceOptions, SoftmaxOptions, elementwise, reduce, rows};
+use crate::Tensor;
+use crate::bridge::{Op, with_declared_ops};
+
+/// One rule for each family whose ops all have the same arguments.
+macro_rules! function {
+    (Generated Unary, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        ops! {
+            $(#[$doc])*
+            fn $name(x: impl Into<Operand<'a>>) = |out| elementwise::run_unary(Op::$op, x.into(), out);
+        }
+    };
+    (Generated Binary, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        ops! {
+            $(#[$doc])*
+            fn $name(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) =
+                |out| elementwise::run_binary(Op::$op, a.into(), b.into(), out);
+        }
+    };
+    (Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        ops! {
+            $(#[$doc])*
+            fn $name(x: &'a Tensor, options: ReduceOptions) = |out| reduce::run_reduction(Op::$op, x, &options, out);
+        }
+    };
+    (Generated Rows, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        ops! {
+            $(#[$doc])*
+            fn $name(x: &'a Tensor, options: SoftmaxOptions) = |out| rows::run_softmax(Op::$op, x, options, out);
+        }
+    };
+    (Handwritten $($rest:tt)*) => {};
+}
+
+macro_rules! functions {
+    ($($(#[$doc:meta])* ANYDEVICE_OP($op:ident, $name:ident, $family:ident, $dtypes:ident, $function:ident))*) => {
+        $(function!($function $family, $(#[$doc])* $name, $op);)*
+    };
+}
+
+with_declared_ops!(functions);

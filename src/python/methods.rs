@@ -1,0 +1,342 @@
+//! The methods and operators of the `Tensor` class.
+
+use pyo3::IntoPyObjectExt;
+use pyo3::prelude::*;
+use pyo3::types::{PyBytes, PyDict, PyTuple};
+
+use super::Object;
+use super::arguments::{integers, is_array, is_sequence};
+use super::operands::{self, Argument, compute, try_array};
+use super::tensor::{PyTensor, own_value};
+use super::{capsule, exit, indexing, lists, torch};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::runtime::Stream;
+use crate::tensor::dlpack::{self, IS_COPIED, Legacy, Versioned};
+use crate::tensor::layout::Tuple;
+use crate::{DType, Device, Tensor};
+
+/// Both `f((2, 3))` and `f(2, 3)`.
+fn spread(what: &str, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
+    match arguments.len() {
+        1 => integers(what, &arguments.get_item(0)?),
+        _ => integers(what, arguments),
+    }
+}
+
+impl PyTensor {
+    fn derive(
+        &self,
+        py: Python<'_>,
+        body: impl FnOnce(&Tensor) -> crate::Result<Tensor> + Send,
+    ) -> PyResult<Self> {
+        compute(py, self.0.numel(), || body(&self.0)).map(Self)
+    }
+
+    /// Python's built-in `conversion` of the tensor's one element.
+    fn convert<'py>(&self, py: Python<'py>, conversion: &str) -> PyResult<Object<'py>> {
+        if self.0.numel() != 1 {
+            bail!(
+                Shape,
+                "{conversion}() needs one element, but the shape is {}",
+                Tuple(self.0.shape())
+            );
+        }
+        py.import("builtins")?.call_method1(conversion, (Self(self.0.reshape(&[])?).tolist(py)?,))
+    }
+
+    fn operator<'py>(op: Op, a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
+        match (Argument::try_new(op.name(), a)?, Argument::try_new(op.name(), b)?) {
+            (Some(left), Some(right)) => operands::binary(a.py(), op, &left, &right, None),
+            _ => Ok(a.py().NotImplemented().into_bound(a.py())),
+        }
+    }
+
+    /// `number op tensor`. An array on the left is its own library's business: if we took it,
+    /// `array += tensor` would leave the array as it was.
+    fn reflected<'py>(op: Op, this: &Object<'py>, left: &Object<'py>) -> PyResult<Object<'py>> {
+        match Argument::number(op.name(), left)? {
+            Some(_) => Self::operator(op, left, this),
+            None => Ok(this.py().NotImplemented().into_bound(this.py())),
+        }
+    }
+
+    fn in_place<'py>(op: Op, this: &Object<'py>, other: &Object<'py>) -> PyResult<()> {
+        let (left, right) = (Argument::new(op.name(), this)?, Argument::new(op.name(), other)?);
+        operands::binary(this.py(), op, &left, &right, Some(this)).map(drop)
+    }
+}
+
+#[pymethods]
+impl PyTensor {
+    /// The size of each axis.
+    #[getter]
+    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.shape())
+    }
+
+    /// The type of the elements, which equals its name.
+    #[getter]
+    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        own_value(py, "DType", self.0.dtype().name())
+    }
+
+    /// Where the elements are.
+    #[getter]
+    fn device<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        own_value(py, "Device", &self.0.device().to_string())
+    }
+
+    /// This tensor on ``device``: a copy, unless it is there already.
+    fn to(&self, py: Python<'_>, device: Device) -> PyResult<Self> {
+        Ok(Self(py.detach(|| self.0.to(device))?))
+    }
+
+    /// This tensor as ``dtype``: a copy, unless it has that dtype already.
+    ///
+    /// Floats become integers by dropping the fraction and saturating, with NaN as 0.
+    fn astype(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
+        self.derive(py, |tensor| tensor.astype(dtype))
+    }
+
+    /// This tensor in row-major order: a copy, unless it is in that order already.
+    fn contiguous(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, Tensor::contiguous)
+    }
+
+    /// The same elements in another shape, in which one size may be -1.
+    ///
+    /// The result is a view where strides allow one, and otherwise a copy.
+    #[pyo3(signature = (*shape))]
+    fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        let sizes = spread("reshape: a size", shape)?;
+        self.derive(shape.py(), |tensor| tensor.reshape(&sizes))
+    }
+
+    /// A view with its axes in the given order.
+    #[pyo3(signature = (*axes))]
+    fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+        Ok(Self(self.0.permute(&spread("permute: an axis", axes)?)?))
+    }
+
+    /// A NumPy array on the same memory. The tensor must be on the CPU, and not be bfloat16.
+    fn numpy<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let tensor = &this.get().0;
+        if tensor.device() != Device::CPU {
+            bail!(Exchange, "numpy: the tensor is on {}; call to(\"cpu\") first", tensor.device());
+        }
+        if tensor.dtype() == DType::BFloat16 {
+            bail!(DType, "numpy: NumPy has no bfloat16; call astype(\"float32\") first");
+        }
+        this.py().import("numpy")?.call_method1("from_dlpack", (this,))
+    }
+
+    /// The values as nested lists of Python numbers, copied from any device.
+    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        lists::tolist(py, &self.0)
+    }
+
+    /// Above NumPy's scalars and below its arrays: ``scalar * tensor`` is our op, and
+    /// ``array += tensor`` is NumPy's.
+    #[classattr]
+    fn __array_priority__() -> f64 {
+        -1.0
+    }
+
+    #[pyo3(signature = (dtype=None, copy=None))]
+    fn __array__<'py>(
+        this: &Bound<'py, Self>,
+        dtype: Option<&Object<'py>>,
+        copy: Option<bool>,
+    ) -> PyResult<Object<'py>> {
+        let keywords = PyDict::new(this.py());
+        if let Some(copy) = copy {
+            keywords.set_item("copy", copy)?;
+        }
+        let arguments = (Self::numpy(this)?, dtype).into_pyobject(this.py())?;
+        exit::call(&this.py().import("numpy")?.getattr("asarray")?, &arguments, Some(&keywords))
+    }
+
+    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+    fn __dlpack__<'py>(
+        &self,
+        py: Python<'py>,
+        stream: Option<isize>,
+        max_version: Option<(u32, u32)>,
+        dl_device: Option<(i32, i32)>,
+        copy: Option<bool>,
+    ) -> PyResult<Object<'py>> {
+        let own = self.0.device();
+        let device = match dl_device.map(|(number, index)| dlpack::import_device(number, index)) {
+            None => own,
+            Some(Ok(device)) if device == own || copy != Some(false) => device,
+            Some(Ok(device)) => {
+                bail!(Exchange, "__dlpack__: moving from {own} to {device} needs a copy")
+            }
+            Some(Err(error)) => bail!(Exchange, "__dlpack__: {error}"),
+        };
+        let consumer = match stream {
+            None => Some(Stream::DEFAULT),
+            Some(-1) => None,
+            Some(handle @ 1..) if device != Device::CPU => {
+                // SAFETY: by the protocol this is the consumer's stream, and it is used only in this call.
+                Some(unsafe { Stream::new(handle as usize) })
+            }
+            Some(other) => bail!(Exchange, "__dlpack__: {other} is not a stream of {device}"),
+        };
+        let (tensor, flags) = match (device == own, copy) {
+            (false, _) => (py.detach(|| self.0.to(device))?, IS_COPIED),
+            (true, Some(true)) => (py.detach(|| self.0.copy(self.0.dtype(), None))?, IS_COPIED),
+            (true, _) => (self.0.clone(), 0),
+        };
+        match max_version {
+            Some((1.., _)) => capsule::export::<Versioned>(py, &tensor, flags, consumer),
+            _ => capsule::export::<Legacy>(py, &tensor, flags, consumer),
+        }
+    }
+
+    /// The torch tensor whose memory this is, if any. Another extension that writes the memory must
+    /// tell autograd, and DLPack has no way to pass that on.
+    #[getter]
+    fn _torch_source<'py>(&self, py: Python<'py>) -> Option<Object<'py>> {
+        torch::source_of(py, &self.0)
+    }
+
+    fn __dlpack_device__(&self) -> (i32, i32) {
+        dlpack::export_device(self.0.device())
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let (tensor, dtype) = (&self.0, self.0.dtype());
+        let bytes = PyBytes::new_with(py, tensor.numel() * dtype.itemsize(), |bytes| {
+            // SAFETY: the slice is ours alone, and has room for every element.
+            Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
+        })?;
+        let restore = py.import("anydevice._native")?.getattr("_tensor_v1")?;
+        (restore, (bytes, dtype.name(), self.shape(py)?, tensor.device())).into_bound_py_any(py)
+    }
+
+    fn __repr__(&self, py: Python<'_>) -> String {
+        py.detach(|| self.0.to_string())
+    }
+
+    fn __len__(&self) -> PyResult<usize> {
+        match self.0.shape().first() {
+            Some(&size) => Ok(size),
+            None => bail!(DType, "a tensor with no axes has no length"),
+        }
+    }
+
+    fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
+        indexing::index(&self.0, key).map(Self)
+    }
+
+    /// Only for `t[key] += x`, which ends by assigning the view that it has already changed.
+    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
+        let view = indexing::index(&self.0, key)?;
+        match value.cast_exact::<Self>().map(|value| &value.get().0) {
+            Ok(own) if own.shape() == view.shape() && own.coincides_with(&view) => Ok(()),
+            _ => bail!(DType, "tensors have no item assignment; give an op out=t[...] instead"),
+        }
+    }
+
+    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        let builtins = this.py().import("builtins")?;
+        let positions = builtins.call_method1("range", (this.get().__len__()?,))?;
+        builtins.call_method1("map", (this.getattr("__getitem__")?, positions))
+    }
+
+    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+        self.convert(py, "bool")?.is_truthy()
+    }
+
+    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.convert(py, "int")
+    }
+
+    fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.convert(py, "float")
+    }
+
+    /// Python would compare identities, and quietly find `argmax(x) == 2` false.
+    /// A tensor does equal itself, which weak containers rely on.
+    fn __eq__(this: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<Py<PyAny>> {
+        if this.is(other) {
+            return true.into_py_any(other.py());
+        }
+        if is_array(other)? || is_sequence(other) || Argument::number("==", other)?.is_some() {
+            bail!(
+                DType,
+                "tensors have no == or !=; compare int(t), float(t), t.tolist() or t.numpy()"
+            );
+        }
+        Ok(other.py().NotImplemented())
+    }
+
+    fn __hash__(this: &Bound<'_, Self>) -> usize {
+        this.as_ptr().addr() >> 4
+    }
+
+    fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        operands::unary(Op::Negative, this, None)
+    }
+
+    fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        operands::unary(Op::Abs, this, None)
+    }
+
+    fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Add, this, other)
+    }
+
+    fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::reflected(Op::Add, this, other)
+    }
+
+    fn __iadd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Add, this, other)
+    }
+
+    fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Subtract, this, other)
+    }
+
+    fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::reflected(Op::Subtract, this, other)
+    }
+
+    fn __isub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Subtract, this, other)
+    }
+
+    fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Multiply, this, other)
+    }
+
+    fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::reflected(Op::Multiply, this, other)
+    }
+
+    fn __imul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Multiply, this, other)
+    }
+
+    fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::operator(Op::Divide, this, other)
+    }
+
+    fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        Self::reflected(Op::Divide, this, other)
+    }
+
+    fn __itruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        Self::in_place(Op::Divide, this, other)
+    }
+
+    fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
+        match try_array("matmul", other)? {
+            Some(right) => operands::matmul(other.py(), &self.0, &right, None),
+            None => Ok(other.py().NotImplemented().into_bound(other.py())),
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! The Python function of each op that `cpp/common/ops.def` marks as `Generated`.
+//! `scripts/stubs.py` has the same signatures, with their types.
+
+use pyo3::prelude::*;
+
+use super::ops::{Axis, Optional};
+use crate::bridge::{Op, with_declared_ops};
+use crate::ops::{self, ReduceOptions, SoftmaxOptions};
+use crate::python::Object;
+use crate::python::arguments::integers;
+use crate::python::operands::{self, Argument, array, call, work_of};
+
+fn reduction<'py>(
+    op: Op,
+    x: &Object<'py>,
+    options: &ReduceOptions,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, x) = (x.py(), array(op.name(), "x", x)?);
+    let work = work_of(&[x.shape()]);
+    call(py, op.name(), work, out, |out| ops::reduce::run_reduction(op, &x, options, out))
+}
+
+/// Adds one op's function to a module. There is one rule for each family.
+macro_rules! add_function {
+    ($module:ident, Generated Unary, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, out=None))]
+        fn $name<'py>(x: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            operands::unary(Op::$op, x, out)
+        }
+        $module.add_function(wrap_pyfunction!($name, $module)?)?;
+    }};
+    ($module:ident, Generated Binary, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (a, b, *, out=None))]
+        fn $name<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            let name = stringify!($name);
+            operands::binary(a.py(), Op::$op, &Argument::new(name, a)?, &Argument::new(name, b)?, out)
+        }
+        $module.add_function(wrap_pyfunction!($name, $module)?)?;
+    }};
+    ($module:ident, Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, axis=None, keepdims=false, out=None))]
+        fn $name<'py>(x: &Object<'py>, axis: Optional<'_, 'py>, keepdims: bool, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            let mut options = ReduceOptions::default().keepdims(keepdims);
+            if let Some(axis) = axis {
+                options = options.axes(&integers(concat!(stringify!($name), ": axis"), axis)?);
+            }
+            reduction(Op::$op, x, &options, out)
+        }
+        $module.add_function(wrap_pyfunction!($name, $module)?)?;
+    }};
+    ($module:ident, Generated Rows, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, axis=Axis(None), out=None), text_signature = "(x, *, axis=-1, out=None)")]
+        fn $name<'py>(x: &Object<'py>, axis: Axis<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
+            let (py, name) = (x.py(), stringify!($name));
+            let options = axis.options(concat!(stringify!($name), ": axis"), SoftmaxOptions::axis)?;
+            let x = array(name, "x", x)?;
+            call(py, name, x.numel(), out, |out| ops::rows::run_softmax(Op::$op, &x, options, out))
+        }
+        $module.add_function(wrap_pyfunction!($name, $module)?)?;
+    }};
+    ($module:ident, Handwritten $($rest:tt)*) => {};
+}
+
+macro_rules! add_functions {
+    ($($(#[$doc:meta])* ANYDEVICE_OP($op:ident, $name:ident, $family:ident, $dtypes:ident, $function:ident))*) => {
+        pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            $(add_function!(module, $function $family, $(#[$doc])* $name, $op);)*
+            Ok(())
+        }
+    };
+}
+
+with_declared_ops!(add_functions);
