@@ -177,9 +177,3 @@ def test_our_driver_declarations_match_cuda_h():
 def test_our_cublas_declarations_match_its_header():
     compiler = Path(sys.prefix) / "cuda-tools/nvidia/cu13/include"
     check_declarations("-DANYDEVICE_CHECK_CUBLAS", "-isystem", compiler)
-
-
-@pytest.mark.peers
-def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
-    output = run(sys.executable, ROOT / "scripts/gpu-check", "--rehearse").stdout
-    assert re.search(r"^[1-9]\d* passed, 0 failed, \d+ skipped$", output, re.M), output

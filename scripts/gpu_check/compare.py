@@ -1,0 +1,61 @@
+"""An op of ours beside torch's, and the comparison of their results."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+
+# The error allowed, as a share of an element's size plus the typical element's size. The halves
+# get two roundings. float32 gets enough for a long sum that torch adds in another order.
+TOLERANCE = {torch.float16: 2**-10, torch.bfloat16: 2**-7, torch.float32: 1e-4}
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    inputs: list[torch.Tensor]
+    # Each takes the inputs, and gives one array or a tuple of them.
+    ours: Callable[..., Any]
+    theirs: Callable[..., Any]
+    # Gives the expected result in place of `theirs`, where torch's leaves ties open.
+    reference: Callable[..., Any] | None = None
+
+    def mismatch(self, result: Any) -> str | None:
+        """How our `result` differs from torch's, which is computed in at least float32."""
+        halves = (torch.float16, torch.bfloat16)
+        inputs = [x.float() if x.dtype in halves else x for x in self.inputs]
+        expected = (self.reference or self.theirs)(*inputs)
+        for ours, theirs in zip(as_tuple(result), as_tuple(expected), strict=True):
+            if text := difference(torch.from_dlpack(ours), theirs):
+                return f"{self.name}: {text}"
+        return None
+
+
+def as_tuple(result: Any) -> tuple[Any, ...]:
+    return result if isinstance(result, tuple) else (result,)
+
+
+def stable_top_k(x: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """As `x.topk(k)`, but ties take the lowest index, as ours do."""
+    values, indices = x.sort(descending=True, stable=True)
+    return values[..., :k], indices[..., :k]
+
+
+def difference(found: torch.Tensor, expected: torch.Tensor) -> str | None:
+    if found.shape != expected.shape:
+        return f"the shape is {tuple(found.shape)}, and torch's is {tuple(expected.shape)}"
+    if expected.is_floating_point():
+        size = expected.float().abs()
+        allowed = size.add_(size.mean()).mul_(TOLERANCE[found.dtype])
+        # Written this way round so that a NaN is wrong.
+        wrong = ~((found.float() - expected).abs_() <= allowed)
+    else:
+        wrong = found != expected
+    if not wrong.any():
+        return None
+    first = int(wrong.flatten().byte().argmax())
+    return (
+        f"{int(wrong.sum())} of {wrong.numel()} elements differ; element {first} is "
+        f"{found.flatten()[first].item()}, and torch's is {expected.flatten()[first].item()}"
+    )
