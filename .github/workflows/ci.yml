@@ -22,6 +22,8 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          # The compatibility tests take each release from history.
+          fetch-depth: 0
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
@@ -38,6 +40,7 @@ jobs:
         with:
           path: |
             ~/.cache/anydevice/target
+            ~/.cache/anydevice/tools
             ~/.cache/ccache
             ~/.cargo/registry
           key: ${{ runner.os }}-${{ hashFiles('Cargo.lock', 'build.rs', 'cpp/**', 'include/**') }}

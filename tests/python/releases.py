@@ -1,0 +1,103 @@
+"""The releases that today's code must stay compatible with, as git history has them."""
+
+import functools
+import io
+import os
+import re
+import shutil
+import subprocess
+import tarfile
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+from support import ROOT
+
+# Cargo reuses a build only if its sources stay at one path.
+FOLDERS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")).absolute() / "releases"
+
+
+@dataclass(frozen=True)
+class Release:
+    commit: str
+    # The release's tests that may now fail, each with the refusal that was lifted on purpose.
+    # A Rust test is named `FILE.rs::test` or `downstream::tests::test`. A Python test is named
+    # `FILE.py::test`, or `FILE.py::test[id]` for just one of its cases.
+    lifted: dict[str, str] = field(default_factory=dict, compare=False)
+
+    @property
+    def name(self):
+        return self.commit[:7]
+
+
+RELEASES = [
+    Release("e55b30e02a8d9289c9beaf73035cebc0698a0d6b", lifted={}),
+]
+
+
+@functools.cache
+def checkout(release):
+    """A folder with the release's files. They keep the commit's date, so Cargo sees no change."""
+    archive = subprocess.run(["git", "archive", release.commit], cwd=ROOT, capture_output=True)
+    if archive.returncode != 0:
+        pytest.fail(
+            f"release {release.name} is not in this checkout's git history; in a shallow clone, "
+            f"run `git fetch --unshallow`. git said: {archive.stderr.decode().strip()}",
+            pytrace=False,
+        )
+    folder = FOLDERS / release.name / "checkout"
+    shutil.rmtree(folder, ignore_errors=True)
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def link(path, target):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.symlink_to(target)
+    # Cargo would take a new link for a changed source.
+    os.utime(path, (0, 0), follow_symlinks=False)
+
+
+def cargo_name(release, file):
+    """Cargo's name for one of the release's tests/*.rs, which must differ from today's."""
+    return f"release_{release.name}_{file.removesuffix('.rs')}"
+
+
+def crate_folder(release, crate):
+    """Two levels down, as in the release, so that its `path = "../.."` is today's crate."""
+    return Path(f"release-{release.name}", Path(crate).name)
+
+
+@functools.cache
+def workspace(release):
+    """Today's Cargo workspace, with the release's tests, fixtures and crates in place of its own.
+
+    Today's crate is at the root, as links to its files. Cargo knows a package by its path within
+    the workspace, so it reuses what it built in the checkout itself.
+    """
+    old, folder = checkout(release), FOLDERS / release.name / "workspace"
+    shutil.rmtree(folder, ignore_errors=True)
+    for path in ROOT.iterdir():
+        if path.name not in ("Cargo.lock", "Cargo.toml", "target", "tests", ".git"):
+            link(folder / path.name, path)
+    # The manifest names today's tests, so they must be there.
+    for path in (ROOT / "tests").iterdir():
+        link(
+            folder / "tests" / path.name,
+            old / "tests/fixtures" if path.name == "fixtures" else path,
+        )
+    for path in old.glob("tests/*.rs"):
+        link(folder / f"tests/{cargo_name(release, path.name)}.rs", path)
+
+    crates = {crate_folder(release, c): c for c in ("examples/custom-kernel", "tests/downstream")}
+    for place, crate in crates.items():
+        shutil.copytree(old / crate, folder / place)
+    members = f"members = {[str(place) for place in crates]}"
+    manifest, count = re.subn(
+        r"(?ms)^members = \[.*?\]", members, (ROOT / "Cargo.toml").read_text()
+    )
+    assert count == 1
+    (folder / "Cargo.toml").write_text(manifest)
+    shutil.copy(ROOT / "Cargo.lock", folder)
+    return folder
