@@ -1,7 +1,7 @@
 //! Checks of the struct layouts that unsafe code shares with C and C++.
 
 /// Fails the build unless a struct has this size, and each field this offset. The quoted names are
-/// those of the C or C++ twin: tests/python/native/test_layouts.py reads each use of this macro, and
+/// those of the C or C++ twin: tests/python/builds/test_layouts.py reads each use of this macro, and
 /// checks the same numbers against the real header. Leave the size out if the twin is only the
 /// struct's leading fields.
 macro_rules! assert_layout {

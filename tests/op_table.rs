@@ -23,7 +23,7 @@ fn instruction_sets() -> Vec<&'static str> {
 }
 
 #[test]
-fn every_op_dtype_and_layout_matches_the_float64_reference() {
+fn every_op_matches_the_float64_reference_on_every_instruction_set() {
     for name in instruction_sets() {
         let output = doctor(name);
         let report = String::from_utf8(output.stdout).unwrap();

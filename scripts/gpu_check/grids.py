@@ -2,7 +2,7 @@
 
 A launch has at most `BLOCKS_PER_PROCESSOR` blocks for each multiprocessor, and the blocks loop over
 the rest of the work. The op table's cases are too small for that on a real card. The sizes here
-follow from how much one block takes at each step, which the files of cpp/cuda/ decide.
+follow from how much one block takes at each step, which cpp/gpu/plan.cpp and cpp/cuda/ decide.
 """
 
 from collections.abc import Iterator
@@ -15,7 +15,7 @@ import torch.nn.functional as F
 from .compare import Case, stable_top_k
 from .protocol import Settings, fail
 
-# See limit_blocks in cpp/cuda/ops.cpp.
+# See grid_for in cpp/gpu/plan.cpp, and limits_of in cpp/cuda/launch.cpp.
 BLOCKS_PER_PROCESSOR = 128
 THREADS_PER_BLOCK = 256
 

@@ -2,9 +2,12 @@ import anydevice as ad
 import pytest
 
 FLAGS = ["peers", "sanitizers", "slow"]
+# The folders that --quick keeps. The others build programs or run the op table on the stand-in.
+QUICK = ["devices", "ops", "tensors"]
 
 
 def pytest_addoption(parser):
+    parser.addoption("--quick", action="store_true", help=f"run only {', '.join(QUICK)}")
     for flag in FLAGS:
         parser.addoption(f"--{flag}", action="store_true", help=f"run the tests marked {flag} too")
 
@@ -29,7 +32,10 @@ def torch():
     return torch
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("quick"):
+        config.hook.pytest_deselected(items=[i for i in items if i.path.parent.name not in QUICK])
+        items[:] = [item for item in items if item.path.parent.name in QUICK]
     for item in items:
         if "torch" in item.fixturenames:
             item.add_marker("peers")

@@ -5,7 +5,8 @@ use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference::{self, Array};
 use crate::check::values::Values;
-use crate::{DType, Tensor, ops};
+use crate::ops::{self, Approximation, GeluOptions};
+use crate::{DType, Result, Tensor};
 
 pub(super) fn casts(cases: &mut Vec<Case>) {
     for to in DType::ALL {
@@ -95,25 +96,32 @@ pub(super) fn binary(cases: &mut Vec<Case>) {
     }
 }
 
+fn gelu(x: &Tensor, approximation: Approximation) -> Result<Tensor> {
+    ops::gelu(x, GeluOptions::default().approximate(approximation))
+}
+
 pub(super) fn unary(cases: &mut Vec<Case>) {
+    type Public = fn(&Tensor) -> Result<Tensor>;
     type Function = fn(f64) -> f64;
-    let functions: [(Op, Function, f64); _] = [
-        (Op::Negative, |x| -x, 0.0),
-        (Op::Abs, f64::abs, 0.0),
-        (Op::Exp, f64::exp, 0.0),
-        (Op::Log, f64::ln, 0.0),
-        (Op::Sqrt, f64::sqrt, 0.0),
-        (Op::Tanh, f64::tanh, 0.0),
-        (Op::Sigmoid, reference::sigmoid, 0.0),
-        (Op::Relu, reference::relu, 0.0),
-        (Op::Silu, reference::silu, 0.0),
-        (Op::Gelu, reference::gelu, 2.0),
-        (Op::GeluTanh, reference::gelu_tanh, 2.0),
+    // The op, its public function, the reference, and the absolute error allowed, in epsilons.
+    let functions: [(Op, Public, Function, f64); _] = [
+        (Op::Negative, |x| ops::negative(x), |x| -x, 0.0),
+        (Op::Abs, |x| ops::abs(x), f64::abs, 0.0),
+        (Op::Exp, |x| ops::exp(x), f64::exp, 0.0),
+        (Op::Log, |x| ops::log(x), f64::ln, 0.0),
+        (Op::Sqrt, |x| ops::sqrt(x), f64::sqrt, 0.0),
+        (Op::Tanh, |x| ops::tanh(x), f64::tanh, 0.0),
+        (Op::Sigmoid, |x| ops::sigmoid(x), reference::sigmoid, 0.0),
+        (Op::Relu, |x| ops::relu(x), reference::relu, 0.0),
+        (Op::Silu, |x| ops::silu(x), reference::silu, 0.0),
+        (Op::Gelu, |x| gelu(x, Approximation::None), reference::gelu, 2.0),
+        (Op::GeluTanh, |x| gelu(x, Approximation::Tanh), reference::gelu_tanh, 2.0),
     ];
-    for (op, f, slack) in functions {
+    for (op, public, f, slack) in functions {
         for shape in [&[][..], &[0, 3], &[3, 5, 67], &[90, 201], &[140_001]] {
-            let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                ops::elementwise::run_unary(op, (&x[0]).into(), out)
+            let run = move |x: &[Tensor], out: Option<&Tensor>| match out {
+                None => public(&x[0]),
+                Some(_) => ops::elementwise::run_unary(op, (&x[0]).into(), out),
             };
             let case = Case::new(op, &[shape], run, move |x| x[0].map(f));
             let tolerance = Tolerance::absolute(slack);

@@ -92,7 +92,7 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "needs a CUDA driver; tests/python/test_custom.py runs it on the stand-in"]
+    #[ignore = "needs a CUDA driver; test_custom.py runs it on the stand-in"]
     fn invalid_ptx_names_the_op() {
         assert_refused(
             run(Count::<true>("launch", false), &[1], "cuda"),
@@ -107,7 +107,7 @@ mod tests {
     }
 
     #[test]
-    #[ignore = "needs TORCH_INCLUDE; tests/python/test_custom.py sets it"]
+    #[ignore = "needs TORCH_INCLUDE; test_custom.py sets it"]
     fn a_function_compiled_against_c10_takes_our_device_type() {
         for device_type in
             [DeviceType::CPU, DeviceType::CUDA, DeviceType::MPS, DeviceType::PrivateUse1]

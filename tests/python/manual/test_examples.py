@@ -1,21 +1,16 @@
 import json
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import safetensors.numpy
 import standin
-from support import ROOT, run, rust_example
+from support import python_example, rust_example
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
-def in_python(name, *arguments, **options):
-    return run(sys.executable, ROOT / "examples" / name / "main.py", *arguments, **options)
-
-
-both_languages = pytest.mark.parametrize("example", [rust_example, in_python])
+both_languages = pytest.mark.parametrize("example", [rust_example, python_example])
 
 
 def test_the_quickstart_runs():

@@ -44,7 +44,10 @@ def test_links_and_paths_lead_somewhere(page):
 
 
 def test_the_stubs_match_the_module(tmp_path):
-    assert "Success" in run(sys.executable, "-m", "mypy.stubtest", "anydevice", cwd=tmp_path).stdout
+    # _ops.pyi has no module of its own. Its functions are checked as those of _native.
+    (tmp_path / "allowed").write_text("anydevice._ops")
+    command = [sys.executable, "-m", "mypy.stubtest", "--allowlist", "allowed", "anydevice"]
+    assert "Success" in run(*command, cwd=tmp_path).stdout
 
 
 def test_everything_public_is_listed_and_has_a_docstring():

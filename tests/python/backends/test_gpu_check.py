@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 import standin
 from standin import running_machine
-from support import ROOT, run
+from support import HELPERS, ROOT, run
 
 SCRIPT = [sys.executable, ROOT / "scripts/gpu-check"]
 KERNELS = ROOT / "cpp/cuda/kernels"
@@ -73,7 +73,7 @@ def with_faults(name, faults, families):
 
 @standin.linux_only
 def test_a_fault_planted_in_add_is_the_first_failure_named():
-    faults = [("binary.cu", f"return x {sign} y;", f"return x {sign} y + 1;") for sign in "+-"]
+    faults = [("binary.cu", f"return a {sign} b;", f"return a {sign} b + 1;") for sign in "+-"]
     env = scripted() | running_machine(first=with_faults("sums", faults, ["binary"]))
     output = gpu_check("--quick", "--op=negative", "--op=subtract", "--op=add", env=env, status=1)
     failures = re.findall(r"FAILED: (\w+)", output)
@@ -271,7 +271,7 @@ def test_wrong_results_fail_the_timings():
 
 def large_grids(env):
     """Runs them all without cuBLAS, and then the products with it."""
-    command = [sys.executable, Path(__file__).with_name("grids_on_standin.py")]
+    command = [sys.executable, HELPERS / "grids_on_standin.py"]
     with_cublas = env | {"ANYDEVICE_CUBLAS": standin.blas() / "libcublas.so.13"}
     return [run(*command, env=env), run(*command, "products", env=with_cublas)]
 

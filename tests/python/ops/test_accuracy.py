@@ -1,6 +1,6 @@
 """The error bounds that docs/ops.md states, and the conversions to half precision."""
 
-import sys
+import re
 
 import anydevice as ad
 import ml_dtypes
@@ -8,16 +8,18 @@ import mpmath
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from support import run
+from support import ROOT, run_tests
 
 mpmath.mp.dps = 40
-# The function, and the most units in the last place that its result may be off by.
+# The functions that mpmath lacks.
+EXACT = {"silu": lambda x: x * mpmath.sigmoid(x)}
+# The most units in the last place that the manual lets each function be off by.
 BOUNDS = {
-    "exp": (mpmath.exp, 1.5),
-    "log": (mpmath.log, 1.5),
-    "tanh": (mpmath.tanh, 3),
-    "sigmoid": (mpmath.sigmoid, 3),
-    "silu": (lambda x: x * mpmath.sigmoid(x), 4),
+    name: float(units)
+    for names, units in re.findall(
+        r"^\| (`.*`) \| ([\d.]+) units", (ROOT / "docs/ops.md").read_text(), re.M
+    )
+    for name in re.findall(r"\w+", names)
 }
 
 
@@ -35,13 +37,30 @@ def samples(dtype, low, high):
     return np.concatenate([near_zero, rng.uniform(low, high, 1500)]).astype(dtype)
 
 
+def awkward(dtype, exact):
+    """Huge values, and those nearest to multiples of pi / 2, where the result is in range."""
+    rng, info = np.random.default_rng(1), np.finfo(dtype)
+    quarter_turns = [*range(1, 200), *(2.0 ** rng.uniform(8, 30, 500)).round()]
+    x = [float(turns * mpmath.pi / 2) for turns in quarter_turns]
+    x = np.concatenate([x, 2.0 ** rng.uniform(10, info.maxexp - 1, 300)])
+    x = (x * rng.choice([-1, 1], len(x))).astype(dtype)
+    low, high = 1000 * float(info.smallest_normal), float(info.max)
+    return x[[low < abs(exact(mpmath.mpf(value))) < high for value in x.tolist()]]
+
+
+def test_the_manuals_bounds_are_found():
+    assert {"exp", "log", "tanh", "sigmoid", "silu"} <= set(BOUNDS)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", BOUNDS)
 def test_a_function_is_within_its_stated_error(name, dtype):
-    exact, bound = BOUNDS[name]
+    exact, bound = EXACT.get(name) or getattr(mpmath, name), BOUNDS[name]
     info = np.finfo(dtype)
     lowest = info.smallest_subnormal if name in ("exp", "log") else 4 * info.smallest_normal
     x = samples(dtype, np.log(lowest) + 1, np.log(info.max) - 0.01)
+    if name != "log":
+        x = np.concatenate([x, awkward(dtype, exact)])
     error, wanted = errors(name, exact, np.exp(x) if name == "log" else x)
     assert max(error / np.spacing(np.abs(wanted).astype(dtype)).astype(float)) <= bound
 
@@ -67,5 +86,5 @@ def test_every_half_and_every_rounding_boundary_converts_as_elsewhere(half):
 
 
 def test_the_baseline_kernels_pass_this_file_too():
-    command = [sys.executable, "-m", "pytest", "-q", __file__, "-k", "not baseline"]
-    assert " passed" in run(*command, env={"ANYDEVICE_CPU_ISA": "baseline"}).stdout
+    env = {"ANYDEVICE_CPU_ISA": "baseline"}
+    assert " passed" in run_tests(__file__, "-k", "not baseline", env=env)

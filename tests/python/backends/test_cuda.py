@@ -9,8 +9,17 @@ import anydevice as ad
 import pytest
 import standin
 from standin import machine, running_machine
-from support import CXX, ROOT, command, python, run, rust_example
-from test_examples import in_python
+from support import (
+    CXX,
+    ROOT,
+    cases_passed,
+    command,
+    python,
+    python_example,
+    run,
+    run_tests,
+    rust_example,
+)
 
 pytestmark = standin.linux_only
 KERNELS = ROOT / "cpp/cuda/kernels"
@@ -20,26 +29,23 @@ def doctor(env, *arguments, status=0):
     return command("doctor", "--device", "cuda", *arguments, env=env, status=status)
 
 
-def passed(result):
-    return int(re.search(r"(\d+) passed, 0 failed", result.stdout)[1])
-
-
 def test_the_op_table_passes_and_launches_every_kernel_that_does_not_follow_cublas():
     result = doctor(running_machine(), "--kernels")
     unused = re.findall(r"kernel (\w+) not launched", result.stdout)
     assert unused == [f"epilogue_{dtype}" for dtype in ("f16", "bf16", "f32", "f64")]
+    assert "not supported" not in result.stdout
     assert "on cuda:0: Stand-in GPU, sm_90; matmul by anydevice's own kernel" in result.stdout
-    assert passed(result) > 20_000
+    assert cases_passed(result) > 20_000
 
 
 @pytest.mark.sanitizers
 def test_the_op_table_passes_under_asan():
-    assert passed(doctor(running_machine(sanitizer="address"))) > 20_000
+    assert cases_passed(doctor(running_machine(sanitizer="address"))) > 20_000
 
 
 @pytest.mark.sanitizers
 def test_the_op_table_passes_under_tsan():
-    assert passed(doctor(running_machine(sanitizer="thread"))) > 20_000
+    assert cases_passed(doctor(running_machine(sanitizer="thread"))) > 20_000
 
 
 @pytest.mark.sanitizers
@@ -75,20 +81,21 @@ def test_a_planted_fault_fails_the_table(sanitizer, file, right, wrong, report):
 
 
 def test_awkward_values_give_the_right_results():
-    tests = Path(__file__).with_name("test_numerics.py")
-    env = running_machine(CHAINS_DEVICE="cuda")
-    assert " passed" in run(sys.executable, "-m", "pytest", "-q", tests, env=env).stdout
+    assert " passed" in run_tests("ops/test_numerics.py", env=running_machine(CHAINS_DEVICE="cuda"))
 
 
 def test_a_card_without_memory_pools_works_too():
-    assert passed(doctor(running_machine("Virtual,16,86,1,poolless"), "--quick", "--op", "sum")) > 0
+    assert (
+        cases_passed(doctor(running_machine("Virtual,16,86,1,poolless"), "--quick", "--op", "sum"))
+        > 0
+    )
 
 
 def test_products_pass_through_cublas():
     env = running_machine(ANYDEVICE_CUBLAS=standin.blas() / "libcublas.so.13")
     result = doctor(env, "--op", "matmul", "--op", "linear")
     assert "matmul by cuBLAS 13.1" in result.stdout
-    assert passed(result) > 1000
+    assert cases_passed(result) > 1000
 
 
 @pytest.fixture
@@ -115,13 +122,12 @@ def test_cublas_is_not_used_beside_another_versions_cublaslt(with_pips_cublas):
     env = {**with_pips_cublas, "LD_PRELOAD": "libcublasLt.so.13"}
     result = doctor(env, "--quick", "--op", "matmul")
     assert re.search("own kernel, as .* is cuBLAS 13.1.0 but .* cuBLASLt 13.0.0", result.stdout)
-    assert passed(result) > 0
+    assert cases_passed(result) > 0
 
 
 def test_streams_lifetimes_and_errors():
     env = running_machine("A,16,90,1;A,16,90,1;A,16,90,1,full")
-    tests = Path(__file__).with_name("on_standin.py")
-    assert " passed" in run(sys.executable, "-m", "pytest", "-q", tests, env=env).stdout
+    assert " passed" in run_tests("backends/on_standin.py", env=env)
 
 
 @pytest.mark.parametrize(
@@ -157,9 +163,9 @@ def test_the_quickstart_gives_the_same_words_on_cuda():
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize("example", [rust_example, in_python])
+@pytest.mark.parametrize("example", [rust_example, python_example])
 def test_similar_words_are_the_same_on_cuda(example):
-    expected = in_python("similar_words", "king").stdout.split()[1::2]
+    expected = python_example("similar_words", "king").stdout.split()[1::2]
     found = example("similar_words", "king", "--device", "cuda", env=running_machine()).stdout
     assert found.split()[1::2] == expected
 

@@ -1,11 +1,10 @@
 """The whole C++ runtime under ASan and UBSan, in a build whose Rust checks for overflow too."""
 
-import re
 import sys
 
 import pytest
 import standin
-from support import ROOT, instruction_sets, run, unpack_wheel
+from support import ROOT, cases_passed, instruction_sets, run, run_tests, unpack_wheel
 
 pytestmark = [standin.linux_only, pytest.mark.sanitizers]
 each_instruction_set = pytest.mark.parametrize("name", instruction_sets())
@@ -25,13 +24,7 @@ def sanitized(tmp_path_factory):
 
 
 def doctor(env, *arguments):
-    report = run(sys.executable, "-m", "anydevice", "doctor", *arguments, env=env).stdout
-    return int(re.search(r"(\d+) passed, 0 failed", report)[1])
-
-
-def run_tests(env, *files):
-    command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", *files]
-    return run(*command, cwd=ROOT / "tests/python", env=env).stdout
+    return cases_passed(run(sys.executable, "-m", "anydevice", "doctor", *arguments, env=env))
 
 
 @each_instruction_set
@@ -41,14 +34,19 @@ def test_the_op_table_passes(sanitized, name):
 
 @each_instruction_set
 def test_chains_and_edges_pass_beside_guard_pages(sanitized, name):
-    files = ["test_kernels.py", "test_ops.py", "test_tensor.py", "test_dlpack.py"]
-    assert " passed" in run_tests({**sanitized, "ANYDEVICE_CPU_ISA": name}, *files)
+    files = [
+        "ops/test_kernels.py",
+        "ops/test_ops.py",
+        "tensors/test_tensor.py",
+        "tensors/test_dlpack.py",
+    ]
+    assert " passed" in run_tests(*files, env={**sanitized, "ANYDEVICE_CPU_ISA": name})
 
 
 def test_the_host_side_of_cuda_passes(sanitized):
     env = standin.running_machine(**sanitized, CHAINS_DEVICE="cuda", CHAINS=80)
     assert doctor(env, "--device", "cuda", "--quick") > 10_000
-    assert "3 passed" in run_tests(env, "test_kernels.py", "-k", "chains")
+    assert "3 passed" in run_tests("ops/test_kernels.py", "-k", "chains", env=env)
 
 
 @pytest.mark.parametrize(

@@ -15,7 +15,9 @@ from pathlib import Path
 import anydevice as ad
 import pytest
 
-ROOT = Path(__file__).resolve().parents[2]
+HELPERS = Path(__file__).resolve().parent
+TESTS = HELPERS.parent
+ROOT = TESTS.parents[1]
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 
 
@@ -37,7 +39,18 @@ def run(*command, env=None, status=0, timeout=1800, **options):
 def python(code, *arguments, env=None, timeout=120):
     """What the code prints in a new interpreter."""
     command = [sys.executable, "-c", textwrap.dedent(code), *arguments]
-    return run(*command, env=env, timeout=timeout, cwd=Path(__file__).parent).stdout.strip()
+    return run(*command, env=env, timeout=timeout, cwd=HELPERS).stdout.strip()
+
+
+def run_tests(*arguments, env=None):
+    """Runs some of tests/python in a new process, and gives pytest's report."""
+    command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", *arguments]
+    return run(*command, cwd=TESTS, env=env).stdout
+
+
+def cases_passed(result):
+    """How many cases a run of `anydevice doctor` passed."""
+    return int(re.search(r"(\d+) passed, 0 failed", result.stdout)[1])
 
 
 def build_command(*options, env=None):
@@ -75,6 +88,10 @@ def rust_example(name, *arguments, **options):
     return run(*command, *arguments, cwd=ROOT, **options)
 
 
+def python_example(name, *arguments, **options):
+    return run(sys.executable, ROOT / "examples" / name / "main.py", *arguments, **options)
+
+
 @contextlib.contextmanager
 def refused(builtin, text):
     """Expects an error that is ours, is the built-in class, and has this text."""
@@ -88,13 +105,21 @@ def command(*arguments, **options):
     return run(Path(sys.executable).with_name("anydevice"), *arguments, **options)
 
 
+def working_files():
+    """The files of the working tree that git does not ignore, relative to its root."""
+    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
+    return [name for name in listed.stdout.split("\0") if name and (ROOT / name).exists()]
+
+
+def copy_working_tree(folder):
+    for name in working_files():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(ROOT / name, folder / name)
+
+
 def snapshot_repository(folder):
     """Makes `folder` a git repository whose one commit is the working tree."""
-    listed = run("git", "ls-files", "-z", "--cached", "--others", "--exclude-standard", cwd=ROOT)
-    for name in filter(None, listed.stdout.split("\0")):
-        if (ROOT / name).exists():
-            (folder / name).parent.mkdir(parents=True, exist_ok=True)
-            shutil.copy(ROOT / name, folder / name)
+    copy_working_tree(folder)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     for step in (["init"], ["add", "--all"], ["commit", "--no-gpg-sign", "--message", "Snapshot"]):
         run(*git, *step)

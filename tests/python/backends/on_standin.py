@@ -2,6 +2,7 @@
 test_cuda.py runs them."""
 
 import ctypes
+import gc
 import os
 import pickle
 import weakref
@@ -185,7 +186,10 @@ def test_a_failed_query_is_an_error_and_releases_nothing():
 def test_torchs_inputs_are_released_at_once(on_side_stream):
     if on_side_stream:
         framework.current_stream = new_stream()
-    total, waits = on_gpu([0]), cuda.standin_host_waits()
+    # An earlier test may have left a tensor whose release waits for the device.
+    gc.collect()
+    total = on_gpu([0])
+    waits = cuda.standin_host_waits()
     for lend in [lambda x: x, ad.from_dlpack] * 50:
         x = TorchTensor([1])
         storage = weakref.ref(x.storage)

@@ -13,7 +13,7 @@ import chains
 import numpy as np
 import pytest
 from guarded import guarded, lend, numpy_dtype, read
-from support import ROOT, run
+from support import HELPERS, run
 
 DEVICE = os.environ.get("CHAINS_DEVICE", "cpu")
 
@@ -60,7 +60,7 @@ def test_a_read_past_a_guarded_array_is_fatal():
         "import numpy as np, anydevice as ad, guarded; x = guarded.guarded(np.ones(5));"
         "ad.sum(np.lib.stride_tricks.as_strided(x, [6]))"
     )
-    result = run(sys.executable, "-c", code, cwd=ROOT / "tests/python", status=None)
+    result = run(sys.executable, "-c", code, cwd=HELPERS, status=None)
     assert -result.returncode in (signal.SIGSEGV, signal.SIGBUS) or "SEGV" in result.stderr
 
 

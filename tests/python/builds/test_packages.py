@@ -7,7 +7,7 @@ import tarfile
 
 import pytest
 import standin
-from support import ROOT, examples, run, snapshot_repository, unpack_wheel
+from support import ROOT, examples, run, run_tests, snapshot_repository, unpack_wheel
 
 # A build's dependencies are the same wherever its package came from.
 CACHED = {"CARGO_TARGET_DIR": standin.BUILDS.parent / "packages", "PYTHONPATH": None}
@@ -92,9 +92,8 @@ def test_the_oldest_pyo3_and_cxx_that_we_allow_work(repository, tmp_path):
         assert version in manifest
         run("cargo", "update", name, "--precise", version, cwd=project)
     env = {"PYTHONPATH": unpack_wheel(project, tmp_path / "wheel", "--locked", env=CACHED)}
-    files = [f"test_{name}.py" for name in ("config", "devices", "dlpack", "ops", "tensor")]
-    tests = run(sys.executable, "-m", "pytest", "-q", *files, cwd=ROOT / "tests/python", env=env)
-    assert " passed" in tests.stdout
+    files = ["devices/test_config.py", "devices/test_devices.py", "ops/test_ops.py", "tensors"]
+    assert " passed" in run_tests(*files, env=env)
 
 
 @standin.linux_only

@@ -1,0 +1,57 @@
+"""A back end that lacks the kernel of an op must fail to build."""
+
+import re
+import shutil
+
+import pytest
+import standin
+from support import CXX, ROOT, run
+
+OPS = re.findall(
+    r"^ANYDEVICE_OP\((\w+), \w+, (\w+),", (ROOT / "cpp/common/ops.def").read_text(), re.M
+)
+# For each family of several ops: the file with each op's code, and a source that uses that code.
+PLACES = [
+    ("Unary", "cpu/unary.cpp", "cpu/unary.cpp"),
+    ("Binary", "cpu/binary.cpp", "cpu/binary.cpp"),
+    ("Rows", "cpu/rows.cpp", "cpu/rows.cpp"),
+    ("Reduce", "common/reduction.h", "gpu/plan.cpp"),
+    ("Unary", "cuda/kernels/unary.cu", "cuda/kernels/unary.cu"),
+    ("Binary", "cuda/kernels/binary.cu", "cuda/kernels/binary.cu"),
+    ("Rows", "cuda/ops.cpp", "cuda/ops.cpp"),
+]
+
+pytestmark = standin.linux_only
+
+
+@pytest.fixture
+def cpp(tmp_path):
+    return shutil.copytree(ROOT / "cpp", tmp_path / "cpp", ignore=shutil.ignore_patterns("ptx"))
+
+
+def errors(cpp, source):
+    options = ["-std=c++17", "-fsyntax-only", "-DANYDEVICE_ISA=baseline", "-Werror=switch"]
+    options += [f"-I{cpp}", f"-I{ROOT}/include"]
+    if source.endswith(".cu"):
+        options += ["-include", standin.SOURCES / "language.h"]
+    return run(*CXX, *options, "-xc++", cpp / source, status=1).stderr
+
+
+@pytest.mark.parametrize(("family", "file", "source"), PLACES, ids=[place[1] for place in PLACES])
+def test_the_compiler_names_each_op_whose_code_is_gone(cpp, family, file, source):
+    # Each function is kept, but for an op that does not exist, so that all are tried in one build.
+    pattern = r"\(OpTag<Op::(\w+)>(?=[,)])"
+    gone = r"(OpTag<static_cast<Op>(128 + static_cast<int>(Op::\1))>"
+    (cpp / file).write_text(re.sub(pattern, gone, (cpp / file).read_text()))
+    named = re.findall(
+        r"error: no matching function .*OpTag<anydevice::Op::(\w+)>", errors(cpp, source)
+    )
+    assert set(named) == {op for op, own in OPS if own == family}
+
+
+@pytest.mark.parametrize("source", ["cpu/kernels.cpp", "cuda/backend.cpp"])
+def test_a_familys_kernel_cannot_be_left_out(cpp, source):
+    text = (cpp / source).read_text()
+    assert text.count(" zero,") == 1
+    (cpp / source).write_text(text.replace(" zero,", ""))
+    assert "uninitialized reference" in errors(cpp, source)
