@@ -114,6 +114,63 @@ ANYDEVICE_INLINE V tanh(V x) {
   return bit_cast<V>(bits(numerator / (numerator + 2)) | (bits(x) & bits(splat<V>(-0.0))));
 }
 
+// The C library's sine or cosine in the lanes where `wanted` is set, and `others` in the rest.
+template <bool kCosine, class V>
+__attribute__((noinline)) V library_sine_or_cosine(V x, Signed<V> wanted, V others) {
+  for (int lane = 0; lane < kLanesOf<V>; ++lane) {
+    if (wanted[lane] == 0) continue;
+    others[lane] = static_cast<Lane<V>>(kCosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
+  }
+  return others;
+}
+
+// The Taylor series 1 / kFirst! - z / (kFirst + 2)! + z^2 / (kFirst + 4)! - ..., to kTerms terms.
+template <int kFirst, int kTerms, class V>
+ANYDEVICE_INLINE V taylor_series(V z) {
+  constexpr Lane<V> kCoefficient = [] {
+    double factorial = 1;
+    for (int factor = 2; factor <= kFirst; ++factor) factorial *= factor;
+    return static_cast<Lane<V>>(1 / factorial);
+  }();
+  if constexpr (kTerms == 1) {
+    return splat<V>(kCoefficient);
+  } else {
+    return mul_add(-z, taylor_series<kFirst + 2, kTerms - 1>(z), splat<V>(kCoefficient));
+  }
+}
+
+template <bool kCosine, class V>
+ANYDEVICE_INLINE V sine_or_cosine(V x) {
+  using T = Lane<V>;
+  using F = Format<T>;
+#if !defined(__AVX2__) && !defined(__aarch64__)
+  // The reduction below is exact only with a fused multiply-add.
+  return library_sine_or_cosine<kCosine>(x, V{} == V{}, x);
+#endif
+  // |x| = n pi / 2 + r, with |r| up to pi / 4. pi / 2 is taken as the sum of three numbers.
+  constexpr T kHigh = F::kSingle ? 0x1.921fb6p0 : 0x1.921fb54442d18p0;
+  constexpr T kMiddle = F::kSingle ? -0x1.777a5cp-25 : 0x1.1a62633145c07p-54;
+  constexpr T kLow = F::kSingle ? -0x1.ee59dap-50 : -0x1.f1976b7ed8fbcp-110;
+  const V a = absolute(x);
+  const V rounded = mul_add(a, splat<V>(0.63661977236758134308), splat<V>(F::kRounder));
+  const V n = F::kRounder - rounded;  // Negated
+  const V r =
+      mul_add(n, splat<V>(kLow), mul_add(n, splat<V>(kMiddle), mul_add(n, splat<V>(kHigh), a)));
+  const V z = r * r;
+  constexpr int kTerms = F::kSingle ? 5 : 8;
+  const V sine = mul_add(-z * r, taylor_series<3, kTerms>(z), r);
+  const V cosine = mul_add(-z, taylor_series<2, kTerms>(z), splat<V>(1));
+
+  // Each quarter turn changes the sine to the cosine, and each half turn changes the sign.
+  const auto quarters = bits(rounded) + (kCosine ? 1 : 0);
+  const auto sign = (quarters << (8 * sizeof(T) - 2)) ^ (kCosine ? Unsigned<V>{} : bits(x));
+  const V result =
+      bit_cast<V>(bits((quarters & 1) != 0 ? cosine : sine) ^ (sign & bits(splat<V>(-0.0))));
+  // Past this, three numbers no longer hold enough of pi.
+  const auto large = a > T{F::kSingle ? 0x1p20 : 0x1p30};
+  return any(large) ? library_sine_or_cosine<kCosine>(x, large, result) : result;
+}
+
 // weight / (1 + e^-x).
 template <class V>
 ANYDEVICE_INLINE V logistic(V weight, V x) {

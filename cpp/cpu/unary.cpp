@@ -34,6 +34,16 @@ ANYDEVICE_INLINE V apply(OpTag<Op::Sqrt>, V x) {
 }
 
 template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Sin>, V x) {
+  return sine_or_cosine<false>(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Cos>, V x) {
+  return sine_or_cosine<true>(x);
+}
+
+template <class V>
 ANYDEVICE_INLINE V apply(OpTag<Op::Tanh>, V x) {
   return tanh(x);
 }

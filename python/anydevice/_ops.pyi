@@ -37,6 +37,12 @@ def log(x: _Operand, *, out: _Array | None = None) -> Tensor:
 def sqrt(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """The square root of each element."""
 
+def sin(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The sine of each element, which is in radians."""
+
+def cos(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The cosine of each element, which is in radians."""
+
 def tanh(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """The hyperbolic tangent of each element."""
 

@@ -30,6 +30,18 @@ ANYDEVICE_INLINE C apply(OpTag<Op::Sqrt>, C x) {
   return sqrt(x);
 }
 
+// These two are not inlined: each has a long path for large arguments, which would be repeated for
+// every element of a pack.
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Sin>, C x) {
+  return sin(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Cos>, C x) {
+  return cos(x);
+}
+
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Tanh>, C x) {
   return tanh(x);

@@ -110,6 +110,8 @@ pub(super) fn unary(cases: &mut Vec<Case>) {
         (Op::Exp, |x| ops::exp(x), f64::exp, 0.0),
         (Op::Log, |x| ops::log(x), f64::ln, 0.0),
         (Op::Sqrt, |x| ops::sqrt(x), f64::sqrt, 0.0),
+        (Op::Sin, |x| ops::sin(x), f64::sin, 0.0),
+        (Op::Cos, |x| ops::cos(x), f64::cos, 0.0),
         (Op::Tanh, |x| ops::tanh(x), f64::tanh, 0.0),
         (Op::Sigmoid, |x| ops::sigmoid(x), reference::sigmoid, 0.0),
         (Op::Relu, |x| ops::relu(x), reference::relu, 0.0),
