@@ -40,6 +40,7 @@ struct Options {
   bool has_weight;
   Activation activation;
   bool causal;
+  bool indices_checked;
 
   // The number that stands for one side of a binary op.
   template <class C>

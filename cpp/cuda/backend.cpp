@@ -94,10 +94,11 @@ class Cuda final : public Backend {
     if (on.gpu.pool != nullptr) check(on.calls.trim_pool(on.gpu.pool, 0), "trim its pool");
   }
 
-  void upload(int index, Location to, const void* from, size_t bytes, void* stream) override {
+  void upload(int index, Location to, const void* from, size_t bytes, void* stream,
+              bool wait) override {
     const Current on(index);
     check(on.calls.upload(to.offset, from, bytes, as_stream(stream)), "copy to the device");
-    check(on.calls.synchronize_stream(as_stream(stream)), "finish its work");
+    if (wait) check(on.calls.synchronize_stream(as_stream(stream)), "finish its work");
   }
 
   void download(int index, void* to, Location from, size_t bytes, void* stream) override {

@@ -49,6 +49,20 @@ T read_back(const Call& call, const T* value) {
   return copy;
 }
 
+void check_indices(const Call& call, const TakeParams& params) {
+  check(driver().fill(address(params.first_bad), 0xff, sizeof *params.first_bad, stream_of(call)),
+        "check the indices");
+  launch(call, "take", "check_indices", gpu::grid_for(limits_of(call), params.count, 1, kThreads),
+         params);
+  const auto bad = static_cast<int64_t>(read_back(call, params.first_bad));
+  if (bad < 0) return;
+  const TensorView& indices = call.inputs[1];
+  const int64_t at = params.indices.at(bad).of[2];
+  fail_bad_index(params.narrow ? read_back(call, indices.data<int32_t>() + at)
+                               : read_back(call, indices.data<int64_t>() + at),
+                 call);
+}
+
 }  // namespace
 
 void copy(const Call& call) {
@@ -102,26 +116,17 @@ void rows(const Call& call) {
 }
 
 void take(const Call& call) {
-  const gpu::Limits limits = limits_of(call);
-  const auto [work, grid] = gpu::plan_take(call, limits);
+  const auto [work, grid] = gpu::plan_take(call, limits_of(call));
   const TensorView& x = call.inputs[0];
   const TensorView& indices = call.inputs[1];
+  const bool checked = call.options.indices_checked;
   const TakeParams params{work,
                           call.outputs[0].data(),
                           x.data(),
                           indices.data(),
-                          call.context.scratch<unsigned long long>(1),
+                          checked ? nullptr : call.context.scratch<unsigned long long>(1),
                           indices.dtype() == DType::Int32};
-
-  check(driver().fill(address(params.first_bad), 0xff, sizeof *params.first_bad, stream_of(call)),
-        "check the indices");
-  launch(call, "take", "check_indices", gpu::grid_for(limits, work.count, 1, kThreads), params);
-  if (const auto bad = static_cast<int64_t>(read_back(call, params.first_bad)); bad >= 0) {
-    const int64_t at = work.indices.at(bad).of[2];
-    fail_bad_index(params.narrow ? read_back(call, indices.data<int32_t>() + at)
-                                 : read_back(call, indices.data<int64_t>() + at),
-                   call);
-  }
+  if (!checked) check_indices(call, params);
   launch(call, "take", "gather_" + std::to_string(x.itemsize()), grid, params);
 }
 

@@ -45,9 +45,11 @@ class Backend {
   // Gives back the memory that no allocation is using.
   virtual void trim(int /*index*/) {}
 
-  // These two copy between the host and a device with memory of its own, and wait for the copy.
+  // These two copy between the host and a device with memory of its own, in the stream's order.
+  // Unless `wait` is false they wait for the copy. If it is, the caller keeps `from` as it is until
+  // an event that it then records has happened.
   virtual void upload(int /*index*/, Location /*to*/, const void* /*from*/, size_t /*bytes*/,
-                      void* /*stream*/) {
+                      void* /*stream*/, bool /*wait*/) {
     fail(ErrorKind::Kernel, "this device has no memory apart from the host's");
   }
   virtual void download(int /*index*/, void* /*to*/, Location /*from*/, size_t /*bytes*/,

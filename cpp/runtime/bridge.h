@@ -41,7 +41,8 @@ bool has_addresses(Device device);
 Location allocate(Device device, size_t bytes, size_t stream, size_t keep);
 void release(Device device, Location memory, size_t bytes, size_t stream, size_t keep);
 void trim(Device device);
-void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream);
+void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream,
+            bool wait);
 void download(Device device, uint8_t* to, Location from, size_t bytes, size_t stream);
 void enter(Device device);
 void leave(Device device);

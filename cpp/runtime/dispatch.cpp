@@ -111,8 +111,9 @@ void release(Device device, Location memory, size_t bytes, size_t stream, size_t
 
 void trim(Device device) { backend_of(device).trim(device.index()); }
 
-void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream) {
-  backend_of(device).upload(device.index(), to, from, bytes, handle(stream));
+void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream,
+            bool wait) {
+  backend_of(device).upload(device.index(), to, from, bytes, handle(stream), wait);
 }
 
 void download(Device device, uint8_t* to, Location from, size_t bytes, size_t stream) {

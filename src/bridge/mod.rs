@@ -89,13 +89,15 @@ mod ffi {
             stream: usize,
             keep: usize,
         ) -> Result<()>;
-        /// `to` has room for the bytes on the device, and `from` has them on the host.
+        /// `to` has room for the bytes on the device, and `from` has them on the host until the
+        /// copy is done, which is at once if `wait`.
         unsafe fn upload(
             device: Device,
             to: Location,
             from: *const u8,
             bytes: usize,
             stream: usize,
+            wait: bool,
         ) -> Result<()>;
         /// `to` has room for the bytes on the host, and `from` has them on the device.
         unsafe fn download(

@@ -75,9 +75,11 @@ pub(crate) struct Options {
     /// Whether a query attends only to the keys up to its own position, with the last query at
     /// the position of the last key.
     pub causal: bool,
+    /// Whether every index is known to be in range, so that a GPU need not wait to find out.
+    pub indices_checked: bool,
 }
 
-assert_layout!(Options = "anydevice::Options", size 24, {
+assert_layout!(Options = "anydevice::Options", size 32, {
     real = "real" at 0,
     integer = "integer" at 8,
     axes = "axes" at 16,
@@ -85,6 +87,7 @@ assert_layout!(Options = "anydevice::Options", size 24, {
     has_weight = "has_weight" at 21,
     activation = "activation" at 22,
     causal = "causal" at 23,
+    indices_checked = "indices_checked" at 24,
 });
 
 impl Options {
@@ -96,6 +99,7 @@ impl Options {
         has_weight: false,
         activation: Activation::Identity,
         causal: false,
+        indices_checked: false,
     };
 
     pub fn along(axis: usize) -> Self {

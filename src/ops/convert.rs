@@ -61,7 +61,9 @@ impl Tensor {
         } else {
             target.in_order(&inputs, &[&out], |stream| {
                 // SAFETY: both tensors are contiguous and of this size, and `dense` is on the host.
-                Ok(unsafe { bridge::upload(device, to, from.address(), bytes, stream.handle()) }?)
+                Ok(unsafe {
+                    bridge::upload(device, to, from.address(), bytes, stream.handle(), true)
+                }?)
             })?;
         }
         Ok(out)

@@ -10,7 +10,7 @@ use crate::error::bail;
 use crate::runtime::{self, Stream, StreamUse, pending};
 use crate::tensor::Access;
 use crate::tensor::layout::{MAX_DIMS, Tuple};
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Device, Element, Error, Result, Tensor};
 
 /// There is one for each axis of any view, even a view of a tensor's bytes.
 static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
@@ -155,6 +155,26 @@ impl<'a> Launch<'a> {
         self.adopt_stream_of(out);
         self.begin()?;
         Ok(out.clone())
+    }
+
+    /// A tensor of `values` on the launch's GPU. It does not wait for the copy.
+    pub fn upload<T: Element>(&self, values: Vec<T>, shape: &[usize]) -> Result<Tensor> {
+        let host = Tensor::from_vec(values, shape)?;
+        let out = self.output(None, shape, T::DTYPE)?;
+        let (device, bytes) = (self.device, host.numel() * size_of::<T>());
+        if bytes > 0 {
+            self.in_order(&[], &[&out], |stream| {
+                let (to, from) = (out.location(), host.location().address());
+                // SAFETY: both tensors are contiguous and of this size. Nothing else has the host's,
+                // which is held until the stream is done with it.
+                let started =
+                    unsafe { bridge::upload(device, to, from, bytes, stream.handle(), false) };
+                let started = started.map_err(Error::from);
+                pending::hold(device, stream, Box::new(host));
+                started
+            })?;
+        }
+        Ok(out)
     }
 
     /// Calls `work` with a stream on which it may read `inputs` and write `outputs`.

@@ -5,7 +5,7 @@ use std::sync::{Mutex, PoisonError};
 
 use super::buffer::Buffer;
 use super::per_device::{DEVICES, PerDevice};
-use super::streams::StreamUse;
+use super::streams::{Stream, StreamUse};
 use crate::{Device, Error, Result, bridge};
 
 /// What keeps a tensor's memory alive.
@@ -46,14 +46,17 @@ pub(crate) fn release(device: Device, mut streams: Box<StreamUse>, owner: Owner)
     match (owner, last_stream) {
         (Owner::Allocated(buffer), Ok(stream)) => buffer.release_on(stream),
         (Owner::StreamOrdered(_), Ok(_)) => {}
-        (Owner::Borrowed(owner), Ok(stream)) => {
-            // SAFETY: a `Stream` is valid on its device.
-            match unsafe { bridge::record_event(device, stream.handle()) }.map_err(Error::from) {
-                Ok(event) => with_queues(device, |queues| queues.waiting.push_back((event, owner))),
-                Err(_) => std::mem::forget(owner),
-            }
-        }
+        (Owner::Borrowed(owner), Ok(stream)) => hold(device, stream, owner),
         (owner, Err(_)) => std::mem::forget(owner),
+    }
+}
+
+/// Drops `owner` once the work that `stream` has been given so far is done.
+pub(crate) fn hold(device: Device, stream: Stream, owner: Box<dyn Send + Sync>) {
+    // SAFETY: a `Stream` is valid on its device.
+    match unsafe { bridge::record_event(device, stream.handle()) }.map_err(Error::from) {
+        Ok(event) => with_queues(device, |queues| queues.waiting.push_back((event, owner))),
+        Err(_) => std::mem::forget(owner),
     }
 }
 

@@ -98,8 +98,8 @@ class Toy final : public Backend {
     std::free(bytes_at(memory));
   }
 
-  void upload(int /*index*/, Location to, const void* from, size_t bytes,
-              void* /*stream*/) override {
+  void upload(int /*index*/, Location to, const void* from, size_t bytes, void* /*stream*/,
+              bool /*wait*/) override {
     std::memcpy(bytes_at(to), from, bytes);
   }
 

@@ -88,7 +88,8 @@ pub(super) fn rms_norm<'py>(
 
 /// The slices of ``x`` at ``indices`` along ``axis``, as NumPy's ``take`` gives them.
 ///
-/// The indices are an int32 or int64 array, and negative ones count from the end.
+/// The indices are an int32 or int64 array, and negative ones count from the end. With indices on
+/// a GPU it waits, to report a bad one. They may be on the CPU instead, and then it does not wait.
 #[pyfunction]
 #[pyo3(signature = (x, indices, *, axis=Axis(None), out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
 pub(super) fn take<'py>(
@@ -99,8 +100,8 @@ pub(super) fn take<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, options) = (x.py(), axis.options("take: axis", TakeOptions::axis)?);
     let (x, indices) = (array("take", "x", x)?, array("take", "indices", indices)?);
-    // On a GPU it waits for the stream, however small it is.
-    let work = if x.device() == crate::Device::CPU {
+    // With indices on a GPU it waits for the stream, however small it is.
+    let work = if indices.device() == crate::Device::CPU {
         work_of(&[x.shape(), indices.shape()])
     } else {
         usize::MAX

@@ -220,6 +220,20 @@ def test_take_needs_no_memory_for_each_index():
         ad.take(table, ad.asarray([[0, -7], [9, 1]], "int32", "cuda")[:, ::-1])
 
 
+def test_take_checks_indices_that_are_on_the_host_there_and_does_not_wait():
+    table, out = on_gpu([5, 6, 7]), on_gpu([0, 0])
+    gc.collect()
+    waits, indices = cuda.standin_host_waits(), np.int32([-1, 9, 0])
+    ad.take(table, indices[::2], out=out)
+    with refused(IndexError, "take: index 9 is out of range for axis 0, whose size is 3"):
+        ad.take(table, indices[:2], out=out)
+    indices[:] = 1
+    assert cuda.standin_host_waits() == waits
+    assert out.tolist() == [7, 5]
+    with refused(ValueError, "cannot mix tensors on cpu and cuda:0"):
+        ad.take(np.ones(3), ad.asarray([0], device="cuda"))
+
+
 def test_empty_cache_empties_the_pool_and_keeps_the_budget():
     ad.DeviceConfig(max_memory={1: 8000}).apply()
     ad.zeros(1000, device="cuda:1")
