@@ -11,9 +11,18 @@ pub(super) struct Array {
 
 /// The offset of every position, in row-major order.
 pub(super) fn offsets(shape: &[usize], strides: &[isize]) -> Vec<isize> {
-    shape.iter().zip(strides).fold(vec![0], |outer, (&size, &stride)| {
-        outer.iter().flat_map(|start| (0..size as isize).map(move |i| start + i * stride)).collect()
-    })
+    let mut offsets = vec![0; usize::from(!shape.contains(&0))];
+    for (&size, &stride) in shape.iter().zip(strides).rev() {
+        // Each step along an axis repeats the block of the axes inside it, one stride further on.
+        let block = offsets.len();
+        offsets.resize(block * size, 0);
+        let mut at = block;
+        while at < offsets.len() {
+            offsets[at] = offsets[at - block] + stride;
+            at += 1;
+        }
+    }
+    offsets
 }
 
 /// The shape that both broadcast to.
@@ -233,12 +242,14 @@ pub(super) fn attention(
 /// `x` rounded to `digits` significant bits, ties to even, in a format whose normal numbers have
 /// the powers of two from `1 - highest` to `highest`.
 pub(super) fn round(x: f64, digits: i32, highest: i32) -> f64 {
-    if !x.is_finite() || x == 0.0 {
+    if !x.is_finite() || x == 0.0 || digits == f64::MANTISSA_DIGITS as i32 {
         return x;
     }
-    let unit = libm::scalbn(1.0, libm::ilogb(x).max(1 - highest) + 1 - digits);
+    let power_of_two = |power: i32| f64::from_bits(((1023 + power) as u64) << 52);
+    let own_power = (x.abs().to_bits() >> 52) as i32 - 1023;
+    let unit = power_of_two(own_power.max(1 - highest) + 1 - digits);
     let rounded = (x / unit).round_ties_even() * unit;
-    if rounded.abs() >= libm::scalbn(2.0, highest) { x * f64::INFINITY } else { rounded }
+    if rounded.abs() >= power_of_two(highest + 1) { x * f64::INFINITY } else { rounded }
 }
 
 pub(super) fn sigmoid(x: f64) -> f64 {

@@ -109,12 +109,17 @@ ANYDEVICE_INLINE void softmax(const RowParams& p) {
     // A NaN is missed here; it reaches the result through the sum.
     const C shift = row.largest();
     const C total = row.sum([=](C x) { return exp(x - shift); });
-    const bool plain = p.variant != RowVariant::Logarithm;
-    const C last = plain ? 1 / total : log(total);
-    row.write([=](int64_t, const auto& values) {
-      if (plain) return each(values, [=](C x) { return exp(x - shift) * last; });
-      return each(values, [=](C x) { return x - shift - last; });
-    });
+    if (p.variant == RowVariant::Logarithm) {
+      const C offset = log(total);
+      row.write([=](int64_t, const auto& values) {
+        return each(values, [=](C x) { return x - shift - offset; });
+      });
+    } else {
+      const C scale = 1 / total;
+      row.write([=](int64_t, const auto& values) {
+        return each(values, [=](C x) { return exp(x - shift) * scale; });
+      });
+    }
   });
 }
 

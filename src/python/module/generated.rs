@@ -21,18 +21,17 @@ fn reduction<'py>(
     call(py, op.name(), work, out, |out| ops::reduce::run_reduction(op, &x, options, out))
 }
 
-/// Adds one op's function to a module. There is one rule for each family.
-macro_rules! add_function {
-    ($module:ident, Generated Unary, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+/// One rule for each family whose ops all have the same arguments.
+macro_rules! function {
+    (Generated Unary, $(#[$doc:meta])* $name:ident, $op:ident) => {
         $(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = (x, *, out=None))]
         fn $name<'py>(x: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
             operands::unary(Op::$op, x, out)
         }
-        $module.add_function(wrap_pyfunction!($name, $module)?)?;
-    }};
-    ($module:ident, Generated Binary, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+    };
+    (Generated Binary, $(#[$doc:meta])* $name:ident, $op:ident) => {
         $(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = (a, b, *, out=None))]
@@ -40,9 +39,8 @@ macro_rules! add_function {
             let name = stringify!($name);
             operands::binary(a.py(), Op::$op, &Argument::new(name, a)?, &Argument::new(name, b)?, out)
         }
-        $module.add_function(wrap_pyfunction!($name, $module)?)?;
-    }};
-    ($module:ident, Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+    };
+    (Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {
         $(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = (x, *, axis=None, keepdims=false, out=None))]
@@ -53,9 +51,8 @@ macro_rules! add_function {
             }
             reduction(Op::$op, x, &options, out)
         }
-        $module.add_function(wrap_pyfunction!($name, $module)?)?;
-    }};
-    ($module:ident, Generated Rows, $(#[$doc:meta])* $name:ident, $op:ident) => {{
+    };
+    (Generated Rows, $(#[$doc:meta])* $name:ident, $op:ident) => {
         $(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = (x, *, axis=Axis(None), out=None), text_signature = "(x, *, axis=-1, out=None)")]
@@ -65,18 +62,26 @@ macro_rules! add_function {
             let x = array(name, "x", x)?;
             call(py, name, x.numel(), out, |out| ops::rows::run_softmax(Op::$op, &x, options, out))
         }
-        $module.add_function(wrap_pyfunction!($name, $module)?)?;
-    }};
-    ($module:ident, Handwritten $($rest:tt)*) => {};
+    };
+    (Handwritten $($rest:tt)*) => {};
 }
 
-macro_rules! add_functions {
+macro_rules! add_function {
+    (Generated, $module:ident, $name:ident) => {
+        $module.add_function(wrap_pyfunction!(self::$name, $module)?)?
+    };
+    (Handwritten $($rest:tt)*) => {};
+}
+
+macro_rules! functions {
     ($($(#[$doc:meta])* ANYDEVICE_OP($op:ident, $name:ident, $family:ident, $dtypes:ident, $function:ident))*) => {
+        $(function!($function $family, $(#[$doc])* $name, $op);)*
+
         pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
-            $(add_function!(module, $function $family, $(#[$doc])* $name, $op);)*
+            $(add_function!($function, module, $name);)*
             Ok(())
         }
     };
 }
 
-with_declared_ops!(add_functions);
+with_declared_ops!(functions);

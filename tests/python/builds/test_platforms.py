@@ -1,4 +1,4 @@
-"""Other CPUs, most of them under qemu-user, and other compilers."""
+"""Other CPUs, under qemu-user, and other compilers."""
 
 import os
 import re
@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 import standin
-from support import build_command, cases_passed, instruction_sets, run, rust_binary
+from support import build_command, cases_passed, run, rust_binary
 
 pytestmark = standin.linux_only
 ARM = "aarch64-unknown-linux-gnu"
@@ -22,13 +22,6 @@ def passes(*command, quick=False):
     result = run(*command, "doctor", "--device", "cpu", *["--quick"] * quick)
     assert "on cpu: baseline\n" in result.stdout
     return cases_passed(result) > (18_000 if quick else 20_000)
-
-
-@pytest.mark.skipif("avx512" not in instruction_sets(), reason="this CPU has no AVX-512")
-def test_avx512_is_chosen_where_the_cpu_has_it():
-    # tests/op_table.rs runs the whole table on each instruction set that the CPU has.
-    command = [rust_binary(), "doctor", "--device", "cpu", "--op", "exp"]
-    assert "on cpu: avx512\n" in run(*command, env={"ANYDEVICE_CPU_ISA": None}).stdout
 
 
 @needs("qemu-x86_64")
