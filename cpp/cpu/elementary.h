@@ -1,7 +1,7 @@
 // Elementary functions on float and double vectors. docs/ops.md states their accuracy.
 #pragma once
 
-#include "cpu/polynomials.h"
+#include "common/polynomials.h"
 #include "cpu/simd.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {

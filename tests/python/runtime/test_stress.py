@@ -252,7 +252,7 @@ def test_cached_buffers_give_way_under_a_cap_and_threads_that_cannot_start_are_d
             ad.zeros(mebibytes << 20, "uint8")
         x = ad.zeros(10**7) + 1
         cap(1 << 20)
-        ad.DeviceConfig.from_file("../fixtures/v1/config.toml")
+        ad.DeviceConfig.from_file("../../fixtures/v1/config.toml")
         ad.set_num_threads(16)
         print(float(ad.sum(x)))
     """
