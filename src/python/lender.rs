@@ -35,9 +35,10 @@ fn library_of(class: &Bound<'_, PyType>) -> PyResult<Library> {
     if class.hasattr("_torch_source")? {
         return Ok(Library::Anydevice);
     }
-    for base in class.mro() {
+    // PyO3's `mro()` interns that name, which is not safe beside a fork; see `name!`.
+    for base in class.getattr("__mro__")?.try_iter()? {
         let module =
-            base.getattr_opt("__module__")?.and_then(|name| name.cast_into::<PyString>().ok());
+            base?.getattr_opt("__module__")?.and_then(|name| name.cast_into::<PyString>().ok());
         let name = module.as_ref().map(|name| name.to_string_lossy()).unwrap_or_default();
         if name.split('.').next().is_some_and(|package| IMMUTABLE.contains(&package)) {
             return Ok(Library::Immutable);
