@@ -29,14 +29,6 @@ struct Row {
   bool float_parameters;
   double eps;
 
-  template <class Width>
-  ANYDEVICE_INLINE Vec<Compute<T>> parameter(const void* vector, int64_t i, Width width) const {
-    if (kIsHalf<T> && float_parameters) {
-      return load(static_cast<const Compute<T>*>(vector) + i, width);
-    }
-    return load(static_cast<const T*>(vector) + i, width);
-  }
-
   // Asks for the memory after the row, which is usually the next row, while the row is computed.
   ANYDEVICE_INLINE void prefetch(int64_t i) const { __builtin_prefetch(in + count + i, 0, 2); }
 };
@@ -115,16 +107,28 @@ ANYDEVICE_INLINE double mean_square_of(const Row<T>& row, Value value) {
   return sum_of<Compute<T>>(row.count, add) / static_cast<double>(row.count);
 }
 
-template <class T, class Value>
-ANYDEVICE_INLINE void write_normalised(Row<T> row, double mean_square, Value value) {
-  const auto scale = static_cast<Compute<T>>(1 / __builtin_sqrt(mean_square + row.eps));
+template <class Parameter, class T, class Value>
+ANYDEVICE_INLINE void write_scaled(Row<T> row, Compute<T> scale, Value value) {
+  const auto* weight = static_cast<const Parameter*>(row.weight);
+  const auto* bias = static_cast<const Parameter*>(row.bias);
   generate(row.out, row.count, row.streaming, [=](int64_t i, auto width) {
     row.prefetch(i);
     Vec<Compute<T>> x = value(i, width) * scale;
-    if (row.weight != nullptr) x *= row.parameter(row.weight, i, width);
-    if (row.bias != nullptr) x += row.parameter(row.bias, i, width);
+    if (weight != nullptr) x *= load(weight + i, width);
+    if (bias != nullptr) x += load(bias + i, width);
     return x;
   });
+}
+
+template <class T, class Value>
+ANYDEVICE_INLINE void write_normalised(Row<T> row, double mean_square, Value value) {
+  const auto scale = static_cast<Compute<T>>(1 / __builtin_sqrt(mean_square + row.eps));
+  // The parameters' dtype is chosen outside the loop, which a branch on it would slow.
+  if (kIsHalf<T> && row.float_parameters) {
+    write_scaled<Compute<T>>(row, scale, value);
+  } else {
+    write_scaled<T>(row, scale, value);
+  }
 }
 
 template <class T>
