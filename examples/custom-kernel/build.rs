@@ -1,6 +1,9 @@
 use std::{env, fs, process::Command};
 
 fn main() {
+    for file in ["src/lib.rs", "rope.h", "rope.cpp", "rope.cu", "rope.ptx"] {
+        println!("cargo::rerun-if-changed={file}");
+    }
     cxx_build::bridge("src/lib.rs").file("rope.cpp").std("c++17").opt_level(3).compile("rope");
 
     // With a toolkit, compile the CUDA kernel. Without one, use the PTX that was saved from it.
