@@ -72,9 +72,10 @@ pub(super) fn check_gradients(object: &Object<'_>, tracked: bool) -> PyResult<Re
     let py = object.py();
     let autograd = Autograd::get(py)?;
     if tracked && autograd.is_grad_enabled.bind(py).call0()?.is_truthy()? {
+        // It starts as torch's own refusal does, which callers may be matching.
         return refusal(
-            "the tensor requires gradients, and anydevice computes none; \
-             use torch.no_grad() or tensor.detach()",
+            "the array cannot be shared: Can't export tensors that require gradient, as anydevice \
+             computes none; use torch.no_grad() or tensor.detach()",
         );
     }
     // Asking a tensor for its tangent is slow, and it has none outside `dual_level()`.

@@ -47,7 +47,7 @@ def test_a_parameter_is_plain_data_only_while_no_gradients_are_recorded(torch):
             ad.linear(x, layer.weight, ad.from_dlpack(layer.bias), out=out)
             torch.testing.assert_close(out, layer(x))
     for call in (ad.exp, ad.from_dlpack, lambda bias: ad.exp(x[0, :2], out=bias)):
-        with refused(BufferError, "requires gradients, and anydevice computes none"):
+        with refused(BufferError, "require gradient, as anydevice computes none"):
             call(layer.bias)
 
 
