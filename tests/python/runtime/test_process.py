@@ -52,10 +52,14 @@ def test_the_default_thread_count_follows_the_affinity_mask_and_the_launcher():
 
 
 def test_a_long_kernel_lets_other_threads_run():
-    x, out = ad.zeros((1500, 1500)), np.ones((1500, 1500), np.float32)
-    thread = threading.Thread(target=ad.matmul, args=(x, x), kwargs={"out": out})
-    thread.start()
-    seen_midway = False
-    while thread.is_alive():
-        seen_midway |= 0 < sum(out[::100, -1].tolist()) < 15
-    assert seen_midway
+    def is_seen_midway():
+        x, out = ad.zeros((1500, 1500)), np.ones((1500, 1500), np.float32)
+        thread = threading.Thread(target=ad.matmul, args=(x, x), kwargs={"out": out})
+        thread.start()
+        seen = False
+        while thread.is_alive():
+            seen |= 0 < sum(out[::100, -1].tolist()) < 15
+        return seen
+
+    # On a busy machine this thread may miss the moment. With the GIL held it always would.
+    assert any(is_seen_midway() for _ in range(50))
