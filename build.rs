@@ -19,6 +19,9 @@ mod runtime {
     /// `cpp` once.
     const CPU_KERNELS: &str = "cpp/cpu";
 
+    const BRIDGE: &str = "src/bridge/mod.rs";
+    const WGPU_BRIDGE: &str = "src/portable/bridge.rs";
+
     /// A value for `-fsanitize=`. The program must then link or preload those runtimes.
     const SANITIZE: &str = "ANYDEVICE_SANITIZE";
 
@@ -41,8 +44,12 @@ mod runtime {
         found
     }
 
+    fn is_built(path: &Path) -> bool {
+        cfg!(feature = "wgpu") || !path.starts_with("cpp/wgpu")
+    }
+
     fn sources() -> impl Iterator<Item = PathBuf> {
-        files(Path::new("cpp"), "cpp").into_iter()
+        files(Path::new("cpp"), "cpp").into_iter().filter(|path| is_built(path))
     }
 
     fn is_cpu_kernel(source: &Path) -> bool {
@@ -70,7 +77,8 @@ mod runtime {
         let mut code = "#include \"common/embedded.h\"\nusing namespace std::literals;\n\
             const anydevice::EmbeddedFile anydevice::kEmbeddedFiles[] = {\n"
             .to_owned();
-        for path in files(Path::new("cpp"), "ptx") {
+        let programs = ["ptx", "wgsl"].map(|extension| files(Path::new("cpp"), extension));
+        for path in programs.concat().into_iter().filter(|path| is_built(path)) {
             let name: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
             code +=
                 &format!("{{{:?}, R\"embedded({})embedded\"sv}},\n", name.join("/"), read(&path));
@@ -113,7 +121,7 @@ mod runtime {
     }
 
     pub fn build() {
-        for path in ["cpp", "include", "src/bridge/mod.rs"] {
+        for path in ["cpp", "include", BRIDGE, WGPU_BRIDGE] {
             println!("cargo::rerun-if-changed={path}");
         }
         println!("cargo::rerun-if-env-changed={SANITIZE}");
@@ -140,7 +148,12 @@ mod runtime {
 
         let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
         cxx_build::CFG.exported_header_dirs.push(&include);
-        configure(&mut cxx_build::bridge("src/bridge/mod.rs"))
+        let wgpu = cfg!(feature = "wgpu");
+        let mut build = cxx_build::bridges([BRIDGE].into_iter().chain(wgpu.then_some(WGPU_BRIDGE)));
+        if wgpu {
+            build.define("ANYDEVICE_WGPU", None);
+        }
+        configure(&mut build)
             .files(sources().filter(|path| !is_cpu_kernel(path)))
             .file(generate("embedded.cpp", &embedded_files()))
             .objects(objects)

@@ -15,6 +15,7 @@ import calls
 import limits
 import model
 import overheads
+import portable_gpu
 import report
 import single_ops
 import threadpoolctl
@@ -56,6 +57,7 @@ def summary(results: list[report.Result], threads: int) -> Iterator[tuple[str, s
         f"{ours >> 10} MiB, which is {ours / theirs:.0%} of PyTorch's",
     )
     yield from overheads.measure()
+    yield from portable_gpu.measure()
 
 
 def main() -> None:

@@ -18,7 +18,8 @@
 //! # Ok::<(), anydevice::Error>(())
 //! ```
 //!
-//! Those three features are on by default, and only `runtime` needs a C++ compiler. `python` adds
+//! Those three features are on by default, and only `runtime` needs a C++ compiler. `wgpu` adds
+//! kernels for Vulkan and Metal GPUs, and `python` adds
 //! PyO3 conversions for devices, tensors and errors. The manual is in the crate's `docs` folder.
 
 #[cfg(all(doctest, feature = "runtime", feature = "discover"))]
@@ -46,6 +47,8 @@ mod layout_checks;
 mod limits;
 #[cfg(feature = "runtime")]
 pub mod ops;
+#[cfg(feature = "wgpu")]
+mod portable;
 #[cfg(feature = "python")]
 mod python;
 #[cfg(feature = "runtime")]

@@ -233,3 +233,23 @@ fn the_explanation_is_logged() {
     let selection = select("hip,cpu", &sample("cpu-only"), &any()).unwrap();
     assert!(LOGGER.0.lock().unwrap().contains(&selection.explain()));
 }
+
+#[test]
+fn builtin_admits_what_this_build_has_kernels_for_and_nothing_too_old_for_them() {
+    let inventory: Inventory = serde_json::from_str(
+        r#"{"version": 1, "devices": [
+            {"device": "cpu", "backend": "cpu", "target": "cpu", "name": "host"},
+            {"device": "cuda:0", "backend": "cuda", "target": "gpu", "name": "old", "unsupported": "it is sm_61"},
+            {"device": "hip:0", "backend": "rocm", "target": "gpu", "name": "AMD"},
+            {"device": "vulkan:0", "backend": "vulkan", "target": "gpu", "name": "old"}
+        ]}"#,
+    )
+    .unwrap();
+    let choice = |options| select("auto", &inventory, &options).unwrap().device().to_string();
+    let with =
+        |backends: &[&str]| choice(SelectOptions::default().backends(backends.iter().copied()));
+    assert_eq!(choice(SelectOptions::default()), "cpu");
+    assert_eq!(with(&["builtin"]), if cfg!(feature = "wgpu") { "vulkan:0" } else { "cpu" });
+    assert_eq!(with(&["builtin", "rocm"]), "hip:0");
+    assert_eq!(with(&["builtin", "cuda"]), "cuda:0");
+}

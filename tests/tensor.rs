@@ -23,7 +23,9 @@ fn assert_refused<T: Debug>(result: Result<T>, kind: ErrorKind, message: &str) {
 
 #[test]
 fn every_device_type_without_a_back_end_is_refused_by_name() {
-    for repr in (i8::MIN..=i8::MAX).filter(|repr| !matches!(repr, 0 | 1)) {
+    let has_back_end =
+        |repr| matches!(repr, 0 | 1) || (cfg!(feature = "wgpu") && matches!(repr, 10 | 13));
+    for repr in (i8::MIN..=i8::MAX).filter(|&repr| !has_back_end(repr)) {
         let device_type = DeviceType { repr };
         assert_refused(
             Tensor::zeros(&[2], DType::Float32, device_type.into()),

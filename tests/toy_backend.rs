@@ -102,10 +102,10 @@ unsafe impl CustomOp<1> for Anywhere {
 #[ignore = "needs a build with the toy back end"]
 fn nothing_that_needs_an_address_gets_memory_without_one() {
     let x = on_toy(&[1.0]);
-    let refusal = "needs memory with addresses, which privateuseone:0 does not have";
+    let refusal = "memory on privateuseone:0 has no addresses";
     assert_refused(ops::custom(&Anywhere, [&x]), ErrorKind::Unavailable, refusal);
     // SAFETY: no export is made.
-    assert_refused(unsafe { x.to_dlpack() }, ErrorKind::Unavailable, refusal);
+    assert_refused(unsafe { x.to_dlpack() }, ErrorKind::Exchange, refusal);
 }
 
 #[test]

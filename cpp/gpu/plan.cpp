@@ -3,13 +3,6 @@
 namespace anydevice::gpu {
 namespace {
 
-// The least power of two that is not below `value`.
-int64_t next_power_of_two(int64_t value) {
-  int64_t power = 1;
-  while (power < value) power *= 2;
-  return power;
-}
-
 // The same loop, in which kernels can read level 0 even if there are no levels.
 Loop with_innermost(Loop loop) {
   loop.levels[0] = loop.level(0);
@@ -47,11 +40,8 @@ int64_t choose_parts(const Limits& limits, int64_t threads, int64_t steps) {
   return greater<int64_t>(1, greater(to_fill, ceil_div(steps, kMostSteps)));
 }
 
-Planned<Reduce> plan_across(Reduce work, const TensorView& x, const Limits& limits) {
+Planned<Reduce> plan_across(Reduce work, const Limits& limits, int pack) {
   const Loop::Level line = work.kept.levels[0];
-  const int pack = across_pack(x.itemsize());
-  work.packed = starts_packed(x, pack, line.stride[1]) && steps_by_packs(work.kept, 1, 1, pack) &&
-                steps_by_packs(work.reduced, 0, 1, pack);
   // Short reductions leave a tall block's lower rows idle, so those get a wide one.
   const int64_t height = next_power_of_two(ceil_div(work.length, 4));
   const int64_t widest = greater<int64_t>(limits.subgroup, limits.threads / height);
@@ -62,11 +52,8 @@ Planned<Reduce> plan_across(Reduce work, const TensorView& x, const Limits& limi
   return {work, grid_for(limits, tiles * work.parts, limits.threads, limits.threads)};
 }
 
-Planned<Reduce> plan_along(Reduce work, const TensorView& x, const Limits& limits) {
+Planned<Reduce> plan_along(Reduce work, const Limits& limits, int pack) {
   const Loop::Level run = work.reduced.levels[0];
-  const int pack = kPackBytes / x.itemsize();
-  work.packed = starts_packed(x, pack, run.stride[1]) && steps_by_packs(work.kept, 0, 1, pack) &&
-                steps_by_packs(work.reduced, 1, 1, pack);
   const int64_t packs = ceil_div(run.size, pack) * work.reduced.count(1);
   work.width = team_width(limits, ceil_div(packs, 4));
   work.parts = choose_parts(limits, work.outputs * work.width, ceil_div(packs, work.width));
@@ -96,19 +83,34 @@ Planned<Map> plan_map(const Call& call, const Limits& limits, int pack) {
   return {work, grid_for(limits, work.packs, 1, limits.threads)};
 }
 
-Planned<Reduce> plan_reduce(const Call& call, const Limits& limits) {
-  const ReducePlan loops = anydevice::plan_reduce(call);
+Planned<Reduce> divide_reduction(const ReducePlan& loops, const Limits& limits, int pack_along,
+                                 int pack_across) {
   Reduce work{};
   work.kept = with_innermost(loops.kept);
   work.reduced = with_innermost(loops.reduced);
   work.outputs = work.kept.count();
   work.length = work.reduced.count();
-  work.reduction = reduction_of(call.op);
   const Loop::Level line = work.kept.levels[0];
   // Neighbouring threads should read neighbouring addresses.
   work.across =
       line.size >= 8 && magnitude(line.stride[1]) < magnitude(work.reduced.levels[0].stride[1]);
-  return (work.across ? plan_across : plan_along)(work, call.inputs[0], limits);
+  return work.across ? plan_across(work, limits, pack_across)
+                     : plan_along(work, limits, pack_along);
+}
+
+Planned<Reduce> plan_reduce(const Call& call, const Limits& limits) {
+  const TensorView& x = call.inputs[0];
+  const int pack_along = kPackBytes / x.itemsize();
+  const int pack_across = across_pack(x.itemsize());
+  auto planned = divide_reduction(anydevice::plan_reduce(call), limits, pack_along, pack_across);
+  Reduce& work = planned.work;
+  const int pack = work.across ? pack_across : pack_along;
+  const Loop& with_packs = work.across ? work.kept : work.reduced;
+  const Loop& other = work.across ? work.reduced : work.kept;
+  work.packed = starts_packed(x, pack, with_packs.levels[0].stride[1]) &&
+                steps_by_packs(with_packs, 1, 1, pack) && steps_by_packs(other, 0, 1, pack);
+  work.reduction = reduction_of(call.op);
+  return planned;
 }
 
 Planned<Reduce> plan_merge_of_parts(Reduce first, const Limits& limits) {
@@ -116,6 +118,15 @@ Planned<Reduce> plan_merge_of_parts(Reduce first, const Limits& limits) {
                                        ? first.parts
                                        : lesser<int64_t>(first.parts, limits.subgroup));
   return {first, grid_for(limits, first.outputs, first.width, limits.threads)};
+}
+
+int row_team_width(const RowPlan& loops, const Limits& limits, int pack) {
+  const int64_t wanted = next_power_of_two(ceil_div(loops.row.size, pack * kHeldPacks));
+  const auto width = static_cast<int>(lesser<int64_t>(limits.row_threads, wanted));
+  // Where rows lie side by side, a subgroup reads whole cache lines only if it spans several rows.
+  const bool side_by_side = loops.row.stride[1] != 1 && loops.rows.level(0).stride[1] == 1;
+  return side_by_side && loops.rows.count() >= 1024 ? lesser(width, lesser(limits.subgroup, 4))
+                                                    : width;
 }
 
 Planned<Rows> plan_rows(const Call& call, const Limits& limits) {
@@ -133,13 +144,7 @@ Planned<Rows> plan_rows(const Call& call, const Limits& limits) {
   work.in_packed = packed(call.inputs[0], 1);
   work.weight_packed = call.weight() != nullptr && starts_packed(*call.weight(), pack, 1);
   work.bias_packed = call.bias() != nullptr && starts_packed(*call.bias(), pack, 1);
-
-  const int64_t wanted = next_power_of_two(ceil_div(work.row.size, pack * kHeldPacks));
-  work.width = static_cast<int>(lesser<int64_t>(limits.row_threads, wanted));
-  // Where rows lie side by side, a subgroup reads whole cache lines only if it spans several rows.
-  if (work.row.stride[1] != 1 && work.rows.level(0).stride[1] == 1 && work.count >= 1024) {
-    work.width = lesser(work.width, lesser(limits.subgroup, 4));
-  }
+  work.width = row_team_width(loops, limits, pack);
   const int threads =
       work.width > limits.subgroup ? work.width : greater(limits.subgroup, limits.threads / 2);
   return {work, grid_for(limits, work.count, work.width, threads)};

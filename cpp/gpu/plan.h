@@ -26,6 +26,13 @@ struct Planned {
   Grid grid;
 };
 
+// The least power of two that is not below `value`.
+constexpr int64_t next_power_of_two(int64_t value) {
+  int64_t power = 1;
+  while (power < value) power *= 2;
+  return power;
+}
+
 // Blocks of `threads` for `items`, each of which takes `width` threads. There may be fewer blocks
 // than that needs, so every kernel loops over the items that are left.
 Grid grid_for(const Limits& limits, int64_t items, int width, int threads);
@@ -34,10 +41,17 @@ Grid grid_for(const Limits& limits, int64_t items, int width, int threads);
 Planned<Map> plan_map(const Call& call, const Limits& limits, int pack);
 
 Planned<Reduce> plan_reduce(const Call& call, const Limits& limits);
+// The part of that which depends on the loops alone: everything but `reduction` and `packed`. It is
+// for a back end that divides a call further, or whose packs have other sizes.
+Planned<Reduce> divide_reduction(const ReducePlan& loops, const Limits& limits, int pack_along,
+                                 int pack_across);
 // The second launch of a reduction that has several parts.
 Planned<Reduce> plan_merge_of_parts(Reduce first, const Limits& limits);
 
 Planned<Rows> plan_rows(const Call& call, const Limits& limits);
+// Likewise, the `width` of that.
+int row_team_width(const RowPlan& loops, const Limits& limits, int pack);
+
 Planned<Take> plan_take(const Call& call, const Limits& limits);
 Planned<TopK> plan_top_k(const Call& call, const Limits& limits);
 

@@ -46,6 +46,7 @@ class Backend {
   virtual void trim(int /*index*/) {}
 
   // These two copy between the host and a device with memory of its own, in the stream's order.
+  // An upload fills a whole allocation.
   // Unless `wait` is false they wait for the copy. If it is, the caller keeps `from` as it is until
   // an event that it then records has happened.
   virtual void upload(int /*index*/, Location /*to*/, const void* /*from*/, size_t /*bytes*/,

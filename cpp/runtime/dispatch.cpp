@@ -1,5 +1,6 @@
 // Picks the back end from the device type, and the kernel from the op.
 
+#include <iterator>
 #include <string>
 
 #include "anydevice/src/bridge/mod.rs.h"
@@ -81,7 +82,8 @@ Backend& backend_of(Device device) {
   if (const Row* row = find_row(device.type())) return row->backend();
   std::string known;
   for (const Row& row : kBackends) {
-    known += (known.empty() ? "" : " and ") + std::string(device_name(Device(row.type)));
+    const char* separator = &row + 1 == std::end(kBackends) ? " and " : ", ";
+    known += (known.empty() ? "" : separator) + std::string(device_name(Device(row.type)));
   }
   fail(ErrorKind::Unavailable, "anydevice has no back end for %s, only for %s",
        device_name(Device(device.type())).c_str(), known.c_str());

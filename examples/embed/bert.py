@@ -38,7 +38,8 @@ class Bert:
 
     def embed(self, ids: ad.Tensor, mask: ad.Tensor) -> ad.Tensor:
         """Unit vectors for (batch, length) token ids, where the bool `mask` marks real ones."""
-        ids, mask = ids.to(self.device), mask.to(self.device)
+        # The ids stay on the host, where `take` can check them without waiting for a GPU.
+        mask = mask.to(self.device)
         table = "embeddings.{}_embeddings.weight".format
         extra = (
             self.weights[table("position")][: ids.shape[1]] + self.weights[table("token_type")][0]

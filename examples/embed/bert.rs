@@ -74,12 +74,13 @@ impl Bert {
 
     /// Unit vectors for (batch, length) token ids, of which the bool `mask` marks the real ones.
     pub fn embed(&self, ids: &Tensor, mask: &Tensor) -> Result<Tensor> {
-        let (ids, length) = (ids.to(self.device()?)?, ids.shape()[1]);
+        // The ids stay on the host, where `take` can check them without waiting for a GPU.
+        let length = ids.shape()[1];
         let mask = mask.to(self.device()?)?.reshape(&[-1, 1, 1, length as isize])?;
         let table = |kind| self.get("embeddings", &format!("{kind}_embeddings.weight"));
         let extra =
             ops::add(&table("position")?.slice(0, ..length, 1)?, &table("token_type")?.at(0, 0)?)?;
-        let words = ops::take(table("word")?, &ids, TakeOptions::default())?;
+        let words = ops::take(table("word")?, ids, TakeOptions::default())?;
         let mut x = self.add_and_norm("embeddings", words, &extra)?;
         for number in 0..self.settings.num_hidden_layers {
             x = self.layer(&format!("encoder.layer.{number}"), &x, &mask)?;

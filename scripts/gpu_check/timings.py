@@ -10,7 +10,7 @@ import anydevice as ad
 import torch
 import torch.nn.functional as F
 
-from .compare import Case, stable_top_k
+from .compare import Case, as_tuple, stable_top_k
 from .protocol import Settings, fail
 
 
@@ -65,7 +65,8 @@ def cases(x: torch.Tensor) -> list[tuple[Case, float]]:
     ]
 
 
-def time_kernels(device: str, dtype: torch.dtype) -> None:
+def time_kernels(device: str, own_device: str, dtype: torch.dtype) -> None:
+    """torch runs on `device`. If ours is another, each input and result is copied, untimed."""
     rows, width = (64, 256) if device == "cpu" else (32768, 4096)
     x = torch.randn(rows, width, dtype=dtype, device=device)
     size = x.numel() * x.element_size()
@@ -74,9 +75,12 @@ def time_kernels(device: str, dtype: torch.dtype) -> None:
     ratios = []
     for case, arrays in cases(x):
         try:
-            own, result = measure(partial(case.ours, *case.inputs), device)
+            inputs = case.inputs
+            if own_device != device:
+                inputs = [ad.from_dlpack(tensor).to(own_device) for tensor in inputs]
+            own, result = measure(partial(case.ours, *inputs), own_device)
             peer = measure(partial(case.theirs, *case.inputs), device)[0]
-            mismatch = case.mismatch(result)
+            mismatch = case.mismatch(tuple(part.to(device) for part in as_tuple(result)))
         except Exception as error:
             fail(f"{dtype} {case.name}: {error}")
             raise
@@ -92,6 +96,10 @@ def time_kernels(device: str, dtype: torch.dtype) -> None:
         print(f"{len(ratios)} memory-bound kernels: geometric mean {mean:.2f}x torch")
 
 
-def timings(settings: Settings) -> None:
+def time_both_dtypes(device: str, own_device: str) -> None:
     for dtype in (torch.float32, torch.bfloat16):
-        time_kernels(settings.device, dtype)
+        time_kernels(device, own_device, dtype)
+
+
+def timings(settings: Settings) -> None:
+    time_both_dtypes(settings.device, settings.device)

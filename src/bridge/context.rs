@@ -3,7 +3,7 @@
 use std::fmt;
 use std::panic::RefUnwindSafe;
 
-use super::{ErrorKind, Job, Location};
+use super::{ErrorKind, Job, Location, kind_for_cpp};
 use crate::layout_checks::assert_layout;
 use crate::{Device, Result};
 
@@ -76,12 +76,5 @@ pub(super) fn lend_scratch(
     itemsize: i64,
     kind: &mut ErrorKind,
 ) -> Result<Location> {
-    context.services().scratch(count, itemsize).inspect_err(|error| {
-        *kind = match error.kind() {
-            crate::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
-            crate::ErrorKind::Unavailable => ErrorKind::Unavailable,
-            crate::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
-            _ => ErrorKind::Kernel,
-        }
-    })
+    context.services().scratch(count, itemsize).inspect_err(|error| *kind = kind_for_cpp(error))
 }

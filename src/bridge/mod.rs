@@ -1,4 +1,4 @@
-//! The one cxx bridge to the C++ runtime, and the types that cross it. It depends on no other part
+//! The cxx bridge to the C++ runtime, and the types that cross it. It depends on no other part
 //! of the runtime: what C++ needs from Rust, it gets through a [`Context`].
 
 mod context;
@@ -152,6 +152,16 @@ unsafe impl Sync for Job {}
 
 fn device_name(device: Device) -> String {
     device.to_string()
+}
+
+/// The nearest kind that C++ has.
+pub(crate) fn kind_for_cpp(error: &Error) -> ErrorKind {
+    match error.kind() {
+        crate::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
+        crate::ErrorKind::Unavailable => ErrorKind::Unavailable,
+        crate::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
+        _ => ErrorKind::Kernel,
+    }
 }
 
 /// With the kind that `anydevice::fail` gave the exception, or else `Kernel`. Convert it on the

@@ -1,6 +1,7 @@
 //! Judging a kernel's result by the reference's.
 
 use super::reference::{self, Array};
+use crate::bridge::Op;
 use crate::error::bail;
 use crate::tensor::layout::Tuple;
 use crate::{DType, Result};
@@ -9,6 +10,8 @@ use crate::{DType, Result};
 pub(super) enum Tolerance {
     /// The reference, correctly rounded to the result's dtype.
     Exact,
+    /// Likewise, but zero may take the place of a result that is subnormal in the arithmetic.
+    ExactOrFlushed,
     /// The rounding of the result, and `(8 + relative) |expected| + absolute` times the epsilon of
     /// the arithmetic.
     Roundings { relative: f64, absolute: f64 },
@@ -25,6 +28,16 @@ impl Tolerance {
         Self::Roundings { relative: terms.min(400) as f64 / 4.0, absolute }
     }
 
+    /// What this becomes for `op` on a Vulkan or Metal device. Those may flush subnormal results,
+    /// and their division is only close.
+    pub fn for_portable_gpu(self, op: Op) -> Self {
+        match op {
+            Op::Divide => Self::absolute(0.0),
+            Op::Add | Op::Subtract | Op::Multiply => Self::ExactOrFlushed,
+            _ => self,
+        }
+    }
+
     fn allows(self, found: f64, expected: f64, dtype: DType) -> bool {
         let single = f64::from(f32::EPSILON);
         // The significant bits, the highest power of two, and the epsilon of the arithmetic.
@@ -37,7 +50,9 @@ impl Tolerance {
         };
         let rounded = reference::round(expected, digits, highest);
         let Self::Roundings { relative, absolute } = self else {
-            return found == rounded || (found.is_nan() && expected.is_nan());
+            let subnormal = dtype != DType::Float64 && expected.abs() < f32::MIN_POSITIVE.into();
+            let flushed = matches!(self, Self::ExactOrFlushed) && subnormal && found == 0.0;
+            return found == rounded || flushed || (found.is_nan() && expected.is_nan());
         };
         if !rounded.is_finite() {
             return Self::Exact.allows(found, expected, dtype);
@@ -88,6 +103,6 @@ mod tests {
         let agree = |found, expected| Tolerance::Exact.allows(found, expected, DType::Float16);
         assert!(agree(65504.0, 65519.9999) && agree(f64::INFINITY, 65520.0));
         assert!(agree(2048.0, 2049.0) && agree(2052.0, 2051.0) && agree(0.0, 0.5_f64.powi(25)));
-        assert!(!agree(f64::INFINITY, 65519.9999) && !agree(2048.0, 2049.000_000_1));
+        assert!(!agree(f64::INFINITY, 65519.9999) && !agree(2048.0, 2_049.000_000_1));
     }
 }

@@ -8,7 +8,8 @@ mod placed;
 mod reference;
 mod values;
 
-use self::cases::{Case, Size};
+use self::cases::Case;
+pub(crate) use self::cases::Size;
 use self::placed::{Placed, Strides};
 use self::reference::Array;
 use self::values::{Input, Values};
@@ -17,7 +18,7 @@ use crate::error::bail;
 use crate::ops::dtypes::device_supports;
 use crate::tensor::layout::Tuple;
 use crate::text::Quoted;
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Device, DeviceType, Result, Tensor};
 
 /// How one op did.
 pub(crate) struct Outcome {
@@ -28,11 +29,11 @@ pub(crate) struct Outcome {
     pub failures: Vec<String>,
 }
 
-/// Runs the cases of the named ops, or of all if none is named, one op at each step. `quick` leaves
-/// out the cases that are large enough to be split among threads or blocks.
+/// Runs the cases of the named ops, or of all if none is named, one op at each step. Cases above
+/// the size `largest` are left out.
 pub(crate) fn run(
     device: Device,
-    quick: bool,
+    largest: Size,
     named: &[String],
 ) -> Result<impl Iterator<Item = Outcome>> {
     let table = cases::table();
@@ -44,9 +45,7 @@ pub(crate) fn run(
     ops.retain(|op| named.is_empty() || named.iter().any(|name| name == op));
     Ok(ops.into_iter().map(move |op| {
         let mut outcome = Outcome { op, passed: 0, unsupported: 0, failures: Vec::new() };
-        for case in
-            table.iter().filter(|case| case.name == op && (!quick || case.size() == Size::Small))
-        {
+        for case in table.iter().filter(|case| case.name == op && case.size() <= largest) {
             for dtype in case.dtypes() {
                 if let Err(error) = run_case(case, dtype, device, &mut outcome) {
                     outcome.failures.push(format!("{}: {error}", describe(case, dtype)));
@@ -113,6 +112,10 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
         outcome.unsupported += 1;
         return Ok(());
     }
+    let tolerance = match device.device_type() {
+        DeviceType::Vulkan | DeviceType::MPS => case.tolerance.for_portable_gpu(case.op),
+        _ => case.tolerance,
+    };
     for Trial { awkward, layouts } in trials(case.size(), device, outcome.passed) {
         let repeat = layouts[0].0[0] == Strides::Repeated;
         let mut random = fastrand::Rng::with_seed(7);
@@ -133,7 +136,7 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
                 Some(strides) => Placed::blank(&expected.shape, result_dtype, strides, device)
                     .and_then(|out| (case.run)(&inputs, Some(out.view())).and_then(|_| out.read())),
             };
-            match found.and_then(|found| case.tolerance.compare(&found, &expected, result_dtype)) {
+            match found.and_then(|found| tolerance.compare(&found, &expected, result_dtype)) {
                 Ok(()) => outcome.passed += 1,
                 Err(error) => outcome.failures.push(format!(
                     "{}{}, laid out {:?} to {out_strides:?}: {error}",

@@ -3,6 +3,7 @@
 use std::io::Write;
 
 use super::Failure;
+use crate::check::Size;
 use crate::error::bail;
 use crate::{Device, bridge, check, runtime};
 
@@ -17,6 +18,9 @@ pub(super) struct Arguments {
     /// Leave out the large cases
     #[arg(long)]
     quick: bool,
+    /// Leave out the cases with very long axes, which are slow on a stand-in for a GPU
+    #[arg(long, hide = true)]
+    no_huge: bool,
     /// Check only this op; may be repeated
     #[arg(long = "op", value_name = "OP")]
     ops: Vec<String>,
@@ -40,7 +44,12 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
     writeln!(out, "anydevice {} on {device}: {kernels}", env!("CARGO_PKG_VERSION"))?;
 
     let (mut passed, mut failed) = (0, 0);
-    for outcome in check::run(device, arguments.quick, &arguments.ops)? {
+    let largest = match (arguments.quick, arguments.no_huge) {
+        (true, _) => Size::Small,
+        (false, true) => Size::Large,
+        (false, false) => Size::Huge,
+    };
+    for outcome in check::run(device, largest, &arguments.ops)? {
         let verdict = match (outcome.failures.len(), outcome.passed, outcome.unsupported) {
             (1.., _, _) => "FAILED",
             (0, _, 0) => "ok",

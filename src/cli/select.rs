@@ -38,7 +38,7 @@ pub(super) struct Arguments {
     /// Take the request and its options from a config file, unless they are given here
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The back ends that auto and gpu may use, with commas, or all [default: cpu,cuda]
+    /// The back ends that auto and gpu may use, with commas, or builtin or all [default: cpu,cuda]
     #[arg(long, value_name = "NAMES")]
     backends: Option<String>,
     /// The least free memory, such as 8GiB

@@ -109,14 +109,17 @@ impl DeviceInfo {
         self.unsupported.as_deref()
     }
 
-    /// Whether the two are one card, seen through different back ends.
+    /// Whether the two are one card, seen through different back ends or Vulkan drivers.
     pub fn is_same_card(&self, other: &Self) -> bool {
         let equal = |a: Option<&str>, b: Option<&str>| {
             a.zip(b).is_some_and(|(a, b)| a.eq_ignore_ascii_case(b))
         };
         let [ours, theirs] =
             [self, other].map(|info| Some(info.uuid()?.trim_start_matches("GPU-")));
-        self.backend != other.backend && (equal(self.pci(), other.pci()) || equal(ours, theirs))
+        // The instances of a partitioned CUDA card share its address, but are not one device.
+        let two_views = self.backend != other.backend
+            || (self.backend == Backend::Vulkan && self.device != other.device);
+        two_views && (equal(self.pci(), other.pci()) || equal(ours, theirs))
     }
 }
 

@@ -100,8 +100,20 @@ pub(crate) fn discover_only(wanted: impl Fn(&Probe) -> bool) -> Inventory {
     inventory
 }
 
+/// The Vulkan device that is the same card as `device`, which is AMD's or Intel's.
+#[cfg(feature = "wgpu")]
+pub(crate) fn vulkan_twin(device: Device) -> Option<Device> {
+    let find = |device_type| discover_only(|probe| probe.device_type == device_type).devices;
+    let card =
+        find(device.device_type()).into_iter().find(|card| card.device == device.canonical())?;
+    find(DeviceType::Vulkan)
+        .into_iter()
+        .find(|twin| twin.is_same_card(&card))
+        .map(|twin| twin.device)
+}
+
 impl ComputeDevice {
-    /// `Gpu` where there is a GPU that anydevice's kernels run on, and otherwise `Cpu`.
+    /// `Gpu` where there is a CUDA GPU that anydevice's kernels run on, and otherwise `Cpu`.
     pub fn default_device() -> Self {
         let cards = discover_only(|probe| probe.device_type == DeviceType::CUDA).devices;
         if cards.iter().any(|card| card.unsupported.is_none()) { Self::Gpu } else { Self::Cpu }

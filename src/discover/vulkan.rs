@@ -66,7 +66,18 @@ pub(super) fn probe() -> Result<Found, String> {
     let entry = LOADER.get_or_init(|| entry);
 
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_1);
-    let request = vk::InstanceCreateInfo::default().application_info(&application);
+    let mut request = vk::InstanceCreateInfo::default().application_info(&application);
+    // The loader hides a driver that is built on another API, such as MoltenVK, unless it is asked.
+    let portability = ash::khr::portability_enumeration::NAME;
+    // SAFETY: the loader is loaded.
+    let extensions =
+        unsafe { entry.enumerate_instance_extension_properties(None) }.unwrap_or_default();
+    let wanted = [portability.as_ptr()];
+    if extensions.iter().any(|extension| extension.extension_name_as_c_str() == Ok(portability)) {
+        request = request
+            .flags(vk::InstanceCreateFlags::ENUMERATE_PORTABILITY_KHR)
+            .enabled_extension_names(&wanted);
+    }
     // SAFETY: the request is complete, and the instance is destroyed after the last use of it.
     let devices = unsafe {
         entry.create_instance(&request, None).and_then(|instance| {

@@ -69,7 +69,13 @@ fn run<Op: CustomOp<N>, const N: usize>(
         let Some(body) = Op::body(device_type) else {
             bail!(Unavailable, "it has no body for {device_type}; move the tensors with to");
         };
-        runtime::require_addresses(launch.device(), "a custom op")?;
+        if !runtime::has_addresses(launch.device())? {
+            bail!(
+                Unavailable,
+                "memory on {} has no addresses for its body; move the tensors with to",
+                launch.device()
+            );
+        }
         let out = launch.output(out, &shape, dtype)?;
         launch.run(Op::CUDA_IMAGE, &inputs, &[&out], |context, inputs, outputs| {
             // There is one view for each tensor.

@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::{memory, per_device, pool};
-use crate::{Device, DeviceConfig, DeviceType, Placement, Result};
+use crate::{Device, DeviceConfig, DeviceType, Placement, Request, Result};
 
 impl DeviceConfig {
     /// Sets the thread count, if the config has one, and makes `max_memory` the budget for what
@@ -14,21 +14,36 @@ impl DeviceConfig {
     /// If a back end fails to free its cached memory.
     pub fn apply(&self) -> Result<()> {
         self.threads().map_or(Ok(()), pool::set_num_threads)?;
+        let budget_of = self.budgets();
         for device in per_device::all_devices() {
-            Budget::of(device).set_limit(self.budget_of(device));
+            Budget::of(device).set_limit(budget_of(device));
         }
         memory::release_unused(Device::CPU)
     }
 
-    /// The `max_memory` of an open device. An integer key names a CUDA device.
-    pub(crate) fn budget_of(&self, device: Device) -> Option<usize> {
-        let names_it = |placement| match placement {
-            Placement::Index(index) => Device::new(DeviceType::CUDA, index.into()) == Ok(device),
-            Placement::Device(own) => own.canonical() == device,
-            Placement::Disk => false,
-        };
-        self.max_memory()
-            .find(|&(placement, _)| names_it(placement))
-            .map(|(_, size)| size.bytes() as usize)
+    /// A function from an open device to its `max_memory`.
+    pub(crate) fn budgets(&self) -> impl Fn(Device) -> Option<usize> {
+        let numbered = self.type_of_numbered_gpus();
+        move |device| {
+            let names_it = |placement| match placement {
+                Placement::Index(index) => Device::new(numbered, index.into()) == Ok(device),
+                Placement::Device(own) => own.canonical() == device,
+                Placement::Disk => false,
+            };
+            let mut sizes = self.max_memory().filter(|&(placement, _)| names_it(placement));
+            sizes.next().map(|(_, size)| size.bytes() as usize)
+        }
+    }
+
+    /// What an integer key of `max_memory` counts: CUDA's devices, unless the config selects a GPU
+    /// of another type. A config with the default `device` and `backends` never does.
+    fn type_of_numbered_gpus(&self) -> DeviceType {
+        let has_numbers = self.max_memory().any(|(key, _)| matches!(key, Placement::Index(_)));
+        let may_differ = self.backends().is_some() || *self.device() != Request::default();
+        let selected = (has_numbers && may_differ).then(|| self.select().ok()).flatten();
+        match selected.map(|selection| selection.device().device_type()) {
+            Some(portable @ (DeviceType::Vulkan | DeviceType::MPS)) => portable,
+            _ => DeviceType::CUDA,
+        }
     }
 }

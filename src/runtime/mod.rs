@@ -9,7 +9,7 @@ mod cache;
 mod fork;
 pub(crate) mod memory;
 pub(crate) mod pending;
-mod per_device;
+pub(crate) mod per_device;
 mod pool;
 mod services;
 mod streams;
@@ -19,7 +19,6 @@ pub use pool::{get_num_threads, set_num_threads};
 pub(crate) use services::with_context;
 pub(crate) use streams::{Stream, StreamUse};
 
-use crate::error::bail;
 use crate::{Device, DeviceType, Error, Result, bridge};
 
 /// Checks that tensors can live on `device`, and starts it if need be. It returns the name that its
@@ -38,9 +37,23 @@ fn open_other(device: Device) -> Result<Device> {
         _ => device,
     };
     bridge::open_device(device).map_err(|exception| {
-        Error::from(exception).within(format_args!("{device} is not available"))
+        with_twin(Error::from(exception), device).within(format_args!("{device} is not available"))
     })?;
     Ok(device)
+}
+
+/// An AMD or Intel card runs as a Vulkan device, which the error for its other name then gives.
+fn with_twin(
+    error: Error,
+    #[cfg_attr(not(feature = "wgpu"), allow(unused))] device: Device,
+) -> Error {
+    #[cfg(feature = "wgpu")]
+    if matches!(device.device_type(), DeviceType::HIP | DeviceType::XPU)
+        && let Some(twin) = crate::discover::vulkan_twin(device)
+    {
+        return Error::new(error.kind(), format!("{error}; use {twin}, which is the same card"));
+    }
+    error
 }
 
 /// Waits until all work on `device` has finished. Ops on the CPU finish before they return.
@@ -62,16 +75,10 @@ pub fn empty_cache(device: Device) -> Result<()> {
     crate::error::named("empty_cache", || memory::release_unused(open(device)?))
 }
 
-/// Fails unless the memory of an open device has addresses, which `user` needs.
+/// Whether the memory of an open device has addresses, as DLPack and custom ops need.
 #[inline]
-pub(crate) fn require_addresses(device: Device, user: &str) -> Result<()> {
-    if device != Device::CPU && !bridge::has_addresses(device)? {
-        bail!(
-            Unavailable,
-            "{user} needs memory with addresses, which {device} does not have; move the tensor with to"
-        );
-    }
-    Ok(())
+pub(crate) fn has_addresses(device: Device) -> Result<bool> {
+    Ok(device == Device::CPU || bridge::has_addresses(device)?)
 }
 
 /// Runs `work` with an open device current on this thread, and then restores the caller's.

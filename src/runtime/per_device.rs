@@ -5,11 +5,11 @@ use std::ops::Index;
 use crate::{Device, DeviceType};
 
 const INDICES: usize = i8::MAX as usize + 1;
-pub(super) const DEVICES: usize = DeviceType::NAMED.len() * INDICES;
+pub(crate) const DEVICES: usize = DeviceType::NAMED.len() * INDICES;
 
 /// It needs no lock, so a fork cannot leave one held. Give it entries whose bytes are all zero: a
 /// static of them then takes no room in the program, and no memory until it is used.
-pub(super) struct PerDevice<T>(pub [T; DEVICES]);
+pub(crate) struct PerDevice<T>(pub [T; DEVICES]);
 
 /// The device must be open, which means that its type is a named one.
 impl<T> Index<Device> for PerDevice<T> {

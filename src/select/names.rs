@@ -1,5 +1,6 @@
 //! Telling a typo from the name of a back end.
 
+use super::options::BUILTIN;
 use super::request::Entry;
 use super::{Request, SelectOptions};
 use crate::discover::NPU_BACKENDS;
@@ -55,6 +56,6 @@ pub(crate) fn check_names(
     }
     let mut backends = options.backends.iter().flatten();
     backends
-        .try_for_each(|backend| check(backend, &["all"], inventory))
+        .try_for_each(|backend| check(backend, &["all", BUILTIN], inventory))
         .map_err(|e| e.within("backends"))
 }

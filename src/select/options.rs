@@ -6,6 +6,8 @@ use crate::text::Quoted;
 use crate::{DeviceType, NativeRuntimeBackendKind as Backend, Result};
 
 pub(super) const OVERRIDE: &str = "ANYDEVICE_DEVICE";
+/// The name in `backends` for every back end that this build has kernels for.
+pub(super) const BUILTIN: &str = "builtin";
 
 /// Those of torchrun, Open MPI, MPICH and SLURM. Earlier launchers run inside later ones.
 const RANK_VARIABLES: [&str; 4] =
@@ -39,8 +41,9 @@ fn variable(name: &str) -> Option<String> {
 }
 
 impl SelectOptions {
-    /// The back ends that the caller can drive, which limit `auto` and `gpu`. The name `all` lifts
-    /// the limit. The default is what anydevice's kernels run on: `cpu` and `cuda`.
+    /// The back ends that the caller can drive, which limit `auto` and `gpu`. The default is `cpu`
+    /// and `cuda`. The name `builtin` stands for all that this build's kernels run on, which with
+    /// the `wgpu` feature includes `vulkan` and `metal`. The name `all` lifts the limit.
     #[must_use]
     pub fn backends<B: Into<Backend>>(self, backends: impl IntoIterator<Item = B>) -> Self {
         Self { backends: Some(backends.into_iter().map(Into::into).collect()), ..self }
@@ -94,16 +97,30 @@ impl SelectOptions {
         Ok(Some(Request(request.0.iter().flat_map(expand).collect())))
     }
 
-    /// Whether the caller can drive a device of this back end and type.
-    pub(super) fn allows(&self, backend: &Backend, device_type: DeviceType) -> bool {
-        let named = |listed: &Backend| {
+    /// Whether the caller has named this back end or type, and so has kernels of their own for it.
+    pub(super) fn lists(&self, backend: &Backend, device_type: DeviceType) -> bool {
+        self.backends.iter().flatten().any(|listed| {
             listed == backend
                 || listed.as_str() == "all"
                 || DeviceType::try_from(listed) == Ok(device_type)
+        })
+    }
+
+    /// Whether the caller can drive a device of this back end and type.
+    pub(super) fn allows(&self, backend: &Backend, device_type: DeviceType) -> bool {
+        let Some(backends) = &self.backends else {
+            return matches!(backend, Backend::Cpu | Backend::Cuda);
         };
-        match &self.backends {
-            Some(backends) => backends.iter().any(named),
-            None => matches!(backend, Backend::Cpu | Backend::Cuda),
-        }
+        self.lists(backend, device_type)
+            || (is_builtin(backend) && backends.iter().any(|listed| listed.as_str() == BUILTIN))
+    }
+}
+
+/// Whether this build's kernels run on a back end.
+pub(super) fn is_builtin(backend: &Backend) -> bool {
+    match backend {
+        Backend::Cpu | Backend::Cuda => true,
+        Backend::Vulkan | Backend::Metal => cfg!(feature = "wgpu"),
+        Backend::Rocm | Backend::Other(_) => false,
     }
 }

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use super::names::check_names;
-use super::options::OVERRIDE;
+use super::options::{BUILTIN, OVERRIDE, is_builtin};
 use super::request::Entry;
 use super::{Candidate, Reason, ReasonKind, Request, SelectOptions, Selection};
 use crate::discover::{PROBES, Probe};
@@ -111,6 +111,15 @@ fn judge(
         let (first, second) = (devices[*first].device, devices[*second].device);
         bail!(InvalidArgument, "{entry} matches both {first} and {second}; give more of the UUID");
     }
+    // A card with two Vulkan drivers counts once, or two ranks would share it.
+    for (index, reasons) in round.iter_mut().filter(|_| !entry.is_exact()) {
+        let info = &devices[*index];
+        let is_twin =
+            |other: &&DeviceInfo| other.backend == info.backend && other.is_same_card(info);
+        if let Some(first) = devices[..*index].iter().find(is_twin).filter(|_| reasons.is_empty()) {
+            reasons.push(same_card_as(first));
+        }
+    }
     // Memory is judged after the rank, or ranks would drift from a full card onto their neighbours'.
     if let Some((rank, source)) = options.local_rank.filter(|_| !entry.is_exact()) {
         let eligible = round.iter().filter(|(_, reasons)| reasons.is_empty());
@@ -144,6 +153,12 @@ fn undriven(entry: &Entry, info: &DeviceInfo, options: &SelectOptions) -> Option
     if !options.allows(&info.backend, info.device.device_type()) {
         let text = match &options.backends {
             Some(_) => format!("{} is not in backends", info.backend),
+            None if is_builtin(&info.backend) => {
+                format!(
+                    "{} is not in the default backends; backends=\"{BUILTIN}\" adds it",
+                    info.backend
+                )
+            }
             None => format!(
                 "anydevice has no kernels for {}; list it in backends if you have",
                 info.backend
@@ -152,7 +167,8 @@ fn undriven(entry: &Entry, info: &DeviceInfo, options: &SelectOptions) -> Option
         return Some(Reason { kind: ReasonKind::Backend, text });
     }
     // A caller who lists the back end brings kernels of their own.
-    let text = info.unsupported.clone().filter(|_| options.backends.is_none())?;
+    let listed = options.lists(&info.backend, info.device.device_type());
+    let text = info.unsupported.clone().filter(|_| !listed)?;
     Some(Reason { kind: ReasonKind::Unsupported, text })
 }
 
@@ -210,18 +226,22 @@ fn finish_reasons(
         loser.reasons.push(Reason { kind: ReasonKind::Outranked, text });
     }
     if info.is_same_card(winner) {
-        loser.reasons.push(Reason {
-            kind: ReasonKind::SameCard,
-            text: format!("it is the same card as {best}"),
-        });
+        loser.reasons.retain(|reason| reason.kind != ReasonKind::SameCard);
+        loser.reasons.push(same_card_as(winner));
     }
+}
+
+fn same_card_as(other: &DeviceInfo) -> Reason {
+    Reason { kind: ReasonKind::SameCard, text: format!("it is the same card as {}", other.device) }
 }
 
 /// Whether `probe` can find a device that `entry` would take.
 pub(super) fn can_use(entry: &Entry, probe: &Probe, options: &SelectOptions) -> bool {
     // Only an NPU's back end has a name that is no device type's.
     let names_npu = |backend: &Backend| {
-        probe.target == ProcessorTarget::Npu && DeviceType::try_from(backend).is_err()
+        probe.target == ProcessorTarget::Npu
+            && DeviceType::try_from(backend).is_err()
+            && backend.as_str() != BUILTIN
     };
     let driven = options.allows(&probe.backend(), probe.device_type)
         || options.backends.iter().flatten().any(names_npu);

@@ -19,7 +19,7 @@ pub enum ReasonKind {
     Memory,
     /// The local rank maps to another device.
     Rank,
-    /// It is the chosen card, seen through another back end.
+    /// It is the chosen card, or an earlier one, seen through another back end or driver.
     SameCard,
     /// It would do, but the chosen device comes first in the order of preference.
     Outranked,

@@ -68,6 +68,14 @@ fn import_other_device(number: i32, index: i32) -> Result<Device> {
     }
 }
 
+#[inline]
+fn check_shareable(device: Device) -> Result<()> {
+    if !runtime::has_addresses(device)? {
+        bail!(Exchange, "memory on {device} has no addresses to share; copy the array to the CPU");
+    }
+    Ok(())
+}
+
 #[derive(Clone, Copy)]
 #[repr(C)]
 pub(crate) struct DLTensor {
@@ -114,7 +122,7 @@ impl DLTensor {
         terms: Terms,
         owner: impl Send + Sync + 'static,
     ) -> Result<Tensor> {
-        runtime::require_addresses(device, "DLPack")?;
+        check_shareable(device)?;
         let dtype = self.dtype()?;
         // SAFETY: the caller's promise.
         let layout = unsafe { self.layout(dtype.itemsize()) }?;
@@ -331,7 +339,7 @@ impl<M: Managed> Owned<M> {
 
     /// `consumer` is made to wait for our work on the tensor. Without one, the consumer must do that.
     pub fn export(tensor: &Tensor, flags: u64, consumer: Option<Stream>) -> Result<Self> {
-        runtime::require_addresses(tensor.device(), "DLPack")?;
+        check_shareable(tensor.device())?;
         if let Some((streams, consumer)) = tensor.storage().streams().zip(consumer) {
             streams.share_with(runtime::open(tensor.device())?, consumer)?;
         }

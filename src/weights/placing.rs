@@ -73,9 +73,9 @@ pub(super) fn place(entries: &[&Entry], config: &DeviceConfig, mmap: bool) -> Re
     *needs.entry(Some(Device::CPU)).or_default() += staging;
 
     let disk_budget = config.max_memory().find(|&(placement, _)| placement == Placement::Disk);
+    let budget_of = config.budgets();
     for (device, needed) in needs.into_iter().filter(|&(_, needed)| needed > 0) {
-        let budget = device
-            .map_or(disk_budget.map(|(_, size)| size.bytes() as usize), |d| config.budget_of(d));
+        let budget = device.map_or(disk_budget.map(|(_, size)| size.bytes() as usize), &budget_of);
         if let Some(budget) = budget.filter(|&budget| needed > budget) {
             let place = device.map_or(Placement::Disk, Placement::Device);
             bail!(

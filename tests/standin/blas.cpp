@@ -70,8 +70,13 @@ int cublasCreate_v2(cublasContext** handle) {
   return standin::current() != nullptr ? 0 : 1;
 }
 
+size_t cublasLtGetVersion();
+
 int cublasGetVersion_v2(cublasContext* /*handle*/, int* version) {
-  *version = 130100;
+  // A process with torch has the real cuBLASLt, of whatever version.
+  // NOLINTNEXTLINE(concurrency-mt-unsafe)
+  const bool matches = std::getenv("STANDIN_BLAS_MATCHES_ANY") != nullptr;
+  *version = matches ? static_cast<int>(cublasLtGetVersion()) : 130100;
   return 0;
 }
 

@@ -18,8 +18,8 @@ type Run = dyn Fn(&[Tensor], Option<&Tensor>) -> Result<Tensor>;
 type Reference = dyn Fn(&[Array]) -> Array;
 
 /// Larger cases get fewer dtypes and layouts.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Size {
+#[derive(Clone, Copy, PartialEq, PartialOrd)]
+pub(crate) enum Size {
     Small,
     /// Enough to be split among threads or blocks.
     Large,
@@ -40,6 +40,8 @@ pub(super) struct Case {
     pub tolerance: Tolerance,
     /// Which of the op's dtypes it is for.
     only: fn(DType) -> bool,
+    /// Whether it gets float16 even if it is large.
+    with_float16: bool,
 }
 
 impl Case {
@@ -61,6 +63,7 @@ impl Case {
             takes_out: true,
             tolerance: Tolerance::absolute(0.0),
             only: |_| true,
+            with_float16: false,
         }
     }
 
@@ -88,6 +91,7 @@ impl Case {
         let declared = DType::ALL.into_iter().filter(|&dtype| self.op.dtypes().contains(dtype));
         declared.filter(|&dtype| (self.only)(dtype)).filter(move |dtype| match self.size() {
             Size::Small => true,
+            _ if *dtype == DType::Float16 => self.with_float16,
             Size::Large => matches!(dtype, DType::Float32 | DType::BFloat16 | DType::Int32),
             Size::Huge => matches!(dtype, DType::Float32 | DType::Float64),
         })

@@ -68,6 +68,8 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                         Op::Mean => Tolerance::of_sum(length, 16.0),
                         _ => Tolerance::Exact,
                     },
+                    // A GPU reduces this shape in parts, which has a kernel for each dtype.
+                    with_float16: shape == [2, 39_001],
                     ..Case::new(op, &[shape], run, move |x| x[0].reduce(&reduced, keepdims, f))
                 };
                 // About half of the results then meet an edge value.

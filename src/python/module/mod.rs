@@ -16,7 +16,8 @@ use pyo3::prelude::*;
 use super::Object;
 use super::arguments::count;
 use super::errors::text_of;
-use crate::{Device, bridge};
+use crate::error::bail;
+use crate::{Device, DeviceType, bridge};
 
 /// Set the most threads that one CPU op uses, from 1 to 1024. Results don't depend on it.
 #[pyfunction]
@@ -52,6 +53,16 @@ fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
     py.detach(|| crate::cli::run(arguments))
 }
 
+/// How many dispatches, submissions and waits a Vulkan or Metal device has had. It is for tests
+/// and benchmarks.
+#[pyfunction]
+fn _gpu_counters(device: Device) -> PyResult<(u64, u64, u64)> {
+    if !matches!(device.device_type(), DeviceType::Vulkan | DeviceType::MPS) {
+        bail!(InvalidArgument, "{device} has no such counters");
+    }
+    Ok(crate::portable::counters(crate::runtime::open(device)?)?.into())
+}
+
 /// Says where pip's copy of cuBLAS would be. Other entries of the path, such as the working
 /// directory, are no place to load libraries from.
 fn find_packages(py: Python<'_>) -> PyResult<()> {
@@ -83,7 +94,9 @@ mod _native {
     #[pymodule_export]
     use super::weights::load_safetensors;
     #[pymodule_export]
-    use super::{_run_command, empty_cache, get_num_threads, set_num_threads, synchronize};
+    use super::{
+        _gpu_counters, _run_command, empty_cache, get_num_threads, set_num_threads, synchronize,
+    };
     #[pymodule_export]
     use crate::python::tensor::PyTensor;
 

@@ -101,9 +101,10 @@ fn names(what: &str, value: &Object<'_>, ordered: bool) -> PyResult<Vec<String>>
 /// or ``"pci:ADDRESS"``; or several, in a list or with commas, to be tried in order. Only ``"auto"``
 /// or a list falls back. ``ANYDEVICE_DEVICE`` takes the place of ``"auto"``.
 ///
-/// ``backends`` lists what the caller can drive, or is ``"all"``. It limits ``"auto"`` and ``"gpu"``,
-/// and defaults to what anydevice's kernels run on. ``min_memory`` is bytes or text such as
-/// ``"8GiB"``. ``local_rank`` defaults to the launcher's, and ``inventory`` to this machine.
+/// ``backends`` lists what the caller can drive, and limits ``"auto"`` and ``"gpu"``. It defaults to
+/// CUDA and the CPU. ``"builtin"`` is all that anydevice's kernels run on, and ``"all"`` is no limit.
+/// ``min_memory`` is bytes or text such as ``"8GiB"``. ``local_rank`` defaults to the launcher's, and
+/// ``inventory`` to this machine.
 #[pyfunction]
 #[pyo3(signature = (request=None, inventory=None, *, min_memory=None, backends=None, local_rank=None))]
 #[pyo3(

@@ -22,6 +22,8 @@ from support import refused
 @pytest.fixture(autouse=True)
 def _everything_is_released(capfd):
     yield
+    # Otherwise a later test could be the one that frees this one's tensors.
+    gc.collect()
     framework.current_stream = framework.handle()
     ad.synchronize("cuda")
     assert cuda.standin_live_events() == 0
@@ -254,6 +256,7 @@ def test_an_empty_tensor_launches_nothing():
     assert ad.exp(ad.zeros((2, 1, 1, 0), device="cuda")).shape == (2, 1, 1, 0)
 
 
+@pytest.mark.slow
 def test_more_than_two_to_the_32_elements_are_all_reached():
     row = (np.arange(2**16) % 251).astype(np.uint8)
     lent = ad.asarray(row, device="cuda")

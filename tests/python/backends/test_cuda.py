@@ -39,13 +39,12 @@ def test_the_op_table_passes_and_launches_every_kernel_that_does_not_follow_cubl
 
 
 @pytest.mark.sanitizers
-def test_the_op_table_passes_under_asan():
-    assert cases_passed(doctor(running_machine(sanitizer="address"))) > 20_000
-
-
-@pytest.mark.sanitizers
-def test_the_op_table_passes_under_tsan():
-    assert cases_passed(doctor(running_machine(sanitizer="thread"))) > 20_000
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+@pytest.mark.parametrize(
+    "cases", [["--no-huge"], pytest.param([], marks=pytest.mark.slow)], ids=["most", "all"]
+)
+def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
+    assert cases_passed(doctor(running_machine(sanitizer=sanitizer), *cases)) > 20_000
 
 
 @pytest.mark.sanitizers
@@ -128,6 +127,12 @@ def test_cublas_is_not_used_beside_another_versions_cublaslt(with_pips_cublas):
 def test_streams_lifetimes_and_errors():
     env = running_machine("A,16,90,1;A,16,90,1;A,16,90,1,full")
     assert " passed" in run_tests("backends/on_standin.py", env=env)
+
+
+@pytest.mark.slow
+def test_a_tensor_of_billions_of_elements():
+    arguments = ["backends/on_standin.py", "--slow", "-m", "slow"]
+    assert "1 passed" in run_tests(*arguments, env=running_machine())
 
 
 @pytest.mark.parametrize(

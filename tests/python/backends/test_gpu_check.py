@@ -11,12 +11,14 @@ from pathlib import Path
 
 import pytest
 import standin
+import vulkan
 from standin import running_machine
 from support import HELPERS, ROOT, run
 
 SCRIPT = [sys.executable, ROOT / "scripts/gpu-check"]
 KERNELS = ROOT / "cpp/cuda/kernels"
 NO_GPU = "import types; cuda = types.SimpleNamespace(is_available=lambda: False)"
+NO_VULKAN = {"VK_DRIVER_FILES": "none.json", "VK_ICD_FILENAMES": "none.json"}
 HEALTHY = 'print("  add   9 cases  ok"); print("9 passed, 0 failed")'
 HANGS = 'import os, time; print("doctor is", os.getpid()); time.sleep(600)'
 SANITIZER_REPORT = """========= COMPUTE-SANITIZER
@@ -239,7 +241,7 @@ def test_cublas_that_is_present_must_be_used():
 
 @pytest.mark.peers
 def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
-    found = verdicts(gpu_check("--rehearse", "--quick"))
+    found = verdicts(gpu_check("--rehearse", "--quick", env=NO_VULKAN))
     assert [name for name in found if found[name] != "skipped"] == [
         "op_table",
         "products_without_cublas",
@@ -248,6 +250,16 @@ def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
         "large_grids_without_cublas",
         "timings",
     ]
+
+
+@standin.linux_only
+@pytest.mark.peers
+def test_the_vulkan_checks_run_on_a_software_driver():
+    checks = ["vulkan_op_table", "vulkan_timings"]
+    output = gpu_check("--rehearse", "--quick", "--op=add", *checks, env=vulkan.machine())
+    assert verdicts(output) == dict.fromkeys(checks, "passed")
+    assert "on vulkan:0: llvmpipe" in output
+    assert output.count("memory-bound kernels") == 2
 
 
 @pytest.mark.peers
@@ -272,7 +284,8 @@ def test_wrong_results_fail_the_timings():
 def large_grids(env):
     """Runs them all without cuBLAS, and then the products with it."""
     command = [sys.executable, HELPERS / "grids_on_standin.py"]
-    with_cublas = env | {"ANYDEVICE_CUBLAS": standin.blas() / "libcublas.so.13"}
+    library = standin.blas() / "libcublas.so.13"
+    with_cublas = env | {"ANYDEVICE_CUBLAS": library, "STANDIN_BLAS_MATCHES_ANY": 1}
     return [run(*command, env=env), run(*command, "products", env=with_cublas)]
 
 

@@ -19,6 +19,7 @@ PLACES = [
     ("Unary", "cuda/kernels/unary.cu", "cuda/kernels/unary.cu"),
     ("Binary", "cuda/kernels/binary.cu", "cuda/kernels/binary.cu"),
     ("Rows", "cuda/ops.cpp", "cuda/ops.cpp"),
+    ("Rows", "wgpu/variants.cpp", "wgpu/variants.cpp"),
 ]
 
 pytestmark = standin.linux_only

@@ -143,7 +143,7 @@ def mapped_files():
         ({"device_map": "disk", "max_memory": {"disk": 1}}, True, MemoryError, "on disk"),
         ({"device_map": {"b": "disk"}}, False, ValueError, '"b.w" on disk, which needs the mmap'),
         ({"device_map": {"b": 0}}, False, RuntimeError, "on GPU 0, but no GPU was selected"),
-        ({"device_map": {"b": "mps"}}, False, RuntimeError, "no back end for mps"),
+        ({"device_map": {"b": "xla"}}, False, RuntimeError, "no back end for xla"),
         ({"device_map": "balanced"}, False, ValueError, '"balanced" is a strategy'),
     ],
 )

@@ -31,7 +31,24 @@ class Release:
 
 
 RELEASES = [
-    Release("e55b30e02a8d9289c9beaf73035cebc0698a0d6b", lifted={}),
+    Release(
+        "e55b30e02a8d9289c9beaf73035cebc0698a0d6b",
+        lifted={
+            "tensor.rs::every_device_type_without_a_back_end_is_refused_by_name": (
+                "Vulkan and MPS have a back end."
+            ),
+            "test_config.py::test_a_load_that_cannot_finish_does_not_start"
+            "[settings4-False-RuntimeError-no back end for mps]": "MPS has a back end.",
+            "test_config.py::test_a_wrong_index_is_refused[two.safetensors-does not hold it]": (
+                "An index that lists a tensor which no shard holds gives a warning."
+            ),
+            "test_dlpack.py::test_misaligned_elements_can_be_read_but_not_written": (
+                "A misaligned output on the CPU is written."
+            ),
+            "test_ops.py::test_attention_refuses_what_does_not_fit"
+            "[change1-ValueError-2 queries and 3 keys]": "Causal attention takes cached keys.",
+        },
+    ),
 ]
 
 

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 import safetensors.numpy
 import standin
-from support import python_example, rust_example
+import vulkan
+from support import ROOT, python, python_example, rust_example
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
@@ -51,7 +52,9 @@ SENTENCES = ["A device, and the reason for it.", "Short.", "Kernels run wherever
 
 @pytest.mark.peers
 @both_languages
-@pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=standin.linux_only)])
+@pytest.mark.parametrize(
+    "device", ["cpu", *(pytest.param(gpu, marks=standin.linux_only) for gpu in ("cuda", "vulkan"))]
+)
 def test_embeddings_are_those_of_transformers(example, device, torch, tmp_path):
     from transformers import AutoModel, AutoTokenizer
 
@@ -60,8 +63,26 @@ def test_embeddings_are_those_of_transformers(example, device, torch, tmp_path):
     expected = torch.nn.functional.normalize((hidden * tokens.attention_mask[..., None]).sum(1))
 
     (tmp_path / "devices.yaml").write_text(f"device: {device}")
-    env = standin.running_machine() if device == "cuda" else None
+    env = {"cpu": dict, "cuda": standin.running_machine, "vulkan": vulkan.machine}[device]()
     result = example("embed", "--config", tmp_path / "devices.yaml", *SENTENCES, env=env)
     assert f"embedding on {device}" in result.stderr
     found = [json.loads(line) for line in result.stdout.splitlines()]
     np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+@pytest.mark.peers
+@standin.linux_only
+def test_a_pass_of_the_model_on_vulkan_waits_only_to_read_its_result():
+    code = f"""
+        import pathlib, sys, anydevice as ad, huggingface_hub as hub
+        sys.path.insert(0, sys.argv[1])
+        from bert import Bert
+        hub.hf_hub_download("{MINILM}", "config.json")
+        weights = pathlib.Path(hub.hf_hub_download("{MINILM}", "model.safetensors"))
+        bert = Bert(weights, ad.DeviceConfig(device="vulkan"))
+        ad.synchronize("vulkan")
+        waits = ad._native._gpu_counters("vulkan")[2]
+        bert.embed(ad.asarray([[101, 2000, 102]]), ad.asarray([[1, 1, 1]], "bool")).tolist()
+        print(ad._native._gpu_counters("vulkan")[2] - waits)
+    """
+    assert python(code, ROOT / "examples/embed", env=vulkan.machine()) == "1"

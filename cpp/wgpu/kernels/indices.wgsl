@@ -1,0 +1,14 @@
+// What the two kernels of `take` share.
+
+struct Options {
+  // The size of the whole axis, and the first position along it that this dispatch has.
+  axis_size: U64,
+  first_position: U64,
+  items: u32,
+}
+
+// The position that an index names. As an unsigned number, it is past the axis if the index is bad.
+fn position_at(at: i32) -> U64 {
+  let index = extend(indices_load(at), indices_dtype);
+  return select(index, add64(index, params.options.axis_size), is_negative(index, INT64));
+}

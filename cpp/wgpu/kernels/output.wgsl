@@ -1,0 +1,43 @@
+// Writing one operand. This follows operand.wgsl for each output.
+
+// The same memory as $NAME_packs, for writing less than a whole pack.
+@group(0) @binding($BINDING + 1) var<storage, read_write> $NAME_words: array<atomic<u32>>;
+
+fn $NAME_store(index: i32, value: U64) {
+  let byte = u32(index) * $SIZEu;
+  if $SIZE < 4 {
+    // Other threads may be writing the rest of the word.
+    let shift = byte % 4u * 8u;
+    let mask = select(0xffffu, 0xffu, $SIZE == 1) << shift;
+    atomicAnd(&$NAME_words[byte / 4u], ~mask);
+    atomicOr(&$NAME_words[byte / 4u], (value.x << shift) & mask);
+    return;
+  }
+  atomicStore(&$NAME_words[byte / 4u], value.x);
+  if $SIZE == 8 {
+    atomicStore(&$NAME_words[byte / 4u + 1u], value.y);
+  }
+}
+
+// Stores those elements of a pack that lie within the level.
+fn $NAME_store_pack(start: i32, level: u32, position: u32, bits: Bits) {
+  let stride = $NAME_stride(level);
+  let index = start + i32(position) * stride;
+  if stride == 1 && within(level, position).w && index % 4 == 0 {
+    $NAME_packs[index / 4] = pack$SIZE(bits);
+    return;
+  }
+  for (var lane = 0u; lane < 4u && position + lane < size(level); lane++) {
+    $NAME_store(index + i32(lane) * stride, element(bits, lane));
+  }
+}
+
+// These two are for float dtypes.
+
+fn $NAME_write(index: i32, value: Real) {
+  $NAME_store(index, element(narrow(Real4(value), $DTYPE), 0u));
+}
+
+fn $NAME_write_pack(start: i32, level: u32, position: u32, values: Real4) {
+  $NAME_store_pack(start, level, position, narrow(values, $DTYPE));
+}

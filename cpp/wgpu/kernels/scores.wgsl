@@ -1,0 +1,56 @@
+// From the products of queries and keys to weights, and from sums of weighted values to results.
+
+fn parts_here() -> u32 {
+  return max(1u, ceil_div(size(KEYS), params.options.part_length));
+}
+
+fn keys_seen_by(query: u32) -> u32 {
+  return u32(clamp(i32(query) + params.options.diagonal, 0, i32(size(KEYS))));
+}
+
+fn is_masked(score: Real) -> bool {
+  return all(bits_of(score) == (infinity_bits(REAL) | sign_bit(REAL)));
+}
+
+// The score of a key, given its product with the query. It is -inf if the key is masked.
+// `mask_start` is the mask's index at the head's first query and key.
+fn score_of(product: Real, mask_start: i32, query: u32, key: u32) -> Real {
+  let masked = flip_sign(infinity(), true);
+  if query >= size(QUERIES) || key >= keys_seen_by(query) {
+    return masked;
+  }
+  let score = product * real_from(params.options.scale);
+  if params.options.has_mask == 0u {
+    return score;
+  }
+  let at = mask_start + i32(query) * mask_stride(QUERIES) + i32(key) * mask_stride(KEYS);
+  if mask_dtype == BOOL {
+    return select(masked, score, mask_load(at).x != 0u);
+  }
+  let bias = mask_read(at);
+  return select(score + bias, masked, is_masked(bias));
+}
+
+// A masked key's weight is -0. Its value must then be skipped, since it may be NaN or infinite.
+fn weight_of(score: Real, largest: Real) -> Real {
+  return select(exponential(score - largest), real_from(sign_bit(REAL)), is_masked(score));
+}
+
+fn weighted(weight: Real, values: Real4) -> Real4 {
+  return select(weight * values, Real4(), is_minus_zero(bits_of(weight), REAL));
+}
+
+// Writes a pack of one query's results. `row` is the index of the query's first result.
+fn write_results(row: i32, part: u32, column: u32, sums: Real4, largest: Real, total: Real) {
+  if params.options.all_parts == 1u {
+    // A query with no key to attend to gives zeros.
+    out_write_pack(row, COLUMNS, column, select(sums / total, Real4(), is_zero_sum(total)));
+    return;
+  }
+  let start = row + i32(params.options.first_part + part) * part_stride();
+  out_write_pack(start, COLUMNS, column, sums);
+  if column == 0u {
+    out_write(start + i32(size(COLUMNS)), largest);
+    out_write(start + i32(size(COLUMNS)) + 1, total);
+  }
+}

@@ -1,0 +1,19 @@
+// A thread moves one pack along level 0. The last level is the axis that the indices are for, and
+// an index outside this dispatch's range of that axis is left to another dispatch.
+
+fn run(group: u32) {
+  let pack = group * THREADS + thread;
+  if pack >= params.options.items {
+    return;
+  }
+  let axis = params.depth - 1u;
+  let packs_per_row = ceil_div(size(0u), 4u);
+  let row = pack / packs_per_row;
+  let column = (pack - row * packs_per_row) * 4u;
+  let whole = position_at(indices_at(row, 1u));
+  let position = add64(whole, negate64(params.options.first_position));
+  if is_below(position, U64(size(axis), 0u)) {
+    let start = x_at(row, 1u) + i32(position.x) * x_stride(axis);
+    out_store_pack(out_at(row, 1u), 0u, column, x_load_pack(start, 0u, column));
+  }
+}

@@ -1,0 +1,224 @@
+//! Queued work. An op only adds a command to a list, and the list is submitted as one batch when it
+//! is long enough or when something waits for it.
+
+use std::collections::VecDeque;
+use std::num::NonZero;
+
+use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
+use wgpu::{BindGroup, Buffer, BufferUsages, ComputePipeline};
+
+use super::adapter::MOST_BINDINGS;
+use super::bridge::Binding;
+use super::gpu::Gpu;
+use super::pipelines::Pipelines;
+use super::pool::{self, Pool};
+use crate::Result;
+use crate::error::bail;
+use crate::text::ExactAmount;
+
+/// Longer batches cost the host less for each op, but leave the GPU idle for longer at the start.
+const BATCH_COMMANDS: usize = 128;
+/// The host waits rather than run further ahead, which bounds the memory of submitted batches.
+const BATCHES_IN_FLIGHT: usize = 64;
+/// What a shader sees of the parameters' buffer, and where one dispatch's parameters may start.
+const PARAMS_BYTES: u64 = 1024;
+const PARAMS_ALIGNMENT: usize = 256;
+/// Every device allows this many workgroups along one axis.
+const GRID_WIDTH: u32 = 65_535;
+const MOST_BIND_GROUPS: usize = 1 << 14;
+
+enum Command {
+    Dispatch { pipeline: ComputePipeline, bind_group: BindGroup, params_offset: u32, groups: u32 },
+    Clear(Buffer),
+}
+
+#[derive(Default)]
+pub(super) struct Counters {
+    pub dispatches: u64,
+    pub submissions: u64,
+    pub waits: u64,
+}
+
+/// All of a device that its lock guards.
+pub(super) struct State {
+    pub pool: Pool,
+    pub pipelines: Pipelines,
+    pub counters: Counters,
+    /// Roughly how much staging memory uploads have taken since the last submission.
+    pub staged_bytes: u64,
+    /// A model binds the same buffers at each step, and making a bind group costs more than the rest
+    /// of a dispatch.
+    bind_groups: FxHashMap<SmallVec<[Binding; MOST_BINDINGS]>, BindGroup>,
+    commands: Vec<Command>,
+    /// The parameters of `commands`, and the buffer that they are written to with each batch.
+    params: Vec<u8>,
+    params_buffer: Buffer,
+    /// The multiply-adds of `commands`.
+    work: i64,
+    in_flight: VecDeque<wgpu::SubmissionIndex>,
+}
+
+impl State {
+    pub fn new(device: &wgpu::Device) -> Self {
+        let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
+        Self {
+            pool: Pool::new(device),
+            pipelines: Pipelines::new(device),
+            counters: Counters::default(),
+            staged_bytes: 0,
+            bind_groups: FxHashMap::default(),
+            commands: Vec::new(),
+            params: Vec::new(),
+            params_buffer: pool::create(device, BATCH_COMMANDS as u64 * PARAMS_BYTES, usage),
+            work: 0,
+            in_flight: VecDeque::new(),
+        }
+    }
+
+    /// A buffer's handle, or 0 if the device is full. The pool then holds about `keep` bytes at most.
+    pub fn allocate(&mut self, gpu: &Gpu, bytes: u64, keep: u64) -> Result<usize> {
+        let largest = gpu.largest_buffer;
+        let Some(size) = pool::size_class(bytes, largest) else {
+            let [bytes, largest] = [bytes, largest].map(|amount| ExactAmount(amount as usize));
+            bail!(OutOfMemory, "cannot allocate {bytes}: the device's largest buffer is {largest}");
+        };
+        if let Some(handle) = self.pool.reuse(size) {
+            return Ok(handle);
+        }
+        self.shrink_to(keep.saturating_sub(size));
+        let buffer = gpu.unless_full(|| pool::create_storage(&gpu.device, size))?;
+        Ok(buffer.map_or(0, |buffer| self.pool.add(buffer)))
+    }
+
+    pub fn shrink_to(&mut self, bytes: u64) {
+        if self.pool.shrink_to(bytes) {
+            // They would keep the buffers alive, and are filed under handles that will be reused.
+            self.bind_groups.clear();
+        }
+    }
+
+    pub fn clear(&mut self, gpu: &Gpu, buffer: usize) -> Result<()> {
+        let buffer = self.pool.get(buffer)?.clone();
+        // Writing a byte takes about as long as this many multiply-adds.
+        self.make_room(gpu, 8 * buffer.size() as i64)?;
+        self.commands.push(Command::Clear(buffer));
+        Ok(())
+    }
+
+    /// It gives false if the shader `key` has yet to be compiled.
+    pub fn dispatch(
+        &mut self,
+        gpu: &Gpu,
+        key: u64,
+        bindings: &[Binding],
+        params: &[u8],
+        groups: u32,
+        work: i64,
+    ) -> Result<bool> {
+        let Some(pipeline) = self.pipelines.get(key).cloned() else { return Ok(false) };
+        let bind_group = self.bind_group(gpu, bindings)?;
+        self.make_room(gpu, work)?;
+        let params_offset = self.params.len() as u32;
+        self.params.extend_from_slice(params);
+        self.params.resize(self.params.len().next_multiple_of(PARAMS_ALIGNMENT), 0);
+        self.commands.push(Command::Dispatch { pipeline, bind_group, params_offset, groups });
+        self.counters.dispatches += 1;
+        // A long dispatch is worth starting at once.
+        if self.work >= gpu.traits.work / 16 {
+            self.submit(gpu)?;
+        }
+        Ok(true)
+    }
+
+    /// Submits the batch if one more command of this much work would make it too long.
+    fn make_room(&mut self, gpu: &Gpu, work: i64) -> Result<()> {
+        if self.commands.len() == BATCH_COMMANDS || self.work + work > gpu.traits.work {
+            self.submit(gpu)?;
+        }
+        self.work += work;
+        Ok(())
+    }
+
+    fn bind_group(&mut self, gpu: &Gpu, bindings: &[Binding]) -> Result<BindGroup> {
+        if let Some(known) = self.bind_groups.get(bindings) {
+            return Ok(known.clone());
+        }
+        let mut ranges = vec![(&self.params_buffer, 0, PARAMS_BYTES)];
+        for &Binding { buffer, offset } in bindings {
+            let buffer = self.pool.get(buffer)?;
+            ranges.push((
+                buffer,
+                offset,
+                (buffer.size() - offset).min(gpu.traits.binding_bytes as u64),
+            ));
+        }
+        let entry = |((buffer, offset, size), binding)| wgpu::BindGroupEntry {
+            binding,
+            resource: wgpu::BindingResource::Buffer(wgpu::BufferBinding {
+                buffer,
+                offset,
+                size: NonZero::new(size),
+            }),
+        };
+        let entries: Vec<_> = ranges.into_iter().zip(0..).map(entry).collect();
+        let layout = self.pipelines.layout(bindings.len());
+        let new = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
+            label: None,
+            layout,
+            entries: &entries,
+        });
+        if self.bind_groups.len() == MOST_BIND_GROUPS {
+            self.bind_groups.clear();
+        }
+        self.bind_groups.insert(bindings.into(), new.clone());
+        Ok(new)
+    }
+
+    /// Submits the queued commands, if there are any.
+    pub fn submit(&mut self, gpu: &Gpu) -> Result<()> {
+        if self.commands.is_empty() { Ok(()) } else { self.submit_with(gpu, |_| ()) }
+    }
+
+    /// Submits the queued commands, and after them those that `more` encodes.
+    pub fn submit_with(
+        &mut self,
+        gpu: &Gpu,
+        more: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<()> {
+        gpu.check()?;
+        let mut encoder = gpu.device.create_command_encoder(&Default::default());
+        let mut pass = None;
+        for command in self.commands.drain(..) {
+            match command {
+                Command::Dispatch { pipeline, bind_group, params_offset, groups } => {
+                    let pass = pass.get_or_insert_with(|| {
+                        encoder.begin_compute_pass(&Default::default()).forget_lifetime()
+                    });
+                    let height = groups.div_ceil(GRID_WIDTH).max(1);
+                    pass.set_pipeline(&pipeline);
+                    pass.set_bind_group(0, &bind_group, &[params_offset]);
+                    pass.dispatch_workgroups(groups.div_ceil(height), height, 1);
+                }
+                Command::Clear(buffer) => {
+                    pass = None;
+                    encoder.clear_buffer(&buffer, 0, None);
+                }
+            }
+        }
+        drop(pass);
+        more(&mut encoder);
+        if !self.params.is_empty() {
+            gpu.queue.write_buffer(&self.params_buffer, 0, &self.params);
+        }
+        self.params.clear();
+        (self.work, self.staged_bytes) = (0, 0);
+        self.counters.submissions += 1;
+        self.in_flight.extend(gpu.queue.submit([encoder.finish()]));
+        gpu.check()?;
+        if self.in_flight.len() > BATCHES_IN_FLIGHT {
+            gpu.wait_for(self.in_flight.pop_front())?;
+        }
+        Ok(())
+    }
+}

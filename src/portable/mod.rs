@@ -1,0 +1,16 @@
+//! Vulkan and Metal GPUs, through wgpu. `cpp/wgpu` plans each op and writes its shaders. This module
+//! lends it the device: memory, copies and a queue. No wgpu type leaves it.
+
+mod adapter;
+mod batch;
+mod bridge;
+mod gpu;
+mod pipelines;
+mod pool;
+mod process;
+#[cfg(test)]
+mod shader_tests;
+mod transfer;
+
+#[cfg(feature = "python-module")]
+pub(crate) use gpu::counters;

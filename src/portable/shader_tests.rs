@@ -1,0 +1,155 @@
+//! Every shader, compiled for GPUs that we cannot run it on.
+
+use ash::vk;
+use naga::back::{msl, spv};
+use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
+
+use super::bridge::ffi::{ShaderText, all_shaders};
+
+fn parse(shader: &ShaderText, capabilities: Capabilities) -> (naga::Module, ModuleInfo) {
+    let ShaderText { name, source } = shader;
+    let module = naga::front::wgsl::parse_str(source)
+        .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(source)));
+    let info = Validator::new(ValidationFlags::all(), capabilities)
+        .validate(&module)
+        .unwrap_or_else(|error| panic!("{name}: {}", error.emit_to_string(source)));
+    (module, info)
+}
+
+fn uses_float64(shader: &ShaderText) -> bool {
+    shader.name.contains("_f64")
+}
+
+#[test]
+#[ignore = "takes a minute; tests/python/backends/test_shaders.py runs it"]
+fn every_shader_but_those_of_float64_translates_to_metal_with_subgroups_alone() {
+    let shaders = all_shaders(32).unwrap();
+    assert!(shaders.len() > 200);
+    for shader in shaders.iter().filter(|shader| !uses_float64(shader)) {
+        let (module, info) = parse(shader, Capabilities::SUBGROUP);
+        let options = msl::Options { lang_version: (2, 3), ..Default::default() };
+        let (text, written) = msl::write_string(&module, &info, &options, &Default::default())
+            .unwrap_or_else(|error| panic!("{}: {error}", shader.name));
+        assert!(matches!(written.entry_point_names[..], [Ok(_)]), "{}", shader.name);
+        assert!(text.contains("kernel void"), "{}", shader.name);
+    }
+}
+
+/// A Vulkan device that only compiles. wgpu cannot open the one that RADV makes up.
+struct Compiler {
+    device: ash::Device,
+    statistics: ash::khr::pipeline_executable_properties::Device,
+    layout: vk::PipelineLayout,
+    _loader: ash::Entry,
+}
+
+impl Compiler {
+    fn new() -> Self {
+        let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_2);
+        let queues = [vk::DeviceQueueCreateInfo::default().queue_priorities(&[1.0])];
+        let extensions = [ash::khr::pipeline_executable_properties::NAME.as_ptr()];
+        let features =
+            vk::PhysicalDeviceFeatures::default().shader_float64(true).shader_int64(true);
+        let mut with_statistics =
+            vk::PhysicalDevicePipelineExecutablePropertiesFeaturesKHR::default()
+                .pipeline_executable_info(true);
+        let request = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_extension_names(&extensions)
+            .enabled_features(&features)
+            .push_next(&mut with_statistics);
+        let binding = |number| {
+            let kind = if number == 0 {
+                vk::DescriptorType::UNIFORM_BUFFER_DYNAMIC
+            } else {
+                vk::DescriptorType::STORAGE_BUFFER
+            };
+            vk::DescriptorSetLayoutBinding::default()
+                .binding(number)
+                .descriptor_type(kind)
+                .descriptor_count(1)
+                .stage_flags(vk::ShaderStageFlags::COMPUTE)
+        };
+        let bindings: Vec<_> = (0..=super::adapter::MOST_BINDINGS as u32).map(binding).collect();
+        // SAFETY: the requests are complete, and nothing is destroyed before the process ends.
+        unsafe {
+            let loader = ash::Entry::load().unwrap();
+            let instance = loader
+                .create_instance(
+                    &vk::InstanceCreateInfo::default().application_info(&application),
+                    None,
+                )
+                .unwrap();
+            let card = instance.enumerate_physical_devices().unwrap()[0];
+            assert_eq!(
+                instance.get_physical_device_properties(card).vendor_id,
+                0x1002,
+                "not AMD's"
+            );
+            let device = instance.create_device(card, &request, None).unwrap();
+            let set = vk::DescriptorSetLayoutCreateInfo::default().bindings(&bindings);
+            let sets = [device.create_descriptor_set_layout(&set, None).unwrap()];
+            let layout = vk::PipelineLayoutCreateInfo::default().set_layouts(&sets);
+            let layout = device.create_pipeline_layout(&layout, None).unwrap();
+            let statistics =
+                ash::khr::pipeline_executable_properties::Device::new(&instance, &device);
+            Self { device, statistics, layout, _loader: loader }
+        }
+    }
+
+    /// The compiler's figures for a shader, by name.
+    fn statistics_of(&self, shader: &ShaderText) -> Vec<(String, u64)> {
+        let (mut module, _) = parse(shader, Capabilities::all());
+        naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
+        let info =
+            Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module).unwrap();
+        let options = spv::Options {
+            lang_version: (1, 3),
+            force_loop_bounding: false,
+            zero_initialize_workgroup_memory: spv::ZeroInitializeWorkgroupMemoryMode::None,
+            ..Default::default()
+        };
+        let words = spv::write_vec(&module, &info, &options, None).unwrap();
+        // SAFETY: the code is valid and fits the layout, and every figure is read as the integer
+        // that RADV gives.
+        unsafe {
+            let code = vk::ShaderModuleCreateInfo::default().code(&words);
+            let stage = vk::PipelineShaderStageCreateInfo::default()
+                .stage(vk::ShaderStageFlags::COMPUTE)
+                .module(self.device.create_shader_module(&code, None).unwrap())
+                .name(c"main");
+            let request = vk::ComputePipelineCreateInfo::default()
+                .flags(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR)
+                .stage(stage)
+                .layout(self.layout);
+            let pipelines =
+                self.device.create_compute_pipelines(vk::PipelineCache::null(), &[request], None);
+            let executable =
+                vk::PipelineExecutableInfoKHR::default().pipeline(pipelines.unwrap()[0]);
+            let figures = self.statistics.get_pipeline_executable_statistics(&executable).unwrap();
+            let name = |figure: &vk::PipelineExecutableStatisticKHR<'_>| {
+                figure.name_as_c_str().unwrap().to_string_lossy().into_owned()
+            };
+            figures.iter().map(|figure| (name(figure), figure.value.u64)).collect()
+        }
+    }
+}
+
+#[test]
+#[ignore = "needs RADV_FORCE_FAMILY; tests/python/backends/test_shaders.py sets it"]
+fn amds_compiler_takes_every_shader_without_spills() {
+    let compiler = Compiler::new();
+    let (mut faults, mut most_registers) = (Vec::new(), (0, String::new()));
+    for shader in all_shaders(32).unwrap() {
+        let figures = compiler.statistics_of(&shader);
+        let figure = |wanted| figures.iter().find(|(name, _)| name == wanted).unwrap().1;
+        for name in ["Spilled VGPRs", "Spilled SGPRs", "Scratch size"] {
+            faults.extend(
+                (figure(name) > 0).then(|| format!("{}: {name} is {}", shader.name, figure(name))),
+            );
+        }
+        most_registers = most_registers.max((figure("VGPRs"), shader.name));
+    }
+    println!("most vector registers: {most_registers:?}");
+    assert!(faults.is_empty(), "{faults:#?}");
+}

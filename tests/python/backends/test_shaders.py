@@ -1,0 +1,23 @@
+"""Every shader, compiled for GPUs that we cannot run it on; see src/portable/shader_tests.rs."""
+
+import pytest
+import standin
+import vulkan
+from support import ROOT, run
+
+pytestmark = standin.linux_only
+
+
+def unit_test(name, env=None):
+    command = ["cargo", "test", "--locked", "--features", "cli", "--lib", "--", "--ignored", name]
+    assert "1 passed" in run(*command, cwd=ROOT, env=env).stdout
+
+
+def test_they_translate_to_metal():
+    unit_test("translates_to_metal")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("family", ["polaris10", "navi21"])
+def test_amds_compiler_spills_no_registers(family):
+    unit_test("amds_compiler", vulkan.machine("radv", RADV_FORCE_FAMILY=family))

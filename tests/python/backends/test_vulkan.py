@@ -1,0 +1,112 @@
+"""The wgpu back end's results, on software Vulkan drivers."""
+
+import re
+
+import pytest
+import standin
+import vulkan
+from support import cases_passed, command, python, run_tests
+
+pytestmark = standin.linux_only
+slow = pytest.mark.slow
+
+
+def doctor(env, *arguments):
+    result = command("doctor", "--device", "vulkan", *arguments, env=env)
+    assert "Validation" not in result.stdout + result.stderr
+    return result
+
+
+def ops(*names):
+    return [f"--op={name}" for name in names]
+
+
+# At least one op for each shader that exchanges values or divides its work in a way of its own.
+DIVIDED = ops(
+    "add",
+    "sum",
+    "argmax",
+    "softmax",
+    "layer_norm",
+    "take",
+    "top_k",
+    "linear",
+    "matmul",
+    "attention",
+)
+
+
+def test_the_op_table_passes_under_the_validation_layer_and_uses_every_kind_of_shader():
+    result = doctor(vulkan.validated(), "--kernels")
+    assert "not supported" not in result.stdout
+    assert cases_passed(result) > 30_000
+
+    def kinds(state):
+        return set(re.findall(rf"kernel ([a-z_]+_[A-Z]\w+?)_\w+ {state}", result.stdout))
+
+    assert kinds("not launched") <= kinds("launched")
+    assert len(kinds("launched")) > 30
+
+
+def test_the_validation_layer_reports_a_planted_fault():
+    # A buffer of no bytes, made through the same loader, driver and layer.
+    code = """
+        import ctypes as c
+        vk = c.CDLL("libvulkan.so.1")
+        instance, card, device, buffer = (c.c_void_p() for _ in range(4))
+        def struct(*words): return (c.c_uint64 * 16)(*words)
+        vk.vkCreateInstance(struct(1), None, c.byref(instance))
+        vk.vkEnumeratePhysicalDevices(instance, c.byref(c.c_uint32(1)), c.byref(card))
+        priority = c.c_float(1)
+        queue = struct(2, 0, 0, 1, c.addressof(priority))
+        vk.vkCreateDevice(card, struct(3, 0, 1 << 32, c.addressof(queue)), None, c.byref(device))
+        vk.vkCreateBuffer(device, struct(12, 0, 0, 0, 1), None, c.byref(buffer))
+        import anydevice as ad
+        ad.zeros(1, device="vulkan").tolist()
+        print("libVkLayer_khronos_validation" in open("/proc/self/maps").read())
+    """
+    output = python(code, env=vulkan.validated())
+    assert "Validation Error: [ VUID-VkBufferCreateInfo-size-00912 ]" in output
+    assert output.endswith("True")
+
+
+def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups():
+    env = vulkan.validated(ANYDEVICE_GPU_LIMITS="small,no-subgroups,no-float64")
+    result = doctor(env, "--no-huge", *DIVIDED)
+    assert "no subgroups, no float64, bindings of 256 KiB" in result.stdout
+    assert cases_passed(result) > 8000
+
+
+@slow
+@pytest.mark.parametrize(
+    ("driver", "variables", "described"),
+    [
+        ("lavapipe", {"LP_NATIVE_VECTOR_WIDTH": 128}, "subgroups of 4, float64"),
+        ("lavapipe", {"LP_NATIVE_VECTOR_WIDTH": 512}, "subgroups of 16, float64"),
+        ("lavapipe", {"ANYDEVICE_GPU_LIMITS": "small,no-subgroups"}, "no subgroups, float64"),
+        ("old lavapipe", {}, ", float64"),
+        ("swiftshader", {}, "no float64"),
+    ],
+    ids=["subgroups of 4", "subgroups of 16", "small", "old lavapipe", "swiftshader"],
+)
+def test_the_op_table_passes_on_other_drivers_and_limits(driver, variables, described):
+    result = doctor(vulkan.machine(driver, **variables))
+    assert described in result.stdout.splitlines()[0]
+    assert "cases  not supported" not in result.stdout
+    assert ("not supported" in result.stdout) == (driver == "swiftshader")
+
+
+@slow
+def test_no_shader_leaves_its_bindings():
+    env = vulkan.validated(VK_LAYER_GPUAV_ENABLE=1, VK_LAYER_VALIDATE_SYNC=0)
+    assert cases_passed(doctor(env, "--quick", *DIVIDED)) > 5000
+
+
+def test_awkward_values_and_chains_give_the_right_results():
+    env = vulkan.machine(CHAINS_DEVICE="vulkan", CHAINS=60)
+    assert " passed" in run_tests("ops/test_numerics.py", env=env)
+    assert "3 passed" in run_tests("ops/test_kernels.py", "-k", "chains", env=env)
+
+
+def test_tensors_memory_and_waits():
+    assert " passed" in run_tests("backends/on_vulkan.py", env=vulkan.machine())
