@@ -32,7 +32,13 @@ def torch():
     return torch
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
+    # One process takes all of builds/, whose wheels share a staging folder. It takes the longest.
+    items.sort(key=lambda item: item.path.parent.name != "builds")
+    for item in items:
+        group = "builds" if item.path.parent.name == "builds" else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))
     if config.getoption("quick"):
         config.hook.pytest_deselected(items=[i for i in items if i.path.parent.name not in QUICK])
         items[:] = [item for item in items if item.path.parent.name in QUICK]

@@ -7,7 +7,10 @@ import standin
 from support import ROOT, cases_passed, instruction_sets, run, run_tests, unpack_wheel
 
 pytestmark = [standin.linux_only, pytest.mark.sanitizers]
-each_instruction_set = pytest.mark.parametrize("name", instruction_sets())
+*NARROWER, WIDEST = instruction_sets()
+each_instruction_set = pytest.mark.parametrize(
+    "name", [WIDEST, *(pytest.param(name, marks=pytest.mark.slow) for name in NARROWER)]
+)
 
 
 @pytest.fixture(scope="module")
@@ -27,7 +30,12 @@ def doctor(env, *arguments):
     return cases_passed(run(sys.executable, "-m", "anydevice", "doctor", *arguments, env=env))
 
 
-@each_instruction_set
+def test_most_of_the_op_table_passes(sanitized):
+    assert doctor(sanitized, "--device", "cpu", "--no-huge") > 20_000
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", instruction_sets())
 def test_the_op_table_passes(sanitized, name):
     assert doctor({**sanitized, "ANYDEVICE_CPU_ISA": name}, "--device", "cpu") > 20_000
 

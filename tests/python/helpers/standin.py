@@ -1,5 +1,6 @@
 """Builds the stand-in libraries of tests/standin, and keeps them until their sources change."""
 
+import contextlib
 import functools
 import hashlib
 import importlib.metadata
@@ -30,6 +31,14 @@ def headers(package, name):
     return next(file for file in files if file.name == name).locate().parent
 
 
+@contextlib.contextmanager
+def complete_or_absent(path):
+    """A file to write, which then becomes `path`. Another process may be making it too."""
+    partial = path.with_name(f"partial-{os.getpid()}")
+    yield partial
+    partial.rename(path)
+
+
 def build(name, sources, flags=(), text=None, also=()):
     """The folder that holds the shared library `name`. `text` is one more source, and `also` are
     other files that it depends on."""
@@ -41,8 +50,8 @@ def build(name, sources, flags=(), text=None, also=()):
         folder.mkdir(parents=True, exist_ok=True)
         options = ["-std=c++17", "-O1", "-g1", "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags]
         sources = [*sources, *(["-xc++", "-"] if text else [])]
-        run(*CXX, *options, *sources, "-o", folder / "partial", cwd=SOURCES, input=text)
-        (folder / "partial").rename(folder / name)
+        with complete_or_absent(folder / name) as partial:
+            run(*CXX, *options, *sources, "-o", partial, cwd=SOURCES, input=text)
     return folder
 
 
@@ -83,7 +92,8 @@ def blas():
     ]
     folder = build("libcublas.so.13", ["blas.cpp"], flags)
     if not (folder / partner.name).exists():
-        shutil.copy(partner, folder)
+        with complete_or_absent(folder / partner.name) as partial:
+            shutil.copy(partner, partial)
     return folder
 
 
