@@ -45,7 +45,9 @@ def test_links_and_paths_lead_somewhere(page):
 
 def test_the_stubs_match_the_module(tmp_path):
     # _ops.pyi has no module of its own. Its functions are checked as those of _native.
-    (tmp_path / "allowed").write_text("anydevice._ops")
+    # `__all__` is computed, so no stub repeats it. Each name in it must still have a stub.
+    allowed = ["anydevice._ops", "anydevice.__all__", "anydevice._native.__all__"]
+    (tmp_path / "allowed").write_text("\n".join(allowed))
     command = [sys.executable, "-m", "mypy.stubtest", "--allowlist", "allowed", "anydevice"]
     assert "Success" in run(*command, cwd=tmp_path).stdout
 
