@@ -40,8 +40,8 @@ pub(super) struct Case {
     pub tolerance: Tolerance,
     /// Which of the op's dtypes it is for.
     only: fn(DType) -> bool,
-    /// Whether it gets float16 even if it is large.
-    with_float16: bool,
+    /// Whether it gets all of those even if it is large.
+    every_dtype: bool,
 }
 
 impl Case {
@@ -63,7 +63,7 @@ impl Case {
             takes_out: true,
             tolerance: Tolerance::absolute(0.0),
             only: |_| true,
-            with_float16: false,
+            every_dtype: false,
         }
     }
 
@@ -90,8 +90,8 @@ impl Case {
     pub fn dtypes(&self) -> impl Iterator<Item = DType> {
         let declared = DType::ALL.into_iter().filter(|&dtype| self.op.dtypes().contains(dtype));
         declared.filter(|&dtype| (self.only)(dtype)).filter(move |dtype| match self.size() {
+            _ if self.every_dtype => true,
             Size::Small => true,
-            _ if *dtype == DType::Float16 => self.with_float16,
             Size::Large => matches!(dtype, DType::Float32 | DType::BFloat16 | DType::Int32),
             Size::Huge => matches!(dtype, DType::Float32 | DType::Float64),
         })

@@ -69,7 +69,7 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                         _ => Tolerance::Exact,
                     },
                     // A GPU reduces this shape in parts, which has a kernel for each dtype.
-                    with_float16: shape == [2, 39_001],
+                    every_dtype: shape == [263, 301],
                     ..Case::new(op, &[shape], run, move |x| x[0].reduce(&reduced, keepdims, f))
                 };
                 // About half of the results then meet an edge value.
