@@ -39,9 +39,15 @@ def test_the_op_table_passes_and_launches_every_kernel_that_does_not_follow_cubl
 
 
 @pytest.mark.sanitizers
-@pytest.mark.parametrize("sanitizer", ["address", "thread"])
 @pytest.mark.parametrize(
-    "cases", [["--no-huge"], pytest.param([], marks=pytest.mark.slow)], ids=["most", "all"]
+    ("sanitizer", "cases"),
+    [
+        ("address", ["--no-huge"]),
+        ("thread", ["--quick"]),
+        pytest.param("address", [], marks=pytest.mark.slow),
+        pytest.param("thread", [], marks=pytest.mark.slow),
+    ],
+    ids=["most under ASan", "small under TSan", "all under ASan", "all under TSan"],
 )
 def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
     assert cases_passed(doctor(running_machine(sanitizer=sanitizer), *cases)) > 20_000

@@ -60,7 +60,7 @@ def test_the_host_side_of_cuda_passes(sanitized):
 @pytest.mark.parametrize(
     ("job", "report"),
     [
-        ("ad.sum(as_strided(ad.zeros(10**5).numpy(), [10**5 + 16]))", "heap-buffer-overflow"),
+        ("ad.sum(as_strided(ad.zeros(10**5).numpy(), [10**5 + 16]))", "400000-byte region"),
         ("ad.sum(as_strided(np.ones(1), [2], [-(2**61)]))", "runtime error: pointer index"),
     ],
 )
