@@ -1,11 +1,14 @@
-//! The pipeline of `similar_words` on a few built-in embeddings. Its one argument is the device.
+//! The pipeline of `similar_words` on a few built-in embeddings. It runs on the device that its
+//! argument names, or else on the best one.
 
+#[path = "common/device.rs"]
+mod device;
 #[path = "similar_words/nearest.rs"]
 mod nearest;
 
 use std::process::ExitCode;
 
-use anydevice::{Device, Tensor};
+use anydevice::Tensor;
 
 /// Made-up scores for: royal, male, female, animal, edible.
 const WORDS: [(&str, [f32; 5]); 8] = [
@@ -20,8 +23,10 @@ const WORDS: [(&str, [f32; 5]); 8] = [
 ];
 
 fn run() -> anydevice::Result<()> {
-    let name = std::env::args_os().nth(1).unwrap_or("cpu".into());
-    let device: Device = name.to_string_lossy().parse()?;
+    let device = match std::env::args_os().nth(1) {
+        Some(name) => name.to_string_lossy().parse()?,
+        None => device::best()?,
+    };
 
     let values = WORDS.iter().flat_map(|(_, scores)| *scores).collect();
     let embeddings = Tensor::from_vec(values, &[WORDS.len(), 5])?;

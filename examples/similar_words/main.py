@@ -28,7 +28,7 @@ def download() -> Path:
     return Path(hf_hub_download(MODEL, "model.safetensors"))
 
 
-def run(word: str, device: str, model: Path | None, count: int) -> None:
+def run(word: str, device: str | None, model: Path | None, count: int) -> None:
     model = model or download()
     weights = ad.load_safetensors(model)
     name = next((name for name in weights if name.endswith("word_embeddings.weight")), None)
@@ -39,6 +39,7 @@ def run(word: str, device: str, model: Path | None, count: int) -> None:
     known = word if word in words else word.lower()
     if known not in words:
         raise ValueError(f"{word!r} is not in the vocabulary")
+    device = device or str(ad.select("auto", backends="builtin").device)
     for row, score in nearest(weights[name][: len(words)], words.index(known), count, device):
         print(f"{score:.4f}  {''.join(c if c.isprintable() else '?' for c in words[row])}")
 
@@ -46,7 +47,7 @@ def run(word: str, device: str, model: Path | None, count: int) -> None:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("word")
-    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--device", help="where to run [the best device]")
     parser.add_argument(
         "--model",
         type=Path,

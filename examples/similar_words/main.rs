@@ -1,5 +1,7 @@
 //! Prints the words whose embeddings are nearest to a word's.
 
+#[path = "../common/device.rs"]
+mod device;
 #[path = "../common/hub.rs"]
 mod hub;
 mod nearest;
@@ -16,8 +18,9 @@ use clap::Parser;
 #[derive(Parser)]
 struct Arguments {
     word: String,
-    #[arg(long, default_value = "cpu")]
-    device: Device,
+    /// Where to run [default: the best device]
+    #[arg(long)]
+    device: Option<Device>,
     /// A BERT-style safetensors file, with its vocab.txt beside it [default: all-MiniLM-L6-v2]
     #[arg(long)]
     model: Option<PathBuf>,
@@ -43,8 +46,9 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         .or_else(|| row_of(&arguments.word.to_lowercase()))
         .ok_or_else(|| format!("{:?} is not in the vocabulary", arguments.word))?;
 
+    let device = arguments.device.map_or_else(device::best, Ok)?;
     let embeddings = embeddings.slice(0, ..words.len(), 1)?;
-    for (row, score) in nearest::nearest(&embeddings, query, arguments.count, arguments.device)? {
+    for (row, score) in nearest::nearest(&embeddings, query, arguments.count, device)? {
         println!("{score:.4}  {}", words[row].replace(char::is_control, "?"));
     }
     Ok(())

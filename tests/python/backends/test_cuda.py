@@ -168,15 +168,16 @@ def test_an_unusable_driver_has_its_own_error_and_the_process_goes_on(settings, 
     assert (text in first, second, last) == (True, first, "[0.0]")
 
 
-def test_the_quickstart_gives_the_same_words_on_cuda():
-    on_gpu = rust_example("quickstart", "cuda", env=running_machine()).stdout
-    assert on_gpu.replace("cuda", "cpu") == rust_example("quickstart").stdout
+def test_the_quickstart_finds_the_gpu_and_gives_the_same_words_there():
+    on_cpu = rust_example("quickstart", "cpu", env=running_machine()).stdout
+    on_gpu = rust_example("quickstart", env=running_machine()).stdout
+    assert on_gpu == on_cpu.replace("on cpu:", "on cuda:0:") != on_cpu
 
 
 @pytest.mark.peers
 @pytest.mark.parametrize("example", [rust_example, python_example])
 def test_similar_words_are_the_same_on_cuda(example):
-    expected = python_example("similar_words", "king").stdout.split()[1::2]
+    expected = python_example("similar_words", "king", "--device", "cpu").stdout.split()[1::2]
     found = example("similar_words", "king", "--device", "cuda", env=running_machine()).stdout
     assert found.split()[1::2] == expected
 
