@@ -23,6 +23,8 @@ from ._native import Tensor, _Array, _Integers, _Operand
 ARGUMENTS = {
     "Unary": "x: _Operand, *",
     "Binary": "a: _Operand, b: _Operand, *",
+    "Compare": "a: _Operand, b: _Operand, *",
+    "Classify": "x: _Operand, *",
     "Reduce": "x: _Array, *, axis: _Integers | None = None, keepdims: bool = False",
     "Rows": "x: _Array, *, axis: SupportsIndex = -1",
 }

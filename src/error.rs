@@ -3,12 +3,14 @@
 use std::fmt::Display;
 use std::path::Path;
 
+use crate::device::stored_by_name;
 use crate::{DeviceParseError, NativeRuntimeFlavorParseError};
 
 /// The result of anything in this crate that can fail.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// The class of an [`Error`], for callers that handle some failures and not others.
+/// The class of an [`Error`], for callers that handle some failures and not others. It prints and
+/// is stored as Python names it, such as `out_of_memory`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -37,6 +39,21 @@ pub enum ErrorKind {
     /// A failure inside a kernel or a driver.
     Kernel,
 }
+
+stored_by_name!(ErrorKind {
+    InvalidArgument => "invalid_argument",
+    Shape => "shape",
+    DType => "dtype",
+    Index => "index",
+    Overflow => "overflow",
+    DeviceMismatch => "device_mismatch",
+    Unavailable => "unavailable",
+    OutOfMemory => "out_of_memory",
+    Exchange => "exchange",
+    Io => "io",
+    Format => "format",
+    Kernel => "kernel",
+});
 
 /// A failure, with a message that says what was asked and what was found.
 #[derive(Debug, thiserror::Error)]

@@ -47,6 +47,14 @@ pub(crate) fn nearest<'a>(
         .map(|(_, name)| name)
 }
 
+/// The modules that hold a tensor, innermost first: its own name, each start of that which ends at
+/// a dot, and `""`. Those too long to be in a `device_map` are left out.
+#[cfg(any(feature = "config", feature = "runtime"))]
+pub(crate) fn module_prefixes(name: &str) -> impl Iterator<Item = &str> {
+    let ends = [name.len()].into_iter().chain(name.rmatch_indices('.').map(|(at, _)| at));
+    ends.chain([0]).filter(|&end| end <= crate::limits::MAX_NAME_BYTES).map(|end| &name[..end])
+}
+
 /// Shows a number of bytes to about three digits.
 #[cfg(any(feature = "discover", feature = "runtime"))]
 pub(crate) struct Amount(pub u64);

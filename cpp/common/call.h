@@ -6,6 +6,7 @@
 
 #include "anydevice/context.h"
 #include "anydevice/tensor_view.h"
+#include "common/dtypes.h"
 #include "common/op.h"
 #include "common/scalar.h"
 
@@ -41,6 +42,8 @@ struct Options {
   Activation activation;
   bool causal;
   bool indices_checked;
+  bool descending;
+  bool positions;
 
   // The number that stands for one side of a binary op.
   template <class C>
@@ -60,6 +63,33 @@ struct Call {
   // The one axis that `options.axes` marks.
   ANYDEVICE_INLINE int axis() const { return __builtin_ctz(options.axes); }
 
+  // A scalar is an input of no axes in the host's memory, though the op runs on another device. It
+  // is how a number arrives, and a GPU's kernel gets its bits as an argument.
+  ANYDEVICE_INLINE bool is_scalar(int input) const {
+    return inputs[input].device() != outputs[0].device();
+  }
+  ANYDEVICE_INLINE uint64_t scalar_bits(int input) const {
+    uint64_t bits = 0;
+    std::memcpy(&bits, inputs[input].data(), inputs[input].itemsize());
+    return bits;
+  }
+
+  // For take and put: the tensor that the indices are for, and the one with a slice for each index.
+  ANYDEVICE_INLINE const TensorView& indexed() const {
+    return op == Op::Put ? outputs[0] : inputs[0];
+  }
+  ANYDEVICE_INLINE const TensorView& slices() const {
+    return op == Op::Put ? inputs[0] : outputs[0];
+  }
+
+  // The outputs of top_k and sort, or null.
+  ANYDEVICE_INLINE const TensorView* sorted_values() const {
+    return op == Op::TopK || !options.positions ? &outputs[0] : nullptr;
+  }
+  ANYDEVICE_INLINE const TensorView* sorted_positions() const {
+    return op == Op::TopK ? &outputs[1] : options.positions ? &outputs[0] : nullptr;
+  }
+
   // A norm's optional inputs, or null.
   ANYDEVICE_INLINE const TensorView* weight() const {
     return options.has_weight ? &inputs[1] : nullptr;
@@ -76,17 +106,24 @@ struct Call {
 using Kernel = void(const Call&);
 
 // A back end's kernels, one per family of ops, and the inputs of each. They are references, so that
-// leaving one out fails to build.
+// leaving one out fails to build. An input with a star may be a scalar; see Call::is_scalar().
 struct Kernels {
-  Kernel& copy;       // (x) to x's values in the output's dtype, broadcast
-  Kernel& zero;       // () to zeros, in a new contiguous output
-  Kernel& unary;      // (x)
-  Kernel& binary;     // (a, b), broadcast; or one of them, with a number for the other
-  Kernel& reduce;     // (x) over `axes`, which the output keeps as ones or lacks
-  Kernel& rows;       // (x, weight?, bias?) along one axis; weight and bias are contiguous
-  Kernel& take;       // (x, indices) along one axis
-  Kernel& top_k;      // (x) along one axis, to (values, indices)
-  Kernel& matmul;     // (a, b, bias?), with two or more axes each, whose batch axes broadcast
+  Kernel& copy;     // (x*) to x's values in the output's dtype, broadcast; a scalar has that dtype
+  Kernel& zero;     // () to zeros, in a new contiguous output
+  Kernel& arange;   // (start, step), as scalars of float64 or int64, to a new contiguous vector
+  Kernel& unary;    // (x)
+  Kernel& binary;   // (a, b), broadcast; or one of them, with a number for the other
+  Kernel& compare;  // (a*, b*), broadcast, to bools
+  Kernel& where;    // (condition, a*, b*), broadcast
+  Kernel& clip;     // (x*, min*, max*), broadcast
+  Kernel& reduce;   // (x) over `axes`, which the output keeps as ones or lacks
+  Kernel& scan;     // (x) along one axis, to the dtype of its sum
+  Kernel& rows;     // (x, weight?, bias?) along one axis; weight and bias are contiguous
+  Kernel& take;     // (x, indices) along one axis; the indices are int32 or int64
+  Kernel& put;      // (values, indices), the reverse of take; see plan_take()
+  Kernel& top_k;    // (x) along one axis, to (values, indices)
+  Kernel& sort;     // (x) along one axis, to its values or their positions
+  Kernel& matmul;   // (a, b, bias?), with two or more axes each, whose batch axes broadcast
   Kernel& attention;  // (q, k, v, mask?), with four axes each but the mask, which broadcasts
 };
 
@@ -116,27 +153,36 @@ ANYDEVICE_INLINE auto with_float(DType dtype, const Body& body) {
 template <class Body>
 ANYDEVICE_INLINE auto with_arithmetic(DType dtype, const Body& body) {
   switch (dtype) {
+    case DType::Int8:
+      return body(Tag<int8_t>{});
+    case DType::Int16:
+      return body(Tag<int16_t>{});
     case DType::Int32:
       return body(Tag<int32_t>{});
     case DType::Int64:
       return body(Tag<int64_t>{});
+    case DType::UInt8:
+      return body(Tag<uint8_t>{});
+    case DType::UInt16:
+      return body(Tag<uint16_t>{});
+    case DType::UInt32:
+      return body(Tag<uint32_t>{});
+    case DType::UInt64:
+      return body(Tag<uint64_t>{});
     default:
       return with_float(dtype, body);
   }
 }
 
 template <class Body>
+ANYDEVICE_INLINE auto with_ordered(DType dtype, const Body& body) {
+  return dtype == DType::Bool ? body(Tag<Bool>{}) : with_arithmetic(dtype, body);
+}
+
+template <class Body>
 ANYDEVICE_INLINE auto with_any(DType dtype, const Body& body) {
-  switch (dtype) {
-    case DType::Bool:
-      return body(Tag<Bool>{});
-    case DType::UInt8:
-      return body(Tag<uint8_t>{});
-    case DType::Int8:
-      return body(Tag<int8_t>{});
-    default:
-      return with_arithmetic(dtype, body);
-  }
+  if (dtype == DType::Float8E4M3Fn) return body(Tag<Float8E4M3Fn>{});
+  return dtype == DType::Float8E5M2 ? body(Tag<Float8E5M2>{}) : with_ordered(dtype, body);
 }
 
 // For kernels that only move elements: T is the unsigned integer of `itemsize` bytes.

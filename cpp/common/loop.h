@@ -1,4 +1,4 @@
-// A nest of loops that steps through up to three strided operands together.
+// A nest of loops that steps through up to four strided operands together.
 #pragma once
 
 #include "common/scalar.h"
@@ -12,7 +12,7 @@ struct Strides {
 };
 
 struct Loop {
-  static constexpr int kOperands = 3;
+  static constexpr int kOperands = 4;
   static constexpr int kMaxDepth = 16;
 
   // One position in each operand, in elements.

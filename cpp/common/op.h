@@ -11,16 +11,25 @@ enum class Op : uint8_t {
 #undef ANYDEVICE_OP
 };
 
-// Ops that have the same kinds of inputs and outputs, and so share a kernel.
+// Ops that have the same kinds of inputs and outputs, and so share a kernel. Classify is Compare
+// with infinity on the right, and has no kernel of its own.
 enum class Family : uint8_t {
   Copy,
   Zero,
+  Arange,
   Binary,
   Unary,
+  Compare,
+  Classify,
+  Where,
+  Clip,
   Reduce,
+  Scan,
   Rows,
   Take,
+  Put,
   TopK,
+  Sort,
   Matmul,
   Attention
 };
@@ -28,13 +37,20 @@ enum class Family : uint8_t {
 // What follows a matrix product.
 enum class Activation : uint8_t { Identity, Relu, Gelu, Silu };
 
+// For with_op(), in code that does not depend on the dtype.
+struct EveryType {};
+
 // Whether each group of dtypes in ops.def has the element type T.
 template <class T>
 inline constexpr bool kInAny = true;
 template <class T>
 inline constexpr bool kInFloats = kIsFloat<T>;
 template <class T>
-inline constexpr bool kInArithmetic = kIsFloat<T> || kSame<T, int32_t> || kSame<T, int64_t>;
+inline constexpr bool kInBools = kSame<T, Bool>;
+template <class T>
+inline constexpr bool kInOrdered = !kIsFloat8<T>;
+template <class T>
+inline constexpr bool kInArithmetic = kInOrdered<T> && !kSame<T, Bool>;
 
 // An op as a type. A kernel has one overload for each of its ops, with this as the first parameter.
 template <Op kOp>
@@ -50,6 +66,15 @@ struct OpTag {
 }
 #else
 [[noreturn]] void fail_no_kernel(Op op);
+
+// Indexed by Op.
+inline constexpr Family kFamilies[] = {
+#define ANYDEVICE_OP(op, name, family, ...) Family::family,
+#include "common/ops.def"
+#undef ANYDEVICE_OP
+};
+
+ANYDEVICE_INLINE constexpr Family family_of(Op op) { return kFamilies[static_cast<int>(op)]; }
 #endif
 
 // Returns body(OpTag<op>{}). The body is compiled for every op of the family that takes elements of
@@ -57,9 +82,11 @@ struct OpTag {
 template <Family kFamily, class T, class Body>
 ANYDEVICE_INLINE auto with_op(Op op, const Body& body) {
   switch (op) {
-#define ANYDEVICE_OP(value, name, family, dtypes, function)                                     \
-  case Op::value:                                                                               \
-    if constexpr (Family::family == kFamily && kIn##dtypes<T>) return body(OpTag<Op::value>{}); \
+#define ANYDEVICE_OP(value, name, family, dtypes, function)                               \
+  case Op::value:                                                                         \
+    if constexpr (Family::family == kFamily && (kIn##dtypes<T> || kSame<T, EveryType>)) { \
+      return body(OpTag<Op::value>{});                                                    \
+    }                                                                                     \
     break;
 #include "common/ops.def"  // NOLINT(bugprone-branch-clone): other families' cases are all alike
 #undef ANYDEVICE_OP

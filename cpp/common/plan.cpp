@@ -91,8 +91,8 @@ RowPlan plan_rows(const Call& call) {
   const TensorView& x = call.inputs[0];
   RowPlan plan;
   for (int axis = x.ndim() - 1; axis >= 0; --axis) {
-    const int64_t second = call.op == Op::TopK ? call.outputs[1].stride(axis) : 0;
-    const Loop::Level level{x.size(axis), {call.outputs[0].stride(axis), x.stride(axis), second}};
+    const int64_t last = call.outputs[call.op == Op::TopK ? 1 : 0].stride(axis);
+    const Loop::Level level{x.size(axis), {call.outputs[0].stride(axis), x.stride(axis), last}};
     if (axis == call.axis()) {
       plan.row = level;
     } else {
@@ -104,10 +104,17 @@ RowPlan plan_rows(const Call& call) {
   return plan;
 }
 
+RowPlan plan_dense_rows(int64_t count, int64_t length) {
+  RowPlan plan;
+  plan.row = {length, {1, 1, 1}};
+  wrap(plan.rows, {count, {length, length, length}});
+  return plan;
+}
+
 TakePlan plan_take(const Call& call) {
-  const TensorView& x = call.inputs[0];
+  const TensorView& x = call.indexed();
   const TensorView& indices = call.inputs[1];
-  const TensorView& out = call.outputs[0];
+  const TensorView& out = call.slices();
   TakePlan plan;
   plan.axis_size = x.size(call.axis());
   plan.axis_stride = x.stride(call.axis());
@@ -128,7 +135,7 @@ TakePlan plan_take(const Call& call) {
 
 void fail_bad_index(int64_t index, const Call& call) {
   fail(ErrorKind::Index, "index %" PRId64 " is out of range for axis %d, whose size is %" PRId64,
-       index, call.axis(), call.inputs[0].size(call.axis()));
+       index, call.axis(), call.indexed().size(call.axis()));
 }
 
 void MatmulPlan::transpose() {

@@ -1,4 +1,4 @@
-// Turns a call's views into the fewest, longest loops. Operand 0 is always the first output.
+// Turns a call's views into the fewest, longest loops. Operand 0 is the first output.
 #pragma once
 
 #include "common/attention.h"
@@ -21,15 +21,19 @@ struct ReducePlan {
 };
 ReducePlan plan_reduce(const Call& call);
 
-// Operand 1 is x, and operand 2 the second output, if there is one.
+// Operand 1 is x, and operand 2 the last output.
 struct RowPlan {
   Loop rows;
   // Its size is that of x's rows.
   Loop::Level row;
 };
 RowPlan plan_rows(const Call& call);
+// For operands that are all a contiguous matrix.
+RowPlan plan_dense_rows(int64_t count, int64_t length);
 
-// Operand 1 is x, and operand 2 the indices.
+// Operand 0 has one slice for each index, operand 1 is the tensor that is indexed, and operand 2
+// the indices. So for `put`, operand 0 is the input and operand 1 the output. Its indices are int64
+// and all different, but for those that equal the axis's size, which are skipped.
 struct TakePlan {
   Loop outer;
   Loop indices;

@@ -28,9 +28,15 @@ constexpr Reduction reduction_of(OpTag<Op::Mean>) { return {Combine::Add, Outcom
 constexpr Reduction reduction_of(OpTag<Op::Max>) { return {Combine::Larger, Outcome::Value}; }
 constexpr Reduction reduction_of(OpTag<Op::Min>) { return {Combine::Smaller, Outcome::Value}; }
 constexpr Reduction reduction_of(OpTag<Op::Argmax>) { return {Combine::Larger, Outcome::Position}; }
+constexpr Reduction reduction_of(OpTag<Op::Argmin>) {
+  return {Combine::Smaller, Outcome::Position};
+}
+// These two are of bools, and Rust has dealt with empty axes.
+constexpr Reduction reduction_of(OpTag<Op::Any>) { return {Combine::Larger, Outcome::Value}; }
+constexpr Reduction reduction_of(OpTag<Op::All>) { return {Combine::Smaller, Outcome::Value}; }
 
 ANYDEVICE_INLINE Reduction reduction_of(Op op) {
-  return with_op<Family::Reduce, float>(op, [](auto tag) { return reduction_of(tag); });
+  return with_op<Family::Reduce, EveryType>(op, [](auto tag) { return reduction_of(tag); });
 }
 #endif
 

@@ -5,6 +5,7 @@
 // NVRTC has no standard headers.
 using int8_t = signed char;
 using uint8_t = unsigned char;
+using int16_t = short;
 using uint16_t = unsigned short;
 using int32_t = int;
 using uint32_t = unsigned int;
@@ -26,6 +27,8 @@ namespace anydevice {
 enum class Bool : uint8_t {};
 enum class Float16 : uint16_t {};
 enum class BFloat16 : uint16_t {};
+enum class Float8E4M3Fn : uint8_t {};
+enum class Float8E5M2 : uint8_t {};
 
 template <class A, class B>
 inline constexpr bool kSame = false;
@@ -34,8 +37,14 @@ inline constexpr bool kSame<A, A> = true;
 
 template <class T>
 inline constexpr bool kIsHalf = kSame<T, Float16> || kSame<T, BFloat16>;
+// The 8-bit floats are only held and cast, so this leaves them out.
 template <class T>
 inline constexpr bool kIsFloat = kIsHalf<T> || kSame<T, float> || kSame<T, double>;
+template <class T>
+inline constexpr bool kIsFloat8 = kSame<T, Float8E4M3Fn> || kSame<T, Float8E5M2>;
+template <class T>
+inline constexpr bool kIsSigned =
+    kSame<T, int8_t> || kSame<T, int16_t> || kSame<T, int32_t> || kSame<T, int64_t>;
 
 template <bool Condition, class A, class B>
 struct Choose {
@@ -48,19 +57,23 @@ struct Choose<false, A, B> {
 template <bool Condition, class A, class B>
 using If = typename Choose<Condition, A, B>::type;
 
-// The type that arithmetic on T is done in.
+// The type that arithmetic on T is done in. A bool is 0 or 1 there.
 template <class T>
-using Compute = If<kIsHalf<T>, float, T>;
+using Compute = If<kIsHalf<T> || kIsFloat8<T>, float, If<kSame<T, Bool>, uint8_t, T>>;
+
+// The unsigned integer of T's size.
+template <class T>
+using BitsOf = If<sizeof(T) == 1, uint8_t,
+                  If<sizeof(T) == 2, uint16_t, If<sizeof(T) == 4, uint32_t, uint64_t>>>;
 
 // Integer arithmetic wraps, which C++ promises only of unsigned types.
 template <class T>
-using Wrapping = If<kSame<T, int32_t>, uint32_t, If<kSame<T, int64_t>, uint64_t, T>>;
+using Wrapping = If<kIsSigned<T>, BitsOf<T>, T>;
 
 template <class T>
-inline constexpr T kHighest =
-    kSame<T, uint8_t> ? T(255) : T((uint64_t{1} << (8 * sizeof(T) - 1)) - 1);
+inline constexpr T kHighest = T(~uint64_t{0} >> (64 - 8 * sizeof(T) + (kIsSigned<T> ? 1 : 0)));
 template <class T>
-inline constexpr T kLowest = kSame<T, uint8_t> ? T(0) : T(-kHighest<T> - 1);
+inline constexpr T kLowest = T(~kHighest<T>);
 
 template <class T>
 ANYDEVICE_INLINE constexpr T lesser(T a, T b) {
@@ -86,7 +99,8 @@ ANYDEVICE_INLINE constexpr int64_t round_up(int64_t value, int64_t step) {
 inline constexpr double kGeluLinear = 1.59576912160573071176;  // 2 sqrt(2 / pi)
 inline constexpr double kGeluCubic = kGeluLinear * 0.044715;
 
-// A cast between any two types but the halves. Floats saturate to integers, with NaN as 0.
+// A cast between any two types but the floats of 8 and 16 bits. Floats saturate to integers, with
+// NaN as 0.
 template <class To, class From>
 ANYDEVICE_INLINE To convert(From value) {
   if constexpr (kSame<To, Bool> || kSame<From, Bool>) {
@@ -104,7 +118,7 @@ ANYDEVICE_INLINE To convert(From value) {
 // Rounding to a float and then to a half can go wrong: a value just past the midpoint of two halves
 // lands on it, and the tie then goes the other way. These functions drop the low bits but set the
 // lowest kept bit if any of them was set ("rounding to odd"). A float holds the result exactly, and
-// it rounds to the same half as the original.
+// it rounds to the same half, or 8-bit float, as the original.
 
 ANYDEVICE_INLINE constexpr uint64_t round_to_odd(uint64_t bits, int dropped) {
   const uint64_t low = (uint64_t{1} << dropped) - 1;
@@ -120,11 +134,13 @@ ANYDEVICE_INLINE float on_the_way_to_half(From value) {
     bits = round_to_odd(bits, 40);
     memcpy(&value, &bits, sizeof bits);
     return static_cast<float>(value);
-  } else if constexpr (kSame<From, int64_t>) {
-    constexpr int64_t kExact = int64_t{1} << 53;
-    if (value > kExact || value < -kExact) value = static_cast<int64_t>(round_to_odd(value, 11));
+  } else if constexpr (sizeof(From) == 8) {
+    constexpr From kExact = From{1} << 53;
+    if (value > kExact || (kIsSigned<From> && value < -kExact)) {
+      value = static_cast<From>(round_to_odd(value, 11));
+    }
     return on_the_way_to_half(static_cast<double>(value));
-  } else if constexpr (kSame<From, int32_t>) {
+  } else if constexpr (kSame<Wrapping<From>, uint32_t>) {
     return on_the_way_to_half(static_cast<double>(value));
   } else {
     return convert<float>(value);

@@ -1,5 +1,6 @@
-// Copies, casts and zeros.
+// Copies, casts, and tensors that are made from numbers.
 
+#include "common/float8.h"
 #include "cpu/kernels.h"
 #include "cpu/map.h"
 #include "cpu/span.h"
@@ -7,63 +8,118 @@
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
+// Values that need two steps pass through a buffer of this many.
+constexpr int64_t kStep = 512;
+
 template <class T>
 void move(const Run& run) {
-  const auto* in = static_cast<const T*>(run.in[0]);
+  const Input<T> input(run.in[0], run.repeats(0));
   generate(static_cast<T*>(run.out), run.count, run.streaming,
-           [in](int64_t i, auto width) { return load(in + i, width); });
+           [in = input.reader()](int64_t i, auto width) { return in.at(i, width); });
+}
+
+// Only floats convert to and from these.
+template <class T>
+inline constexpr bool kIsNarrowFloat = kIsHalf<T> || kIsFloat8<T>;
+
+// Writes floats that round to any narrow float as the elements themselves would.
+template <class From>
+__attribute__((noinline)) void to_floats(const Run& run) {
+  auto* out = static_cast<float*>(run.out);
+  const auto* in = static_cast<const From*>(run.in[0]);
+  const int64_t count = run.count;
+  if constexpr (kIsHalf<From>) {
+    generate(out, count, run.streaming,
+             [in](int64_t i, auto width) { return load(in + i, width); });
+  } else if constexpr (kIsFloat8<From>) {
+    for (int64_t i = 0; i < count; ++i) write(out + i, from_float8(read<From>(in + i)));
+  } else {
+    for (int64_t i = 0; i < count; ++i) write(out + i, on_the_way_to_half(read<From>(in + i)));
+  }
 }
 
 template <class To, class From>
-void cast(const Run& run) {
+__attribute__((noinline)) void cast(const Run& run) {
   auto* out = static_cast<To*>(run.out);
   const auto* in = static_cast<const From*>(run.in[0]);
   const int64_t count = run.count;
-  if constexpr (!kIsHalf<To> && !kIsHalf<From>) {
+  if constexpr (!kIsNarrowFloat<To> && !kIsNarrowFloat<From>) {
     for (int64_t i = 0; i < count; ++i) write(out + i, convert<To>(read<From>(in + i)));
-  } else if constexpr (kSame<Compute<To>, Compute<From>>) {
+  } else if constexpr (kSame<To, float>) {
+    to_floats<From>(run);
+  } else if constexpr (kIsHalf<To> && kSame<Compute<From>, float> && !kIsFloat8<From>) {
     generate(out, count, run.streaming,
              [in](int64_t i, auto width) { return load(in + i, width); });
+  } else if constexpr (kSame<From, float>) {
+    for (int64_t i = 0; i < count; ++i) write(out + i, to_float8<To>(read<float>(in + i)));
   } else {
-    // Only floats convert to and from halves.
-    constexpr int64_t kStep = 512;
     float floats[kStep];
     for (int64_t first = 0; first < count; first += kStep) {
       const int64_t length = lesser(kStep, count - first);
-      if constexpr (kIsHalf<From>) {
-        cast<float, From>({floats, {in + first}, length});
-      } else {
-        for (int64_t i = 0; i < length; ++i) {
-          floats[i] = on_the_way_to_half(read<From>(in + first + i));
-        }
-      }
+      to_floats<From>({floats, {in + first}, length});
       cast<To, float>({out + first, {floats}, length});
     }
   }
 }
 
-RunKernel copy_kernel(const TensorView& out, const TensorView& in) {
-  // A bool is cast even to a bool, which makes every true byte a 1.
-  if (out.dtype() == in.dtype() && in.dtype() != DType::Bool) {
-    return with_bits(in.itemsize(),
-                     [](auto tag) -> RunKernel { return move<typename decltype(tag)::type>; });
-  }
-  return with_any(out.dtype(), [&](auto to) {
-    return with_any(in.dtype(), [](auto from) -> RunKernel {
-      return cast<typename decltype(to)::type, typename decltype(from)::type>;
-    });
+// T is double or uint64_t.
+template <class T>
+void count_from(const Call& call, DType dtype) {
+  const TensorView& out = call.outputs[0];
+  const T start = read<T>(call.inputs[0].data());
+  const T step = read<T>(call.inputs[1].data());
+  const RunKernel narrow = cast_kernel(out.dtype(), dtype);
+  const bool is_direct = out.itemsize() == sizeof(T);
+  call.context.parallel_for(out.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    alignas(kCacheLine) T values[kStep];
+    for (int64_t first = begin; first < end; first += kStep) {
+      const int64_t length = lesser(kStep, end - first);
+      T* to = is_direct ? out.data<T>() + first : values;
+      Vec<T> steps = count_up<Vec<T>>() + static_cast<T>(first);
+      for_each_vector<T>(length, [&, start, step](int64_t i, auto width) {
+        store(to + i, steps * step + start, width);
+        steps += static_cast<T>(kLanes<T>);
+      });
+      if (!is_direct) narrow({out.data<char>() + first * out.itemsize(), {values}, length});
+    }
   });
 }
 
 }  // namespace
 
-void copy(const Call& call) { map(call, copy_kernel(call.outputs[0], call.inputs[0]), 1); }
+RunKernel cast_kernel(DType to, DType from) {
+  // Moving a bool makes every true byte a 1.
+  if (to == from && to == DType::Bool) return move<Bool>;
+  if (to == from) {
+    return with_bits(itemsize_of(to),
+                     [](auto tag) -> RunKernel { return move<typename decltype(tag)::type>; });
+  }
+  return with_any(to, [&](auto to_tag) {
+    return with_any(from, [](auto from_tag) -> RunKernel {
+      using To = typename decltype(to_tag)::type;
+      using From = typename decltype(from_tag)::type;
+      // An integer wraps to the same bits whether the result is signed or not.
+      return cast<If<kIsFloat<Compute<From>>, To, Wrapping<To>>, From>;
+    });
+  });
+}
+
+void copy(const Call& call) {
+  const DType to = call.outputs[0].dtype();
+  const DType from = call.inputs[0].dtype();
+  map(call, cast_kernel(to, from), 1, to == from ? 1 : 0);
+}
 
 void zero(const Call& call) {
   const TensorView& out = call.outputs[0];
   call.context.parallel_for(
       out.numel() * out.itemsize(), 8 * kGrain,
       [&](int64_t begin, int64_t end) { std::memset(out.data<char>() + begin, 0, end - begin); });
+}
+
+void arange(const Call& call) {
+  if (is_float(call.outputs[0].dtype())) return count_from<double>(call, DType::Float64);
+  count_from<uint64_t>(call, DType::UInt64);
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -29,7 +29,47 @@ ANYDEVICE_INLINE V polynomial(V x, const Lane<V> (&coefficients)[N]) {
 
 template <class V>
 ANYDEVICE_INLINE V absolute(V x) {
-  return bit_cast<V>(bits(x) & ~bits(splat<V>(-0.0)));
+  if constexpr (kIsFloat<Lane<V>>) {
+    return bit_cast<V>(bits(x) & ~bits(splat<V>(-0.0)));
+  } else {
+    return x < 0 ? bit_cast<V>(-bits(x)) : x;
+  }
+}
+
+// The magnitude of `size`, with the sign of `sign`.
+template <class V>
+ANYDEVICE_INLINE V with_sign(V size, V sign) {
+  return bit_cast<V>(bits(absolute(size)) | (bits(sign) & bits(splat<V>(-0.0))));
+}
+
+enum class Rounding : uint8_t { Nearest, Down, Up };
+
+// To a whole number, with ties to even. A result of zero keeps the sign of x.
+template <Rounding kRounding, class V>
+ANYDEVICE_INLINE V round_lanes(V x) {
+  // x86 numbers the ways of rounding as we do.
+  [[maybe_unused]] constexpr int kMode = static_cast<int>(kRounding) | 8;
+  if constexpr (!kIsFloat<Lane<V>>) {
+    return x;
+#if defined(__AVX512F__)
+  } else if constexpr (kSame<V, Vec<float>>) {
+    return _mm512_roundscale_ps(x, kMode);
+  } else if constexpr (kSame<V, Vec<double>>) {
+    return _mm512_roundscale_pd(x, kMode);
+#elif defined(__AVX2__)
+  } else if constexpr (kSame<V, Vec<float>>) {
+    return _mm256_round_ps(x, kMode);
+  } else if constexpr (kSame<V, Vec<double>>) {
+    return _mm256_round_pd(x, kMode);
+#endif
+  } else {
+    // From this size on, every number is whole.
+    constexpr auto kWhole = static_cast<Lane<V>>(uint64_t{1} << Format<Lane<V>>::kFraction);
+    V whole = absolute(x) < kWhole ? with_sign(absolute(x) + kWhole - kWhole, x) : x;
+    if (kRounding == Rounding::Down) whole = whole > x ? whole - 1 : whole;
+    if (kRounding == Rounding::Up) whole = whole < x ? whole + 1 : whole;
+    return with_sign(whole, x);
+  }
 }
 
 // These two give NaN where either side is NaN.
@@ -63,16 +103,30 @@ struct Exponential {
   }
 };
 
+// 2^n as two factors, which reach the subnormals and the largest values as one exponent field
+// cannot.
+template <class V>
+struct PowerOfTwo {
+  using F = Format<Lane<V>>;
+  V first;
+  V second;
+
+  // From n + kRounder.
+  ANYDEVICE_INLINE explicit PowerOfTwo(V rounded) {
+    const auto twice_biased = bits(rounded) - bits(splat<V>(F::kRounder)) + 2 * F::kBias;
+    const auto half = twice_biased >> 1;
+    first = bit_cast<V>(half << F::kFraction);
+    second = bit_cast<V>((twice_biased - half) << F::kFraction);
+  }
+};
+
 template <class V>
 ANYDEVICE_INLINE V exp(V x) {
   using F = Format<Lane<V>>;
   const V limit = splat<V>(F::kSingle ? 104 : 746);
   const Exponential<V> e(min_or_second(limit, max_or_second(-limit, x)));
-  // Two factors reach the subnormals and the largest values, which one exponent field cannot.
-  const auto twice_biased = bits(e.rounded) - bits(splat<V>(F::kRounder)) + 2 * F::kBias;
-  const auto half = twice_biased >> 1;
-  const V first = bit_cast<V>(half << F::kFraction);
-  return mul_add(e.rest, first, first) * bit_cast<V>((twice_biased - half) << F::kFraction);
+  const PowerOfTwo<V> scale(e.rounded);
+  return mul_add(e.rest, scale.first, scale.first) * scale.second;
 }
 
 // e^x for x <= 0, with zero in place of most subnormal results.
@@ -82,20 +136,32 @@ ANYDEVICE_INLINE V exp_nonpositive(V x) {
   return mul_add(e.rest, e.scale(), e.scale());
 }
 
+// A positive, finite x as 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+template <class V>
+struct Normalised {
+  V n;
+  V f;
+
+  ANYDEVICE_INLINE explicit Normalised(V x) {
+    using T = Lane<V>;
+    using F = Format<T>;
+    constexpr T kSmallestNormal = std::numeric_limits<T>::min();
+    const auto subnormal = x < kSmallestNormal;
+    const V normal = subnormal ? x * T{0x1p60} : x;
+    const auto one = bits(splat<V>(1));
+    const auto field = (bits(normal) + (one - bits(splat<V>(0.70710678118654752)))) >> F::kFraction;
+    f = bit_cast<V>(bits(normal) - (field << F::kFraction) + one) - 1;
+    const V offset = splat<V>(F::kRounder + F::kBias);
+    n = bit_cast<V>(field + bits(splat<V>(F::kRounder))) - (subnormal ? offset + 60 : offset);
+  }
+};
+
 template <class V>
 ANYDEVICE_INLINE V log(V x) {
   using T = Lane<V>;
   using F = Format<T>;
-  constexpr T kSmallestNormal = std::numeric_limits<T>::min();
   constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
-  const auto subnormal = x < kSmallestNormal;
-  const V normal = subnormal ? x * T{0x1p60} : x;
-  // x = 2^n m, with m between the square roots of 1/2 and 2.
-  const auto one = bits(splat<V>(1));
-  const auto field = (bits(normal) + (one - bits(splat<V>(0.70710678118654752)))) >> F::kFraction;
-  const V f = bit_cast<V>(bits(normal) - (field << F::kFraction) + one) - 1;
-  const V offset = splat<V>(F::kRounder + F::kBias);
-  const V n = bit_cast<V>(field + bits(splat<V>(F::kRounder))) - (subnormal ? offset + 60 : offset);
+  const auto [n, f] = Normalised<V>(x);
   // ln(1 + f) = 2 atanh(s), and 2s = f - sf.
   const V s = f / (f + 2);
   const V z = s * s;
@@ -111,7 +177,7 @@ ANYDEVICE_INLINE V tanh(V x) {
   const V a = min_or_second(splat<V>(20), absolute(x));
   const Exponential<V> e(a + a);
   const V numerator = mul_add(e.rest, e.scale(), e.scale() - 1);
-  return bit_cast<V>(bits(numerator / (numerator + 2)) | (bits(x) & bits(splat<V>(-0.0))));
+  return with_sign(numerator / (numerator + 2), x);
 }
 
 // The C library's sine or cosine in the lanes where `wanted` is set, and `others` in the rest.
@@ -143,10 +209,7 @@ template <bool kCosine, class V>
 ANYDEVICE_INLINE V sine_or_cosine(V x) {
   using T = Lane<V>;
   using F = Format<T>;
-#if !defined(__AVX2__) && !defined(__aarch64__)
-  // The reduction below is exact only with a fused multiply-add.
-  return library_sine_or_cosine<kCosine>(x, V{} == V{}, x);
-#endif
+  if (!kHasFma) return library_sine_or_cosine<kCosine>(x, V{} == V{}, x);
   // |x| = n pi / 2 + r, with |r| up to pi / 4. pi / 2 is taken as the sum of three numbers.
   constexpr T kHigh = F::kSingle ? 0x1.921fb6p0 : 0x1.921fb54442d18p0;
   constexpr T kMiddle = F::kSingle ? -0x1.777a5cp-25 : 0x1.1a62633145c07p-54;

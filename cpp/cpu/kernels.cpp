@@ -2,6 +2,7 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
-const Kernels kKernels = {copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention};
+const Kernels kKernels = {copy, zero, arange, unary, binary, compare, where,  clip,     reduce,
+                          scan, rows, take,   put,   top_k,  sort,    matmul, attention};
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -5,7 +5,8 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
-Kernel copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention;
+Kernel copy, zero, arange, unary, binary, compare, where, clip, reduce, scan, rows, take, put,
+    top_k, sort, matmul, attention;
 
 extern const Kernels kKernels;
 

@@ -16,7 +16,7 @@ constexpr int64_t kShortRow = 32;
 // tiles.
 class Mapper {
  public:
-  Mapper(const Call& call, const Loop& loop, RunKernel kernel, int64_t grain)
+  Mapper(const Call& call, const Loop& loop, RunKernel kernel, int64_t grain, int most_repeated)
       : call_(call), kernel_(kernel), operands_(call.input_count + 1), loop_(loop) {
     const bool transposed = lift_transposed_level();
     columns_ = loop_.level(0);
@@ -24,10 +24,10 @@ class Mapper {
     joined_ = columns_.size < kShortRow && rows_.size > 1;
     int widest = 0;
     for (int operand = 0; operand < operands_; ++operand) {
-      buffered_[operand] = needs_buffer(operand);
+      buffered_[operand] = needs_buffer(operand, most_repeated);
       if (buffered_[operand]) widest = greater(widest, view(operand).itemsize());
     }
-    const int64_t capacity = widest == 0 ? grain : kBufferBytes / widest;
+    const int64_t capacity = widest == 0 ? grain : buffer_bytes() / widest;
     const int64_t least_rows = transposed ? lesser<int64_t>(rows_.size, 32) : 1;
     tile_columns_ = lesser(columns_.size, capacity / least_rows);
     tile_rows_ = lesser(rows_.size, capacity / tile_columns_);
@@ -52,11 +52,14 @@ class Mapper {
   const TensorView& view(int operand) const {
     return operand == 0 ? call_.outputs[0] : call_.inputs[operand - 1];
   }
+  int64_t buffer_bytes() const { return operands_ > 3 ? kBufferBytes / 2 : kBufferBytes; }
   int64_t tiles_across() const { return ceil_div(columns_.size, tile_columns_); }
   int64_t tiles_down() const { return ceil_div(rows_.size, tile_rows_); }
 
   bool in_place() const {
-    return view(0).data() == view(1).data() || view(0).data() == view(operands_ - 1).data();
+    bool shared = false;
+    for (int input = 1; input < operands_; ++input) shared |= view(0).data() == view(input).data();
+    return shared;
   }
 
   // If an input is contiguous along an outer level, makes that level the rows.
@@ -74,12 +77,12 @@ class Mapper {
     return false;
   }
 
-  bool needs_buffer(int operand) {
+  bool needs_buffer(int operand, int most_repeated) {
     const int64_t stride = columns_.stride[operand];
     const int64_t row_stride = rows_.stride[operand];
-    if (operand > 0 && operands_ == 3 && repeated_ < 0 && stride == 0 &&
+    if (operand > 0 && __builtin_popcount(repeated_) < most_repeated && stride == 0 &&
         (!joined_ || row_stride == 0)) {
-      repeated_ = operand - 1;
+      repeated_ |= 1 << (operand - 1);
       return false;
     }
     return (stride != 1 && columns_.size > 1) || (joined_ && row_stride != columns_.size);
@@ -88,7 +91,7 @@ class Mapper {
   void run_tile(const Loop::Offsets& plane, int64_t row, int64_t column) const {
     const int64_t rows = lesser(tile_rows_, rows_.size - row);
     const int64_t columns = lesser(tile_columns_, columns_.size - column);
-    alignas(kCacheLine) char buffers[Loop::kOperands][kBufferBytes];
+    alignas(kCacheLine) char buffers[3 * kBufferBytes];
     Tile strided[Loop::kOperands];
     char* start[Loop::kOperands] = {};
     int64_t row_bytes[Loop::kOperands] = {};
@@ -100,22 +103,23 @@ class Mapper {
       row_bytes[operand] = rows_.stride[operand] * itemsize;
       if (!buffered_[operand]) continue;
       strided[operand] = {start[operand], rows_.stride[operand], columns_.stride[operand]};
-      start[operand] = buffers[operand];
+      start[operand] = buffers + operand * buffer_bytes();
       row_bytes[operand] = columns * itemsize;
       if (operand > 0) {
-        copy_tile({buffers[operand], columns, 1}, strided[operand], rows, columns, itemsize);
+        copy_tile({start[operand], columns, 1}, strided[operand], rows, columns, itemsize);
       }
     }
     for (int64_t next = 0; next < (joined_ ? 1 : rows); ++next) {
       kernel_({start[0] + next * row_bytes[0],
-               {start[1] + next * row_bytes[1], start[2] + next * row_bytes[2]},
+               {start[1] + next * row_bytes[1], start[2] + next * row_bytes[2],
+                start[3] + next * row_bytes[3]},
                joined_ ? rows * columns : columns,
                streaming_,
                repeated_,
                &call_.options});
     }
     if (buffered_[0]) {
-      copy_tile(strided[0], {buffers[0], columns, 1}, rows, columns, view(0).itemsize());
+      copy_tile(strided[0], {buffers, columns, 1}, rows, columns, view(0).itemsize());
     }
   }
 
@@ -128,29 +132,30 @@ class Mapper {
   int64_t tile_columns_;
   int64_t tile_rows_;
   bool buffered_[Loop::kOperands] = {};
-  int repeated_ = -1;
+  int repeated_ = 0;
   bool joined_;
   bool streaming_;
 };
 
 }  // namespace
 
-void map(const Call& call, RunKernel kernel, int64_t cost) {
+void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated) {
   const int64_t grain = kGrain / cost;
   const Loop loop = plan_elementwise(call.outputs[0], call.inputs, call.input_count);
   const Loop::Level only = loop.level(0);
-  const TensorView& last = call.inputs[call.input_count - 1];
   // Planning tiles would take longer than a small contiguous op itself.
-  if (loop.depth == 1 && only.size <= grain && only.stride[0] == 1 && only.stride[1] == 1 &&
-      only.stride[call.input_count] == 1) {
-    return kernel({call.outputs[0].data(),
-                   {call.inputs[0].data(), last.data()},
-                   only.size,
-                   false,
-                   -1,
-                   &call.options});
+  bool is_one_run = loop.depth == 1 && only.size <= grain && only.stride[0] == 1;
+  Run run{call.outputs[0].data(), {}, only.size, false, 0, &call.options};
+  for (int input = 0; input < call.input_count; ++input) {
+    run.in[input] = call.inputs[input].data();
+    if (only.stride[input + 1] == 0 && __builtin_popcount(run.repeated) < most_repeated) {
+      run.repeated |= 1 << input;
+    } else {
+      is_one_run = is_one_run && only.stride[input + 1] == 1;
+    }
   }
-  const Mapper mapper(call, loop, kernel, grain);
+  if (is_one_run) return kernel(run);
+  const Mapper mapper(call, loop, kernel, grain, most_repeated);
   call.context.parallel_for(mapper.tile_count(), grain / mapper.tile_size(),
                             [&](int64_t begin, int64_t end) { mapper.run_tiles(begin, end); });
 }

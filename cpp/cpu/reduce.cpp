@@ -30,6 +30,8 @@ struct Accumulator {
       return 0;
     } else if constexpr (kIsFloat<T>) {
       return kSmallest ? kInfinity<C> : -kInfinity<C>;
+    } else if constexpr (kSame<T, Bool>) {
+      return kSmallest ? 1 : 0;
     } else {
       return kSmallest ? kHighest<C> : kLowest<C>;
     }
@@ -62,6 +64,8 @@ struct Accumulator {
 
   // Takes in up to kSumBlock contiguous elements, the first of which has index `first`.
   static void take_run(State& state, const T* run, int64_t count, int64_t first) {
+    // The first bool that differs from the identity decides.
+    if (kSame<T, Bool> && !kSum && state.value != identity()) return;
     const auto step = [run](V so_far, int64_t i, auto width) {
       return Merge{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
     };
@@ -104,7 +108,7 @@ struct Accumulator {
 
 // The most outputs that one task computes side by side.
 constexpr int64_t kMaxColumns = 1024;
-// Rows that are summed in vectors before the sum moves to a Total.
+// Rows that are summed in vectors before the sum moves to a Total. An int8 lane can number them.
 constexpr int64_t kRowBlock = 128;
 // Few outputs are split into about this many tasks. It must not depend on the number of threads,
 // because it sets the order of additions.
@@ -242,8 +246,9 @@ class Reducer {
       if (count == kRows) {
         return R::template take_rows<kRows>(values, positions, rows, stride, columns, row);
       }
-      for (Position next = 0; next < count; ++next) {
-        R::template take_rows<1>(values, positions, rows + next * stride, 0, columns, row + next);
+      for (int64_t next = 0; next < count; ++next) {
+        R::template take_rows<1>(values, positions, rows + next * stride, 0, columns,
+                                 static_cast<Position>(row + next));
       }
     });
     for (int64_t i = 0; i < columns; ++i) {
@@ -284,7 +289,7 @@ class Reducer {
 }  // namespace
 
 void reduce(const Call& call) {
-  with_arithmetic(call.inputs[0].dtype(), [&](auto tag) {
+  with_ordered(call.inputs[0].dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     with_op<Family::Reduce, T>(call.op, [&](auto op) {
       constexpr Reduction kWhat = reduction_of(decltype(op){});

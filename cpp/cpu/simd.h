@@ -126,6 +126,13 @@ ANYDEVICE_INLINE void finish_streaming() {
 #define ANYDEVICE_X86(name) _mm_##name
 #endif
 
+// Whether mul_add() rounds once. Some methods are exact only then.
+#if defined(__AVX2__) || defined(__aarch64__)
+inline constexpr bool kHasFma = true;
+#else
+inline constexpr bool kHasFma = false;
+#endif
+
 // a * b + c, in one rounding where the instruction set has that.
 template <class V>
 ANYDEVICE_INLINE V mul_add(V a, V b, V c) {
@@ -214,18 +221,22 @@ ANYDEVICE_INLINE V count_up() {
   return count_up<V>(std::make_index_sequence<kLanesOf<V>>{});
 }
 
+// The lanes at these places among those of a and then b.
+template <size_t... Source, class V>
+ANYDEVICE_INLINE V shuffle(V a, V b) {
+#ifdef __clang__
+  return __builtin_shufflevector(a, b, Source...);
+#else
+  return __builtin_shuffle(a, b, Unsigned<V>{Source...});
+#endif
+}
+
 template <int Half, class V, size_t... Index>
 ANYDEVICE_INLINE V zip(V a, V b, std::index_sequence<Index...> /*lanes*/) {
   constexpr size_t kAll = kLanesOf<V>;
   constexpr size_t kBlock = 16 / sizeof(Lane<V>);
-#define ANYDEVICE_SOURCE \
-  (Index - Index % kBlock + Half * kBlock / 2 + Index % kBlock / 2 + Index % 2 * kAll)
-#ifdef __clang__
-  return __builtin_shufflevector(a, b, ANYDEVICE_SOURCE...);
-#else
-  return __builtin_shuffle(a, b, Unsigned<V>{ANYDEVICE_SOURCE...});
-#endif
-#undef ANYDEVICE_SOURCE
+  return shuffle<(Index - Index % kBlock + Half * kBlock / 2 + Index % kBlock / 2 +
+                  Index % 2 * kAll)...>(a, b);
 }
 
 // Within each 16 bytes, interleaves the lower (Half = 0) or upper halves of a and b.
@@ -291,18 +302,60 @@ ANYDEVICE_INLINE void write_first(void* to, V v, int64_t count) {
 #endif
 }
 
+// Each lane as a To. Integers wrap, and floats must be in range.
+template <class To, class V>
+ANYDEVICE_INLINE auto convert_lanes(V v) {
+  using Result = Vec<To, kLanesOf<V>>;
+#ifdef __AVX2__
+  using From = Lane<V>;
+  // GCC 12 widens integers by several steps and halves, where one instruction would do.
+  if constexpr (!kIsFloat<From> && !kIsFloat<To> && sizeof(Result) == kVectorBytes) {
+    Vec<long long, (sizeof v > 16 ? 4 : 2)> from{};
+    if constexpr (sizeof(To) > sizeof(From)) write(&from, v);
+#define ANYDEVICE_WIDEN(from_bits, to_bits)                                                 \
+  if constexpr (sizeof(From) * 8 == (from_bits) && sizeof(To) * 8 == (to_bits)) {           \
+    return Result(kIsSigned<From> ? ANYDEVICE_X86(cvtepi##from_bits##_epi##to_bits)(from)   \
+                                  : ANYDEVICE_X86(cvtepu##from_bits##_epi##to_bits)(from)); \
+  }
+    ANYDEVICE_WIDEN(8, 16)
+    ANYDEVICE_WIDEN(8, 32)
+    ANYDEVICE_WIDEN(8, 64)
+    ANYDEVICE_WIDEN(16, 32)
+    ANYDEVICE_WIDEN(16, 64)
+    ANYDEVICE_WIDEN(32, 64)
+#undef ANYDEVICE_WIDEN
+  }
+#endif
+  return __builtin_convertvector(v, Result);
+}
+
+// A comparison's result, as one byte of 0 or 1 for each lane.
+template <class M>
+ANYDEVICE_INLINE auto to_bools(M mask) {
+  using Bytes = Vec<uint8_t, kLanesOf<M>>;
+#if defined(__AVX512F__)
+  const auto whole = __m512i(mask);
+  if constexpr (sizeof(Lane<M>) == 4) {
+    return Bytes(_mm_maskz_set1_epi8(_mm512_movepi32_mask(whole), 1));
+  } else if constexpr (sizeof(Lane<M>) == 8) {
+    const __m128i bytes = _mm_maskz_set1_epi8(_mm512_movepi64_mask(whole), 1);
+    return read<Bytes>(&bytes);
+  }
+#elif defined(__AVX2__)
+  if constexpr (sizeof(Lane<M>) >= 4) {
+    const auto whole = __m256i(mask);
+    __m128i bytes =
+        _mm_packs_epi32(_mm256_castsi256_si128(whole), _mm256_extracti128_si256(whole, 1));
+    if constexpr (sizeof(Lane<M>) == 8) bytes = _mm_packs_epi32(bytes, bytes);
+    bytes = _mm_abs_epi8(_mm_packs_epi16(bytes, bytes));
+    return read<Bytes>(&bytes);
+  }
+#endif
+  return __builtin_convertvector(mask, Bytes) & 1;
+}
+
 // The bits of as many halves as a vector holds floats.
 using Halves = Vec<uint16_t, kLanes<float>>;
-
-ANYDEVICE_INLINE Vec<uint32_t> zero_extend(Halves halves) {
-#if defined(__AVX512F__)
-  return Vec<uint32_t>(_mm512_cvtepu16_epi32(__m256i(halves)));
-#elif defined(__AVX2__)
-  return Vec<uint32_t>(_mm256_cvtepu16_epi32(__m128i(halves)));
-#else
-  return __builtin_convertvector(halves, Vec<uint32_t>);
-#endif
-}
 
 // Every lane must be below 2^16.
 ANYDEVICE_INLINE Halves truncate(Vec<uint32_t> words) {
@@ -316,7 +369,7 @@ ANYDEVICE_INLINE Halves truncate(Vec<uint32_t> words) {
 }
 
 ANYDEVICE_INLINE Vec<float> from_bfloat16(Halves halves) {
-  return bit_cast<Vec<float>>(zero_extend(halves) << 16);
+  return bit_cast<Vec<float>>(convert_lanes<uint32_t>(halves) << 16);
 }
 
 // Rounds to the nearest, ties to even.
@@ -334,7 +387,7 @@ ANYDEVICE_INLINE Vec<float> from_float16(Halves halves) {
   return vcvt_f32_f16(bit_cast<float16x4_t>(halves));
 #else
   // Moved into a float's fields, the value is 2^112 too small, subnormals included.
-  const auto words = zero_extend(halves);
+  const auto words = convert_lanes<uint32_t>(halves);
   const auto size = bit_cast<Vec<float>>((words & 0x7fff) << 13) * 0x1p112F;
   const auto not_finite = bits(size >= 0x1p16F) & 0x7f800000;
   return bit_cast<Vec<float>>(bits(size) | not_finite | (words & 0x8000) << 16);

@@ -22,7 +22,7 @@ struct Part {
 };
 
 template <class T>
-using Stored = If<kIsHalf<T>, uint16_t, T>;
+using Stored = If<kIsHalf<T> || kSame<T, Bool>, BitsOf<T>, T>;
 
 template <class C, class T, class Raw>
 ANYDEVICE_INLINE Vec<C> widen(Raw raw) {
@@ -30,8 +30,10 @@ ANYDEVICE_INLINE Vec<C> widen(Raw raw) {
     return from_float16(raw);
   } else if constexpr (kSame<T, BFloat16>) {
     return from_bfloat16(raw);
+  } else if constexpr (kSame<T, Bool>) {
+    return convert_lanes<C>(min_or_second(raw, splat<Raw>(1)));
   } else {
-    return __builtin_convertvector(raw, Vec<C>);
+    return convert_lanes<C>(raw);
   }
 }
 
@@ -42,7 +44,7 @@ ANYDEVICE_INLINE auto narrow(V v) {
   } else if constexpr (kSame<T, BFloat16>) {
     return to_bfloat16(v);
   } else {
-    static_assert(kSame<T, Lane<V>>);
+    static_assert(kSame<Stored<T>, Lane<V>>);
     return v;
   }
 }
@@ -77,7 +79,7 @@ ANYDEVICE_INLINE Compute<T> load_one(const T* from) {
   if constexpr (kIsHalf<T>) {
     return widen<float, T>(Halves{read<uint16_t>(from)})[0];
   } else {
-    return read<T>(from);
+    return convert<Compute<T>>(read<T>(from));
   }
 }
 
@@ -104,6 +106,35 @@ ANYDEVICE_INLINE void for_each_vector(int64_t count, Step step) {
   for (; i + kLanes<C> <= count; i += kLanes<C>) step(i, Whole{});
   if (i < count) step(i, Part{count - i});
 }
+
+// An input that is either a run of elements or one element for all, so that one loop serves both.
+// It must outlive its readers.
+template <class T>
+class Input {
+ public:
+  struct Reader {
+    const T* data;
+    int64_t mask;
+
+    // As load_as(data + i, width).
+    template <class C = Compute<T>, class Width>
+    ANYDEVICE_INLINE Vec<C> at(int64_t i, Width width) const {
+      return load_as<C>(data + (i & mask), width);
+    }
+  };
+
+  ANYDEVICE_INLINE Input(const void* data, bool repeated)
+      : reader_{static_cast<const T*>(repeated ? &copies_ : data), repeated ? 0 : -1} {
+    if (repeated) copies_ = splat<Vec<BitsOf<T>>>(read<BitsOf<T>>(data));
+  }
+  Input(const Input&) = delete;
+
+  ANYDEVICE_INLINE Reader reader() const { return reader_; }
+
+ private:
+  Vec<BitsOf<T>> copies_;
+  Reader reader_;
+};
 
 template <class T, class Value>
 __attribute__((noinline, flatten)) void generate_edge(T* out, int64_t begin, int64_t end,

@@ -1,4 +1,4 @@
-// Gathering along one axis by a tensor of indices.
+// Gathering and scattering along one axis by a tensor of indices.
 
 #include "common/plan.h"
 #include "cpu/kernels.h"
@@ -73,7 +73,51 @@ void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inn
   }
 }
 
+// As resolve(), for `put`. Returns how many moves there are, since some indices are skipped.
+int64_t resolve_reversed(Move* moves, const Call& call, const TakePlan& plan, int64_t first,
+                         int64_t count) {
+  const Loop::Level line = plan.indices.level(0);
+  int64_t kept = 0;
+  for (int64_t done = 0; done < count;) {
+    const Loop::Offsets at = plan.indices.at(first + done);
+    const int64_t length = lesser(count - done, line.size - (first + done) % line.size);
+    for (int64_t i = 0; i < length; ++i) {
+      const int64_t index = call.inputs[1].data<int64_t>()[at.of[2] + i * line.stride[2]];
+      moves[kept] = {index * plan.axis_stride, at.of[0] + i * line.stride[0]};
+      kept += index < plan.axis_size ? 1 : 0;
+    }
+    done += length;
+  }
+  return kept;
+}
+
 }  // namespace
+
+void put(const Call& call) {
+  TakePlan plan = plan_take(call);
+  // move_slices() has its target as operand 0.
+  for (int index = 0; index < plan.inner.depth; ++index) {
+    const Loop::Level level = plan.inner.levels[index];
+    plan.inner.levels[index] = {level.size, {level.stride[1], level.stride[0]}};
+  }
+  const TensorView& out = call.outputs[0];
+  const int64_t count = plan.indices.count();
+  const int64_t grain = ceil_div(kGrain, plan.inner.count() + 2);
+  with_bits(out.itemsize(), [&](auto tag) {
+    using T = typename decltype(tag)::type;
+    call.context.parallel_for(plan.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
+      Move moves[kBatch];
+      while (begin < end) {
+        const Loop::Offsets at = plan.outer.at(begin / count);
+        const int64_t length = lesser(kBatch, lesser(end - begin, count - begin % count));
+        const int64_t kept = resolve_reversed(moves, call, plan, begin % count, length);
+        move_slices(out.data<T>() + at.of[1], call.inputs[0].data<T>() + at.of[0], moves, kept,
+                    plan.inner, false);
+        begin += length;
+      }
+    });
+  });
+}
 
 void take(const Call& call) {
   const TakePlan plan = plan_take(call);

@@ -10,12 +10,33 @@ namespace {
 
 template <class V>
 ANYDEVICE_INLINE V apply(OpTag<Op::Negative>, V x) {
-  return -x;
+  if constexpr (kIsFloat<Lane<V>>) return -x;
+  return bit_cast<V>(-bits(x));
 }
 
 template <class V>
 ANYDEVICE_INLINE V apply(OpTag<Op::Abs>, V x) {
   return absolute(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Floor>, V x) {
+  return round_lanes<Rounding::Down>(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Ceil>, V x) {
+  return round_lanes<Rounding::Up>(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::Round>, V x) {
+  return round_lanes<Rounding::Nearest>(x);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::LogicalNot>, V x) {
+  return x ^ 1;
 }
 
 template <class V>
@@ -83,7 +104,7 @@ void run_unary(const Run& run) {
 }  // namespace
 
 RunKernel unary_kernel(Op op, DType dtype) {
-  return with_float(dtype, [op](auto tag) -> RunKernel {
+  return with_ordered(dtype, [op](auto tag) -> RunKernel {
     using T = typename decltype(tag)::type;
     return with_op<Family::Unary, T>(
         op, [](auto which) -> RunKernel { return run_unary<decltype(which)::kValue, T>; });
@@ -91,8 +112,10 @@ RunKernel unary_kernel(Op op, DType dtype) {
 }
 
 void unary(const Call& call) {
-  const bool cheap = call.op == Op::Negative || call.op == Op::Abs || call.op == Op::Relu;
-  map(call, unary_kernel(call.op, call.outputs[0].dtype()), cheap ? 1 : 4);
+  const Op op = call.op;
+  const bool cheap = op == Op::Negative || op == Op::Abs || op == Op::Relu || op == Op::Floor ||
+                     op == Op::Ceil || op == Op::Round || op == Op::LogicalNot;
+  map(call, unary_kernel(op, call.outputs[0].dtype()), cheap ? 1 : 4);
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

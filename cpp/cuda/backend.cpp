@@ -29,7 +29,8 @@ void keep_at_most(const Current& on, size_t bytes) {
   check(on.calls.set_pool_attribute(on.gpu.pool, kReleaseThreshold, &threshold), "limit its pool");
 }
 
-const Kernels kKernels = {copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention};
+const Kernels kKernels = {copy, zero, arange, unary, binary, compare, where,  clip,     reduce,
+                          scan, rows, take,   put,   top_k,  sort,    matmul, attention};
 
 class Cuda final : public Backend {
  public:

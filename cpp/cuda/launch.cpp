@@ -31,9 +31,7 @@ gpu::Limits limits_of(const Call& call) {
 }
 
 std::string kernel_name(const std::string& stem, DType dtype) {
-  constexpr const char* kSuffixes[] = {"bool", "u8",   "i8",  "i32", "i64",
-                                       "f16",  "bf16", "f32", "f64"};
-  return stem + "_" + kSuffixes[static_cast<int>(dtype)];
+  return stem + "_" + (is_float(dtype) || dtype == DType::UInt64 ? row_of(dtype).suffix : "int");
 }
 
 void launch(const Call& call, std::string_view file, const std::string& name, Grid grid,

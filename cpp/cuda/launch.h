@@ -11,7 +11,7 @@ namespace anydevice::cuda {
 
 gpu::Limits limits_of(const Call& call);
 
-// Such as "unary_f32".
+// Such as "unary_f32". Bool and the integers but uint64 share "unary_int".
 std::string kernel_name(const std::string& stem, DType dtype);
 
 // Starts the kernel `name` of kernels/FILE.cu on the call's stream, with one argument.

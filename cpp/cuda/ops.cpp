@@ -11,23 +11,61 @@ namespace {
 
 Stream stream_of(const Call& call) { return static_cast<Stream>(call.context.stream()); }
 
-void map(const Call& call, const char* file, const std::string& name, int pack) {
+void* data_of(const TensorView* view) { return view != nullptr ? view->data() : nullptr; }
+
+IntegerFormat format_of(DType dtype) {
+  const DTypeRow& row = row_of(dtype);
+  return {static_cast<uint8_t>(row.itemsize), row.kind == DTypeKind::Signed,
+          row.kind == DTypeKind::Bool};
+}
+
+void map(const Call& call, const char* file, const std::string& name, int pack,
+         Comparison comparison = {}) {
   const auto [work, grid] = gpu::plan_map(call, limits_of(call), pack);
-  const MapParams params{
-      work,
-      {call.outputs[0].data(), call.inputs[0].data(), call.inputs[call.input_count - 1].data()},
-      call.options.real,
-      call.options.integer,
-      call.options.number_side,
-      call.op,
-      call.outputs[0].dtype(),
-      call.inputs[0].dtype()};
+  MapParams params{work,
+                   {call.outputs[0].data()},
+                   call.options.real,
+                   call.options.integer,
+                   call.options.number_side,
+                   call.op,
+                   call.outputs[0].dtype(),
+                   call.inputs[0].dtype(),
+                   format_of(call.inputs[0].dtype()),
+                   comparison};
+  for (int input = 0; input < call.input_count; ++input)
+    params.data[input + 1] = call.inputs[input].data();
   launch(call, file, name, grid, params);
 }
 
 void map_in_dtype(const Call& call, const char* file) {
   const TensorView& out = call.outputs[0];
-  map(call, file, kernel_name(file, out.dtype()), gpu::kPackBytes / out.itemsize());
+  const int pack = is_float(out.dtype()) ? gpu::kPackBytes / out.itemsize() : gpu::kMixedPack;
+  map(call, file, kernel_name(file, out.dtype()), pack);
+}
+
+void cast(const Call& call) {
+  const DType from = call.inputs[0].dtype();
+  if (from == DType::Float64) {
+    map(call, "copy", "cast_f64", kCastPack<double>);
+  } else if (is_float(from) || row_of(from).kind == DTypeKind::Float8) {
+    map(call, "copy", "cast_f32", kCastPack<float>);
+  } else {
+    map(call, "copy", from == DType::UInt64 ? "cast_u64" : "cast_i64", kCastPack<int64_t>);
+  }
+}
+
+// NOLINTNEXTLINE(misc-no-recursion): each level has at most a 64th of the elements
+void scan_rows(const Call& call, const RowPlan& loops, void* out, const void* in, DType dtype) {
+  const auto [work, grid] = gpu::plan_scan(loops, limits_of(call));
+  ScanParams params{work, in, nullptr, nullptr, format_of(dtype)};
+  if (work.parts > 1) {
+    params.totals = call.context.scratch<int64_t>(work.count * work.parts);
+    launch(call, "scan", kernel_name("scan", dtype), grid, params);
+    scan_rows(call, plan_dense_rows(work.count, work.parts), params.totals, params.totals,
+              summed_in(dtype));
+  }
+  params.out = out;
+  launch(call, "scan", kernel_name("scan", dtype), grid, params);
 }
 
 // Two ops share each kernel of rows.cu.
@@ -68,16 +106,11 @@ void check_indices(const Call& call, const TakeParams& params) {
 void copy(const Call& call) {
   const TensorView& out = call.outputs[0];
   const DType from = call.inputs[0].dtype();
-  if (from == out.dtype() && from != DType::Bool) {
-    map(call, "copy", "move_" + std::to_string(out.itemsize()), gpu::kPackBytes / out.itemsize());
-  } else if (from == DType::Float64) {
-    map(call, "copy", "cast_f64", kCastPack<double>);
-  } else if (from >= DType::Float16) {
-    map(call, "copy", "cast_f32", kCastPack<float>);
-  } else {
-    map(call, "copy", "cast_i64", kCastPack<int64_t>);
-  }
+  if (from != out.dtype() || (from == DType::Bool && !call.is_scalar(0))) return cast(call);
+  map(call, "copy", "move_" + std::to_string(out.itemsize()), gpu::kPackBytes / out.itemsize());
 }
+
+void arange(const Call& call) { cast(call); }
 
 void zero(const Call& call) {
   const TensorView& out = call.outputs[0];
@@ -89,6 +122,24 @@ void unary(const Call& call) { map_in_dtype(call, "unary"); }
 
 void binary(const Call& call) { map_in_dtype(call, "binary"); }
 
+void compare(const Call& call) {
+  map(call, "compare", kernel_name("compare", call.inputs[0].dtype()), gpu::kMixedPack,
+      comparison_of(call.op));
+}
+
+void where(const Call& call) {
+  map(call, "ternary", "where_" + std::to_string(call.outputs[0].itemsize()), gpu::kMixedPack);
+}
+
+void clip(const Call& call) {
+  map(call, "ternary", kernel_name("clip", call.outputs[0].dtype()), gpu::kMixedPack);
+}
+
+void scan(const Call& call) {
+  const TensorView& x = call.inputs[0];
+  scan_rows(call, plan_rows(call), call.outputs[0].data(), x.data(), x.dtype());
+}
+
 void reduce(const Call& call) {
   const gpu::Limits limits = limits_of(call);
   const auto first = gpu::plan_reduce(call, limits);
@@ -98,7 +149,8 @@ void reduce(const Call& call) {
   const auto run = [&](const gpu::Planned<gpu::Reduce>& planned, const std::string& stage) {
     const char* kind = planned.work.reduction.combine == Combine::Add ? "sum_" : "extreme_";
     launch(call, "reduce", kernel_name(kind + stage, call.inputs[0].dtype()), planned.grid,
-           ReduceParams{planned.work, call.inputs[0].data(), call.outputs[0].data(), partials});
+           ReduceParams{planned.work, call.inputs[0].data(), call.outputs[0].data(), partials,
+                        format_of(call.inputs[0].dtype())});
   };
   run(first, first.work.across ? "across" : "along");
   if (in_parts) run(gpu::plan_merge_of_parts(first.work, limits), "finish");
@@ -108,35 +160,41 @@ void rows(const Call& call) {
   const auto [work, grid] = gpu::plan_rows(call, limits_of(call));
   const RowKernel kernel =
       with_op<Family::Rows, float>(call.op, [](auto op) { return row_kernel(op); });
-  const auto data = [](const TensorView* view) { return view != nullptr ? view->data() : nullptr; };
-  launch(
-      call, "rows", kernel_name(kernel.stem, call.inputs[0].dtype()), grid,
-      RowParams{work, call.outputs[0].data(), call.inputs[0].data(), data(call.weight()),
-                data(call.bias()), call.options.real, kernel.variant, call.has_float_parameters()});
+  launch(call, "rows", kernel_name(kernel.stem, call.inputs[0].dtype()), grid,
+         RowParams{work, call.outputs[0].data(), call.inputs[0].data(), data_of(call.weight()),
+                   data_of(call.bias()), call.options.real, kernel.variant,
+                   call.has_float_parameters()});
 }
 
 void take(const Call& call) {
   const auto [work, grid] = gpu::plan_take(call, limits_of(call));
-  const TensorView& x = call.inputs[0];
+  const TensorView& x = call.indexed();
   const TensorView& indices = call.inputs[1];
   const bool checked = call.options.indices_checked;
   const TakeParams params{work,
-                          call.outputs[0].data(),
+                          call.slices().data(),
                           x.data(),
                           indices.data(),
                           checked ? nullptr : call.context.scratch<unsigned long long>(1),
-                          indices.dtype() == DType::Int32};
+                          indices.dtype() == DType::Int32,
+                          call.op == Op::Put};
   if (!checked) check_indices(call, params);
   launch(call, "take", "gather_" + std::to_string(x.itemsize()), grid, params);
 }
 
+void put(const Call& call) { take(call); }
+
 void top_k(const Call& call) {
   const auto [work, grid] = gpu::plan_top_k(call, limits_of(call));
-  launch(call, "top_k", kernel_name("top_k", call.inputs[0].dtype()), grid,
-         TopKParams{work, call.inputs[0].data(), call.outputs[0].data(),
-                    call.outputs[1].data<int64_t>(),
+  const TensorView& x = call.inputs[0];
+  launch(call, "top_k", "top_k_" + std::to_string(x.itemsize()), grid,
+         TopKParams{work, x.data(), data_of(call.sorted_values()),
+                    static_cast<int64_t*>(data_of(call.sorted_positions())),
+                    sort_order(x.dtype(), !call.options.descending),
                     call.context.scratch<int64_t>(2 * grid.blocks * work.room)});
 }
+
+void sort(const Call& call) { top_k(call); }
 
 void attention(const Call& call) {
   const AttentionPlan p = plan_attention(call);

@@ -77,6 +77,8 @@ Planned<Map> plan_map(const Call& call, const Limits& limits, int pack) {
     const TensorView& view = operand == 0 ? out : call.inputs[operand - 1];
     work.packed[operand] = starts_packed(view, pack, row.stride[operand]) &&
                            steps_by_packs(work.loop, 1, operand, pack);
+    work.is_scalar[operand] = operand > 0 && call.is_scalar(operand - 1);
+    if (work.is_scalar[operand]) work.scalar[operand] = call.scalar_bits(operand - 1);
   }
   work.packs_per_row = ceil_div(row.size, pack);
   work.packs = work.packs_per_row * work.loop.count(1);
@@ -100,8 +102,8 @@ Planned<Reduce> divide_reduction(const ReducePlan& loops, const Limits& limits, 
 
 Planned<Reduce> plan_reduce(const Call& call, const Limits& limits) {
   const TensorView& x = call.inputs[0];
-  const int pack_along = kPackBytes / x.itemsize();
-  const int pack_across = across_pack(x.itemsize());
+  const int pack_along = is_float(x.dtype()) ? kPackBytes / x.itemsize() : kMixedPack;
+  const int pack_across = is_float(x.dtype()) ? across_pack(x.itemsize()) : kMixedPack;
   auto planned = divide_reduction(anydevice::plan_reduce(call), limits, pack_along, pack_across);
   Reduce& work = planned.work;
   const int pack = work.across ? pack_across : pack_along;
@@ -150,6 +152,21 @@ Planned<Rows> plan_rows(const Call& call, const Limits& limits) {
   return {work, grid_for(limits, work.count, work.width, threads)};
 }
 
+Planned<Scan> plan_scan(const RowPlan& loops, const Limits& limits) {
+  // Few enough that a float sum keeps its digits.
+  constexpr int64_t kSteps = 16;
+  Scan work{loops.rows, loops.row, loops.rows.count(), 0, 0, 1};
+  // Where rows lie side by side, neighbouring threads should take neighbouring rows.
+  const bool side_by_side =
+      work.count >= limits.subgroup &&
+      magnitude(loops.rows.level(0).stride[1]) < magnitude(loops.row.stride[1]);
+  const int64_t wanted = next_power_of_two(ceil_div(loops.row.size, kMixedPack));
+  if (!side_by_side) work.width = static_cast<int>(lesser<int64_t>(wanted, limits.subgroup));
+  work.part_length = kSteps * kMixedPack * work.width;
+  work.parts = ceil_div(loops.row.size, work.part_length);
+  return {work, grid_for(limits, work.count * work.parts, work.width, limits.threads)};
+}
+
 Planned<Take> plan_take(const Call& call, const Limits& limits) {
   const TakePlan loops = anydevice::plan_take(call);
   const int pack = kPackBytes / call.inputs[0].itemsize();
@@ -166,8 +183,8 @@ Planned<Take> plan_take(const Call& call, const Limits& limits) {
            steps_by_packs(work.indices, 0, operand, pack) &&
            steps_by_packs(work.outer, 0, operand, pack);
   };
-  work.out_packed = packed(call.outputs[0], 0);
-  work.in_packed = packed(call.inputs[0], 1) && work.axis_stride % pack == 0;
+  work.slices_packed = packed(call.slices(), 0);
+  work.indexed_packed = packed(call.indexed(), 1) && work.axis_stride % pack == 0;
   work.packs_per_row = ceil_div(work.inner.levels[0].size, pack);
   work.packs = work.outer.count() * work.count * work.inner.count(1) * work.packs_per_row;
   return {work, grid_for(limits, work.packs, 1, limits.threads)};

@@ -52,6 +52,8 @@ Planned<Rows> plan_rows(const Call& call, const Limits& limits);
 // Likewise, the `width` of that.
 int row_team_width(const RowPlan& loops, const Limits& limits, int pack);
 
+Planned<Scan> plan_scan(const RowPlan& loops, const Limits& limits);
+
 Planned<Take> plan_take(const Call& call, const Limits& limits);
 Planned<TopK> plan_top_k(const Call& call, const Limits& limits);
 

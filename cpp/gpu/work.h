@@ -15,6 +15,8 @@
 namespace anydevice::gpu {
 
 inline constexpr int kPackBytes = 16;
+// The elements of a pack in a kernel that serves dtypes of several sizes.
+inline constexpr int kMixedPack = 4;
 
 // Copies, casts and elementwise ops. A thread takes a pack along the innermost level.
 struct Map {
@@ -22,6 +24,9 @@ struct Map {
   int64_t packs_per_row;
   int64_t packs;
   bool packed[Loop::kOperands];
+  // For each operand: whether it is a scalar, and then its bits.
+  bool is_scalar[Loop::kOperands];
+  uint64_t scalar[Loop::kOperands];
 };
 
 // Reductions. With `across`, a thread's pack spans neighbouring outputs, and `width` threads lie
@@ -44,6 +49,18 @@ struct Reduce {
 // The elements of a pack that spans outputs. Each needs a running result of its own.
 ANYDEVICE_INLINE constexpr int across_pack(int itemsize) { return itemsize == 8 ? 2 : 4; }
 
+// Cumulative sums. A team takes one part of a row, in steps of one pack for each thread. If there
+// are several parts, a first kernel finds each one's total. Those totals are then summed as a row
+// of their own, which gives every part its starting value.
+struct Scan {
+  Loop rows;
+  Loop::Level row;
+  int64_t count;
+  int64_t part_length;
+  int64_t parts;
+  int width;
+};
+
 // The packs of a row that each thread keeps in registers. Only longer rows are read again.
 inline constexpr int kHeldPacks = 4;
 
@@ -59,7 +76,7 @@ struct Rows {
   bool bias_packed;
 };
 
-// A thread takes a pack along the innermost level of a slice.
+// take and put. A thread takes a pack along the innermost level of a slice.
 struct Take {
   Loop outer;
   Loop indices;
@@ -70,11 +87,11 @@ struct Take {
   int64_t axis_stride;
   int64_t packs_per_row;
   int64_t packs;
-  bool out_packed;
-  bool in_packed;
+  bool slices_packed;
+  bool indexed_packed;
 };
 
-// A block takes a row.
+// top_k and sort. A block takes a row.
 struct TopK {
   Loop rows;
   Loop::Level row;

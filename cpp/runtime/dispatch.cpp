@@ -27,13 +27,6 @@ const Row* find_row(DeviceType type) {
   return nullptr;
 }
 
-// Indexed by Op.
-constexpr Family kFamilies[] = {
-#define ANYDEVICE_OP(op, name, family, ...) Family::family,
-#include "common/ops.def"
-#undef ANYDEVICE_OP
-};
-
 constexpr bool has_one_op(Family family) {
   int count = 0;
   for (const Family other : kFamilies) count += other == family ? 1 : 0;
@@ -42,28 +35,45 @@ constexpr bool has_one_op(Family family) {
 
 // These families' kernels never look at the op, so they would run a second op as if it were the
 // first. Have a kernel choose by with_op() before taking its family out of this list.
-static_assert(has_one_op(Family::Copy) && has_one_op(Family::Zero) && has_one_op(Family::Take) &&
-              has_one_op(Family::TopK) && has_one_op(Family::Matmul) &&
+static_assert(has_one_op(Family::Copy) && has_one_op(Family::Zero) && has_one_op(Family::Arange) &&
+              has_one_op(Family::Where) && has_one_op(Family::Clip) && has_one_op(Family::Scan) &&
+              has_one_op(Family::Take) && has_one_op(Family::Put) && has_one_op(Family::TopK) &&
+              has_one_op(Family::Sort) && has_one_op(Family::Matmul) &&
               has_one_op(Family::Attention));
 
 Kernel& kernel_for(const Kernels& kernels, Op op) {
-  switch (kFamilies[static_cast<size_t>(op)]) {
+  switch (family_of(op)) {
     case Family::Copy:
       return kernels.copy;
     case Family::Zero:
       return kernels.zero;
+    case Family::Arange:
+      return kernels.arange;
     case Family::Unary:
       return kernels.unary;
     case Family::Binary:
       return kernels.binary;
+    case Family::Compare:
+    case Family::Classify:
+      return kernels.compare;
+    case Family::Where:
+      return kernels.where;
+    case Family::Clip:
+      return kernels.clip;
     case Family::Reduce:
       return kernels.reduce;
+    case Family::Scan:
+      return kernels.scan;
     case Family::Rows:
       return kernels.rows;
     case Family::Take:
       return kernels.take;
+    case Family::Put:
+      return kernels.put;
     case Family::TopK:
       return kernels.top_k;
+    case Family::Sort:
+      return kernels.sort;
     case Family::Matmul:
       return kernels.matmul;
     case Family::Attention:

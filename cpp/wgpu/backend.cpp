@@ -11,7 +11,8 @@ namespace anydevice {
 namespace wgpu {
 namespace {
 
-const Kernels kKernels = {copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention};
+const Kernels kKernels = {copy, zero, arange, unary, binary, compare, where,  clip,     reduce,
+                          scan, rows, take,   put,   top_k,  sort,    matmul, attention};
 
 class Portable final : public Backend {
  public:

@@ -42,6 +42,7 @@ Operand Scratch::get(const Call& call, int64_t count, DType dtype) {
 
 Launcher::Launcher(const Call& call)
     : call(call),
+      op(call.op),
       gpu{call.context.device().type(), call.context.device().index()},
       traits(ask(open, gpu)),
       most_elements(lesser(traits.binding_bytes / 16, traits.work / kWorkPerElement)) {}
@@ -58,25 +59,19 @@ bool Launcher::fits(const Space& space, int operand) const {
   return bytes.end - binding_start(bytes, traits.binding_bytes) <= traits.binding_bytes;
 }
 
-void Launcher::map(Shader shader, Op op, const Space& space, uint64_t number) {
-  struct Options {
-    uint64_t number;
-    int32_t number_side;
-    uint32_t packs;
-  };
+void Launcher::map(Shader shader, Op op, const Space& space, MapOptions options, int64_t cost) {
   const auto choose = [&](const Space& piece) {
-    bool small = piece.count() <= most_elements;
+    bool small = piece.count() <= most_elements / cost;
     for (int operand = 0; operand < piece.operand_count; ++operand)
       small = small && fits(piece, operand);
     return small ? -1 : piece.widest_level(0, piece.depth);
   };
   split(space, choose, [&](const Space& piece) {
     const int64_t packs = ceil_div(piece.levels[0].size, 4) * piece.count(1);
-    // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number
-    const Options options{number, call.options.number_side, static_cast<uint32_t>(packs)};
-    dispatch(
-        {shader, op, &options, sizeof options, groups_for(packs), piece.count() * kWorkPerElement},
-        piece);
+    options.packs = packs;
+    dispatch({shader, op, &options, sizeof options, groups_for(packs),
+              piece.count() * cost * kWorkPerElement},
+             piece);
   });
 }
 

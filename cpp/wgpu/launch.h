@@ -38,6 +38,21 @@ class Scratch {
   int64_t bytes_ = 0;
 };
 
+// `Options` of map.wgsl.
+struct MapOptions {
+  // The bits of each input that is a scalar, and one bit for each of those inputs.
+  uint64_t scalars[3];
+  uint32_t scalar_inputs;
+  uint32_t packs;
+  // Two words for the kernel's own use.
+  uint32_t extra[2];
+
+  void set_scalar(int input, uint64_t bits) {
+    scalars[input] = bits;
+    scalar_inputs |= 1U << input;
+  }
+};
+
 class Launcher {
  public:
   explicit Launcher(const Call& call);
@@ -49,22 +64,24 @@ class Launcher {
     return space.elements_of(operand) <= most_elements || fits(space, operand);
   }
 
-  // Queues one dispatch. `options` is the shader's `Options`. An operand that does not fit is
-  // replaced by a contiguous copy, which is copied back if it is an output.
+  // Queues one dispatch of the variant for `op`. `options` is the shader's `Options`. An operand
+  // that does not fit is replaced by a contiguous copy, which is copied back if it is an output.
   template <class Options>
   void run(Shader shader, const Space& space, const Options& options, int64_t groups,
            int64_t work) {
     static_assert(sizeof options <= kOptionsBytes);
-    run_with_copies({shader, call.op, &options, sizeof options, groups, work}, space);
+    run_with_copies({shader, op, &options, sizeof options, groups, work}, space);
   }
 
-  // Copy, Unary or Binary on a space of any size. `number` is as real_bits() gives it, or an
-  // integer.
-  void map(Shader shader, Op op, const Space& space, uint64_t number = 0);
+  // A shader of map.wgsl, on a space of any size. `cost` is the most work for an element, with a
+  // copy's as 1.
+  void map(Shader shader, Op op, const Space& space, MapOptions options = {}, int64_t cost = 1);
 
   gpu::Limits limits() const;
 
   const Call& call;
+  // The call's, unless that uses another op's shaders.
+  Op op;
   const GpuId gpu;
   const Traits traits;
   // How many elements of each operand a dispatch should have. It is a power of two, and a binding

@@ -5,6 +5,7 @@
 
 namespace anydevice::wgpu {
 
-Kernel copy, zero, unary, binary, reduce, rows, take, top_k, matmul, attention;
+Kernel copy, zero, arange, unary, binary, compare, where, clip, reduce, scan, rows, take, put,
+    top_k, sort, matmul, attention;
 
 }  // namespace anydevice::wgpu

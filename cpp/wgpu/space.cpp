@@ -11,7 +11,7 @@ Space::Space(std::initializer_list<Operand> given) : operand_count(static_cast<i
 void Space::add(const Loop& loop) {
   for (int index = 0; index < greater(1, loop.depth); ++index) {
     const Loop::Level level = loop.level(index);
-    add(Level{level.size, {level.stride[0], level.stride[1], level.stride[2]}});
+    add(Level{level.size, {level.stride[0], level.stride[1], level.stride[2], level.stride[3]}});
   }
 }
 
@@ -25,7 +25,7 @@ Loop Space::loop(int first, int end) const {
   Loop loop;
   for (int index = first; index < end; ++index) {
     const int64_t* stride = levels[index].stride;
-    loop.levels[loop.depth++] = {levels[index].size, {stride[0], stride[1], stride[2]}};
+    loop.levels[loop.depth++] = {levels[index].size, {stride[0], stride[1], stride[2], stride[3]}};
   }
   return loop;
 }
@@ -59,6 +59,12 @@ Space Space::narrow(int level, int64_t first, int64_t size) const {
     operand.start.offset += first * levels[level].stride[index] * itemsize_of(operand.dtype);
   }
   return piece;
+}
+
+void Space::swap_operands(int a, int b) {
+  std::swap(operands[a], operands[b]);
+  for (int index = 0; index < depth; ++index)
+    std::swap(levels[index].stride[a], levels[index].stride[b]);
 }
 
 void Space::make_dense(int operand, Operand replacement, int64_t padding) {

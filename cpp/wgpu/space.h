@@ -13,16 +13,6 @@ namespace anydevice::wgpu {
 inline constexpr int kMaxOperands = 5;
 inline constexpr int kMaxLevels = 24;
 
-constexpr int itemsize_of(DType dtype) {
-  constexpr int kSizes[] = {1, 1, 1, 4, 8, 2, 2, 4, 8};
-  return kSizes[static_cast<int>(dtype)];
-}
-
-// The dtype that arithmetic on a float dtype is done in.
-constexpr DType computed_in(DType dtype) {
-  return dtype == DType::Float64 ? dtype : DType::Float32;
-}
-
 struct Operand {
   // Its buffer is 0 if the kernel will not touch the operand.
   Location start;
@@ -52,7 +42,7 @@ class Space {
  public:
   Space(std::initializer_list<Operand> given);
 
-  // These two add levels outside all the others. A loop gives the first three operands' strides,
+  // These two add levels outside all the others. A loop gives the first four operands' strides,
   // and adds a level of one step if it has none.
   void add(const Level& level) { levels[depth++] = level; }
   void add(const Loop& loop);
@@ -60,7 +50,7 @@ class Space {
   // The steps of the levels from `first` to before `end`, or to the outermost.
   int64_t count(int first, int end) const;
   int64_t count(int first = 0) const { return count(first, depth); }
-  // The levels from `first` to before `end`, for the first three operands.
+  // The levels from `first` to before `end`, for the first four operands.
   Loop loop(int first, int end) const;
 
   // The different elements of an operand.
@@ -69,6 +59,7 @@ class Space {
 
   // Only `size` steps of a level, from step `first`.
   Space narrow(int level, int64_t first, int64_t size) const;
+  void swap_operands(int a, int b);
   // Replaces an operand with one whose elements are contiguous, in the order of the levels. After
   // each run along level 0 there is a gap of `padding` elements.
   void make_dense(int operand, Operand replacement, int64_t padding = 0);

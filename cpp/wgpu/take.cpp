@@ -1,4 +1,4 @@
-// `take`; see kernels/take.wgsl.
+// `take` and `put`; see kernels/take.wgsl.
 
 #include "wgpu/launch.h"
 #include "wgpu/ops.h"
@@ -56,8 +56,8 @@ void take(const Call& call) {
   if (!call.options.indices_checked) check_indices(launcher, plan);
 
   const DType dtype = moved_as(call.inputs[0].dtype());
-  Space space{{Location::of(call.outputs[0]), dtype},
-              {Location::of(call.inputs[0]), dtype},
+  Space space{{Location::of(call.slices()), dtype},
+              {Location::of(call.indexed()), dtype},
               Operand::of(call.inputs[1])};
   space.add(plan.inner);
   space.add(plan.indices);
@@ -65,19 +65,25 @@ void take(const Call& call) {
   const int axis = space.depth;
   space.add(Level{plan.axis_size, {0, plan.axis_stride}});
 
-  // First the output is divided, and then as much of the axis as one binding cannot reach.
+  // A shader's output is its first operand.
+  const bool is_put = call.op == Op::Put;
+  if (is_put) space.swap_operands(0, 1);
+
+  // First the slices are divided, and then as much of the axis as one binding cannot reach.
   const auto choose = [&](const Space& piece) {
     if (piece.count(0, axis) > launcher.most_elements) return piece.outermost_level(0, axis);
-    return launcher.can_have(piece, 1) ? -1 : axis;
+    return launcher.can_have(piece, is_put ? 0 : 1) ? -1 : axis;
   };
   split(space, choose, [&](const Space& piece) {
     const int64_t packs = ceil_div(piece.levels[0].size, 4) * piece.count(1, axis);
     const TakeOptions options{static_cast<uint64_t>(plan.axis_size),
                               static_cast<uint64_t>(piece.levels[axis].first),
                               static_cast<uint32_t>(packs)};
-    launcher.run(Shader::Take, piece, options, groups_for(packs),
+    launcher.run(is_put ? Shader::Put : Shader::Take, piece, options, groups_for(packs),
                  piece.count(0, axis) * kWorkPerElement);
   });
 }
+
+void put(const Call& call) { take(call); }
 
 }  // namespace anydevice::wgpu

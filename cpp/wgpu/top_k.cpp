@@ -1,4 +1,4 @@
-// `top_k`; see kernels/candidates.wgsl.
+// `top_k` and `sort`; see kernels/candidates.wgsl.
 
 #include <cinttypes>
 
@@ -16,6 +16,14 @@ struct SortOptions {
   uint32_t length;
   uint32_t runs;
   uint32_t first_position;
+  uint32_t ascending;
+};
+
+struct WriteOptions {
+  uint32_t items;
+  uint32_t ascending;
+  uint32_t has_values;
+  uint32_t has_positions;
 };
 
 struct Side {
@@ -80,7 +88,8 @@ class Search {
     Runs runs{{}, static_cast<uint32_t>(ceil_div(row.size, chunk)), lesser(chunk, k_)};
     piece.operands[0] = runs.memory = memory_for(passing_[0], runs.per_row, runs.length);
     const SortOptions options{chunk, runs.length, rows_ * runs.per_row,
-                              static_cast<uint32_t>(row.first)};
+                              static_cast<uint32_t>(row.first),
+                              launcher_.call.options.descending ? 0U : 1U};
     launcher_.run(Shader::SortRuns, piece, options, ceil_div(options.runs, kLongestChunk / chunk),
                   4 * piece.count() * kWorkPerElement);
     for (int turn = 1; runs.per_row > 1; turn ^= 1) {
@@ -116,13 +125,18 @@ void top_k(const Call& call) {
   const RowPlan plan = plan_rows(call);
   const int64_t k = call.outputs[0].size(call.axis());
   Launcher launcher(call);
+  launcher.op = Op::TopK;
   if (k > launcher.most_elements || plan.row.size >= UINT32_MAX) {
     fail(ErrorKind::InvalidArgument,
-         "on this device k can be at most %" PRId64 ", and the axis under 2^32",
+         "on this device at most %" PRId64
+         " values of a row can be put in order, and the axis must be under 2^32",
          launcher.most_elements);
   }
-  Space space{Operand::of(call.outputs[0]), Operand::of(call.inputs[0]),
-              Operand::of(call.outputs[1])};
+  const TensorView* values = call.sorted_values();
+  const TensorView* positions = call.sorted_positions();
+  Space space{values != nullptr ? Operand::of(*values) : Operand::unused(call.inputs[0].dtype()),
+              Operand::of(call.inputs[0]),
+              positions != nullptr ? Operand::of(*positions) : Operand::unused(DType::Int64)};
   space.add(Level{plan.row.size, {0, plan.row.stride[1]}});
   space.add(plan.rows);
 
@@ -144,8 +158,12 @@ void top_k(const Call& call) {
     }
     outputs.operands[2] = search.best_of(inputs, most).memory;
     const auto items = static_cast<uint32_t>(outputs.count());
-    launcher.run(Shader::WriteTopK, outputs, items, groups_for(items), items * kWorkPerElement);
+    const WriteOptions options{items, call.options.descending ? 0U : 1U,
+                               values != nullptr ? 1U : 0U, positions != nullptr ? 1U : 0U};
+    launcher.run(Shader::WriteTopK, outputs, options, groups_for(items), items * kWorkPerElement);
   });
 }
+
+void sort(const Call& call) { top_k(call); }
 
 }  // namespace anydevice::wgpu

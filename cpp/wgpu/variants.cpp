@@ -12,27 +12,28 @@ namespace {
 
 struct OpRow {
   const char* value;
-  Family family;
+  bool takes_floats;
   bool takes_integers;
+  bool takes_bools;
 };
 
 // Indexed by Op.
 constexpr OpRow kOps[] = {
 #define ANYDEVICE_OP(op, name, family, dtypes, function) \
-  {#op, Family::family, kIn##dtypes<int32_t>},
+  {#op, kIn##dtypes<float>, kIn##dtypes<int32_t>, kIn##dtypes<Bool>},
 #include "common/ops.def"
 #undef ANYDEVICE_OP
 };
 
 const OpRow& row_of(Op op) { return kOps[static_cast<size_t>(op)]; }
 
-constexpr const char* kDTypeNames[] = {"bool", "u8",   "i8",  "i32", "i64",
-                                       "f16",  "bf16", "f32", "f64"};
-
-bool is_float(DType dtype) { return dtype >= DType::Float16; }
 bool is_index(DType dtype) { return dtype == DType::Int32 || dtype == DType::Int64; }
+
+// For the ops that compute, none of which takes the 8-bit floats.
 bool is_taken_by(Op op, DType dtype) {
-  return is_float(dtype) || (is_index(dtype) && row_of(op).takes_integers);
+  if (is_float(dtype)) return row_of(op).takes_floats;
+  if (dtype == DType::Bool) return row_of(op).takes_bools;
+  return row_of(dtype).kind != DTypeKind::Float8 && row_of(op).takes_integers;
 }
 
 // Whether `other` is the float dtype `dtype`, or the one that it is computed in.
@@ -40,10 +41,15 @@ bool is_or_widens(DType dtype, DType other) {
   return is_float(dtype) && (other == dtype || other == computed_in(dtype));
 }
 
+DType result_of_sum(DType dtype) {
+  if (is_float(dtype)) return dtype;
+  return row_of(dtype).kind == DTypeKind::Unsigned ? DType::UInt64 : DType::Int64;
+}
+
 DType result_of_reduction(Op op, DType dtype) {
   const Reduction reduction = reduction_of(op);
-  const bool integer_sum = reduction.combine == Combine::Add && is_index(dtype);
-  return reduction.outcome == Outcome::Position || integer_sum ? DType::Int64 : dtype;
+  if (reduction.outcome == Outcome::Position) return DType::Int64;
+  return reduction.combine == Combine::Add ? result_of_sum(dtype) : dtype;
 }
 
 // Scratch memory that holds records of four words has this dtype.
@@ -78,20 +84,51 @@ constexpr ShaderRow kShaders[] = {
      Family::Copy,
      {"out", "x"},
      1,
-     "map copy",
+     "map cast copy",
      [](Op, DTypes d) { return d[0] != d[1] || d[0] == DType::Bool || d[0] == moved_as(d[0]); }},
+    {"arange",
+     Family::Arange,
+     {"out"},
+     1,
+     "map cast arange",
+     [](Op op, DTypes d) { return is_taken_by(op, d[0]); }},
     {"unary",
      Family::Unary,
      {"out", "x"},
      1,
-     "map elementary sine unary",
+     "map elementary computed sine unary",
      [](Op op, DTypes d) { return is_taken_by(op, d[0]) && d[1] == d[0]; }},
     {"binary",
      Family::Binary,
      {"out", "a", "b"},
      1,
-     "map elementary binary",
+     "map cast elementary computed division power binary",
      [](Op op, DTypes d) { return is_taken_by(op, d[0]) && d[1] == d[0] && d[2] == d[0]; }},
+    // The comparison is an argument, so one op's variants serve them all.
+    {"compare",
+     Family::Compare,
+     {"out", "a", "b"},
+     1,
+     "map compare",
+     [](Op op, DTypes d) {
+       return op == Op::Equal && d[0] == DType::Bool && is_taken_by(op, d[1]) && d[2] == d[1];
+     }},
+    {"where",
+     Family::Where,
+     {"out", "condition", "a", "b"},
+     1,
+     "map where",
+     [](Op, DTypes d) {
+       return d[0] == moved_as(d[0]) && d[1] == DType::Bool && d[2] == d[0] && d[3] == d[0];
+     }},
+    {"clip",
+     Family::Clip,
+     {"out", "x", "low", "high"},
+     1,
+     "map clip",
+     [](Op op, DTypes d) {
+       return is_taken_by(op, d[0]) && d[1] == d[0] && d[2] == d[0] && d[3] == d[0];
+     }},
     {"reduce",
      Family::Reduce,
      {"out", "x", "partials"},
@@ -99,6 +136,14 @@ constexpr ShaderRow kShaders[] = {
      "team elementary reduce",
      [](Op op, DTypes d) {
        return is_taken_by(op, d[1]) && d[0] == result_of_reduction(op, d[1]) && d[2] == kWords;
+     }},
+    {"scan",
+     Family::Scan,
+     {"out", "totals", "x"},
+     2,
+     "team scan",
+     [](Op op, DTypes d) {
+       return is_taken_by(op, d[2]) && d[0] == result_of_sum(d[2]) && d[1] == summed_in(d[2]);
      }},
     {"softmax",
      Family::Rows,
@@ -130,12 +175,19 @@ constexpr ShaderRow kShaders[] = {
      1,
      "indices take",
      [](Op, DTypes d) { return d[0] == moved_as(d[0]) && d[1] == d[0] && is_index(d[2]); }},
+    {"put",
+     Family::Put,
+     {"out", "x", "indices"},
+     1,
+     "indices take",
+     [](Op, DTypes d) { return d[0] == moved_as(d[0]) && d[1] == d[0] && d[2] == DType::Int64; }},
+    // `sort` uses these three too.
     {"sort_runs",
      Family::TopK,
      {"runs", "x"},
      0,
      "candidates sort_runs",
-     [](Op, DTypes d) { return d[0] == kWords && is_float(d[1]); }},
+     [](Op, DTypes d) { return d[0] == kWords && is_taken_by(Op::Sort, d[1]); }},
     {"merge_runs",
      Family::TopK,
      {"merged", "left", "right"},
@@ -147,7 +199,9 @@ constexpr ShaderRow kShaders[] = {
      {"values", "positions", "runs"},
      2,
      "write_top_k",
-     [](Op, DTypes d) { return is_float(d[0]) && d[1] == DType::Int64 && d[2] == kWords; }},
+     [](Op, DTypes d) {
+       return is_taken_by(Op::Sort, d[0]) && d[1] == DType::Int64 && d[2] == kWords;
+     }},
     {"tiled_product",
      Family::Matmul,
      {"out", "a", "b", "bias"},
@@ -241,8 +295,8 @@ std::string constant(const std::string& name, Number value) {
   return "const " + name + " = " + std::to_string(static_cast<int>(value)) + "u;\n";
 }
 
-// The bindings and accessors of each operand.
-std::string operands_source(const Variant& variant, bool tiled) {
+// The bindings and accessors of each operand. `for_inputs` is more that each input gets.
+std::string operands_source(const Variant& variant, const std::string& for_inputs) {
   const ShaderRow& row = row_of(variant.shader);
   std::string source;
   // Binding 0 has the parameters.
@@ -250,7 +304,7 @@ std::string operands_source(const Variant& variant, bool tiled) {
   for (int number = 0; number < operand_count(variant.shader); ++number) {
     const bool is_output = number < row.outputs;
     const DType dtype = variant.dtypes[number];
-    std::string text = file("operand") + (is_output ? file("output") : tiled ? file("fetch") : "");
+    std::string text = file("operand") + (is_output ? file("output") : for_inputs);
     fill_in(text, "$NAME", row.operands[number]);
     fill_in(text, "$NUMBER", std::to_string(number));
     fill_in(text, "$BINDING", std::to_string(binding));
@@ -292,13 +346,13 @@ uint64_t Variant::key() const {
 std::string Variant::name() const {
   std::string name = std::string(row_of(shader).name) + "_" + row_of(op).value;
   for (int index = 0; index < operand_count(shader); ++index) {
-    name += std::string("_") + kDTypeNames[static_cast<int>(dtypes[index])];
+    name += std::string("_") + row_of(dtypes[index]).suffix;
   }
   return name;
 }
 
 bool Variant::is_listed() const {
-  return row_of(op).family == row_of(shader).family && row_of(shader).fits(op, dtypes);
+  return family_of(op) == row_of(shader).family && row_of(shader).fits(op, dtypes);
 }
 
 bool Variant::uses_float64() const {
@@ -311,11 +365,12 @@ std::string Variant::source(int subgroup) const {
   const bool wide = uses_float64() && row.family != Family::Copy && row.family != Family::TopK;
   std::string source =
       file(wide ? "float64" : "float32") + file("common") + file("u64") + file("dtypes");
-  bool tiled = false;
+  std::string for_inputs;
   std::istringstream names(row.files);
   for (std::string name; names >> name;) {
     source += file(name);
-    tiled = tiled || name == "tiles";
+    if (name == "tiles") for_inputs = file("fetch");
+    if (name == "map") for_inputs = file("input");
     if (name == "team")
       source += constant("SUBGROUP", subgroup) + file(subgroup > 1 ? "subgroups" : "no_subgroups");
     if (name == "elementary") source += wide ? polynomials<double>() : polynomials<float>();
@@ -326,22 +381,21 @@ std::string Variant::source(int subgroup) const {
   }
   fill_in(source, "$OP", row_of(op).value);
   fill_in(source, "$KIND", is_float(dtypes[0]) ? "real" : "integer");
-  return source + operands_source(*this, tiled);
+  return source + operands_source(*this, for_inputs);
 }
 
 std::vector<Variant> all_variants() {
-  constexpr int kDTypes = std::size(kDTypeNames);
+  constexpr int kCount = std::size(kDTypes);
   std::vector<Variant> variants;
   for (size_t shader = 0; shader < std::size(kShaders); ++shader) {
     const int operands = operand_count(static_cast<Shader>(shader));
     int choices = 1;
-    for (int index = 0; index < operands; ++index) choices *= kDTypes;
+    for (int index = 0; index < operands; ++index) choices *= kCount;
     for (size_t op = 0; op < std::size(kOps); ++op) {
-      for (int choice = 0; choice < choices && kOps[op].family == kShaders[shader].family;
-           ++choice) {
+      for (int choice = 0; choice < choices && kFamilies[op] == kShaders[shader].family; ++choice) {
         Variant variant{static_cast<Shader>(shader), static_cast<Op>(op), {}};
-        for (int index = 0, rest = choice; index < operands; ++index, rest /= kDTypes) {
-          variant.dtypes[index] = static_cast<DType>(rest % kDTypes);
+        for (int index = 0, rest = choice; index < operands; ++index, rest /= kCount) {
+          variant.dtypes[index] = static_cast<DType>(rest % kCount);
         }
         if (variant.is_listed()) variants.push_back(variant);
       }

@@ -11,13 +11,19 @@ namespace anydevice::wgpu {
 // variants.cpp gives each one's operands and source files.
 enum class Shader : uint8_t {
   Copy,
+  Arange,
   Unary,
   Binary,
+  Compare,
+  Where,
+  Clip,
   Reduce,
+  Scan,
   Softmax,
   Norm,
   CheckIndices,
   Take,
+  Put,
   SortRuns,
   MergeRuns,
   WriteTopK,
@@ -54,7 +60,7 @@ int output_count(Shader shader);
 // Every variant that an op can use.
 std::vector<Variant> all_variants();
 
-// Copying and `take` only move bits, so they use one dtype for all those of a size.
+// Copying, `where`, `take` and `put` only move bits, so they use one dtype for all those of a size.
 DType moved_as(DType dtype);
 
 // The softmaxes and the norms have a shader each.

@@ -19,6 +19,12 @@ enum class DType : unsigned char {
   BFloat16 = 6,
   Float32 = 7,
   Float64 = 8,
+  Int16 = 9,
+  UInt16 = 10,
+  UInt32 = 11,
+  UInt64 = 12,
+  Float8E4M3Fn = 13,
+  Float8E5M2 = 14,
 };
 
 // DType::Bool, for a file in which that macro is defined.

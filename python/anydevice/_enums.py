@@ -1,5 +1,6 @@
 """Enums whose members are strings."""
 
+import builtins
 from enum import StrEnum
 
 from ._errors import ArgumentError, ArgumentTypeError
@@ -43,7 +44,7 @@ class DeviceType(StrEnum):
 
 
 class DType(StrEnum):
-    """The type of a tensor's elements. Each member equals its name."""
+    """The type of a tensor's elements. Each member equals its name, and NumPy's or torch's dtype."""
 
     __module__ = "anydevice"
 
@@ -56,6 +57,26 @@ class DType(StrEnum):
     bfloat16 = "bfloat16"
     float32 = "float32"
     float64 = "float64"
+    int16 = "int16"
+    uint16 = "uint16"
+    uint32 = "uint32"
+    uint64 = "uint64"
+    float8_e4m3fn = "float8_e4m3fn"
+    float8_e5m2 = "float8_e5m2"
+
+    def __eq__(self, other: object) -> builtins.bool:
+        if isinstance(other, type):
+            other = other.__name__
+        elif any(base.__name__ == "dtype" for base in type(other).__mro__):
+            other = str(other).removeprefix("torch.")
+        return str.__eq__(self, other)
+
+    def __ne__(self, other: object) -> builtins.bool:
+        equal = self.__eq__(other)
+        return equal if equal is NotImplemented else not equal
+
+    def __hash__(self) -> int:
+        return str.__hash__(self)
 
     @classmethod
     def _missing_(cls, value: object) -> None:

@@ -16,17 +16,68 @@ def multiply(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
 def divide(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
     """`a / b` for floats, broadcast. Either may be a number."""
 
+def floor_divide(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a / b` rounded down, broadcast. An integer over an element that is zero gives 0."""
+
+def remainder(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """What `floor_divide` leaves, with the sign of `b`. For integers it is 0 where `b` is."""
+
+def pow(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a` to the power of `b`, broadcast. Integers wrap, and their negative powers lose the fraction."""
+
 def maximum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
-    """The larger of two floats, broadcast, or NaN if either is."""
+    """The larger of two elements, broadcast, or NaN if either is."""
 
 def minimum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
-    """The smaller of two floats, broadcast, or NaN if either is."""
+    """The smaller of two elements, broadcast, or NaN if either is."""
+
+def logical_and(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Whether both bools are true, broadcast."""
+
+def logical_or(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Whether either bool is true, broadcast."""
+
+def equal(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a == b` as bools, broadcast. NaN equals nothing."""
+
+def not_equal(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a != b` as bools, broadcast. NaN differs from everything."""
+
+def less(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a < b` as bools, broadcast."""
+
+def less_equal(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a <= b` as bools, broadcast."""
+
+def greater(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a > b` as bools, broadcast."""
+
+def greater_equal(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a >= b` as bools, broadcast."""
+
+def isnan(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Whether each element is NaN."""
+
+def isfinite(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Whether each element is neither infinite nor NaN."""
 
 def negative(x: _Operand, *, out: _Array | None = None) -> Tensor:
-    """`-x`, for floats."""
+    """`-x`. Integers wrap."""
 
 def abs(x: _Operand, *, out: _Array | None = None) -> Tensor:
-    """`|x|`, for floats."""
+    """`|x|`. The lowest value of a signed integer dtype stays as it is."""
+
+def floor(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Each element rounded down to a whole number, in the same dtype."""
+
+def ceil(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Each element rounded up to a whole number, in the same dtype."""
+
+def round(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Each element rounded to the nearest whole number, with ties to even, in the same dtype."""
+
+def logical_not(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The opposite of each bool."""
 
 def exp(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """e to the power of each element."""
@@ -58,7 +109,8 @@ def silu(x: _Operand, *, out: _Array | None = None) -> Tensor:
 def sum(
     x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
 ) -> Tensor:
-    """The sum over some axes, or all. That of integers is an int64, and wraps."""
+    """The sum over some axes, or all. That of unsigned integers is a uint64, and that of other integers
+    or of bools an int64. Both wrap."""
 
 def mean(
     x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
@@ -80,6 +132,22 @@ def argmax(
 ) -> Tensor:
     """The int64 position of the first NaN, or else of the first largest element, along one axis or in
     the flattened tensor."""
+
+def argmin(
+    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+) -> Tensor:
+    """The int64 position of the first NaN, or else of the first smallest element, along one axis or in
+    the flattened tensor."""
+
+def any(
+    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+) -> Tensor:
+    """Whether any element over some axes, or all, is not zero. Of no elements, that is false."""
+
+def all(
+    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+) -> Tensor:
+    """Whether every element over some axes, or all, is not zero. Of no elements, that is true."""
 
 def softmax(x: _Array, *, axis: SupportsIndex = -1, out: _Array | None = None) -> Tensor:
     """`exp(x) / sum(exp(x))`, along the last axis by default. A row of only -inf gives NaN."""

@@ -11,9 +11,12 @@ pub(crate) use with_declared_ops;
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum DTypes {
     Any,
-    /// The floats, int32 and int64.
+    /// All but the 8-bit floats.
+    Ordered,
+    /// Those but bool.
     Arithmetic,
     Floats,
+    Bools,
 }
 
 macro_rules! op_enum {
@@ -33,6 +36,14 @@ macro_rules! op_enum {
             pub fn name(self) -> &'static str {
                 match self {
                     $(Self::$op => stringify!($name)),*
+                }
+            }
+
+            /// Whether it is a comparison, or a test for NaN or infinity.
+            #[cfg(feature = "python")]
+            pub fn is_comparison(self) -> bool {
+                match self {
+                    $(Self::$op => const { matches!(stringify!($family).as_bytes(), b"Compare" | b"Classify") }),*
                 }
             }
 
@@ -63,7 +74,7 @@ pub(crate) enum Activation {
 pub(crate) struct Options {
     /// A norm's epsilon, attention's scale, or the number in a binary op on floats.
     pub real: f64,
-    /// The number in a binary op on integers.
+    /// The number in a binary op on integers. A uint64 keeps its bits.
     pub integer: i64,
     /// One bit for each axis that the op works along.
     pub axes: u32,
@@ -77,6 +88,10 @@ pub(crate) struct Options {
     pub causal: bool,
     /// Whether every index is known to be in range, so that a GPU need not wait to find out.
     pub indices_checked: bool,
+    /// Whether a sort puts the largest first. It is set for `top_k`.
+    pub descending: bool,
+    /// Whether a sort's output is the positions, rather than the values.
+    pub positions: bool,
 }
 
 assert_layout!(Options = "anydevice::Options", size 32, {
@@ -88,6 +103,8 @@ assert_layout!(Options = "anydevice::Options", size 32, {
     activation = "activation" at 22,
     causal = "causal" at 23,
     indices_checked = "indices_checked" at 24,
+    descending = "descending" at 25,
+    positions = "positions" at 26,
 });
 
 impl Options {
@@ -100,6 +117,8 @@ impl Options {
         activation: Activation::Identity,
         causal: false,
         indices_checked: false,
+        descending: false,
+        positions: false,
     };
 
     pub fn along(axis: usize) -> Self {

@@ -32,8 +32,10 @@ impl Tolerance {
     /// and their division is only close.
     pub fn for_portable_gpu(self, op: Op) -> Self {
         match op {
-            Op::Divide => Self::absolute(0.0),
-            Op::Add | Op::Subtract | Op::Multiply => Self::ExactOrFlushed,
+            Op::Divide | Op::FloorDivide => Self::absolute(0.0),
+            // The error grows with the exponent, which is up to 300 here.
+            Op::Pow => Self::Roundings { relative: 100.0, absolute: 0.0 },
+            Op::Add | Op::Subtract | Op::Multiply | Op::Remainder => Self::ExactOrFlushed,
             _ => self,
         }
     }
@@ -46,7 +48,13 @@ impl Tolerance {
             DType::BFloat16 => (8, 127, single),
             DType::Float32 => (24, 127, single),
             DType::Float64 => (53, 1023, f64::EPSILON),
-            _ => return found == expected,
+            DType::Float8E5M2 => (3, 15, single),
+            DType::Float8E4M3Fn => {
+                let rounded = reference::round_to_e4m3(expected);
+                return found == rounded || (found.is_nan() && rounded.is_nan());
+            }
+            DType::Bool => return found == expected,
+            _ => return found == reference::wrap(expected, dtype.range()),
         };
         let rounded = reference::round(expected, digits, highest);
         let Self::Roundings { relative, absolute } = self else {
@@ -57,7 +65,7 @@ impl Tolerance {
         if !rounded.is_finite() {
             return Self::Exact.allows(found, expected, dtype);
         }
-        let stored = if dtype == dtype.computed_in() { 0.0 } else { 0.5_f64.powi(digits) };
+        let stored = if dtype.itemsize() >= 4 { 0.0 } else { 0.5_f64.powi(digits) };
         // Functions may give zero where their result would be subnormal in the arithmetic.
         let smallest = match dtype {
             DType::Float16 => 0.5_f64.powi(24),

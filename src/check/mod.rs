@@ -8,8 +8,8 @@ mod placed;
 mod reference;
 mod values;
 
-use self::cases::Case;
 pub(crate) use self::cases::Size;
+use self::cases::{Case, Effort};
 use self::placed::{Placed, Strides};
 use self::reference::Array;
 use self::values::{Input, Values};
@@ -72,11 +72,13 @@ struct Trial {
 }
 
 /// `turn` varies the layouts of the trials that get only one.
-fn trials(size: Size, device: Device, turn: usize) -> Vec<Trial> {
+fn trials(size: Size, effort: Effort, device: Device, turn: usize) -> Vec<Trial> {
     let all = Strides::DISTINCT;
     let uniform = |strides| ([strides; 4], None);
     let own = |layouts| Trial { awkward: None, layouts };
     let awkward = |values, layouts| Trial { awkward: Some(values), layouts };
+    let mixed =
+        |i: usize| ([0, 1, 2, 3].map(|j| all[(i + j) % all.len()]), Some(all[i * 2 % all.len()]));
     if size == Size::Huge {
         let layouts = [Strides::Contiguous, Strides::Transposed].map(uniform);
         return vec![
@@ -84,18 +86,29 @@ fn trials(size: Size, device: Device, turn: usize) -> Vec<Trial> {
             awkward(Values::Constant, layouts.into()),
         ];
     }
-    let mixed = (0..all.len())
-        .map(|i| ([0, 1, 2, 3].map(|j| all[(i + j) % all.len()]), Some(all[i * 2 % all.len()])));
     // Only the CPU's kernels write to a misaligned output.
     let misaligned =
         ([Strides::Misaligned; 4], (device == Device::CPU).then_some(Strides::Misaligned));
-    let mut trials = vec![
-        own(all.map(uniform).into_iter().chain(mixed).chain([misaligned]).collect()),
-        own(vec![uniform(Strides::Repeated)]),
-    ];
+    let mut trials = match effort {
+        Effort::Full => vec![
+            own(all
+                .map(uniform)
+                .into_iter()
+                .chain((0..all.len()).map(mixed))
+                .chain([misaligned])
+                .collect()),
+            own(vec![uniform(Strides::Repeated)]),
+        ],
+        Effort::FewLayouts | Effort::Least => {
+            vec![own(vec![uniform(Strides::Contiguous), mixed(turn)])]
+        }
+    };
+    let kinds = match effort {
+        Effort::Least => &Values::AWKWARD[turn / 3 % Values::AWKWARD.len()..][..1],
+        Effort::Full | Effort::FewLayouts => &Values::AWKWARD,
+    };
     let layouts = (turn..).map(|turn| vec![uniform(all[turn % all.len()])]);
-    trials
-        .extend(Values::AWKWARD.into_iter().zip(layouts).map(|(values, one)| awkward(values, one)));
+    trials.extend(kinds.iter().zip(layouts).map(|(&values, one)| awkward(values, one)));
     trials
 }
 
@@ -116,7 +129,9 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
         DeviceType::Vulkan | DeviceType::MPS => case.tolerance.for_portable_gpu(case.op),
         _ => case.tolerance,
     };
-    for Trial { awkward, layouts } in trials(case.size(), device, outcome.passed) {
+    for Trial { awkward, layouts } in
+        trials(case.size(), case.effort(dtype), device, outcome.passed)
+    {
         let repeat = layouts[0].0[0] == Strides::Repeated;
         let mut random = fastrand::Rng::with_seed(7);
         let arrays =

@@ -9,7 +9,7 @@ use crate::{DType, Device, Result, Tensor};
 /// Elements before and after each tensor: a multiple of any vector's length.
 const MARGIN: usize = 64;
 /// Every dtype holds it exactly, and no case computes it.
-const GUARD: f64 = 113.0;
+const GUARD: f64 = 112.0;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Strides {

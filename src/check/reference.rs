@@ -1,6 +1,7 @@
 //! The ops in float64, written to be plainly right. They share no code with the kernels.
 
 use std::cmp::Ordering;
+use std::ops::RangeInclusive;
 
 /// Row-major.
 #[derive(Clone)]
@@ -106,6 +107,34 @@ impl Array {
         result
     }
 
+    /// A copy in which the slices that `take` would read are `values`, of which later ones count.
+    pub fn put(&self, indices: &Self, values: &Self, axis: usize) -> Self {
+        let numbers = (0..self.values.len()).map(|number| number as f64).collect();
+        let targets = Self { shape: self.shape.clone(), values: numbers }.take(indices, axis);
+        let mut result = self.clone();
+        for (&target, value) in
+            targets.values.iter().zip(values.broadcast_to(&targets.shape).values)
+        {
+            result.values[target as usize] = value;
+        }
+        result
+    }
+
+    /// Each block of the axes from `axis` on, followed by the same block of `other`.
+    pub fn concat(&self, other: &Self, axis: usize) -> Self {
+        let blocks: usize = self.shape[..axis].iter().product();
+        let block = |array: &Self, number: usize| {
+            let length = array.values.len() / blocks;
+            array.values[number * length..][..length].to_vec()
+        };
+        let mut shape = self.shape.clone();
+        shape[axis] += other.shape[axis];
+        Self {
+            shape,
+            values: (0..blocks).flat_map(|i| [block(self, i), block(other, i)].concat()).collect(),
+        }
+    }
+
     pub fn matmul(&self, other: &Self) -> Self {
         let split = |array: &Self, as_vector: fn(usize) -> [usize; 2]| match array.shape[..] {
             [ref batch @ .., rows, columns] => (batch.to_vec(), [rows, columns]),
@@ -139,13 +168,18 @@ impl Array {
     }
 }
 
-/// Neumaier's compensated sum, since float64 kernels are checked too.
-pub(super) fn sum(values: &[f64]) -> f64 {
-    let (total, lost) = values.iter().fold((0.0, 0.0), |(total, lost): (f64, f64), &x| {
-        let (large, small) = if total.abs() >= x.abs() { (total, x) } else { (x, total) };
-        (total + x, lost + ((large - (total + x)) + small))
-    });
+/// One step of Neumaier's compensated sum, since float64 kernels are checked too.
+fn add_term((total, lost): (f64, f64), x: f64) -> (f64, f64) {
+    let (large, small) = if total.abs() >= x.abs() { (total, x) } else { (x, total) };
+    (total + x, lost + ((large - (total + x)) + small))
+}
+
+fn total_of((total, lost): (f64, f64)) -> f64 {
     if total.is_finite() { total + lost } else { total }
+}
+
+pub(super) fn sum(values: &[f64]) -> f64 {
+    total_of(values.iter().copied().fold((0.0, 0.0), add_term))
 }
 
 pub(super) fn mean(values: &[f64]) -> f64 {
@@ -162,6 +196,17 @@ pub(super) fn ranking(values: &[f64]) -> Vec<usize> {
     let mut order: Vec<_> = (0..values.len()).collect();
     order.sort_by(|&a, &b| descending(values[a], values[b]));
     order
+}
+
+/// Positions from the smallest value up, with NaN last, and equal ones in order.
+pub(super) fn rising(values: &[f64]) -> Vec<usize> {
+    let mut order: Vec<_> = (0..values.len()).collect();
+    order.sort_by(|&a, &b| descending(values[b], values[a]));
+    order
+}
+
+pub(super) fn argmin(values: &[f64]) -> usize {
+    argmax(&values.iter().map(|x| -x).collect::<Vec<_>>())
 }
 
 pub(super) fn argmax(values: &[f64]) -> usize {
@@ -250,6 +295,38 @@ pub(super) fn round(x: f64, digits: i32, highest: i32) -> f64 {
     let unit = power_of_two(own_power.max(1 - highest) + 1 - digits);
     let rounded = (x / unit).round_ties_even() * unit;
     if rounded.abs() >= power_of_two(highest + 1) { x * f64::INFINITY } else { rounded }
+}
+
+/// As [`round`], for float8_e4m3fn. It uses the exponent that IEEE keeps for infinity, and has none.
+pub(super) fn round_to_e4m3(x: f64) -> f64 {
+    let rounded = if x.abs() < 1.0 { round(x, 4, 7) } else { round(x, 4, 8) };
+    if rounded.abs() <= 448.0 { rounded } else { f64::NAN }
+}
+
+/// A whole number, wrapped into the range of an integer dtype. The ends of 64-bit ranges are
+/// rounded to a float64, so a number that is past the top only by that rounding stays.
+pub(super) fn wrap(x: f64, range: RangeInclusive<i128>) -> f64 {
+    let (low, high) = range.into_inner();
+    if x == high as f64 { x } else { ((x as i128 - low).rem_euclid(high - low + 1) + low) as f64 }
+}
+
+/// The quotient, rounded down, and the remainder, as Python's `divmod` gives them.
+pub(super) fn divmod(a: f64, b: f64) -> (f64, f64) {
+    match a % b {
+        rest if b == 0.0 => (a / b, rest),
+        rest if rest != 0.0 && (rest < 0.0) != (b < 0.0) => {
+            (((a - rest) / b).round() - 1.0, rest + b)
+        }
+        rest => (((a - rest) / b).round(), rest),
+    }
+}
+
+pub(super) fn cumulative_sum(row: &[f64]) -> Vec<f64> {
+    let add = |state: &mut (f64, f64), &x: &f64| {
+        *state = add_term(*state, x);
+        Some(total_of(*state))
+    };
+    row.iter().scan((0.0, 0.0), add).collect()
 }
 
 pub(super) fn sigmoid(x: f64) -> f64 {

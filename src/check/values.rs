@@ -4,16 +4,19 @@ use fastrand::Rng;
 
 use super::placed::download;
 use super::reference::Array;
+use crate::tensor::Kind;
 use crate::{DType, Result, Tensor};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Values {
-    /// Evenly spread over -4 to 4, or over -100 to 100 for integers.
+    /// Evenly spread over -4 to 4, or over -100 to 100 for integers; 0 to 200 if those are unsigned.
     Plain,
     /// Likewise, but one float in this many is NaN, infinite, zero, tiny or large.
     Edges(u32),
     /// Positions along an axis of this size, from either end.
     Positions(usize),
+    /// Evenly spread over this range, as whole numbers if the dtype has no others.
+    Between(i8, i8),
     /// Each row is one value, so rounding errors add up rather than cancel.
     Constant,
     /// Near 1000, so the spread is small beside the mean.
@@ -37,18 +40,29 @@ impl Values {
             [f64::NAN, INFINITY, -INFINITY, -INFINITY, 0.0, -0.0, 1e-5, -1e-20, 80.0, -300.0];
         match self {
             Self::Positions(size) => random.isize(-(size as isize)..size as isize) as f64,
+            // Long runs of one bool leave `any` and `all` something to find.
+            Self::Edges(odds) if dtype == DType::Bool && odds > 8 => {
+                (row.is_multiple_of(2) != (random.u32(..odds) == 0)).into()
+            }
             _ if dtype == DType::Bool => random.bool().into(),
+            Self::Between(low, high) if dtype.is_integer() => random.i8(low..=high).into(),
+            Self::Between(low, high) => f64::from(low) + random.f64() * f64::from(high - low),
             Self::Constant => [0.7, 0.1, 2.3, 1.9, 0.3][row % 5],
             Self::Offset => 1000.0 + Self::Plain.draw(dtype, row, random),
             Self::Ties => pick(random, [-1.0, -0.0, 0.0, 2.0]),
             Self::Boundaries => {
-                // Around the subnormals and the largest values of the halves, and the integers' ends.
-                let powers = [-134, -127, -25, -24, -15, 0, 7, 15, 16, 24, 30, 31, 52, 63, 127];
-                let power = if dtype.is_float() { pick(random, powers) } else { random.i32(7..53) };
-                let nudge = if dtype.is_float() { 0 } else { random.i8(-1..=1) };
+                // Around the subnormals and the largest values of the narrow floats, and the integers' ends.
+                let powers = [
+                    -134, -127, -25, -24, -17, -15, -10, -7, 0, 7, 8, 15, 16, 24, 30, 31, 32, 52,
+                    63, 64, 127,
+                ];
+                let power =
+                    if dtype.has_fractions() { pick(random, powers) } else { random.i32(7..53) };
+                let nudge = if dtype.has_fractions() { 0 } else { random.i8(-1..=1) };
                 near_midpoint(random) * 2_f64.powi(power) + f64::from(nudge)
             }
-            _ if !dtype.is_float() => random.i8(-100..=100).into(),
+            _ if dtype.kind() == Kind::Unsigned => random.u8(..=200).into(),
+            _ if dtype.is_integer() => random.i8(-100..=100).into(),
             Self::Midpoints => near_midpoint(random),
             Self::Edges(odds) if random.u32(..odds) == 0 => pick(random, EDGES),
             Self::Plain | Self::Edges(_) => random.f64() * 8.0 - 4.0,
@@ -61,9 +75,9 @@ fn pick<T: Copy, const N: usize>(random: &mut Rng, choices: [T; N]) -> T {
 }
 
 /// A value between 1 and 2, of either sign, at most a last bit of a float32 or float64 from a
-/// midpoint of bfloat16, float16 or float32.
+/// midpoint of a narrower float.
 fn near_midpoint(random: &mut Rng) -> f64 {
-    let steps = 1_u32 << pick(random, [7, 10, 23]);
+    let steps = 1_u32 << pick(random, [2, 3, 7, 10, 23]);
     let step = if random.u8(..4) == 0 { steps - 1 } else { random.u32(..steps) };
     let nudge = pick(random, [0.0, f32::EPSILON.into(), f64::EPSILON]) * pick(random, [-1.0, 1.0]);
     (1.0 + (f64::from(step) + 0.5) / f64::from(steps) + nudge) * pick(random, [-1.0, 1.0])

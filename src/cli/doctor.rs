@@ -57,7 +57,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
             (0, _, _) => "ok, but some dtypes are not supported",
         };
         let cases = outcome.passed + outcome.failures.len();
-        writeln!(out, "  {:<12} {cases:>5} cases  {verdict}", outcome.op)?;
+        writeln!(out, "  {:<14} {cases:>5} cases  {verdict}", outcome.op)?;
         for failure in outcome.failures.iter().take(SHOWN_FAILURES) {
             writeln!(out, "    {failure}")?;
         }

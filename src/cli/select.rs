@@ -52,7 +52,7 @@ pub(super) struct Arguments {
 fn candidate_json(candidate: &Candidate) -> Value {
     let reasons = candidate.reasons().iter();
     let reasons: Map<_, _> =
-        reasons.map(|r| (r.kind().name().into(), r.to_string().into())).collect();
+        reasons.map(|r| (r.kind().to_string(), r.to_string().into())).collect();
     json!({ "info": candidate.info(), "reasons": reasons })
 }
 

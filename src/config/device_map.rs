@@ -10,14 +10,13 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::placement::EXPECTED;
 use super::{Name, Placement};
-use crate::text::{Quoted, nearest, numbers_as_text};
+use crate::limits::MAX_NAME_BYTES;
+use crate::text::{Quoted, module_prefixes, nearest, numbers_as_text};
 
 /// What transformers takes in place of a map.
 const STRATEGIES: [&str; 4] = ["auto", "balanced", "balanced_low_0", "sequential"];
 /// The most tables that one name may be spread over, as TOML's dotted keys are.
 const MAX_DEPTH: usize = 32;
-/// Each name repeats those of the tables around it, so a long one could multiply a file's size.
-const MAX_NAME_BYTES: usize = 1024;
 
 /// Maps are equal whatever their order, as Python's are.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -61,9 +60,7 @@ impl DeviceMap {
     /// The placement of the longest prefix of `name` that ends at a dot, where `""` matches all.
     pub fn find(&self, name: &str) -> Option<Placement> {
         let modules = self.modules()?;
-        let ends =
-            [name.len()].into_iter().chain(name.rmatch_indices('.').map(|(at, _)| at)).chain([0]);
-        ends.filter(|&end| end <= MAX_NAME_BYTES).find_map(|end| modules.get(&name[..end]).copied())
+        module_prefixes(name).find_map(|module| modules.get(module).copied())
     }
 }
 

@@ -13,6 +13,6 @@ pub use backend::{NativeRuntimeBackendKind, NativeRuntimeFlavorParseError};
 pub use device_type::DeviceType;
 pub use indexed::Device;
 pub use parse::DeviceParseError;
-pub(crate) use stored::stored_as_text;
+pub(crate) use stored::{stored_as_text, stored_by_name};
 pub use target::{ComputeDevice, ProcessorTarget};
 pub use typed::{CpuDevice, CudaDevice, DeviceId, RuntimeDevice};

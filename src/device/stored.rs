@@ -128,3 +128,36 @@ macro_rules! stored_as_text {
     };
 }
 pub(crate) use stored_as_text;
+
+/// Gives an enum of plain variants a name for each, by which it prints and is stored.
+macro_rules! stored_by_name {
+    ($type:ty { $($variant:ident => $name:literal,)* }) => {
+        impl std::fmt::Display for $type {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self {
+                    $(Self::$variant => $name,)*
+                })
+            }
+        }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+
+        impl<'de> serde::Deserialize<'de> for $type {
+            fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+                match String::deserialize(deserializer)?.as_str() {
+                    $($name => Ok(Self::$variant),)*
+                    other => Err(serde::de::Error::custom(format_args!(
+                        "unknown kind {}; the kinds are {}",
+                        $crate::text::Quoted(other),
+                        [$($name),*].join(", ")
+                    ))),
+                }
+            }
+        }
+    };
+}
+pub(crate) use stored_by_name;

@@ -13,7 +13,8 @@ use crate::{Device, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result
 
 /// One device of an [`Inventory`]. What a probe could not learn is `None`, never zero.
 ///
-/// It serializes for reports, but is read back only as part of an inventory, which has a version.
+/// It serializes for reports, but is read back only as part of an inventory or a selection, which
+/// have a version.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct DeviceInfo {
     pub(crate) device: Device,

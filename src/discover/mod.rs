@@ -9,7 +9,7 @@ mod intel;
 mod inventory;
 pub(crate) mod mask;
 mod nvidia;
-mod stored;
+pub(crate) mod stored;
 mod sysfs;
 mod table;
 mod tpu;

@@ -34,7 +34,7 @@ struct Layout1 {
 struct Stored(#[serde(with = "Layout1")] DeviceInfo);
 
 /// The devices, each under the name that discovery would give it.
-pub(super) fn devices<'de, D: Deserializer<'de>>(
+pub(crate) fn devices<'de, D: Deserializer<'de>>(
     deserializer: D,
 ) -> Result<Vec<DeviceInfo>, D::Error> {
     let stored = Vec::<Stored>::deserialize(deserializer)?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 
 use crate::text::{Quoted, numbers_as_text};
 
-/// The format version of configs and inventories. Reading a newer one fails.
+/// The format version of configs, inventories and selections. Reading a newer one fails.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Version(u32);

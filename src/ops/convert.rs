@@ -8,23 +8,6 @@ use crate::tensor::layout::{Dims, Layout, Tuple};
 use crate::{DType, Device, Element, Result, Tensor, runtime};
 
 impl Tensor {
-    /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
-    ///
-    /// # Errors
-    ///
-    /// If the device is not available, or the shape is too large for it.
-    pub fn zeros(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        named("zeros", || Self::zeroed(shape, dtype, device))
-    }
-
-    fn zeroed(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        let launch = Launch::on(device)?;
-        let out = launch.output(None, shape, dtype)?;
-        // SAFETY: the output is new and contiguous.
-        unsafe { launch.builtin(Op::Zero, Options::NONE, &[], &[&out]) }?;
-        Ok(out)
-    }
-
     /// This tensor on `device`: a copy, unless it is there already. It waits for the copy, which
     /// between two GPUs goes through the host.
     ///
@@ -48,7 +31,7 @@ impl Tensor {
         let (source, target) = (Launch::new(&inputs)?, Launch::on(device)?);
         let out = target.output(None, self.shape(), self.dtype())?;
         let (to, from) = (out.location(), dense.location());
-        let bytes = self.numel() * self.dtype().itemsize();
+        let bytes = self.nbytes();
         if bytes == 0 {
             return Ok(out);
         }
@@ -80,7 +63,7 @@ impl Tensor {
     pub fn astype(&self, dtype: DType) -> Result<Self> {
         match dtype == self.dtype() {
             true => Ok(self.clone()),
-            false => named("astype", || self.copy(dtype, None)),
+            false => named("astype", || self.copy_as(dtype, None)),
         }
     }
 
@@ -92,8 +75,17 @@ impl Tensor {
     pub fn contiguous(&self) -> Result<Self> {
         match self.layout().is_contiguous() {
             true => Ok(self.clone()),
-            false => named("contiguous", || self.copy(self.dtype(), None)),
+            false => named("contiguous", || self.copy_as(self.dtype(), None)),
         }
+    }
+
+    /// A contiguous copy on the same device, which shares no memory with this tensor.
+    ///
+    /// # Errors
+    ///
+    /// If the device is full.
+    pub fn copy(&self) -> Result<Self> {
+        named("copy", || self.copy_as(self.dtype(), None))
     }
 
     /// The same elements in another shape: a view where strides allow one, and otherwise a copy.
@@ -116,12 +108,41 @@ impl Tensor {
                     bail!(Shape, "cannot turn shape {} into {}", Tuple(self.shape()), Tuple(shape))
                 }
             }
-            let target = Layout::contiguous(&sizes, self.dtype().itemsize())?;
-            Ok(match self.layout().reshape(target.clone()) {
-                Some(view) => self.with_layout(view),
-                None => self.copy(self.dtype(), None)?.with_layout(target),
-            })
+            self.reshaped(&sizes)
         })
+    }
+
+    /// As [`reshape`](Self::reshape), for sizes such as another tensor's [`shape`](Self::shape).
+    ///
+    /// # Errors
+    ///
+    /// As for that.
+    pub fn reshape_to(&self, shape: &[usize]) -> Result<Self> {
+        named("reshape_to", || self.reshaped(shape))
+    }
+
+    fn reshaped(&self, shape: &[usize]) -> Result<Self> {
+        let target = Layout::contiguous(shape, self.dtype().itemsize())?;
+        if target.numel() != self.numel() {
+            bail!(Shape, "cannot turn shape {} into {}", Tuple(self.shape()), Tuple(shape));
+        }
+        Ok(match self.layout().reshape(target.clone()) {
+            Some(view) => self.with_layout(view),
+            None => self.copy_as(self.dtype(), None)?.with_layout(target),
+        })
+    }
+
+    /// The tensor's one element, from any device.
+    ///
+    /// # Errors
+    ///
+    /// If it has another number of elements, or `T` is not its dtype.
+    pub fn item<T: Element>(&self) -> Result<T> {
+        if self.numel() != 1 {
+            bail!(Shape, "item: needs one element, but the shape is {}", Tuple(self.shape()));
+        }
+        named("item", || self.check_element::<T>())?;
+        Ok(self.to_vec()?[0])
     }
 
     /// A copy of the elements in row-major order, from any device.
@@ -131,14 +152,7 @@ impl Tensor {
     /// If `T` is not the tensor's dtype, or the host's memory is too small.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
         named("to_vec", || {
-            if T::DTYPE != self.dtype() {
-                bail!(
-                    DType,
-                    "the tensor is {}, not {}; convert it with astype",
-                    self.dtype(),
-                    T::DTYPE
-                );
-            }
+            self.check_element::<T>()?;
             let mut values = Vec::<T>::new();
             if values.try_reserve_exact(self.numel()).is_err() {
                 bail!(OutOfMemory, "out of memory on cpu for shape {}", Tuple(self.shape()));
@@ -163,28 +177,11 @@ impl Tensor {
         let storage = Storage::on_host(host, ());
         // SAFETY: the caller's promise; the tensor is gone when this returns.
         let out = unsafe { Self::from_parts(storage, layout, self.dtype()) };
-        self.to(Device::CPU)?.copy(self.dtype(), Some(&out)).map(drop)
-    }
-
-    /// A contiguous CPU tensor whose bytes `fill` writes.
-    pub(crate) fn filled_by(
-        shape: &[usize],
-        dtype: DType,
-        fill: impl FnOnce(&mut [u8]) -> Result<()>,
-    ) -> Result<Self> {
-        let tensor = Self::zeroed(shape, dtype, Device::CPU)?;
-        // SAFETY: the tensor is new, contiguous and initialised, and nothing else can reach it yet.
-        fill(unsafe {
-            std::slice::from_raw_parts_mut(
-                tensor.location().address(),
-                tensor.numel() * dtype.itemsize(),
-            )
-        })?;
-        Ok(tensor)
+        self.to(Device::CPU)?.copy_as(self.dtype(), Some(&out)).map(drop)
     }
 
     /// Copies the elements as `dtype`, to `out` or to a new contiguous tensor on the same device.
-    pub(crate) fn copy(&self, dtype: DType, out: Option<&Self>) -> Result<Self> {
+    pub(crate) fn copy_as(&self, dtype: DType, out: Option<&Self>) -> Result<Self> {
         let inputs = [self];
         let launch = Launch::new(&inputs)?;
         let out = launch.output(out, self.shape(), dtype)?;
@@ -204,7 +201,7 @@ impl Tensor {
         }
         let inputs = [self];
         let copy = Launch::new(&inputs)?.output(None, self.shape(), self.dtype())?;
-        bytes.copy(DType::UInt8, Some(&copy.as_bytes()))?;
+        bytes.copy_as(DType::UInt8, Some(&copy.as_bytes()))?;
         Ok(copy)
     }
 }

@@ -97,6 +97,6 @@ impl Out<'_> {
         op: &Op,
         inputs: [&Tensor; N],
     ) -> Result<()> {
-        run(op, inputs, Some(self.claim(Op::NAME)?)).map(drop)
+        run(op, inputs, Some(&*self.claim(Op::NAME)?)).map(drop)
     }
 }

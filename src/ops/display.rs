@@ -22,7 +22,8 @@ fn elements(row: &Tensor) -> Result<Vec<String>> {
     match row.dtype() {
         DType::Bool => show::<bool>(&row),
         DType::Float64 => show::<f64>(&row),
-        dtype if dtype.is_float() => show::<f32>(&row),
+        DType::UInt64 => show::<u64>(&row),
+        dtype if dtype.has_fractions() => show::<f32>(&row),
         _ => show::<i64>(&row),
     }
 }

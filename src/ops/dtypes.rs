@@ -2,6 +2,7 @@
 
 use crate::bridge::{self, DTypes, Op};
 use crate::error::bail;
+use crate::tensor::Kind;
 use crate::{DType, Device, Result, Tensor};
 
 impl DTypes {
@@ -9,8 +10,10 @@ impl DTypes {
     pub(crate) fn contains(self, dtype: DType) -> bool {
         match self {
             Self::Any => true,
-            Self::Arithmetic => dtype.is_float() || dtype.is_index(),
+            Self::Ordered => dtype.kind() != Kind::Float8,
+            Self::Arithmetic => dtype.is_float() || dtype.is_integer(),
             Self::Floats => dtype.is_float(),
+            Self::Bools => dtype == DType::Bool,
         }
     }
 }
@@ -22,13 +25,22 @@ pub(super) fn common_dtype(op: Op, first: &Tensor, others: &[&Tensor]) -> Result
     if let Some(other) = others.iter().map(|other| other.dtype()).find(|&other| other != dtype) {
         bail!(DType, "cannot mix {dtype} and {other}; convert one with astype");
     }
-    match op.dtypes() {
-        group if group.contains(dtype) => Ok(dtype),
-        DTypes::Floats => bail!(DType, "needs a float dtype, not {dtype}; convert it with astype"),
-        DTypes::Arithmetic | DTypes::Any => {
-            bail!(DType, "needs int32, int64 or a float dtype, not {dtype}")
+    check_takes(op, dtype)?;
+    Ok(dtype)
+}
+
+#[inline]
+pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
+    let wanted = match op.dtypes() {
+        group if group.contains(dtype) => return Ok(()),
+        _ if dtype.kind() == Kind::Float8 => {
+            bail!(DType, "{dtype} can only be held and cast; convert it with astype")
         }
-    }
+        DTypes::Floats => "a float dtype",
+        DTypes::Bools => "bool",
+        DTypes::Arithmetic | DTypes::Ordered | DTypes::Any => "an integer or float dtype",
+    };
+    bail!(DType, "needs {wanted}, not {dtype}; convert it with astype")
 }
 
 /// Whether an open device runs `op` on `dtype`. The CPU runs everything, so small calls need not ask.

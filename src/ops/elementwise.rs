@@ -4,8 +4,9 @@ use std::str::FromStr;
 
 use super::dtypes::common_dtype;
 use super::launch::Launch;
-use super::operand::{Number, Operand, Value};
-use crate::bridge::{Op, Options};
+use super::number::Number;
+use super::operand::{Operand, Value};
+use crate::bridge::{DTypes, Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::text::Quoted;
@@ -62,9 +63,29 @@ ops! {
     fn gelu(x: impl Into<Operand<'a>>, options: GeluOptions) = |out| run_unary(options.op(), x.into(), out);
 }
 
+/// The dtype in which `op` takes these values, if they are all numbers.
+pub(super) fn dtype_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
+    let integer = |value: &Value<'_>| i64::try_from(value.number()?.integer()?).ok();
+    let is_whole = |value| integer(value).is_some();
+    match op.dtypes() {
+        DTypes::Bools => DType::Bool,
+        group if group.contains(DType::Int64) && values.iter().all(is_whole) => DType::Int64,
+        _ => DType::Float64,
+    }
+}
+
+/// As [`dtype_of_numbers`], but released programs count on floats from these four.
+fn result_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
+    match op {
+        Op::Negative | Op::Abs | Op::Maximum | Op::Minimum => DType::Float64,
+        _ => dtype_of_numbers(op, values),
+    }
+}
+
 pub(crate) fn run_unary(op: Op, x: Operand<'_>, out: Option<&Tensor>) -> Result<Tensor> {
     named(op.name(), || {
-        let x = x.resolve(out)?.into_tensor(false)?;
+        let x = x.resolve(out)?;
+        let x = x.into_tensor(result_of_numbers(op, &[x]))?;
         common_dtype(op, &x, &[])?;
         map(op, Options::NONE, &[&x], x.shape(), out)
     })
@@ -76,11 +97,15 @@ pub(crate) fn run_binary(
     b: Operand<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    let integers = op.dtypes().contains(DType::Int64);
+    named(op.name(), || binary(op, a.resolve(out)?, b.resolve(out)?, out))
+}
+
+#[inline]
+fn binary(op: Op, a: Value<'_>, b: Value<'_>, out: Option<&Tensor>) -> Result<Tensor> {
     let with_number = |x: &Tensor, number: Number, side| {
         map(op, number.options(side, common_dtype(op, x, &[])?)?, &[x], x.shape(), out)
     };
-    named(op.name(), || match (a.resolve(out)?, b.resolve(out)?) {
+    match (a, b) {
         (Value::Tensor(a), Value::Tensor(b)) => {
             common_dtype(op, a, &[b])?;
             let Some(shape) = broadcast(a.shape(), b.shape()) else {
@@ -89,10 +114,22 @@ pub(crate) fn run_binary(
             map(op, Options::NONE, &[a, b], &shape, out)
         }
         (Value::Number(a), Value::Tensor(b)) => with_number(b, a, 0),
-        (a, Value::Number(b)) => {
-            with_number(&*a.into_tensor(integers && matches!(b, Number::Integer(_)))?, b, 1)
+        (_, Value::Number(number)) => {
+            let a = a.into_tensor(result_of_numbers(op, &[a, b]))?;
+            match (op, number.integer().filter(|_| a.dtype().is_integer())) {
+                (Op::FloorDivide | Op::Remainder, Some(0)) => {
+                    bail!(InvalidArgument, "cannot divide integers by zero")
+                }
+                (Op::Pow, Some(..0)) => {
+                    bail!(
+                        InvalidArgument,
+                        "integers have no power {number}; convert them with astype"
+                    )
+                }
+                _ => with_number(&a, number, 1),
+            }
         }
-    })
+    }
 }
 
 /// `inputs` have one dtype, which `op` takes, and broadcast to `shape`.

@@ -1,6 +1,6 @@
 //! The public function of each op that `cpp/common/ops.def` marks as `Generated`.
 
-use super::{Operand, ReduceOptions, SoftmaxOptions, elementwise, reduce, rows};
+use super::{Operand, ReduceOptions, SoftmaxOptions, compare, elementwise, reduce, rows};
 use crate::Tensor;
 use crate::bridge::{Op, with_declared_ops};
 
@@ -17,6 +17,19 @@ macro_rules! function {
             $(#[$doc])*
             fn $name(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) =
                 |out| elementwise::run_binary(Op::$op, a.into(), b.into(), out);
+        }
+    };
+    (Generated Compare, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        ops! {
+            $(#[$doc])*
+            fn $name(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) =
+                |out| compare::run_comparison(Op::$op, a.into(), b.into(), out);
+        }
+    };
+    (Generated Classify, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        ops! {
+            $(#[$doc])*
+            fn $name(x: impl Into<Operand<'a>>) = |out| compare::run_classification(Op::$op, x.into(), out);
         }
     };
     (Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {

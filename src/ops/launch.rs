@@ -5,6 +5,7 @@ use std::cell::Cell;
 use smallvec::SmallVec;
 
 use super::dtypes;
+use super::number::Number;
 use crate::bridge::{self, Context, Op, Options, TensorView};
 use crate::error::bail;
 use crate::runtime::{self, Stream, StreamUse, pending};
@@ -201,8 +202,8 @@ impl<'a> Launch<'a> {
         result.and(uses().try_for_each(|(streams, _)| streams.after_use(device, stream)))
     }
 
-    /// Calls `kernel` on views of `inputs`, which are the launch's own or derived from them, and of
-    /// `outputs`. It is not called if the outputs are empty. `image` is a custom op's GPU program.
+    /// Calls `kernel` on views of `inputs`, which are the launch's own, derived from them or scalars,
+    /// and of `outputs`. It is not called if the outputs are empty. `image` is a custom op's GPU program.
     pub fn run(
         &self,
         image: &'static [u8],
@@ -239,6 +240,17 @@ impl<'a> Launch<'a> {
         })
     }
 
+    /// Writes `number` to every element of `out`.
+    ///
+    /// # Safety
+    ///
+    /// `out` came from [`output`](Self::output), or is a view of such a tensor.
+    pub unsafe fn fill(&self, out: &Tensor, number: Number) -> Result<()> {
+        let scalar = number.scalar(out.dtype())?;
+        // SAFETY: the caller's promise; a scalar of the output's dtype broadcasts to any shape.
+        unsafe { self.builtin(Op::Copy, Options::NONE, &[&scalar], &[out]) }
+    }
+
     /// Runs a built-in op.
     ///
     /// # Safety
@@ -252,7 +264,8 @@ impl<'a> Launch<'a> {
         inputs: &[&Tensor],
         outputs: &[&Tensor],
     ) -> Result<()> {
-        if let Some(first) = inputs.first().or(outputs.first()) {
+        let on_device = inputs.iter().chain(outputs).find(|tensor| tensor.device() == self.device);
+        if let Some(first) = on_device {
             dtypes::check_device_runs(self.device, op, first.dtype())?;
         }
         self.run(&[], inputs, outputs, |context, inputs, outputs| {

@@ -68,7 +68,8 @@ ops! {
     /// The matrix product, by NumPy's rules: axes before the last two are a batch, which broadcasts,
     /// and a vector is a row on the left or a column on the right.
     fn matmul(a: &'a Tensor, b: &'a Tensor) = |out| run_matmul(a, b, out);
-    /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in).
+    /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in). A weight
+    /// of shape (in,) gives a result without that axis, and takes a bias of one element.
     fn linear(x: &'a Tensor, weight: &'a Tensor, options: LinearOptions<'a>) = |out| run_linear(x, weight, options, out);
 }
 
@@ -86,11 +87,21 @@ pub(crate) fn run_linear(
         ([.., given], [_, wanted]) if given == wanted => {
             product(x, &weight.permute(&[1, 0])?, options, out)
         }
+        ([.., given], [wanted]) if given == wanted => {
+            let bias =
+                options.bias.filter(|bias| bias.ndim() == 0).map(|bias| bias.with_new_axis(0));
+            product(
+                x,
+                weight,
+                LinearOptions { bias: bias.as_ref().or(options.bias), ..options },
+                out,
+            )
+        }
         (x, weight) => {
             let (x, weight) = (Tuple(x), Tuple(weight));
             bail!(
                 Shape,
-                "x has shape {x} and weight {weight}, but they must be (..., in) and (out, in)"
+                "x has shape {x} and weight {weight}, but they must be (..., in), and (out, in) or (in,)"
             )
         }
     })

@@ -31,7 +31,7 @@ macro_rules! ops {
         impl $crate::ops::Out<'_> {$(
             #[doc = concat!("[`", stringify!($name), "`](fn@super::", stringify!($name), "), to this output.")]
             pub fn $name<'a>(self, $($argument: $kind),*) -> $crate::Result<()> {
-                $body(Some(self.claim(stringify!($name))?)).map(drop)
+                $body(Some(&*self.claim(stringify!($name))?)).map(drop)
             }
         )*}
     };
@@ -63,29 +63,44 @@ macro_rules! axis_options {
     };
 }
 
+pub(crate) mod assign;
 pub(crate) mod attention;
+pub(crate) mod compare;
 mod convert;
+mod create;
 mod custom;
 mod display;
 pub(crate) mod dtypes;
 pub(crate) mod elementwise;
 mod generated;
 pub(crate) mod index;
+#[cfg(feature = "python")]
+pub(crate) mod indexed;
+pub(crate) mod join;
 mod launch;
 pub(crate) mod matrix;
+pub(crate) mod number;
 mod operand;
 mod out;
 pub(crate) mod reduce;
 pub(crate) mod rows;
+pub(crate) mod scan;
+pub(crate) mod sort;
+pub(crate) mod ternary;
 
 pub use crate::bridge::{Context, TensorView};
+pub use assign::PutOptions;
 pub use attention::{AttentionOptions, attention};
 pub use custom::{Body, CustomOp, Output, custom};
 pub use elementwise::{Approximation, GeluOptions, gelu};
 pub use generated::*;
-pub use index::{TakeOptions, TopKOptions, take, top_k};
+pub use index::{TakeOptions, take};
+pub use join::{ConcatOptions, StackOptions, concat, stack};
 pub use matrix::{Activation, LinearOptions, linear, matmul};
 pub use operand::Operand;
 pub use out::Out;
 pub use reduce::ReduceOptions;
 pub use rows::{LayerNormOptions, RmsNormOptions, SoftmaxOptions, layer_norm, rms_norm};
+pub use scan::{CumulativeSumOptions, cumulative_sum};
+pub use sort::{SortOptions, TopKOptions, argsort, sort, top_k};
+pub use ternary::{ClipOptions, clip, r#where};

@@ -2,11 +2,11 @@
 
 use std::borrow::Cow;
 
-use crate::bridge::Options;
+use super::number::Number;
 use crate::error::bail;
 use crate::{DType, Result, Tensor};
 
-/// An argument of an elementwise op: a `&Tensor`, a number, or [`Operand::OUT`].
+/// An argument of an elementwise op: a `&Tensor`, a number, a bool, or [`Operand::OUT`].
 ///
 /// A number takes the dtype of the tensor beside it. With none beside it, it is a float64 or an
 /// int64 on the CPU.
@@ -25,15 +25,13 @@ pub(super) enum Value<'a> {
     Number(Number),
 }
 
-#[derive(Clone, Copy, Debug)]
-pub(super) enum Number {
-    Integer(i64),
-    Real(f64),
-}
-
 impl<'a> Operand<'a> {
     /// The output's own values, which makes an op on an [`Out`](super::Out) work in place.
     pub const OUT: Self = Self(Source::Out);
+
+    pub(crate) fn number(number: Number) -> Self {
+        Self(Source::Value(Value::Number(number)))
+    }
 
     pub(super) fn resolve(self, out: Option<&'a Tensor>) -> Result<Value<'a>> {
         match (self.0, out) {
@@ -45,43 +43,20 @@ impl<'a> Operand<'a> {
 }
 
 impl<'a> Value<'a> {
-    /// The tensor, or the number as one. An integer stays one only if `keep_integer`.
-    pub fn into_tensor(self, keep_integer: bool) -> Result<Cow<'a, Tensor>> {
-        Ok(match self {
-            Self::Tensor(tensor) => Cow::Borrowed(tensor),
-            Self::Number(Number::Integer(value)) if keep_integer => {
-                Cow::Owned(Tensor::from_vec(vec![value], &[])?)
-            }
-            Self::Number(number) => {
-                Cow::Owned(Tensor::from_vec(vec![number.real_for(DType::Float64)], &[])?)
-            }
-        })
+    pub fn tensor(self) -> Option<&'a Tensor> {
+        if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
     }
-}
 
-impl Number {
-    /// The number as a float64 that is also right once it is rounded to `dtype`.
-    fn real_for(self, dtype: DType) -> f64 {
+    pub fn number(self) -> Option<Number> {
+        if let Self::Number(number) = self { Some(number) } else { None }
+    }
+
+    /// The tensor, or the number as a scalar of `dtype`.
+    pub fn into_tensor(self, dtype: DType) -> Result<Cow<'a, Tensor>> {
         match self {
-            Self::Integer(value) => dtype.on_the_way_from(value),
-            Self::Real(value) => value,
+            Self::Tensor(tensor) => Ok(Cow::Borrowed(tensor)),
+            Self::Number(number) => number.scalar(dtype).map(Cow::Owned),
         }
-    }
-
-    /// The options that put this number on one side of a binary op on `dtype`.
-    pub fn options(self, number_side: i8, dtype: DType) -> Result<Options> {
-        let integer = match self {
-            _ if dtype.is_float() => 0,
-            Self::Integer(value) if dtype == DType::Int64 || i32::try_from(value).is_ok() => value,
-            Self::Integer(value) => bail!(Overflow, "{value} is out of range for {dtype}"),
-            Self::Real(value) => {
-                bail!(
-                    DType,
-                    "cannot mix {dtype} and the float {value:?}; convert the tensor with astype"
-                )
-            }
-        };
-        Ok(Options { real: self.real_for(dtype), integer, number_side, ..Options::NONE })
     }
 }
 
@@ -95,10 +70,13 @@ macro_rules! numbers {
     ($($rust:ty => $variant:ident),*) => {$(
         impl From<$rust> for Operand<'_> {
             fn from(number: $rust) -> Self {
-                Self(Source::Value(Value::Number(Number::$variant(number.into()))))
+                Self::number(Number::$variant(number.into()))
             }
         }
     )*};
 }
 
-numbers!(i32 => Integer, i64 => Integer, f32 => Real, f64 => Real);
+numbers! {
+    bool => Bool, i32 => Integer, i64 => Integer, u32 => Integer, u64 => Integer,
+    f32 => Real, f64 => Real
+}

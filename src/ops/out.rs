@@ -1,6 +1,10 @@
 //! Giving an op its output.
 
+use std::borrow::Cow;
+use std::ops::RangeBounds;
+
 use crate::error::bail;
+use crate::tensor::layout::Layout;
 use crate::{Result, Tensor};
 
 /// The ops, writing to an existing tensor.
@@ -20,6 +24,17 @@ use crate::{Result, Tensor};
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 ///
+/// [`slice`](Self::slice) and [`at`](Self::at) narrow it to a part, as a key-value cache needs:
+///
+/// ```
+/// # use anydevice::{DType, Device, Tensor, ops::Out};
+/// let mut cache = Tensor::zeros(&[2, 3], DType::Int32, Device::CPU)?;
+/// let newest = Tensor::from_slice(&[7, 8], &[2, 1])?;
+/// Out::new(&mut cache).slice(1, 1..2, 1)?.assign(&newest)?;
+/// assert_eq!(cache.to_vec::<i32>()?, [0, 7, 0, 0, 8, 0]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+///
 /// A tensor cannot be read through another reference while it is written:
 ///
 /// ```compile_fail,E0502
@@ -28,22 +43,53 @@ use crate::{Result, Tensor};
 /// ```
 #[derive(Debug)]
 #[must_use = "this does nothing until an op is called on it"]
-pub struct Out<'t>(&'t mut Tensor);
+pub struct Out<'t> {
+    tensor: &'t mut Tensor,
+    /// Some of its elements. A view would count as a second holder of the storage.
+    part: Option<Layout>,
+}
 
 impl<'t> Out<'t> {
     /// Directs the next op to `tensor`.
     pub fn new(tensor: &'t mut Tensor) -> Self {
-        Self(tensor)
+        Self { tensor, part: None }
     }
 
-    /// The tensor, once it is known that no other thread can see it.
-    pub(super) fn claim(self, op: &str) -> Result<&'t Tensor> {
-        if !self.0.holds_storage_alone() {
+    /// Directs it to the part that [`Tensor::slice`] gives.
+    ///
+    /// # Errors
+    ///
+    /// As for that.
+    pub fn slice(self, axis: isize, range: impl RangeBounds<usize>, step: isize) -> Result<Self> {
+        self.narrow(|view| view.slice(axis, range, step))
+    }
+
+    /// Directs it to the part that [`Tensor::at`] gives.
+    ///
+    /// # Errors
+    ///
+    /// As for that.
+    pub fn at(self, axis: isize, index: isize) -> Result<Self> {
+        self.narrow(|view| view.at(axis, index))
+    }
+
+    fn narrow(self, part_of: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+        let part = part_of(&view(self.tensor, self.part))?.layout().clone();
+        Ok(Self { tensor: self.tensor, part: Some(part) })
+    }
+
+    /// The tensor or its part, once it is known that no other thread can see it.
+    pub(super) fn claim(self, op: &str) -> Result<Cow<'t, Tensor>> {
+        if !self.tensor.holds_storage_alone() {
             bail!(
                 InvalidArgument,
                 "{op}: out shares its storage with a clone or view; drop those first"
             );
         }
-        Ok(self.0)
+        Ok(view(self.tensor, self.part))
     }
+}
+
+fn view(tensor: &Tensor, part: Option<Layout>) -> Cow<'_, Tensor> {
+    part.map_or(Cow::Borrowed(tensor), |part| Cow::Owned(tensor.with_layout(part)))
 }

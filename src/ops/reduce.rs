@@ -1,10 +1,11 @@
 //! Reductions over some axes or all.
 
+use super::compare::constant;
 use super::dtypes::common_dtype;
 use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
-use crate::tensor::layout::{Dims, Tuple, resolve_axis};
+use crate::tensor::layout::{Dims, Tuple, resolve_axes};
 use crate::{DType, Result, Tensor};
 
 /// The options of a reduction. By default it covers every axis and keeps none.
@@ -35,13 +36,7 @@ impl ReduceOptions {
 
     /// One bit for each reduced axis of `shape`.
     fn mask(&self, shape: &[usize]) -> Result<u32> {
-        let Some(axes) = &self.axes else {
-            return Ok((1 << shape.len()) - 1);
-        };
-        axes.iter().try_fold(0, |mask, &axis| match 1 << resolve_axis(axis, shape)? {
-            bit if mask & bit == 0 => Ok(mask | bit),
-            _ => bail!(InvalidArgument, "axes {} name an axis twice", Tuple(axes)),
-        })
+        self.axes.as_ref().map_or(Ok((1 << shape.len()) - 1), |axes| resolve_axes(axes, shape))
     }
 }
 
@@ -52,12 +47,15 @@ pub(crate) fn run_reduction(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(op.name(), || {
-        let dtype = match common_dtype(op, x, &[])? {
-            dtype if op == Op::Argmax || (op == Op::Sum && dtype.is_index()) => DType::Int64,
-            dtype => dtype,
+        let (is_position, is_truth) =
+            (matches!(op, Op::Argmax | Op::Argmin), matches!(op, Op::Any | Op::All));
+        let dtype = match op {
+            _ if is_truth => DType::Bool,
+            Op::Sum => common_dtype(op, x, &[])?.of_sum(),
+            _ if is_position => common_dtype(op, x, &[]).and(Ok(DType::Int64))?,
+            _ => common_dtype(op, x, &[])?,
         };
-        if let Some(axes) = options.axes.as_ref().filter(|axes| op == Op::Argmax && axes.len() != 1)
-        {
+        if let Some(axes) = options.axes.as_ref().filter(|axes| is_position && axes.len() != 1) {
             bail!(InvalidArgument, "takes one axis or none, not {}", Tuple(axes));
         }
         let axes = options.mask(x.shape())?;
@@ -65,17 +63,21 @@ pub(crate) fn run_reduction(
         for (axis, &size) in x.shape().iter().enumerate() {
             if axes & 1 << axis == 0 {
                 shape.push(size);
-            } else if size == 0 && !matches!(op, Op::Sum | Op::Mean) {
+            } else if size == 0 && !is_truth && !matches!(op, Op::Sum | Op::Mean) {
                 bail!(Shape, "axis {axis} of shape {} is empty", Tuple(x.shape()));
             } else if options.keepdims {
                 shape.push(1);
             }
         }
+        if is_truth && x.numel() == 0 {
+            return constant(op == Op::All, &[x], &shape, out);
+        }
         let inputs = [x];
         let launch = Launch::new(&inputs)?;
         let out = launch.output(out, &shape, dtype)?;
+        let x = if is_truth { &x.astype(DType::Bool)? } else { x };
         // SAFETY: the output has the shape that is left of `x`, and the dtype of the op's result.
-        unsafe { launch.builtin(op, Options { axes, ..Options::NONE }, &inputs, &[&out]) }?;
+        unsafe { launch.builtin(op, Options { axes, ..Options::NONE }, &[x], &[&out]) }?;
         Ok(out)
     })
 }

@@ -69,3 +69,17 @@ pub(super) fn integers(what: &str, value: &Bound<'_, PyAny>) -> PyResult<Vec<isi
         false => Ok(vec![integer(what, value)?]),
     }
 }
+
+/// A shape, which may be one size.
+#[cfg(feature = "python-module")]
+pub(super) fn sizes(op: &str, shape: &Bound<'_, PyAny>) -> PyResult<Vec<usize>> {
+    let shape = integers(&format!("{op}: a size"), shape)?;
+    match shape.iter().map(|&size| usize::try_from(size)).collect() {
+        Ok(sizes) => Ok(sizes),
+        Err(_) => crate::error::bail!(
+            Shape,
+            "{op}: shape {} has a negative size",
+            crate::tensor::layout::Tuple(&shape)
+        ),
+    }
+}

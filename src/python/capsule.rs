@@ -86,6 +86,25 @@ pub(super) fn consume(capsule: &Bound<'_, PyAny>, terms: Terms) -> Result<Tensor
     }
 }
 
+/// Asks `object` for a capsule with a copy of it on the host, unless it is there already.
+#[cfg(feature = "python-module")]
+pub(super) fn request_on_host<'py>(
+    object: &Bound<'py, PyAny>,
+) -> PyResult<Option<Bound<'py, PyAny>>> {
+    let (py, host) = (object.py(), crate::tensor::dlpack::export_device(crate::Device::CPU));
+    let Some(device) = object.getattr_opt(name!(py, "__dlpack_device__"))? else {
+        return Ok(None);
+    };
+    if exit::call(&device, &PyTuple::empty(py), None)?.get_item(0)?.eq(host.0)? {
+        return Ok(None);
+    }
+    let keywords = PyDict::new(py);
+    keywords.set_item(name!(py, "max_version"), (VERSION[0], VERSION[1]))?;
+    keywords.set_item(name!(py, "dl_device"), host)?;
+    let method = object.getattr(name!(py, "__dlpack__"))?;
+    exit::call(&method, &PyTuple::empty(py), Some(&keywords)).map(Some)
+}
+
 /// Asks `object` for a capsule through its `__dlpack__`, which is `method`.
 pub(super) fn request<'py>(
     object: &Bound<'py, PyAny>,

@@ -1,12 +1,14 @@
 //! Making a tensor on the memory of another library's array.
 
+use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
 use super::errors::explain;
 use super::lender::{Lender, Library};
 use super::table::Table;
-use super::{Object, capsule, torch};
+use super::{Object, capsule, numpy, torch};
+use crate::error::bail;
 use crate::tensor::{Access, Terms};
 use crate::{ErrorKind, Result, Tensor};
 
@@ -34,6 +36,10 @@ pub(super) fn import(op: &str, object: &Object<'_>, usage: Use) -> PyResult<Opti
         Library::Immutable => {
             from_other(op, object, table, Terms { access: Access::Immutable, ..terms })?
         }
+        Library::NumPy => from_numpy(op, object, terms)?,
+        Library::Masked => {
+            numpy::check_mask(op, object).and_then(|()| from_numpy(op, object, terms))?
+        }
         Library::Other => from_other(op, object, table, terms)?,
     };
     Ok(tensor.transpose().map_err(|error| error.within(op))?)
@@ -51,6 +57,24 @@ fn by_capsule(op: &str, object: &Object<'_>, terms: Terms) -> Imported {
         None => return Ok(None),
     };
     Ok(Some(capsule::consume(&capsule, terms)))
+}
+
+fn from_numpy(op: &str, array: &Object<'_>, terms: Terms) -> Imported {
+    // The dtype is slow to look at, so that waits until NumPy has refused.
+    match by_capsule(op, array, terms) {
+        Err(refusal) if refusal.is_instance_of::<PyBufferError>(array.py()) => {
+            let (bits, dtype) = numpy::as_bits(array)?.ok_or(refusal)?;
+            let retype = |tensor: Tensor| {
+                // A subclass could have lent anything.
+                if tensor.dtype().itemsize() != dtype.itemsize() {
+                    bail!(Exchange, "the {dtype} array lent its bits as {}", tensor.dtype());
+                }
+                Ok(tensor.bitcast(dtype))
+            };
+            Ok(by_capsule(op, &bits, Terms::default())?.map(|lent| lent.and_then(retype)))
+        }
+        imported => imported,
+    }
 }
 
 /// `table` is that of the object's type.

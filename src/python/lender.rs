@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 
 use super::Object;
+use super::errors::text_of;
 use super::table::Table;
 
 /// Packages whose arrays never change, but which lend them without DLPack's read-only flag.
@@ -16,6 +17,9 @@ pub(super) enum Library {
     Torch,
     /// Any extension's copy of our `Tensor` class.
     Anydevice,
+    NumPy,
+    /// NumPy's `MaskedArray`.
+    Masked,
     /// One of [`IMMUTABLE`].
     Immutable,
     Other,
@@ -37,11 +41,19 @@ fn library_of(class: &Bound<'_, PyType>) -> PyResult<Library> {
     }
     // PyO3's `mro()` interns that name, which is not safe beside a fork; see `name!`.
     for base in class.getattr("__mro__")?.try_iter()? {
+        let base = base?;
         let module =
-            base?.getattr_opt("__module__")?.and_then(|name| name.cast_into::<PyString>().ok());
+            base.getattr_opt("__module__")?.and_then(|name| name.cast_into::<PyString>().ok());
         let name = module.as_ref().map(|name| name.to_string_lossy()).unwrap_or_default();
         if name.split('.').next().is_some_and(|package| IMMUTABLE.contains(&package)) {
             return Ok(Library::Immutable);
+        }
+        if name.split('.').next() == Some("numpy") {
+            match text_of(&base.getattr("__name__")?)?.as_str() {
+                "MaskedArray" => return Ok(Library::Masked),
+                "ndarray" => return Ok(Library::NumPy),
+                _ => {}
+            }
         }
     }
     Ok(Library::Other)

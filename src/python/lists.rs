@@ -48,7 +48,8 @@ pub(super) fn tolist<'py>(py: Python<'py>, tensor: &Tensor) -> PyResult<Object<'
     unsafe {
         match tensor.dtype() {
             DType::Bool => list_of(py, tensor, |flag: bool| ffi::PyBool_FromLong(flag.into())),
-            dtype if dtype.is_float() => list_of(py, tensor, |x| ffi::PyFloat_FromDouble(x)),
+            DType::UInt64 => list_of(py, tensor, |x| ffi::PyLong_FromUnsignedLongLong(x)),
+            dtype if dtype.has_fractions() => list_of(py, tensor, |x| ffi::PyFloat_FromDouble(x)),
             _ => list_of(py, tensor, |x| ffi::PyLong_FromLongLong(x)),
         }
     }

@@ -1,17 +1,20 @@
 //! The methods and operators of the `Tensor` class.
 
 use pyo3::IntoPyObjectExt;
+use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use super::Object;
-use super::arguments::{integers, is_array, is_sequence};
-use super::operands::{self, Argument, compute, try_array};
+use super::arguments::integers;
+use super::operands::{self, compute, try_array};
+use super::operators::{binary, compare, in_place, not_implemented, reflected, without_modulus};
 use super::tensor::{PyTensor, own_value};
 use super::{capsule, exit, indexing, lists, torch};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::runtime::Stream;
+use crate::tensor::Kind;
 use crate::tensor::dlpack::{self, IS_COPIED, Legacy, Versioned};
 use crate::tensor::layout::Tuple;
 use crate::{DType, Device, Tensor};
@@ -30,40 +33,24 @@ impl PyTensor {
         py: Python<'_>,
         body: impl FnOnce(&Tensor) -> crate::Result<Tensor> + Send,
     ) -> PyResult<Self> {
-        compute(py, self.0.numel(), || body(&self.0)).map(Self)
+        compute(py, self.0.numel(), || body(&self.0)).map(Self::from)
     }
 
-    /// Python's built-in `conversion` of the tensor's one element.
-    fn convert<'py>(&self, py: Python<'py>, conversion: &str) -> PyResult<Object<'py>> {
+    /// The tensor's one element, which `function` needs.
+    fn element<'py>(&self, py: Python<'py>, function: &str) -> PyResult<Object<'py>> {
         if self.0.numel() != 1 {
             bail!(
                 Shape,
-                "{conversion}() needs one element, but the shape is {}",
+                "{function}() needs one element, but the shape is {}",
                 Tuple(self.0.shape())
             );
         }
-        py.import("builtins")?.call_method1(conversion, (Self(self.0.reshape(&[])?).tolist(py)?,))
+        lists::tolist(py, &self.0.reshape(&[])?)
     }
 
-    fn operator<'py>(op: Op, a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
-        match (Argument::try_new(op.name(), a)?, Argument::try_new(op.name(), b)?) {
-            (Some(left), Some(right)) => operands::binary(a.py(), op, &left, &right, None),
-            _ => Ok(a.py().NotImplemented().into_bound(a.py())),
-        }
-    }
-
-    /// `number op tensor`. An array on the left is its own library's business: if we took it,
-    /// `array += tensor` would leave the array as it was.
-    fn reflected<'py>(op: Op, this: &Object<'py>, left: &Object<'py>) -> PyResult<Object<'py>> {
-        match Argument::number(op.name(), left)? {
-            Some(_) => Self::operator(op, left, this),
-            None => Ok(this.py().NotImplemented().into_bound(this.py())),
-        }
-    }
-
-    fn in_place<'py>(op: Op, this: &Object<'py>, other: &Object<'py>) -> PyResult<()> {
-        let (left, right) = (Argument::new(op.name(), this)?, Argument::new(op.name(), other)?);
-        operands::binary(this.py(), op, &left, &right, Some(this)).map(drop)
+    /// Python's built-in `conversion` of that.
+    fn convert<'py>(&self, py: Python<'py>, conversion: &str) -> PyResult<Object<'py>> {
+        py.import("builtins")?.call_method1(conversion, (self.element(py, conversion)?,))
     }
 }
 
@@ -73,6 +60,52 @@ impl PyTensor {
     #[getter]
     fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         PyTuple::new(py, self.0.shape())
+    }
+
+    /// The number of axes.
+    #[getter]
+    fn ndim(&self) -> usize {
+        self.0.ndim()
+    }
+
+    /// The number of elements.
+    #[getter]
+    fn size(&self) -> usize {
+        self.0.numel()
+    }
+
+    /// The bytes that a contiguous copy would have.
+    #[getter]
+    fn nbytes(&self) -> usize {
+        self.0.nbytes()
+    }
+
+    /// For each axis, how many elements apart its neighbouring positions lie in memory.
+    #[getter]
+    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+        PyTuple::new(py, self.0.strides())
+    }
+
+    /// The transpose of a matrix, as a view.
+    #[getter(T)]
+    fn transposed(&self) -> PyResult<Self> {
+        if self.0.ndim() != 2 {
+            bail!(
+                Shape,
+                "T needs two axes, but the shape is {}; use mT or permute",
+                Tuple(self.0.shape())
+            );
+        }
+        self.matrices_transposed()
+    }
+
+    /// A view in which the last two axes have changed places.
+    #[getter(mT)]
+    fn matrices_transposed(&self) -> PyResult<Self> {
+        if self.0.ndim() < 2 {
+            bail!(Shape, "mT needs at least two axes, but the shape is {}", Tuple(self.0.shape()));
+        }
+        Ok(self.0.transpose(-2, -1)?.into())
     }
 
     /// The type of the elements, which equals its name.
@@ -89,7 +122,7 @@ impl PyTensor {
 
     /// This tensor on ``device``: a copy, unless it is there already.
     fn to(&self, py: Python<'_>, device: Device) -> PyResult<Self> {
-        Ok(Self(py.detach(|| self.0.to(device))?))
+        Ok(py.detach(|| self.0.to(device))?.into())
     }
 
     /// This tensor as ``dtype``: a copy, unless it has that dtype already.
@@ -104,6 +137,11 @@ impl PyTensor {
         self.derive(py, Tensor::contiguous)
     }
 
+    /// A contiguous copy on the same device, which shares no memory with this tensor.
+    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+        self.derive(py, Tensor::copy)
+    }
+
     /// The same elements in another shape, in which one size may be -1.
     ///
     /// The result is a view where strides allow one, and otherwise a copy.
@@ -116,17 +154,18 @@ impl PyTensor {
     /// A view with its axes in the given order.
     #[pyo3(signature = (*axes))]
     fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
-        Ok(Self(self.0.permute(&spread("permute: an axis", axes)?)?))
+        Ok(self.0.permute(&spread("permute: an axis", axes)?)?.into())
     }
 
-    /// A NumPy array on the same memory. The tensor must be on the CPU, and not be bfloat16.
+    /// A NumPy array on the same memory. The tensor must be on the CPU, and of a dtype that NumPy has.
     fn numpy<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
         let tensor = &this.get().0;
         if tensor.device() != Device::CPU {
             bail!(Exchange, "numpy: the tensor is on {}; call to(\"cpu\") first", tensor.device());
         }
-        if tensor.dtype() == DType::BFloat16 {
-            bail!(DType, "numpy: NumPy has no bfloat16; call astype(\"float32\") first");
+        if tensor.dtype() == DType::BFloat16 || tensor.dtype().kind() == Kind::Float8 {
+            let dtype = tensor.dtype();
+            bail!(DType, "numpy: NumPy has no {dtype}; call astype(\"float32\") first");
         }
         this.py().import("numpy")?.call_method1("from_dlpack", (this,))
     }
@@ -134,6 +173,11 @@ impl PyTensor {
     /// The values as nested lists of Python numbers, copied from any device.
     fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         lists::tolist(py, &self.0)
+    }
+
+    /// The one element as a Python number, from any device.
+    fn item<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        self.element(py, "item")
     }
 
     /// Above NumPy's scalars and below its arrays: ``scalar * tensor`` is our op, and
@@ -186,7 +230,7 @@ impl PyTensor {
         };
         let (tensor, flags) = match (device == own, copy) {
             (false, _) => (py.detach(|| self.0.to(device))?, IS_COPIED),
-            (true, Some(true)) => (py.detach(|| self.0.copy(self.0.dtype(), None))?, IS_COPIED),
+            (true, Some(true)) => (py.detach(|| self.0.copy())?, IS_COPIED),
             (true, _) => (self.0.clone(), 0),
         };
         match max_version {
@@ -208,7 +252,7 @@ impl PyTensor {
 
     fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
         let (tensor, dtype) = (&self.0, self.0.dtype());
-        let bytes = PyBytes::new_with(py, tensor.numel() * dtype.itemsize(), |bytes| {
+        let bytes = PyBytes::new_with(py, tensor.nbytes(), |bytes| {
             // SAFETY: the slice is ours alone, and has room for every element.
             Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
         })?;
@@ -220,6 +264,13 @@ impl PyTensor {
         py.detach(|| self.0.to_string())
     }
 
+    fn __format__<'py>(&self, py: Python<'py>, format_spec: &str) -> PyResult<Object<'py>> {
+        match format_spec {
+            "" => self.__repr__(py).into_bound_py_any(py),
+            _ => self.element(py, "format")?.call_method1("__format__", (format_spec,)),
+        }
+    }
+
     fn __len__(&self) -> PyResult<usize> {
         match self.0.shape().first() {
             Some(&size) => Ok(size),
@@ -228,16 +279,11 @@ impl PyTensor {
     }
 
     fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
-        indexing::index(&self.0, key).map(Self)
+        indexing::get(&self.0, key).map(Self::from)
     }
 
-    /// Only for `t[key] += x`, which ends by assigning the view that it has already changed.
     fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        let view = indexing::index(&self.0, key)?;
-        match value.cast_exact::<Self>().map(|value| &value.get().0) {
-            Ok(own) if own.shape() == view.shape() && own.coincides_with(&view) => Ok(()),
-            _ => bail!(DType, "tensors have no item assignment; give an op out=t[...] instead"),
-        }
+        indexing::set(&self.0, key, value)
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
@@ -247,7 +293,7 @@ impl PyTensor {
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
-        self.convert(py, "bool")?.is_truthy()
+        self.1.map_or_else(|| self.element(py, "bool")?.is_truthy(), Ok)
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
@@ -258,19 +304,19 @@ impl PyTensor {
         self.convert(py, "float")
     }
 
-    /// Python would compare identities, and quietly find `argmax(x) == 2` false.
-    /// A tensor does equal itself, which weak containers rely on.
-    fn __eq__(this: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<Py<PyAny>> {
-        if this.is(other) {
-            return true.into_py_any(other.py());
+    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        if self.0.ndim() != 0 || !self.0.dtype().is_integer() {
+            bail!(DType, "only an integer tensor with no axes is an index, not {:?}", self.0);
         }
-        if is_array(other)? || is_sequence(other) || Argument::number("==", other)?.is_some() {
-            bail!(
-                DType,
-                "tensors have no == or !=; compare int(t), float(t), t.tolist() or t.numpy()"
-            );
-        }
-        Ok(other.py().NotImplemented())
+        self.element(py, "index")
+    }
+
+    fn __richcmp__<'py>(
+        this: &Bound<'py, Self>,
+        other: &Object<'py>,
+        operator: CompareOp,
+    ) -> PyResult<Object<'py>> {
+        compare(this, other, operator)
     }
 
     fn __hash__(this: &Bound<'_, Self>) -> usize {
@@ -285,58 +331,137 @@ impl PyTensor {
         operands::unary(Op::Abs, this, None)
     }
 
+    fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+        operands::unary(Op::LogicalNot, this, None)
+    }
+
     fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Add, this, other)
+        binary(Op::Add, this, other)
     }
 
     fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::reflected(Op::Add, this, other)
+        reflected(Op::Add, this, other)
     }
 
     fn __iadd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        Self::in_place(Op::Add, this, other)
+        in_place(Op::Add, this, other)
     }
 
     fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Subtract, this, other)
+        binary(Op::Subtract, this, other)
     }
 
     fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::reflected(Op::Subtract, this, other)
+        reflected(Op::Subtract, this, other)
     }
 
     fn __isub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        Self::in_place(Op::Subtract, this, other)
+        in_place(Op::Subtract, this, other)
     }
 
     fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Multiply, this, other)
+        binary(Op::Multiply, this, other)
     }
 
     fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::reflected(Op::Multiply, this, other)
+        reflected(Op::Multiply, this, other)
     }
 
     fn __imul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        Self::in_place(Op::Multiply, this, other)
+        in_place(Op::Multiply, this, other)
     }
 
     fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::operator(Op::Divide, this, other)
+        binary(Op::Divide, this, other)
     }
 
     fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        Self::reflected(Op::Divide, this, other)
+        reflected(Op::Divide, this, other)
     }
 
     fn __itruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        Self::in_place(Op::Divide, this, other)
+        in_place(Op::Divide, this, other)
+    }
+
+    fn __floordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::FloorDivide, this, other)
+    }
+
+    fn __rfloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(Op::FloorDivide, this, other)
+    }
+
+    fn __ifloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::FloorDivide, this, other)
+    }
+
+    fn __mod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::Remainder, this, other)
+    }
+
+    fn __rmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(Op::Remainder, this, other)
+    }
+
+    fn __imod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::Remainder, this, other)
+    }
+
+    fn __pow__<'py>(
+        this: &Bound<'py, Self>,
+        other: &Object<'py>,
+        modulus: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        without_modulus(modulus)?;
+        binary(Op::Pow, this, other)
+    }
+
+    fn __rpow__<'py>(
+        this: &Bound<'py, Self>,
+        other: &Object<'py>,
+        modulus: Option<&Object<'py>>,
+    ) -> PyResult<Object<'py>> {
+        without_modulus(modulus)?;
+        reflected(Op::Pow, this, other)
+    }
+
+    fn __ipow__<'py>(
+        this: &Bound<'py, Self>,
+        other: &Object<'py>,
+        modulus: Option<&Object<'py>>,
+    ) -> PyResult<()> {
+        without_modulus(modulus)?;
+        in_place(Op::Pow, this, other)
+    }
+
+    fn __and__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::LogicalAnd, this, other)
+    }
+
+    fn __rand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(Op::LogicalAnd, this, other)
+    }
+
+    fn __iand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::LogicalAnd, this, other)
+    }
+
+    fn __or__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::LogicalOr, this, other)
+    }
+
+    fn __ror__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(Op::LogicalOr, this, other)
+    }
+
+    fn __ior__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::LogicalOr, this, other)
     }
 
     fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
         match try_array("matmul", other)? {
             Some(right) => operands::matmul(other.py(), &self.0, &right, None),
-            None => Ok(other.py().NotImplemented().into_bound(other.py())),
+            None => not_implemented(other.py()),
         }
     }
 }

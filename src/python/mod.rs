@@ -30,7 +30,13 @@ mod methods;
 #[cfg(feature = "python-module")]
 mod module;
 #[cfg(feature = "runtime")]
+mod numbers;
+#[cfg(feature = "runtime")]
+mod numpy;
+#[cfg(feature = "runtime")]
 mod operands;
+#[cfg(feature = "runtime")]
+mod operators;
 #[cfg(feature = "runtime")]
 mod table;
 #[cfg(feature = "runtime")]

@@ -3,17 +3,17 @@
 use std::borrow::Cow;
 
 use pyo3::prelude::*;
-use pyo3::types::{PyFloat, PyInt, PyString};
+use pyo3::types::{PyFloat, PyInt};
 
 use super::Object;
-use super::arguments::{is_array, is_bool, wrong_type};
-use super::errors::Expected;
+use super::arguments::wrong_type;
 use super::import::{Use, import};
 use super::lender::Lender;
+use super::numbers::number;
 use super::tensor::PyTensor;
 use crate::bridge::Op;
-use crate::error::bail;
-use crate::ops::{Operand, elementwise, matrix};
+use crate::ops::number::Number;
+use crate::ops::{Operand, compare, elementwise, matrix};
 use crate::{Device, Result, Tensor};
 
 /// An op with less work than this ends in microseconds, sooner than the GIL could be won back.
@@ -52,8 +52,7 @@ pub(super) fn optional_array<'a>(
 /// An argument of an elementwise op.
 pub(super) enum Argument<'a> {
     Array(Cow<'a, Tensor>),
-    Integer(i64),
-    Real(f64),
+    Number(Number),
 }
 
 impl<'a> Argument<'a> {
@@ -64,35 +63,7 @@ impl<'a> Argument<'a> {
         if !builtin && let Some(tensor) = try_array(op, object)? {
             return Ok(Some(Self::Array(tensor)));
         }
-        Self::number(op, object)
-    }
-
-    /// A real number or a bool, Python's or NumPy's. An integer past 64 bits becomes a float.
-    pub fn number(op: &str, object: &Object<'_>) -> PyResult<Option<Self>> {
-        if !(object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>()) {
-            if is_bool(object)? {
-                return Ok(Some(Self::Integer(object.is_truthy()?.into())));
-            }
-            // These have `__float__` too.
-            if is_array(object)?
-                || object.hasattr(name!(object.py(), "__complex__"))?
-                || object.is_instance_of::<PyString>()
-            {
-                return Ok(None);
-            }
-        }
-        if !object.is_instance_of::<PyFloat>()
-            && let Some(value) = object.extract().unless_refused(object.py())?
-        {
-            return Ok(Some(Self::Integer(value)));
-        }
-        match object.extract().unless_refused(object.py())? {
-            Some(value) => Ok(Some(Self::Real(value))),
-            None if object.is_instance_of::<PyInt>() => {
-                bail!(Overflow, "{op}: an integer is too large for any dtype")
-            }
-            None => Ok(None),
-        }
+        Ok(number(op, object)?.map(Self::Number))
     }
 
     pub fn new(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
@@ -101,15 +72,14 @@ impl<'a> Argument<'a> {
             .ok_or_else(|| wrong_type(&format!("{op}: an argument"), wanted, object))
     }
 
-    fn operand(&self) -> Operand<'_> {
+    pub fn operand(&self) -> Operand<'_> {
         match self {
             Self::Array(tensor) => Operand::from(&**tensor),
-            Self::Integer(value) => Operand::from(*value),
-            Self::Real(value) => Operand::from(*value),
+            Self::Number(number) => Operand::number(*number),
         }
     }
 
-    fn shape(&self) -> &[usize] {
+    pub fn shape(&self) -> &[usize] {
         if let Self::Array(tensor) = self { tensor.shape() } else { &[] }
     }
 }
@@ -143,9 +113,9 @@ pub(super) fn call<'py>(
         // Without a table we cannot know which stream the framework will read it on.
         (Some(out), _) if result.device() != Device::CPU && Lender::of(out)?.table.is_none() => {
             py.detach(|| crate::synchronize(result.device()))?;
-            Ok(Bound::new(py, PyTensor(result))?.into_any())
+            Ok(Bound::new(py, PyTensor::from(result))?.into_any())
         }
-        _ => Ok(Bound::new(py, PyTensor(result))?.into_any()),
+        _ => Ok(Bound::new(py, PyTensor::from(result))?.into_any()),
     }
 }
 
@@ -155,11 +125,17 @@ pub(super) fn unary<'py>(
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (py, x) = (x.py(), Argument::new(op.name(), x)?);
-    call(py, op.name(), work_of(&[x.shape()]), out, |out| {
-        elementwise::run_unary(op, x.operand(), out)
-    })
+    let run = if op.is_comparison() { compare::run_classification } else { elementwise::run_unary };
+    call(py, op.name(), work_of(&[x.shape()]), out, |out| run(op, x.operand(), out))
 }
 
+/// A bound on the size of what these shapes broadcast to.
+pub(super) fn work_of_broadcast(shapes: &[&[usize]]) -> usize {
+    let size = |back: usize| shapes.iter().filter_map(|shape| shape.iter().nth_back(back)).max();
+    (0..).map_while(size).fold(1, |work: usize, &size| work.saturating_mul(size.max(1)))
+}
+
+/// A binary op or a comparison.
 pub(super) fn binary<'py>(
     py: Python<'py>,
     op: Op,
@@ -167,9 +143,9 @@ pub(super) fn binary<'py>(
     b: &Argument<'_>,
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    let shapes = [a.shape(), b.shape()];
-    let work = work_of(&shapes[usize::from(shapes[0] == shapes[1])..]);
-    call(py, op.name(), work, out, |out| elementwise::run_binary(op, a.operand(), b.operand(), out))
+    let run = if op.is_comparison() { compare::run_comparison } else { elementwise::run_binary };
+    let work = work_of_broadcast(&[a.shape(), b.shape()]);
+    call(py, op.name(), work, out, |out| run(op, a.operand(), b.operand(), out))
 }
 
 pub(super) fn matmul<'py>(

@@ -43,16 +43,29 @@ impl<'py> IntoPyObject<'py> for Tensor {
     type Error = PyErr;
 
     fn into_pyobject(self, py: Python<'py>) -> PyResult<Object<'py>> {
-        PyTensor(self).into_bound_py_any(py)
+        self.storage().expose()?;
+        PyTensor::from(self).into_bound_py_any(py)
     }
 }
 
 /// An array on one device. Make one with ``asarray``, ``from_dlpack``, ``zeros`` or an op.
 ///
 /// Views share their memory, and so does any library that takes the tensor by DLPack. Indexing is
-/// NumPy's, without arrays or masks. ``+ - * / @`` are the ops, and ``+= -= *= /=`` write in place.
+/// NumPy's, except that a mask can only be assigned to. The operators are the ops, and augmented
+/// assignment writes in place.
 #[pyclass(name = "Tensor", module = "anydevice", frozen, weakref)]
-pub(super) struct PyTensor(pub Tensor);
+pub(super) struct PyTensor(
+    pub Tensor,
+    /// What `bool()` gives, for the result of comparing a tensor with itself.
+    pub Option<bool>,
+);
+
+impl From<Tensor> for PyTensor {
+    #[inline]
+    fn from(tensor: Tensor) -> Self {
+        Self(tensor, None)
+    }
+}
 
 /// `text` as a member of one of our package's classes, which other extensions don't have.
 pub(super) fn own_value<'py>(py: Python<'py>, class: &str, text: &str) -> PyResult<Object<'py>> {

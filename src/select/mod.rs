@@ -6,6 +6,7 @@ mod request;
 mod rules;
 mod selection;
 mod size;
+mod stored;
 
 #[cfg(feature = "cli")]
 pub(crate) use self::names::check_names;

@@ -2,10 +2,15 @@
 
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
+use super::stored::Stored;
+use crate::device::stored_by_name;
 use crate::text::Printable;
 use crate::{Device, DeviceInfo};
 
-/// The ways in which a device can lose.
+/// The ways in which a device can lose. Each prints and is stored as Python names it, such as
+/// `same_card`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReasonKind {
@@ -25,21 +30,15 @@ pub enum ReasonKind {
     Outranked,
 }
 
-impl ReasonKind {
-    /// The name that Python and the command's JSON use.
-    #[cfg(feature = "cli")]
-    pub(crate) fn name(self) -> &'static str {
-        match self {
-            Self::NotRequested => "not_requested",
-            Self::Backend => "backend",
-            Self::Unsupported => "unsupported",
-            Self::Memory => "memory",
-            Self::Rank => "rank",
-            Self::SameCard => "same_card",
-            Self::Outranked => "outranked",
-        }
-    }
-}
+stored_by_name!(ReasonKind {
+    NotRequested => "not_requested",
+    Backend => "backend",
+    Unsupported => "unsupported",
+    Memory => "memory",
+    Rank => "rank",
+    SameCard => "same_card",
+    Outranked => "outranked",
+});
 
 /// One reason why a device lost. It prints as a phrase about that device.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -84,8 +83,10 @@ impl Candidate {
     }
 }
 
-/// The device that [`select`](crate::select) chose, and why.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// The device that [`select`](crate::select) chose, and why. It prints as its
+/// [explanation](Self::explain), and is stored whole, with a format version.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(into = "Stored", try_from = "Stored")]
 pub struct Selection {
     pub(super) chosen: usize,
     pub(super) candidates: Vec<Candidate>,
@@ -120,5 +121,11 @@ impl Selection {
         );
         lines.extend(self.remarks.iter().map(|remark| format!("  {}", Printable(remark))));
         lines.join("\n")
+    }
+}
+
+impl fmt::Display for Selection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.explain())
     }
 }

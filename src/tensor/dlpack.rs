@@ -6,7 +6,7 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::layout::{Layout, MAX_DIMS, Tuple};
-use super::{Access, DType, Storage, Tensor, Terms};
+use super::{Access, DType, Kind, Storage, Tensor, Terms};
 use crate::bridge::Location;
 use crate::error::{bail, named};
 use crate::layout_checks::assert_layout;
@@ -40,12 +40,14 @@ const DEVICES: [(i32, DeviceType); 11] = [
 const TYPE_CODES: [&str; 7] = ["int", "uint", "float", "handle", "bfloat", "complex", "bool"];
 
 fn type_code(dtype: DType) -> u8 {
-    match dtype {
-        DType::Int8 | DType::Int32 | DType::Int64 => 0,
-        DType::UInt8 => 1,
-        DType::Float16 | DType::Float32 | DType::Float64 => 2,
-        DType::BFloat16 => 4,
-        DType::Bool => 6,
+    match (dtype, dtype.kind()) {
+        (DType::BFloat16, _) => 4,
+        (DType::Float8E4M3Fn, _) => 10,
+        (_, Kind::Float8) => 12,
+        (_, Kind::Signed) => 0,
+        (_, Kind::Unsigned) => 1,
+        (_, Kind::Float) => 2,
+        (_, Kind::Bool) => 6,
     }
 }
 
@@ -413,9 +415,10 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// If earlier work on the device failed.
+    /// If earlier work on the device failed, or a result of [`as_slice`](Self::as_slice) is alive.
     pub unsafe fn to_dlpack(&self) -> Result<NonNull<c_void>> {
         named("to_dlpack", || {
+            self.storage().expose()?;
             Ok(Owned::<Versioned>::export(self, 0, Some(Stream::DEFAULT))?.into_raw().cast())
         })
     }

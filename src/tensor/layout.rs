@@ -46,6 +46,14 @@ pub(crate) fn resolve_axis(axis: isize, shape: &[usize]) -> Result<usize> {
     }
 }
 
+/// One bit for each of these axes of `shape`.
+pub(crate) fn resolve_axes(axes: &[isize], shape: &[usize]) -> Result<u32> {
+    axes.iter().try_fold(0, |mask, &axis| match 1 << resolve_axis(axis, shape)? {
+        bit if mask & bit == 0 => Ok(mask | bit),
+        _ => bail!(InvalidArgument, "axes {} name an axis twice", Tuple(axes)),
+    })
+}
+
 pub(crate) fn resolve_index(index: isize, size: usize) -> Option<usize> {
     usize::try_from(index).ok().or(size.checked_add_signed(index)).filter(|&index| index < size)
 }
@@ -63,6 +71,20 @@ pub(crate) fn broadcast(a: &[usize], b: &[usize]) -> Option<Dims<usize>> {
         }
     }
     Some(shape)
+}
+
+/// The shape that all of `shapes` broadcast to, or an error that lists them.
+#[inline]
+pub(crate) fn broadcast_all<'a>(
+    shapes: impl Iterator<Item = &'a [usize]> + Clone,
+) -> Result<Dims<usize>> {
+    match shapes.clone().try_fold(Dims::new(), |all, next| broadcast(&all, next)) {
+        Some(shape) => Ok(shape),
+        None => {
+            let shapes: Vec<_> = shapes.map(|shape| Tuple(shape).to_string()).collect();
+            bail!(Shape, "cannot broadcast {}", shapes.join(" with "))
+        }
+    }
 }
 
 /// Where each element lies, in elements from the start of the storage.

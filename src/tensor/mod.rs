@@ -2,6 +2,7 @@
 
 pub(crate) mod dlpack;
 mod dtype;
+mod elements;
 pub(crate) mod layout;
 mod overlap;
 mod storage;
@@ -10,6 +11,7 @@ mod views;
 use std::fmt;
 use std::sync::Arc;
 
+pub(crate) use self::dtype::Kind;
 pub use self::dtype::{DType, Element};
 use self::layout::{Layout, Tuple};
 #[cfg(feature = "python")]
@@ -107,9 +109,29 @@ impl Tensor {
         self.storage().device()
     }
 
+    /// The number of axes.
     #[inline]
-    pub(crate) fn numel(&self) -> usize {
+    pub fn ndim(&self) -> usize {
+        self.0.layout.shape.len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    #[doc(alias = "size")]
+    pub fn numel(&self) -> usize {
         self.0.layout.numel()
+    }
+
+    /// The bytes that a contiguous copy would have.
+    #[inline]
+    pub fn nbytes(&self) -> usize {
+        self.numel() * self.0.dtype.itemsize()
+    }
+
+    /// For each axis, how many elements apart its neighbouring positions lie in memory.
+    #[inline]
+    pub fn strides(&self) -> &[isize] {
+        &self.0.layout.strides
     }
 
     #[inline]

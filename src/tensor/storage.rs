@@ -1,8 +1,10 @@
 //! The memory that tensors share.
 
 use std::any::Any;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use crate::bridge::Location;
+use crate::error::bail;
 use crate::runtime::pending::{self, Owner};
 use crate::runtime::{Buffer, Stream, StreamUse};
 use crate::{Device, Result};
@@ -25,8 +27,11 @@ pub(crate) enum Access {
     Immutable,
 }
 
-/// Others may write this memory through DLPack, so nothing hands out a reference into it. Threads
-/// may share it, because safe Rust writes only through a `&mut Tensor` that alone holds it.
+/// The count of slices for memory that another library or Python has had, and may write.
+const EXPOSED: usize = usize::MAX;
+
+/// Threads may share it, because safe Rust writes only through a `&mut Tensor` that alone holds it.
+/// Others may write it once it is exposed, so only [`pin`](Self::pin) allows a reference into it.
 pub(crate) struct Storage {
     location: Location,
     device: Device,
@@ -36,6 +41,8 @@ pub(crate) struct Storage {
     sets_stream: bool,
     /// Absent on the CPU, whose work is done when an op returns.
     streams: Option<Box<StreamUse>>,
+    /// How many slices of it are alive, or [`EXPOSED`].
+    slices: AtomicUsize,
     /// Absent only while it is dropped.
     owner: Option<Owner>,
 }
@@ -59,7 +66,8 @@ impl Storage {
         let Terms { access, watcher, stream, sets_stream, .. } = terms;
         let borrowed = !matches!(owner, Owner::Allocated(_));
         let streams = (device != Device::CPU).then(|| Box::new(StreamUse::new(stream, borrowed)));
-        Self { location, device, access, watcher, sets_stream, streams, owner: Some(owner) }
+        let slices = AtomicUsize::new(if borrowed { EXPOSED } else { 0 });
+        Self { location, device, access, watcher, sets_stream, streams, slices, owner: Some(owner) }
     }
 
     #[inline]
@@ -80,10 +88,28 @@ impl Storage {
         Self::new(location, device, terms, kind(Box::new(owner)))
     }
 
-    /// Writable host memory at `data` that stays valid until `owner` is dropped.
+    /// Writable host memory at `data` that is ours alone, and stays valid until `owner` is dropped.
     #[inline]
     pub fn on_host(data: *mut u8, owner: impl Send + Sync + 'static) -> Self {
-        Self::borrowed(Location::at(data), Device::CPU, Terms::default(), owner)
+        let mut storage = Self::borrowed(Location::at(data), Device::CPU, Terms::default(), owner);
+        *storage.slices.get_mut() = 0;
+        storage
+    }
+
+    /// Notes that code outside Rust is about to get the memory, and may write it from now on.
+    pub fn expose(&self) -> Result<()> {
+        match self.slices.compare_exchange(0, EXPOSED, Ordering::AcqRel, Ordering::Acquire) {
+            Ok(_) | Err(EXPOSED) => Ok(()),
+            Err(_) => {
+                bail!(Exchange, "the tensor's elements are borrowed by as_slice; drop that first")
+            }
+        }
+    }
+
+    /// Keeps the memory from being exposed while the result is alive. `None` if it already is.
+    pub fn pin(&self) -> Option<Pin<'_>> {
+        let add = |count: usize| count.checked_add(1).filter(|&count| count != EXPOSED);
+        self.slices.fetch_update(Ordering::AcqRel, Ordering::Acquire, add).ok().map(|_| Pin(self))
     }
 
     #[inline]
@@ -114,6 +140,14 @@ impl Storage {
     #[inline]
     pub fn streams(&self) -> Option<&StreamUse> {
         self.streams.as_deref()
+    }
+}
+
+pub(crate) struct Pin<'a>(&'a Storage);
+
+impl Drop for Pin<'_> {
+    fn drop(&mut self) {
+        self.0.slices.fetch_sub(1, Ordering::Release);
     }
 }
 

@@ -3,7 +3,7 @@
 use std::ops::{Bound, RangeBounds};
 
 use super::Tensor;
-use super::layout::{Layout, Tuple, resolve_axis, resolve_index};
+use super::layout::{Layout, MAX_DIMS, Tuple, resolve_axes, resolve_axis, resolve_index};
 use crate::Result;
 use crate::error::{bail, named};
 
@@ -20,6 +20,85 @@ impl Tensor {
     /// Unless `axes` names each axis once.
     pub fn permute(&self, axes: &[isize]) -> Result<Self> {
         named("permute", || Ok(self.with_layout(self.0.layout.permute(axes)?)))
+    }
+
+    /// A view in which two axes have changed places. `transpose(-2, -1)` transposes each matrix.
+    ///
+    /// # Errors
+    ///
+    /// If either is out of range.
+    #[doc(alias("T", "mT"))]
+    pub fn transpose(&self, first: isize, second: isize) -> Result<Self> {
+        named("transpose", || {
+            let (a, b) = (resolve_axis(first, self.shape())?, resolve_axis(second, self.shape())?);
+            let mut layout = self.0.layout.clone();
+            layout.shape.swap(a, b);
+            layout.strides.swap(a, b);
+            Ok(self.with_layout(layout))
+        })
+    }
+
+    /// A view that repeats the elements to fill `shape`, by NumPy's rules. Where it repeats any, it
+    /// cannot be written.
+    ///
+    /// # Errors
+    ///
+    /// Unless the tensor's shape broadcasts to that one.
+    pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
+        named("broadcast_to", || self.stretched(shape))
+    }
+
+    pub(crate) fn stretched(&self, shape: &[usize]) -> Result<Self> {
+        let mut layout = Layout::contiguous(shape, self.0.dtype.itemsize())?;
+        layout.offset = self.0.layout.offset;
+        let mut own = self.shape().iter().zip(self.strides()).rev();
+        let mut fits = self.ndim() <= shape.len();
+        for (size, stride) in shape.iter().zip(&mut layout.strides).rev() {
+            let (own_size, own_stride) = own.next().unwrap_or((&1, &0));
+            fits &= own_size == size || *own_size == 1;
+            *stride = if own_size == size { *own_stride } else { 0 };
+        }
+        if !fits {
+            bail!(Shape, "cannot broadcast {} to {}", Tuple(self.shape()), Tuple(shape));
+        }
+        Ok(self.with_layout(layout))
+    }
+
+    /// A view with a new axis of size one, which is number `axis` of the result.
+    ///
+    /// # Errors
+    ///
+    /// If that is out of range, or the tensor has as many axes as it can.
+    pub fn expand_dims(&self, axis: isize) -> Result<Self> {
+        named("expand_dims", || self.expanded(axis))
+    }
+
+    pub(crate) fn expanded(&self, axis: isize) -> Result<Self> {
+        if self.ndim() == MAX_DIMS {
+            bail!(Shape, "a new axis would pass the limit of {MAX_DIMS}");
+        }
+        match resolve_index(axis, self.ndim() + 1) {
+            Some(axis) => Ok(self.with_new_axis(axis)),
+            None => bail!(Index, "shape {} cannot get an axis {axis}", Tuple(self.shape())),
+        }
+    }
+
+    /// A view without these axes, each of which has size one.
+    ///
+    /// # Errors
+    ///
+    /// If one is out of range, is named twice or has another size.
+    pub fn squeeze(&self, axes: &[isize]) -> Result<Self> {
+        named("squeeze", || {
+            let (dropped, mut layout) = (resolve_axes(axes, self.shape())?, self.0.layout.clone());
+            for axis in (0..self.ndim()).rev().filter(|axis| dropped & 1 << axis != 0) {
+                if layout.shape[axis] != 1 {
+                    bail!(Shape, "axis {axis} of shape {} is not of size 1", Tuple(self.shape()));
+                }
+                layout.remove_axis(axis);
+            }
+            Ok(self.with_layout(layout))
+        })
     }
 
     /// A view of every `step`th position in `range` along `axis`. A negative step starts from the
@@ -85,6 +164,14 @@ impl Tensor {
         let mut layout = self.0.layout.clone();
         layout.insert_axis(axis);
         self.with_layout(layout)
+    }
+
+    /// The same memory as another dtype, which is no larger. With a smaller one, the tensor must
+    /// have no axes.
+    pub(crate) fn bitcast(&self, dtype: super::DType) -> Self {
+        let mut layout = self.0.layout.clone();
+        layout.offset *= (self.0.dtype.itemsize() / dtype.itemsize()) as isize;
+        self.reinterpret(layout, dtype)
     }
 
     /// The same memory as bytes, with one more axis.

@@ -11,6 +11,7 @@ use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
 use super::Caller;
+use super::filter::Filter;
 use crate::error::bail;
 use crate::tensor::Storage;
 use crate::tensor::layout::Layout;
@@ -25,10 +26,17 @@ const READ_BYTES: usize = 16 << 20;
 
 pub(super) struct Entry {
     pub name: String,
-    dtype: DType,
+    pub dtype: DType,
     shape: Vec<usize>,
     start: u64,
     pub bytes: usize,
+}
+
+impl Entry {
+    /// Its dtype once it is loaded, where `wanted` is that of the floats.
+    pub fn loaded_as(&self, wanted: Option<DType>) -> DType {
+        wanted.filter(|_| self.dtype.has_fractions()).unwrap_or(self.dtype)
+    }
 }
 
 /// A file whose header has been checked. It is not kept open, since a model can have more shards
@@ -59,18 +67,29 @@ fn dtype_of(name: &str, stored: Dtype) -> Result<DType> {
         Dtype::BOOL => DType::Bool,
         Dtype::U8 => DType::UInt8,
         Dtype::I8 => DType::Int8,
+        Dtype::I16 => DType::Int16,
+        Dtype::U16 => DType::UInt16,
+        Dtype::U32 => DType::UInt32,
+        Dtype::U64 => DType::UInt64,
+        Dtype::F8_E4M3 => DType::Float8E4M3Fn,
+        Dtype::F8_E5M2 => DType::Float8E5M2,
         Dtype::I32 => DType::Int32,
         Dtype::I64 => DType::Int64,
         Dtype::F16 => DType::Float16,
         Dtype::BF16 => DType::BFloat16,
         Dtype::F32 => DType::Float32,
         Dtype::F64 => DType::Float64,
-        _ => bail!(DType, "{} is {stored}, and the dtypes are {}", Quoted(name), DType::listing()),
+        _ => bail!(
+            DType,
+            "{} is {stored}, and the dtypes are {}; to load the other tensors, list their modules in only",
+            Quoted(name),
+            DType::listing()
+        ),
     })
 }
 
-/// The tensors that `header` lists, in a file of `size` bytes.
-fn entries(header: &[u8], size: u64) -> Result<Vec<Entry>> {
+/// The tensors that `header` lists and `filter` admits, in a file of `size` bytes.
+fn entries(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Vec<Entry>> {
     let metadata: Metadata = match serde_json::from_slice(header) {
         Ok(metadata) => metadata,
         Err(error) => bail!(Format, "bad safetensors header: {}", Printable(&error.to_string())),
@@ -84,7 +103,10 @@ fn entries(header: &[u8], size: u64) -> Result<Vec<Entry>> {
         );
     }
     let mut entries = Vec::new();
-    for (name, info) in metadata.tensors() {
+    let mut wanted =
+        Vec::from_iter(metadata.tensors().into_iter().filter(|(name, _)| filter.admits(name)));
+    wanted.sort_by(|a, b| (a.1.data_offsets.0, &a.0).cmp(&(b.1.data_offsets.0, &b.0)));
+    for (name, info) in wanted {
         let (dtype, start) =
             (dtype_of(&name, info.dtype)?, data_start + info.data_offsets.0 as u64);
         entries.push(Entry {
@@ -95,12 +117,11 @@ fn entries(header: &[u8], size: u64) -> Result<Vec<Entry>> {
             bytes: info.data_offsets.1 - info.data_offsets.0,
         });
     }
-    entries.sort_by(|a, b| (a.start, &a.name).cmp(&(b.start, &b.name)));
     Ok(entries)
 }
 
 impl WeightFile {
-    pub fn read_header(path: &Path) -> Result<Self> {
+    pub fn read_header(path: &Path, filter: &Filter<'_>) -> Result<Self> {
         let io = |error| Error::io(path, error);
         let (file, identity) = open(path)?;
         let size = identity.size;
@@ -119,7 +140,8 @@ impl WeightFile {
             length => {
                 let mut header = vec![0; length as usize];
                 file.read_exact_at(&mut header, LENGTH_BYTES).map_err(io)?;
-                let entries = entries(&header, size).map_err(|error| error.in_file(path))?;
+                let entries =
+                    entries(&header, size, filter).map_err(|error| error.in_file(path))?;
                 return Ok(Self { path: path.to_owned(), identity, entries });
             }
         };

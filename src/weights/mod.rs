@@ -2,6 +2,8 @@
 
 mod caller;
 mod file;
+mod filter;
+mod folder;
 #[cfg(feature = "config")]
 mod placing;
 mod shards;
@@ -15,8 +17,10 @@ use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 pub(crate) use self::caller::Caller;
 use self::file::Entry;
-use crate::text::Quoted;
-use crate::{Device, Result, Tensor};
+use self::filter::Filter;
+use crate::error::bail;
+use crate::text::{Printable, Quoted};
+use crate::{DType, Device, Result, Tensor};
 
 /// A load that takes longer shows a progress bar, if standard error is a terminal.
 const PATIENCE: Duration = Duration::from_millis(500);
@@ -27,6 +31,8 @@ pub struct LoadOptions<'a> {
     #[cfg(feature = "config")]
     config: Option<&'a crate::DeviceConfig>,
     mmap: bool,
+    dtype: Option<DType>,
+    only: Option<Vec<String>>,
     lifetime: PhantomData<&'a ()>,
 }
 
@@ -50,18 +56,31 @@ impl<'a> LoadOptions<'a> {
         Self { mmap: true, ..self }
     }
 
+    /// Casts the float tensors to this float dtype, on the host. A tensor that is cast is not mapped.
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Loads only these modules or tensors, which are matched as the keys of a `device_map` are. A
+    /// name that matches nothing gets a `log` warning.
+    #[must_use]
+    pub fn only(self, modules: impl IntoIterator<Item = impl Into<String>>) -> Self {
+        Self { only: Some(modules.into_iter().map(Into::into).collect()), ..self }
+    }
+
     /// The device of each entry, once it is known that all of them can go there.
     fn devices(&self, entries: &[&Entry]) -> Result<Vec<Device>> {
         #[cfg(feature = "config")]
         if let Some(config) = self.config {
-            return placing::place(entries, config, self.mmap);
+            return placing::place(entries, config, self.mmap, self.dtype);
         }
         Ok(vec![Device::CPU; entries.len()])
     }
 }
 
-/// Loads a safetensors file, or a sharded model from its `.safetensors.index.json`. A tensor that
-/// the index lists but no shard holds is left out, with a `log` warning.
+/// Loads a safetensors file, a sharded model from its `.safetensors.index.json`, or the one of those
+/// that a model's folder holds. A tensor that the index lists but no shard holds is left out, with a `log` warning.
 ///
 /// ```no_run
 /// use anydevice::{LoadOptions, load_safetensors};
@@ -73,7 +92,7 @@ impl<'a> LoadOptions<'a> {
 ///
 /// # Errors
 ///
-/// If a file cannot be read, is damaged or holds a dtype that is not a [`DType`](crate::DType); or
+/// If a file cannot be read, is damaged or holds a dtype that is not a [`DType`]; or
 /// if the config names a strategy or a device that is not available, or has too small a budget.
 pub fn load_safetensors(
     path: impl AsRef<Path>,
@@ -87,8 +106,17 @@ pub(crate) fn load(
     options: LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<BTreeMap<String, Tensor>> {
-    let files = shards::open(path, caller)?;
+    if let Some(dtype) = options.dtype.filter(|dtype| !dtype.has_fractions()) {
+        bail!(DType, "dtype casts the float tensors, so it must be a float dtype, not {dtype}");
+    }
+    let (path, filter) = (&folder::checkpoint_at(path)?, Filter::new(options.only.as_deref()));
+    let files = shards::open(path, &filter, caller)?;
     let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
+    for module in filter.unmatched(entries.iter().map(|entry| entry.name.as_str())) {
+        let (path, module) = (path.to_string_lossy(), Quoted(module));
+        caller
+            .warn(&format!("{}: only lists {module}, which matches no tensor", Printable(&path)))?;
+    }
     let mut devices = options.devices(&entries).map_err(|error| error.in_file(path))?.into_iter();
 
     let total = entries.iter().map(|entry| entry.bytes as u64).sum();
@@ -109,7 +137,8 @@ pub(crate) fn load(
                 Some(mapping) => mapping.tensor(entry),
                 None => open.read(entry, caller),
             };
-            let tensor = on_host.and_then(|tensor| tensor.to(device));
+            let tensor =
+                on_host.and_then(|own| own.astype(entry.loaded_as(options.dtype))?.to(device));
             tensors.insert(entry.name.clone(), tensor.map_err(|e| e.within(Quoted(&entry.name)))?);
             progress.inc(entry.bytes as u64);
             if patient && progress.elapsed() > PATIENCE {

@@ -6,7 +6,7 @@ use super::file::Entry;
 use crate::error::bail;
 use crate::runtime::{self, memory};
 use crate::text::{ExactAmount, Quoted};
-use crate::{Device, DeviceConfig, Placement, ProcessorTarget, Result, Selection};
+use crate::{DType, Device, DeviceConfig, Placement, ProcessorTarget, Result, Selection};
 
 /// Selects a device on first use, since a config that places everything by name needs none.
 struct Resolver<'a> {
@@ -41,7 +41,12 @@ impl Resolver<'_> {
     }
 }
 
-pub(super) fn place(entries: &[&Entry], config: &DeviceConfig, mmap: bool) -> Result<Vec<Device>> {
+pub(super) fn place(
+    entries: &[&Entry],
+    config: &DeviceConfig,
+    mmap: bool,
+    dtype: Option<DType>,
+) -> Result<Vec<Device>> {
     if let Some(strategy) = config.strategy() {
         bail!(
             InvalidArgument,
@@ -50,24 +55,33 @@ pub(super) fn place(entries: &[&Entry], config: &DeviceConfig, mmap: bool) -> Re
     }
     let mut resolver = Resolver { config, selection: None };
     let mut needs = IndexMap::<Option<Device>, usize>::new();
-    // Tensors pass through the host one at a time on their way to a GPU.
+    // Tensors pass through the host one at a time, on their way to a GPU or to another dtype.
     let mut staging = 0;
     let mut devices = Vec::new();
     for entry in entries {
         let device =
             resolver.device(&entry.name).map_err(|error| error.within(Quoted(&entry.name)))?;
+        let is_cast = entry.loaded_as(dtype) != entry.dtype;
+        let bytes = (entry.bytes / entry.dtype.itemsize())
+            .saturating_mul(entry.loaded_as(dtype).itemsize());
         match device {
+            None if is_cast => bail!(
+                InvalidArgument,
+                "device_map leaves {} on disk, where it cannot be cast from {}",
+                Quoted(&entry.name),
+                entry.dtype
+            ),
             None if !mmap => bail!(
                 InvalidArgument,
                 "device_map leaves {} on disk, which needs the mmap option",
                 Quoted(&entry.name)
             ),
-            Some(Device::CPU) if mmap => {}
-            _ => *needs.entry(device).or_default() += entry.bytes,
+            Some(Device::CPU) if mmap && !is_cast => {}
+            _ => *needs.entry(device).or_default() += bytes,
         }
-        if !mmap && device != Some(Device::CPU) {
-            staging = staging.max(entry.bytes);
-        }
+        let moves = device != Some(Device::CPU);
+        let read = if !mmap && (moves || is_cast) { entry.bytes } else { 0 };
+        staging = staging.max(read + if moves && is_cast { bytes } else { 0 });
         devices.push(device.unwrap_or(Device::CPU));
     }
     *needs.entry(Some(Device::CPU)).or_default() += staging;

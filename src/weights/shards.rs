@@ -7,6 +7,7 @@ use serde::Deserialize;
 
 use super::Caller;
 use super::file::{Entry, WeightFile};
+use super::filter::Filter;
 use crate::Result;
 use crate::files::{self, Fault};
 use crate::text::Quoted;
@@ -20,13 +21,18 @@ struct Index {
 /// Room for about two million tensors.
 const MAX_INDEX_BYTES: u64 = 256 << 20;
 
-/// The one file at `path`, or those that it lists if it is an index.
-pub(super) fn open(path: &Path, caller: &mut dyn Caller) -> Result<Vec<WeightFile>> {
+/// The one file at `path`, or if it is an index, those that hold a tensor which `filter` admits.
+pub(super) fn open(
+    path: &Path,
+    filter: &Filter<'_>,
+    caller: &mut dyn Caller,
+) -> Result<Vec<WeightFile>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return Ok(vec![WeightFile::read_header(path)?]);
+        return Ok(vec![WeightFile::read_header(path, filter)?]);
     }
     let text = files::read_text(path, MAX_INDEX_BYTES)?;
-    let index: Index = serde_json::from_str(&text).map_err(|e| Fault::from(e).in_file(path))?;
+    let mut index: Index = serde_json::from_str(&text).map_err(|e| Fault::from(e).in_file(path))?;
+    index.weight_map.retain(|name, _| filter.admits(name));
     let shards: BTreeSet<_> = index.weight_map.values().collect();
     let mut files = Vec::new();
     for shard in &shards {
@@ -38,7 +44,7 @@ pub(super) fn open(path: &Path, caller: &mut dyn Caller) -> Result<Vec<WeightFil
             return Err(Fault { line: None, message }.in_file(path));
         }
         caller.check_interrupt()?;
-        files.push(WeightFile::read_header(&path.with_file_name(shard))?);
+        files.push(WeightFile::read_header(&path.with_file_name(shard), filter)?);
     }
 
     // Where several shards hold a tensor, the one that the index names counts, or else the last.

@@ -37,7 +37,8 @@ void copy(const Call& call) {
   const TensorView& out = call.outputs[0];
   if (out.dtype() != call.inputs[0].dtype()) fail(ErrorKind::Unavailable, "the toy cannot cast");
   for_each_element(call, [&](const int64_t* at) {
-    std::memcpy(element(out, at[0]), element(call.inputs[0], at[1]), out.itemsize());
+    const void* from = call.is_scalar(0) ? call.inputs[0].data() : element(call.inputs[0], at[1]);
+    std::memcpy(element(out, at[0]), from, out.itemsize());
   });
 }
 
@@ -71,8 +72,8 @@ void binary(const Call& call) {
 
 void absent(const Call& call) { fail_no_kernel(call.op); }
 
-const Kernels kKernels = {copy,   zero,   absent, binary, absent,
-                          absent, absent, absent, absent, absent};
+const Kernels kKernels = {copy,   zero,   absent, absent, binary, absent, absent, absent, absent,
+                          absent, absent, absent, absent, absent, absent, absent, absent};
 
 class Toy final : public Backend {
  public:

@@ -1,22 +1,23 @@
 // Elementwise functions of two tensors, or of a tensor and a number.
 
+#include "common/division.h"
 #include "cuda/kernels/map.cuh"
 
 namespace anydevice::cuda {
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Add>, C a, C b) {
-  return a + b;
+  return Wrapping<C>(a) + Wrapping<C>(b);
 }
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Subtract>, C a, C b) {
-  return a - b;
+  return Wrapping<C>(a) - Wrapping<C>(b);
 }
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Multiply>, C a, C b) {
-  return a * b;
+  return Wrapping<C>(a) * Wrapping<C>(b);
 }
 
 template <class C>
@@ -26,36 +27,74 @@ ANYDEVICE_INLINE C apply(OpTag<Op::Divide>, C a, C b) {
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Maximum>, C a, C b) {
-  return a > b || a != a ? a : b;
+  return maximum(a, b);
 }
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Minimum>, C a, C b) {
-  return a < b || a != a ? a : b;
+  return minimum(a, b);
 }
 
-template <class Stored>
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::LogicalAnd>, C a, C b) {
+  return a & b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::LogicalOr>, C a, C b) {
+  return a | b;
+}
+
+// The next three are long, so they are not inlined for every element of a pack.
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::FloorDivide>, C a, C b) {
+  return divide_down(a, b).quotient;
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Remainder>, C a, C b) {
+  return divide_down(a, b).remainder;
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Pow>, C a, C b) {
+  if constexpr (kIsFloat<C>) {
+    return b == 2 ? a * a : pow(a, b);
+  } else {
+    auto left = static_cast<uint64_t>(b);
+    if constexpr (kIsSigned<C>) {
+      if (b < 0 && a != 1 && a != -1) return 0;
+      if (b < 0) left %= 2;
+    }
+    uint64_t result = 1;
+    for (auto base = static_cast<uint64_t>(a); left != 0; left /= 2, base *= base) {
+      if (left % 2 != 0) result *= base;
+    }
+    return static_cast<C>(result);
+  }
+}
+
+template <class T>
 ANYDEVICE_INLINE void binary(const MapParams& p) {
-  using T = Wrapping<Stored>;
-  using C = Compute<T>;
+  using C = Value<T>;
   const C number = kIsFloat<C> ? static_cast<C>(p.real) : static_cast<C>(p.integer);
   for_each_index(p.packs, [&](int64_t pack) {
-    const Place<kPack<T>> place(p, pack);
-    auto a = widen(place.template load<T>(1));
-    auto b =
-        p.number_side < 0 ? widen(place.template load<T>(2)) : each(a, [=](C) { return number; });
+    const Place<kValuePack<T>> place(p, pack);
+    auto a = place.template read<T>(1);
+    auto b = p.number_side < 0 ? place.template read<T>(2) : each(a, [=](C) { return number; });
     if (p.number_side == 0) {
       const auto tensor = a;
       a = b;
       b = tensor;
     }
-    place.store(narrow<T>(with_op<Family::Binary, Stored>(
-        p.op, [&](auto op) { return pairwise(a, b, [=](C x, C y) { return apply(op, x, y); }); })));
+    place.template write<T>(with_op<Family::Binary, T>(
+        p.op, [&](auto op) { return pairwise(a, b, [=](C x, C y) { return apply(op, x, y); }); }));
   });
 }
 
 #define ANYDEVICE_DEFINE(suffix, T) \
   ANYDEVICE_KERNEL(binary_##suffix, kThreads, MapParams) { binary<T>(p); }
-ANYDEVICE_ARITHMETIC(ANYDEVICE_DEFINE)
+ANYDEVICE_ORDERED(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

@@ -1,4 +1,4 @@
-// Copies and casts.
+// Copies, casts and `arange`.
 
 #include "cuda/kernels/map.cuh"
 
@@ -8,11 +8,11 @@ template <class T>
 ANYDEVICE_INLINE void move(const MapParams& p) {
   for_each_index(p.packs, [&](int64_t pack) {
     const Place<kPack<T>> place(p, pack);
-    place.store(place.template load<T>(1));
+    place.store(place.template load_or_repeat<T>(1));
   });
 }
 
-// A cast goes through the one of float, double and int64 that holds its source exactly.
+// A cast goes through the one of float, double, int64 and uint64 that holds its source exactly.
 template <class Hub>
 struct Cast {
   static constexpr int kCount = kCastPack<Hub>;
@@ -25,25 +25,39 @@ struct Cast {
 
   template <class To>
   ANYDEVICE_INLINE void write(const Pack<Hub, kCount>& pack) const {
-    if constexpr (kIsHalf<To>) {
+    if constexpr (kIsHalf<To> || kIsFloat8<To>) {
       place.store(each(pack, [](Hub x) { return narrow<To>(on_the_way_to_half(x)); }));
     } else {
       place.store(each(pack, [](Hub x) { return convert<To>(x); }));
     }
   }
 
-  ANYDEVICE_INLINE Pack<Hub, kCount> read(DType from) const {
-    if constexpr (kSame<Hub, double>) {
-      return read<double>();
-    } else if constexpr (kSame<Hub, float>) {
-      if (from == DType::Float16) return read<Float16>();
-      return from == DType::BFloat16 ? read<BFloat16>() : read<float>();
+  ANYDEVICE_INLINE Pack<Hub, kCount> read(const MapParams& p) const {
+    if constexpr (kSame<Hub, float>) {
+      if (p.from == DType::Float16) return read<Float16>();
+      if (p.from == DType::Float8E4M3Fn) return read<Float8E4M3Fn>();
+      if (p.from == DType::Float8E5M2) return read<Float8E5M2>();
+      return p.from == DType::BFloat16 ? read<BFloat16>() : read<float>();
+    } else if constexpr (kSame<Hub, int64_t>) {
+      return place.template read<AnyInteger>(1);
     } else {
-      if (from == DType::Bool) return read<Bool>();
-      if (from == DType::UInt8) return read<uint8_t>();
-      if (from == DType::Int8) return read<int8_t>();
-      return from == DType::Int32 ? read<int32_t>() : read<int64_t>();
+      return read<Hub>();
     }
+  }
+
+  // The values of `arange`, whose start and step are scalars of type Hub.
+  ANYDEVICE_INLINE Pack<Hub, kCount> count(const MapParams& p) const {
+    Wrapping<Hub> start;
+    Wrapping<Hub> step;
+    memcpy(&start, &p.scalar[1], sizeof start);
+    memcpy(&step, &p.scalar[2], sizeof step);
+    Pack<Hub, kCount> values;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      values.of[i] =
+          static_cast<Hub>(static_cast<Wrapping<Hub>>(place.column() + i) * step + start);
+    }
+    return values;
   }
 
   ANYDEVICE_INLINE void write(DType to, const Pack<Hub, kCount>& pack) const {
@@ -54,6 +68,18 @@ struct Cast {
         return write<uint8_t>(pack);
       case DType::Int8:
         return write<int8_t>(pack);
+      case DType::Int16:
+        return write<int16_t>(pack);
+      case DType::UInt16:
+        return write<uint16_t>(pack);
+      case DType::UInt32:
+        return write<uint32_t>(pack);
+      case DType::UInt64:
+        return write<uint64_t>(pack);
+      case DType::Float8E4M3Fn:
+        return write<Float8E4M3Fn>(pack);
+      case DType::Float8E5M2:
+        return write<Float8E5M2>(pack);
       case DType::Int32:
         return write<int32_t>(pack);
       case DType::Int64:
@@ -74,7 +100,7 @@ template <class Hub>
 ANYDEVICE_INLINE void cast(const MapParams& p) {
   for_each_index(p.packs, [&](int64_t pack) {
     const Cast<Hub> step{{p, pack}};
-    step.write(p.to, step.read(p.from));
+    step.write(p.to, p.op == Op::Arange ? step.count(p) : step.read(p));
   });
 }
 
@@ -85,5 +111,6 @@ ANYDEVICE_SIZES(ANYDEVICE_DEFINE)
 ANYDEVICE_KERNEL(cast_f32, kThreads, MapParams) { cast<float>(p); }
 ANYDEVICE_KERNEL(cast_f64, kThreads, MapParams) { cast<double>(p); }
 ANYDEVICE_KERNEL(cast_i64, kThreads, MapParams) { cast<int64_t>(p); }
+ANYDEVICE_KERNEL(cast_u64, kThreads, MapParams) { cast<uint64_t>(p); }
 
 }  // namespace anydevice::cuda

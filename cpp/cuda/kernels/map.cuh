@@ -1,7 +1,7 @@
 // What the elementwise kernels share: each thread takes packs along the innermost level.
 #pragma once
 
-#include "cuda/kernels/pack.cuh"
+#include "cuda/kernels/values.cuh"
 
 namespace anydevice::cuda {
 
@@ -19,6 +19,29 @@ class Place {
   ANYDEVICE_INLINE Pack<T, N> load(int operand) const {
     return load_pack<N>(first<T>(operand), stride(operand), left(), p_.packed[operand]);
   }
+
+  // For an operand that may be a scalar.
+  template <class T>
+  ANYDEVICE_INLINE Pack<T, N> load_or_repeat(int operand) const {
+    if (!p_.is_scalar[operand]) return load<T>(operand);
+    T scalar;
+    memcpy(&scalar, &p_.scalar[operand], sizeof scalar);
+    return each(Pack<T, N>{}, [=](T) { return scalar; });
+  }
+
+  template <class T>
+  ANYDEVICE_INLINE Pack<Value<T>, N> read(int operand) const {
+    return load_values<T>(p_.format,
+                          [&](auto element) { return load_or_repeat<decltype(element)>(operand); });
+  }
+
+  template <class T>
+  ANYDEVICE_INLINE void write(const Pack<Value<T>, N>& values) const {
+    store_values<T>(p_.format, values, [&](const auto& pack) { store(pack); });
+  }
+
+  // The place of the pack's first element along the innermost level.
+  ANYDEVICE_INLINE int64_t column() const { return column_; }
 
   template <class T>
   ANYDEVICE_INLINE void store(const Pack<T, N>& pack) const {

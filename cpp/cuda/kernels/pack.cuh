@@ -1,6 +1,7 @@
 // Moving elements between memory and registers. No NVIDIA header is included, here or anywhere.
 #pragma once
 
+#include "common/float8.h"
 #include "cuda/kernels/params.h"
 
 // Declares an entry point. Its argument can be indexed in place, without a copy on the stack.
@@ -11,8 +12,6 @@
 // Each of these expands to DEFINE(suffix, type) for a group of dtypes.
 #define ANYDEVICE_FLOATS(DEFINE) \
   DEFINE(f16, Float16) DEFINE(bf16, BFloat16) DEFINE(f32, float) DEFINE(f64, double)
-#define ANYDEVICE_ARITHMETIC(DEFINE) \
-  ANYDEVICE_FLOATS(DEFINE) DEFINE(i32, int32_t) DEFINE(i64, int64_t)
 #define ANYDEVICE_SIZES(DEFINE) \
   DEFINE(1, uint8_t) DEFINE(2, uint16_t) DEFINE(4, uint32_t) DEFINE(8, uint64_t)
 
@@ -38,8 +37,10 @@ ANYDEVICE_INLINE Compute<T> widen(T value) {
     return half_bits_to_float(static_cast<uint16_t>(value));
   } else if constexpr (kSame<T, BFloat16>) {
     return __uint_as_float(static_cast<uint32_t>(value) << 16);
+  } else if constexpr (kIsFloat8<T>) {
+    return from_float8(value);
   } else {
-    return value;
+    return convert<Compute<T>>(value);
   }
 }
 
@@ -51,6 +52,8 @@ ANYDEVICE_INLINE T narrow(Compute<T> value) {
     // sm_75 has no instruction for this.
     const uint32_t bits = __float_as_uint(value);
     return static_cast<T>(value == value ? (bits + 0x7fff + (bits >> 16 & 1)) >> 16 : 0x7fc0);
+  } else if constexpr (kIsFloat8<T>) {
+    return to_float8<T>(value);
   } else {
     return value;
   }

@@ -5,8 +5,10 @@
 
 #include "anydevice/dtype.h"
 #include "common/attention.h"
+#include "common/comparison.h"
 #include "common/loop.h"
 #include "common/op.h"
+#include "common/sort_key.h"
 #include "gpu/work.h"
 
 namespace anydevice::cuda {
@@ -19,6 +21,13 @@ inline constexpr int kRowThreads = 512;
 template <class T>
 inline constexpr int kPack = gpu::kPackBytes / sizeof(T);
 
+// How an integer or a bool lies in memory; see values.cuh.
+struct IntegerFormat {
+  uint8_t itemsize;
+  bool is_signed;
+  bool is_bool;
+};
+
 struct MapParams : gpu::Map {
   // The output, then the inputs.
   void* data[Loop::kOperands];
@@ -28,6 +37,9 @@ struct MapParams : gpu::Map {
   Op op;
   DType to;
   DType from;
+  // That of `from`.
+  IntegerFormat format;
+  Comparison comparison;
 };
 
 // The elements per pack of a cast, by the type that it goes through.
@@ -39,6 +51,16 @@ struct ReduceParams : gpu::Reduce {
   void* out;
   // Where parts > 1: for each output, a 16-byte state per part.
   void* partials;
+  IntegerFormat format;
+};
+
+struct ScanParams : gpu::Scan {
+  const void* in;
+  // Null for the launch that only finds the totals.
+  void* out;
+  // Where parts > 1: for each row, a float, double or int64 per part.
+  void* totals;
+  IntegerFormat format;
 };
 
 enum class RowVariant : uint8_t {
@@ -62,19 +84,24 @@ struct RowParams : gpu::Rows {
 };
 
 struct TakeParams : gpu::Take {
-  void* out;
-  const void* in;
+  // Operands 0 and 1 of plan_take().
+  void* slices;
+  void* indexed;
   // The indices: int32 if `narrow`, and else int64.
   const void* given;
   // The number of the first bad index, or all ones.
   unsigned long long* first_bad;
   bool narrow;
+  bool is_put;
 };
 
 struct TopKParams : gpu::TopK {
   const void* in;
+  // Either may be null.
   void* values;
   int64_t* indices;
+  // The highest key comes first.
+  SortOrder order;
   // For each block, `room` candidates of 16 bytes.
   void* candidates;
 };

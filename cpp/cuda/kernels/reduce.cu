@@ -1,6 +1,7 @@
 // Sums, means, extremes and their positions. No atomics, so results repeat from run to run.
 
 #include "cuda/kernels/team.cuh"
+#include "cuda/kernels/values.cuh"
 
 namespace anydevice::cuda {
 
@@ -10,7 +11,7 @@ struct Sum {
   using State = If<kIsFloat<T>, Compute<T>, uint64_t>;
 
   ANYDEVICE_INLINE static State start(Combine /*combine*/) { return 0; }
-  ANYDEVICE_INLINE static State of(T x, int64_t /*index*/) { return widen(x); }
+  ANYDEVICE_INLINE static State of(Value<T> x, int64_t /*index*/) { return x; }
   ANYDEVICE_INLINE static State merge(Combine /*combine*/, State a, State b) { return a + b; }
 
   ANYDEVICE_INLINE static void finish(const ReduceParams& p, int64_t at, State sum) {
@@ -27,7 +28,7 @@ struct Sum {
 template <class T>
 struct Extreme {
   using Element = T;
-  using C = Compute<T>;
+  using C = Value<T>;
   struct State {
     int64_t index;
     C value;
@@ -42,7 +43,7 @@ struct Extreme {
     }
   }
 
-  ANYDEVICE_INLINE static State of(T x, int64_t index) { return {index, widen(x)}; }
+  ANYDEVICE_INLINE static State of(C x, int64_t index) { return {index, x}; }
 
   ANYDEVICE_INLINE static State merge(Combine combine, State a, State b) {
     const bool a_nan = a.value != a.value;
@@ -57,10 +58,23 @@ struct Extreme {
     if (p.reduction.outcome == Outcome::Position) {
       static_cast<int64_t*>(p.out)[at] = best.index;
     } else {
-      static_cast<T*>(p.out)[at] = narrow<T>(best.value);
+      store_values<T>(p.format, Pack<C, 1>{{best.value}}, [&](auto pack) {
+        auto element = pack.of[0];
+        static_cast<decltype(element)*>(p.out)[at] = element;
+      });
     }
   }
 };
+
+// `count` values from the input's element number `first`, `stride` apart.
+template <class T, int N>
+ANYDEVICE_INLINE Pack<Value<T>, N> read(const ReduceParams& p, int64_t first, int64_t stride,
+                                        int64_t count) {
+  return load_values<T>(p.format, [&](auto element) {
+    return load_pack<N>(static_cast<const decltype(element)*>(p.in) + first, stride, count,
+                        p.packed);
+  });
+}
 
 // Hands on one part of output number `output`, which lies at `at`.
 template <class R>
@@ -81,7 +95,7 @@ ANYDEVICE_INLINE typename R::State merge_team(const ReduceParams& p, typename R:
 template <class R>
 ANYDEVICE_INLINE void along(const ReduceParams& p) {
   using T = typename R::Element;
-  constexpr int N = kPack<T>;
+  constexpr int N = kValuePack<T>;
   const Loop::Level run = p.reduced.levels[0];
   const int64_t per_run = ceil_div(run.size, N);
   const int64_t packs = per_run * p.reduced.count(1);
@@ -97,10 +111,9 @@ ANYDEVICE_INLINE void along(const ReduceParams& p) {
     for (int64_t pack = part * share + lane; pack < end; pack += p.width) {
       const int64_t line = p.reduced.depth > 1 ? pack / per_run : 0;
       const int64_t column = (pack - line * per_run) * N;
-      const T* first = static_cast<const T*>(p.in) + at.of[1] + p.reduced.at(line, 1).of[1] +
-                       column * run.stride[1];
+      const int64_t first = at.of[1] + p.reduced.at(line, 1).of[1] + column * run.stride[1];
       const int count = static_cast<int>(lesser<int64_t>(N, run.size - column));
-      const auto x = load_pack<N>(first, run.stride[1], count, p.packed);
+      const auto x = read<T, N>(p, first, run.stride[1], count);
       // The pack is reduced first, so that a sum takes one term for each pack.
       auto own = R::of(x.of[0], line * run.size + column);
 #pragma unroll
@@ -119,7 +132,7 @@ ANYDEVICE_INLINE void along(const ReduceParams& p) {
 template <class R>
 ANYDEVICE_INLINE void across(const ReduceParams& p) {
   using T = typename R::Element;
-  constexpr int N = gpu::across_pack(sizeof(T));
+  constexpr int N = kIsFloat<T> ? gpu::across_pack(sizeof(T)) : gpu::kMixedPack;
   __shared__ typename R::State gathered[N][kThreads];
   const Loop::Level line = p.kept.levels[0];
   const int height = kThreads / p.width;
@@ -139,9 +152,8 @@ ANYDEVICE_INLINE void across(const ReduceParams& p) {
     const int64_t end = count > 0 ? lesser(p.length, (part + 1) * share) : 0;
 #pragma unroll 4
     for (int64_t step = part * share + row; step < end; step += height) {
-      const T* first = static_cast<const T*>(p.in) + at.of[1] + column * line.stride[1] +
-                       p.reduced.at(step).of[1];
-      const auto x = load_pack<N>(first, line.stride[1], count, p.packed);
+      const int64_t first = at.of[1] + column * line.stride[1] + p.reduced.at(step).of[1];
+      const auto x = read<T, N>(p, first, line.stride[1], count);
 #pragma unroll
       for (int i = 0; i < N; ++i)
         states[i] = R::merge(p.reduction.combine, states[i], R::of(x.of[i], step));
@@ -181,6 +193,6 @@ ANYDEVICE_INLINE void finish(const ReduceParams& p) {
   ANYDEVICE_KERNEL(name##_finish_##suffix, kThreads, ReduceParams) { finish<R>(p); }
 #define ANYDEVICE_DEFINE(suffix, T) \
   ANYDEVICE_STAGES(sum, suffix, Sum<T>) ANYDEVICE_STAGES(extreme, suffix, Extreme<T>)
-ANYDEVICE_ARITHMETIC(ANYDEVICE_DEFINE)
+ANYDEVICE_ORDERED(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

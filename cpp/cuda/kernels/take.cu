@@ -1,4 +1,4 @@
-// Gathering along one axis by a tensor of indices.
+// Gathering and scattering along one axis by a tensor of indices.
 
 #include "cuda/kernels/pack.cuh"
 
@@ -30,17 +30,23 @@ ANYDEVICE_INLINE void gather(const TakeParams& p) {
     const int64_t slice = p.inner.depth > 1 ? row / rows_per_slice : row;
     const int64_t outer = p.outer.depth > 0 ? slice / p.count : 0;
     const int64_t i = slice - outer * p.count;
-    // An index is out of range here only if something has changed it since the check.
-    const int64_t position = greater<int64_t>(0, position_of(p, i));
+    const int64_t position = position_of(p, i);
+    // `put` skips some indices. For `take`, something has changed this one since the check.
+    if (position < 0 && p.is_put) return;
     const Loop::Offsets start = p.outer.at(outer);
     const Loop::Offsets within = p.inner.at(row - slice * rows_per_slice, 1);
-    const T* from =
-        static_cast<const T*>(p.in) + start.of[1] + within.of[1] + position * p.axis_stride;
-    T* to = static_cast<T*>(p.out) + start.of[0] + within.of[0] + p.indices.at(i).of[0];
+    T* indexed = static_cast<T*>(p.indexed) + start.of[1] + within.of[1] +
+                 greater<int64_t>(0, position) * p.axis_stride + column * columns.stride[1];
+    T* own = static_cast<T*>(p.slices) + start.of[0] + within.of[0] + p.indices.at(i).of[0] +
+             column * columns.stride[0];
     const int64_t left = columns.size - column;
-    store_pack(
-        to + column * columns.stride[0], columns.stride[0], left, p.out_packed,
-        load_pack<N>(from + column * columns.stride[1], columns.stride[1], left, p.in_packed));
+    if (p.is_put) {
+      store_pack(indexed, columns.stride[1], left, p.indexed_packed,
+                 load_pack<N>(own, columns.stride[0], left, p.slices_packed));
+    } else {
+      store_pack(own, columns.stride[0], left, p.slices_packed,
+                 load_pack<N>(indexed, columns.stride[1], left, p.indexed_packed));
+    }
   });
 }
 

@@ -1,5 +1,6 @@
 // The k largest values of each row. A block finds the k-th by radix selection, a byte at a time,
-// collects those that reach it, and sorts them.
+// collects those that reach it, and sorts them. `sort` is this with every value wanted. T is an
+// unsigned integer of the elements' size.
 
 #include "cuda/kernels/pack.cuh"
 
@@ -26,18 +27,6 @@ struct Rank {
   }
 };
 
-// An unsigned number in the order of the floats, with both zeros equal and every NaN on top.
-template <class T>
-ANYDEVICE_INLINE uint64_t ordered(T x) {
-  using Bits = If<sizeof(T) == 2, uint16_t, If<sizeof(T) == 4, uint32_t, uint64_t>>;
-  constexpr uint64_t kSign = uint64_t{1} << (8 * sizeof(T) - 1);
-  Bits bits;
-  memcpy(&bits, &x, sizeof x);
-  const uint64_t size = bits & (kSign - 1);
-  if (widen(x) != widen(x)) return kSign + (kSign - 1);
-  return (bits & kSign) != 0 ? kSign - size : kSign + size;
-}
-
 struct Selection {
   // Ranks that reach `floor`, in the bytes of `mask`, are the best k.
   Rank floor;
@@ -50,7 +39,7 @@ ANYDEVICE_INLINE Selection find_floor(const TopKParams& p, RankAt rank_at) {
   __shared__ int found_byte;
   __shared__ int64_t found_wanted;
   Selection found{};
-  int64_t wanted = p.k;
+  int64_t wanted = p.k < p.row.size ? p.k : 0;
   for (int which = 7 + sizeof(T); which >= 0 && wanted > 0; --which) {
     if (which < 8 && (p.row.size - 1) >> (8 * which) == 0) continue;
     for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) counts[bin] = 0;
@@ -102,11 +91,12 @@ ANYDEVICE_INLINE void top_k(const TopKParams& p) {
     const Loop::Offsets at = p.rows.at(row);
     const T* in = static_cast<const T*>(p.in) + at.of[1];
     const auto rank_at = [&](int64_t i) {
-      return Rank{ordered(in[i * p.row.stride[1]]), static_cast<uint64_t>(last - i)};
+      return Rank{p.order.key(in[i * p.row.stride[1]]), static_cast<uint64_t>(last - i)};
     };
     // The padding names a real position, in case the row changes while it is read.
     for (int64_t i = threadIdx.x; i < p.room; i += blockDim.x) best[i] = {};
     if (threadIdx.x == 0) collected = 0;
+    __syncthreads();
     const Selection found = find_floor<T>(p, rank_at);
     for (int64_t i = threadIdx.x; i <= last; i += blockDim.x) {
       const Rank rank = rank_at(i);
@@ -118,8 +108,9 @@ ANYDEVICE_INLINE void top_k(const TopKParams& p) {
     sort(best, p.room);
     for (int64_t i = threadIdx.x; i < p.k; i += blockDim.x) {
       const int64_t index = last - static_cast<int64_t>(best[i].position);
-      static_cast<T*>(p.values)[at.of[0] + i * p.row.stride[0]] = in[index * p.row.stride[1]];
-      p.indices[at.of[2] + i * p.row.stride[2]] = index;
+      auto* values = static_cast<T*>(p.values);
+      if (values != nullptr) values[at.of[0] + i * p.row.stride[0]] = in[index * p.row.stride[1]];
+      if (p.indices != nullptr) p.indices[at.of[2] + i * p.row.stride[2]] = index;
     }
     __syncthreads();
   }
@@ -127,6 +118,6 @@ ANYDEVICE_INLINE void top_k(const TopKParams& p) {
 
 #define ANYDEVICE_DEFINE(suffix, T) \
   ANYDEVICE_KERNEL(top_k_##suffix, kRowThreads, TopKParams) { top_k<T>(p); }
-ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
+ANYDEVICE_SIZES(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

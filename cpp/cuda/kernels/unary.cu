@@ -7,12 +7,36 @@ namespace anydevice::cuda {
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Negative>, C x) {
-  return -x;
+  return -Wrapping<C>(x);
 }
 
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::Abs>, C x) {
-  return fabs(x);
+  if constexpr (kIsFloat<C>) return fabs(x);
+  return x > 0 || !kIsSigned<C> ? x : C(-Wrapping<C>(x));
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Floor>, C x) {
+  if constexpr (kIsFloat<C>) return floor(x);
+  return x;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Ceil>, C x) {
+  if constexpr (kIsFloat<C>) return ceil(x);
+  return x;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Round>, C x) {
+  if constexpr (kIsFloat<C>) return rint(x);
+  return x;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::LogicalNot>, C x) {
+  return x ^ 1;
 }
 
 template <class C>
@@ -75,15 +99,15 @@ ANYDEVICE_INLINE C apply(OpTag<Op::GeluTanh>, C x) {
 template <class T>
 ANYDEVICE_INLINE void unary(const MapParams& p) {
   for_each_index(p.packs, [&](int64_t pack) {
-    const Place<kPack<T>> place(p, pack);
-    const auto values = widen(place.template load<T>(1));
-    place.store(narrow<T>(with_op<Family::Unary, T>(
-        p.op, [&](auto op) { return each(values, [=](Compute<T> x) { return apply(op, x); }); })));
+    const Place<kValuePack<T>> place(p, pack);
+    const auto values = place.template read<T>(1);
+    place.template write<T>(with_op<Family::Unary, T>(
+        p.op, [&](auto op) { return each(values, [=](Value<T> x) { return apply(op, x); }); }));
   });
 }
 
 #define ANYDEVICE_DEFINE(suffix, T) \
   ANYDEVICE_KERNEL(unary_##suffix, kThreads, MapParams) { unary<T>(p); }
-ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
+ANYDEVICE_ORDERED(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

@@ -1,7 +1,8 @@
-// What the kernels of `top_k` share. It is a merge sort that keeps only the first k of each run.
-// The runs of all rows lie one after another in scratch memory.
+// What the kernels of `top_k` and `sort` share. It is a merge sort that keeps only the first k of each
+// run. The runs of all rows lie one after another in scratch memory.
 
-// The value's key, its position in the row, and whether it is -0, whose key is that of 0.
+// The value's key, its position in the row, and whether it is -0, whose key is that of 0. The
+// highest key comes first, so for an ascending sort its bits are flipped.
 alias Candidate = vec4<u32>;
 
 // It fills a run that has too few values, and comes after them all.

@@ -27,7 +27,7 @@ fn flip_sign(x: Real, flip: bool) -> Real {
 
 // 2^n, for the exponents of normal numbers.
 fn power_of_two(n: i32) -> Real {
-  return real_from(shift_left(U64(u32(n + highest_exponent(REAL)), 0u), fraction_width(REAL)));
+  return real_from(shift_left(U64(u32(n + exponent_bias(REAL)), 0u), fraction_width(REAL)));
 }
 
 // x itself, since the depth is small, but the compiler cannot know that. Drivers regroup sums as if
@@ -52,34 +52,49 @@ fn split_exponential(x: Real) -> Exponential {
   return Exponential(i32(n), fma(r * r, exp_polynomial(r), r));
 }
 
-fn exponential(x: Real) -> Real {
-  let e = split_exponential(clamp(x, -EXP_LIMIT, EXP_LIMIT));
+fn scale_up(e: Exponential) -> Real {
   // Two factors reach the largest and smallest values, which one exponent field cannot.
   let first = power_of_two(e.power / 2);
-  return select(fma(e.rest, first, first) * power_of_two(e.power - e.power / 2), x, is_nan(x));
+  return fma(e.rest, first, first) * power_of_two(e.power - e.power / 2);
+}
+
+fn exponential(x: Real) -> Real {
+  return select(scale_up(split_exponential(clamp(x, -EXP_LIMIT, EXP_LIMIT))), x, is_nan(x));
 }
 
 fn exponential4(x: Real4) -> Real4 {
   return Real4(exponential(x.x), exponential(x.y), exponential(x.z), exponential(x.w));
 }
 
-fn logarithm(x: Real) -> Real {
+// A positive, finite number as 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
+struct Normalised {
+  n: Real,
+  f: Real,
+}
+
+fn normalise(x: Real) -> Normalised {
   let parts = decode(bits_of(x), REAL);
-  if is_zero(parts.mantissa) {
-    return flip_sign(infinity(), true);
-  }
-  if parts.negative || !parts.finite {
-    return select(x, nan(), parts.negative);
-  }
-  // x = 2^n (1 + f), with 1 + f between the square roots of 1/2 and 2.
   let halved = i32(parts.mantissa.y > 0xb504f333u);
   let fraction = shift_right(parts.mantissa & ~TOP_BIT, 63u - fraction_width(REAL));
-  let f = real_from(fraction | bits_of(power_of_two(-halved))) - 1;
-  let n = Real(parts.exponent + halved);
-  // ln(1 + f) = 2 atanh(s), and 2s = f - sf.
+  return Normalised(Real(parts.exponent + halved), real_from(fraction | bits_of(power_of_two(-halved))) - 1);
+}
+
+// ln(1 + f) - f. That logarithm is 2 atanh(s), and 2s = f - sf.
+fn log_correction(f: Real) -> Real {
   let s = f / (f + 2);
-  let correction = fma(s * s, log_polynomial(s * s), -f);
-  return fma(n, LN2_HIGH, fma(s, correction, n * LN2_LOW) + f);
+  return s * fma(s * s, log_polynomial(s * s), -f);
+}
+
+fn logarithm(x: Real) -> Real {
+  if is_zero(bits_of(x) & ~sign_bit(REAL)) {
+    return flip_sign(infinity(), true);
+  }
+  let negative = is_negative(bits_of(x), REAL);
+  if negative || !is_finite(x) {
+    return select(x, nan(), negative);
+  }
+  let parts = normalise(x);
+  return fma(parts.n, LN2_HIGH, fma(parts.n, LN2_LOW, log_correction(parts.f)) + parts.f);
 }
 
 // weight / (1 + e^-x).

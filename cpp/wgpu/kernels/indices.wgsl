@@ -1,4 +1,4 @@
-// What the two kernels of `take` share.
+// What the kernels of `take` and `put` share.
 
 struct Options {
   // The size of the whole axis, and the first position along it that this dispatch has.

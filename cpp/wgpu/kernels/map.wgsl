@@ -1,11 +1,14 @@
 // The frame of copies and elementwise ops. A thread takes one pack along level 0.
 
 struct Options {
-  // The number in a binary op, as the bits of the type that it computes in.
-  number: U64,
-  // Which side of a binary op that number is: 0, 1, or -1 for neither.
-  number_side: i32,
+  // The bits of each input that is a scalar, and one bit for each of those inputs.
+  scalar1: U64,
+  scalar2: U64,
+  scalar3: U64,
+  scalar_inputs: u32,
   packs: u32,
+  // Each kernel has its own use for these.
+  extra: vec2<u32>,
 }
 
 fn run(group: u32) {

@@ -10,6 +10,7 @@ struct Options {
   runs: u32,
   // The position in the whole row of this dispatch's first element.
   first_position: u32,
+  ascending: u32,
 }
 
 var<workgroup> slots: array<Candidate, SLOTS>;
@@ -22,9 +23,8 @@ fn candidate(run: u32, offset: u32) -> Candidate {
     return PADDING;
   }
   let bits = x_load(x_at(run / runs_per_row, 1u) + i32(column) * x_stride(0u));
-  let minus_zero = is_minus_zero(bits, x_dtype);
-  let key = select(to_key(select(bits, U64(), minus_zero), x_dtype), ALL_ONES, are_nan_bits(bits, x_dtype));
-  return Candidate(key, o.first_position + column, u32(minus_zero));
+  let key = sort_key(bits, x_dtype) ^ select(U64(), ALL_ONES, o.ascending != 0u);
+  return Candidate(key, o.first_position + column, u32(is_minus_zero(bits, x_dtype)));
 }
 
 fn run(group: u32) {

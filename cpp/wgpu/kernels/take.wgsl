@@ -1,5 +1,5 @@
-// A thread moves one pack along level 0. The last level is the axis that the indices are for, and
-// an index outside this dispatch's range of that axis is left to another dispatch.
+// `take` and `put`. A thread moves one pack along level 0. The last level is the axis that the indices
+// are for, and an index outside this dispatch's range of that axis is left to another dispatch.
 
 fn run(group: u32) {
   let pack = group * THREADS + thread;
@@ -13,7 +13,8 @@ fn run(group: u32) {
   let whole = position_at(indices_at(row, 1u));
   let position = add64(whole, negate64(params.options.first_position));
   if is_below(position, U64(size(axis), 0u)) {
+    // Only the tensor that is indexed has a stride along the axis.
     let start = x_at(row, 1u) + i32(position.x) * x_stride(axis);
-    out_store_pack(out_at(row, 1u), 0u, column, x_load_pack(start, 0u, column));
+    out_store_pack(out_at(row, 1u) + i32(position.x) * out_stride(axis), 0u, column, x_load_pack(start, 0u, column));
   }
 }

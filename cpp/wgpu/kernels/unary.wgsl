@@ -1,34 +1,51 @@
-// Elementwise functions of one tensor. $OP is the op's value in ops.def. NaN is dealt with below.
+// Elementwise functions of one tensor. $OP is the op's value in ops.def. A NaN is passed on
+// without asking them.
 
-fn apply_Negative(x: Real) -> Real {
+fn real_Negative(x: real) -> real {
   return flip_sign(x, true);
 }
 
-fn apply_Abs(x: Real) -> Real {
+fn real_Abs(x: real) -> real {
   return real_from(bits_of(x) & ~sign_bit(REAL));
 }
 
-fn apply_Exp(x: Real) -> Real {
+// Drivers may take a subnormal for zero, and lose the sign of a zero.
+fn real_Floor(x: real) -> real {
+  let negative = is_negative(bits_of(x), REAL);
+  let size = real_Abs(x);
+  let whole = select(floor(size), max(ceil(size), ONE), negative && !is_zero(bits_of(size)));
+  return select(x, flip_sign(whole, negative), is_finite(x));
+}
+
+fn real_Ceil(x: real) -> real {
+  return real_Negative(real_Floor(real_Negative(x)));
+}
+
+fn real_Round(x: real) -> real {
+  return select(x, flip_sign(round(real_Abs(x)), is_negative(bits_of(x), REAL)), is_finite(x));
+}
+
+fn real_Exp(x: real) -> real {
   return exponential(x);
 }
 
-fn apply_Log(x: Real) -> Real {
+fn real_Log(x: real) -> real {
   return logarithm(x);
 }
 
-fn apply_Sqrt(x: Real) -> Real {
+fn real_Sqrt(x: real) -> real {
   return select(select(x, sqrt(x), is_finite(x)), nan(), x < 0);
 }
 
-fn apply_Sin(x: Real) -> Real {
+fn real_Sin(x: real) -> real {
   return flip_sign(sine_of_magnitude(x, 0u), is_negative(bits_of(x), REAL));
 }
 
-fn apply_Cos(x: Real) -> Real {
+fn real_Cos(x: real) -> real {
   return sine_of_magnitude(x, 1u);
 }
 
-fn apply_Tanh(x: Real) -> Real {
+fn real_Tanh(x: real) -> real {
   // (e^2a - 1) / (e^2a + 1), with a numerator that keeps its digits near zero.
   let e = split_exponential(2 * min(abs(x), Real(20)));
   let scale = power_of_two(e.power);
@@ -36,32 +53,57 @@ fn apply_Tanh(x: Real) -> Real {
   return flip_sign(numerator / (numerator + 2), is_negative(bits_of(x), REAL));
 }
 
-fn apply_Sigmoid(x: Real) -> Real {
+fn real_Sigmoid(x: real) -> real {
   return logistic(ONE, x);
 }
 
-fn apply_Relu(x: Real) -> Real {
+fn real_Relu(x: real) -> real {
   return relu(x);
 }
 
-fn apply_Silu(x: Real) -> Real {
+fn real_Silu(x: real) -> real {
   return logistic(x, x);
 }
 
-fn apply_Gelu(x: Real) -> Real {
+fn real_Gelu(x: real) -> real {
   return gelu(x);
 }
 
-fn apply_GeluTanh(x: Real) -> Real {
+fn real_GeluTanh(x: real) -> real {
   const LINEAR = 1.59576912160573071176;  // 2 sqrt(2 / pi)
   return logistic(x, x * fma(x * x, Real(LINEAR * 0.044715), Real(LINEAR)));
 }
 
-fn apply(x: Real) -> Real {
-  return select(apply_$OP(x), x, is_nan(x));
+fn integer_Negative(x: integer) -> integer {
+  return negate64(x);
+}
+
+fn integer_Abs(x: integer) -> integer {
+  return magnitude_of(x);
+}
+
+fn integer_Floor(x: integer) -> integer {
+  return x;
+}
+
+fn integer_Ceil(x: integer) -> integer {
+  return x;
+}
+
+fn integer_Round(x: integer) -> integer {
+  return x;
+}
+
+fn integer_LogicalNot(x: integer) -> integer {
+  return x ^ U64(1u, 0u);
+}
+
+fn apply(x: Bits, lane: u32) -> U64 {
+  let bits = element(x, lane);
+  return select(from_$KIND($KIND_$OP(as_$KIND(bits))), bits, is_float(out_dtype) && are_nan_bits(bits, REAL));
 }
 
 fn result(row: u32, column: u32) -> Bits {
-  let x = x_read_pack(x_at(row, 1u), 0u, column);
-  return narrow(Real4(apply(x.x), apply(x.y), apply(x.z), apply(x.w)), out_dtype);
+  let x = computed(x_load_pack(x_at(row, 1u), 0u, column));
+  return stored(elements(apply(x, 0u), apply(x, 1u), apply(x, 2u), apply(x, 3u)));
 }

@@ -2,14 +2,23 @@
 
 struct Options {
   items: u32,
+  ascending: u32,
+  has_values: u32,
+  has_positions: u32,
 }
 
 fn run(group: u32) {
+  let o = params.options;
   let item = group * THREADS + thread;
-  if item < params.options.items {
-    let best = runs_packs[item];
-    let bits = select(from_key(best.xy, values_dtype), sign_bit(values_dtype), best.w != 0u);
-    values_store(values_at(item, 0u), bits);
+  if item >= o.items {
+    return;
+  }
+  let best = runs_packs[item];
+  if o.has_values != 0u {
+    let key = best.xy ^ select(U64(), ALL_ONES, o.ascending != 0u);
+    values_store(values_at(item, 0u), select(from_key(key, values_dtype), sign_bit(values_dtype), best.w != 0u));
+  }
+  if o.has_positions != 0u {
     positions_store(positions_at(item, 0u), U64(best.z, 0u));
   }
 }

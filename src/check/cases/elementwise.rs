@@ -1,4 +1,4 @@
-//! The cases of casts and elementwise ops.
+//! The cases of unary and binary ops.
 
 use super::{Case, Shape};
 use crate::bridge::Op;
@@ -8,90 +8,95 @@ use crate::check::values::Values;
 use crate::ops::{self, Approximation, GeluOptions};
 use crate::{DType, Result, Tensor};
 
-pub(super) fn casts(cases: &mut Vec<Case>) {
-    for to in DType::ALL {
-        for shape in [&[][..], &[2, 1, 1, 0], &[19, 37], &[2, 70, 131], &[140_001]] {
-            let cast = move |x: f64, from_float: bool| match (to, from_float) {
-                (DType::Bool, _) => f64::from(x != 0.0),
-                (DType::UInt8, true) => (x as u8).into(),
-                (DType::UInt8, false) => (x as i64 as u8).into(),
-                (DType::Int8, true) => (x as i8).into(),
-                (DType::Int8, false) => (x as i64 as i8).into(),
-                (DType::Int32, true) => (x as i32).into(),
-                (DType::Int32, false) => (x as i64 as i32).into(),
-                (DType::Int64, _) => x as i64 as f64,
-                _ => x,
-            };
-            for from_float in [false, true] {
-                let run = move |x: &[Tensor], out: Option<&Tensor>| x[0].copy(to, out);
-                let case = || Case {
-                    detail: format!("to {to}"),
-                    only: if from_float { DType::is_float } else { |dtype| !dtype.is_float() },
-                    result_dtype: Box::new(move |_| to),
-                    tolerance: Tolerance::Exact,
-                    ..Case::new(Op::Copy, &[shape], run, move |x| x[0].map(|x| cast(x, from_float)))
-                };
-                cases.push(case().with_edges(8));
-                if shape.len() == 2 {
-                    cases.push(case().with_values(Values::Boundaries));
-                }
-            }
-        }
-    }
+/// The shapes of two operands.
+pub(super) const PAIRS: [[Shape; 2]; 10] = [
+    [&[], &[]],
+    [&[2, 1, 1, 0], &[1]],
+    [&[11, 67], &[11, 67]],
+    [&[50, 3], &[3]],
+    [&[9, 1], &[9, 40]],
+    [&[9, 40], &[9, 1]],
+    [&[], &[33, 2]],
+    [&[3, 1, 5, 1], &[4, 1, 35]],
+    [&[150, 301], &[150, 301]],
+    [&[140_001], &[140_001]],
+];
+
+/// Those that reach each of a kernel's own loops.
+pub(super) const FEW_PAIRS: [[Shape; 2]; 5] = [PAIRS[2], PAIRS[4], PAIRS[5], PAIRS[8], PAIRS[9]];
+
+fn integer_divmod(a: f64, b: f64) -> (f64, f64) {
+    if b == 0.0 { (0.0, 0.0) } else { reference::divmod(a, b) }
 }
 
-pub(super) fn zeros(cases: &mut Vec<Case>) {
-    for shape in [&[][..], &[0, 3], &[19, 37]] {
-        // The input gives only its shape, dtype and device. Its copy leaves other values behind in
-        // the memory that the zeros are likely to get.
-        let run = |x: &[Tensor], _: Option<&Tensor>| {
-            drop(x[0].copy(x[0].dtype(), None)?);
-            Tensor::zeros(x[0].shape(), x[0].dtype(), x[0].device())
-        };
-        let case = Case::new(Op::Zero, &[shape], run, |x| x[0].map(|_| 0.0));
-        cases.push(Case { takes_out: false, tolerance: Tolerance::Exact, ..case });
-    }
+fn integer_power(a: f64, b: f64) -> f64 {
+    if a == 0.0 && b < 0.0 { 0.0 } else { a.powf(b).trunc() }
 }
 
 pub(super) fn binary(cases: &mut Vec<Case>) {
     type Function = fn(f64, f64) -> f64;
-    let functions: [(Op, Function); _] = [
-        (Op::Add, |a, b| a + b),
-        (Op::Subtract, |a, b| a - b),
-        (Op::Multiply, |a, b| a * b),
-        (Op::Divide, |a, b| a / b),
-        (Op::Maximum, |a, b| reference::max(&[a, b])),
-        (Op::Minimum, |a, b| reference::min(&[a, b])),
+    type Dtypes = fn(DType) -> bool;
+    let (all, floats, integers): (Dtypes, Dtypes, Dtypes) =
+        (|_| true, DType::is_float, DType::is_integer);
+    let functions: [(Op, Dtypes, Function); _] = [
+        (Op::Add, all, |a, b| a + b),
+        (Op::Subtract, all, |a, b| a - b),
+        (Op::Multiply, all, |a, b| a * b),
+        (Op::Divide, all, |a, b| a / b),
+        (Op::FloorDivide, floats, |a, b| reference::divmod(a, b).0),
+        (Op::FloorDivide, integers, |a, b| integer_divmod(a, b).0),
+        (Op::Remainder, floats, |a, b| reference::divmod(a, b).1),
+        (Op::Remainder, integers, |a, b| integer_divmod(a, b).1),
+        (Op::Pow, floats, f64::powf),
+        (Op::Pow, integers, integer_power),
+        (Op::Maximum, all, |a, b| reference::max(&[a, b])),
+        (Op::Minimum, all, |a, b| reference::min(&[a, b])),
+        (Op::LogicalAnd, all, |a, b| a * b),
+        (Op::LogicalOr, all, f64::max),
     ];
-    let shapes: [[Shape; 2]; 10] = [
-        [&[], &[]],
-        [&[2, 1, 1, 0], &[1]],
-        [&[11, 67], &[11, 67]],
-        [&[50, 3], &[3]],
-        [&[9, 1], &[9, 40]],
-        [&[9, 40], &[9, 1]],
-        [&[], &[33, 2]],
-        [&[3, 1, 5, 1], &[4, 1, 35]],
-        [&[150, 301], &[150, 301]],
-        [&[140_001], &[140_001]],
-    ];
-    for (op, f) in functions {
-        for shapes in shapes {
+    for (op, only, f) in functions {
+        // The others share their loops with one of these.
+        let is_thorough = matches!(op, Op::Add | Op::Subtract | Op::Remainder);
+        let finish = |case: Case| {
+            // A quotient past 2^24 is no longer exact.
+            let rounds = matches!(op, Op::FloorDivide | Op::Pow);
+            let tolerance = if rounds { Tolerance::absolute(0.0) } else { Tolerance::Exact };
+            let mut case = Case { only, tolerance, brief: !is_thorough, ..case }.with_edges(8);
+            if op == Op::Pow && only(DType::Int32) {
+                // The reference holds these powers exactly.
+                case = case.with_values(Values::Between(-9, 12));
+                case.inputs.iter_mut().for_each(|input| input.tame = true);
+            }
+            case
+        };
+        for shapes in if is_thorough { &PAIRS[..] } else { &FEW_PAIRS } {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
                 ops::elementwise::run_binary(op, (&x[0]).into(), (&x[1]).into(), out)
             };
-            let case = Case::new(op, &shapes, run, move |x| x[0].zip(&x[1], f));
-            cases.push(Case { tolerance: Tolerance::Exact, ..case }.with_edges(8));
+            cases.push(finish(Case::new(op, shapes, run, move |x| x[0].zip(&x[1], f))));
         }
+        let number = if op.dtypes().contains(DType::Bool) { 1 } else { 3 };
         for first in [true, false] {
             let run = move |x: &[Tensor], out: Option<&Tensor>| match first {
-                true => ops::elementwise::run_binary(op, 3.into(), (&x[0]).into(), out),
-                false => ops::elementwise::run_binary(op, (&x[0]).into(), 3.into(), out),
+                true => ops::elementwise::run_binary(op, number.into(), (&x[0]).into(), out),
+                false => ops::elementwise::run_binary(op, (&x[0]).into(), number.into(), out),
             };
-            let expect = move |x: &[Array]| x[0].map(|x| if first { f(3.0, x) } else { f(x, 3.0) });
+            let expect = move |x: &[Array]| {
+                x[0].map(|x| if first { f(number.into(), x) } else { f(x, number.into()) })
+            };
             let case = Case::new(op, &[&[7, 41]], run, expect);
-            let (detail, tolerance) = ("with a number".into(), Tolerance::Exact);
-            cases.push(Case { detail, tolerance, ..case }.with_edges(8));
+            cases.push(finish(Case { detail: "with a number".into(), ..case }));
+        }
+        // The CPU has a loop for each of these exponents but the last.
+        for exponent in [2.0, -1.0, -2.0, 0.5, -0.5, 1.75] {
+            if op == Op::Pow && only(DType::Float32) {
+                let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                    ops::elementwise::run_binary(op, (&x[0]).into(), exponent.into(), out)
+                };
+                let case = Case::new(op, &[&[7, 41]], run, move |x| x[0].map(|x| x.powf(exponent)));
+                cases
+                    .push(finish(Case { detail: format!("with the exponent {exponent}"), ..case }));
+            }
         }
     }
 }
@@ -107,6 +112,10 @@ pub(super) fn unary(cases: &mut Vec<Case>) {
     let functions: [(Op, Public, Function, f64); _] = [
         (Op::Negative, |x| ops::negative(x), |x| -x, 0.0),
         (Op::Abs, |x| ops::abs(x), f64::abs, 0.0),
+        (Op::Floor, |x| ops::floor(x), f64::floor, 0.0),
+        (Op::Ceil, |x| ops::ceil(x), f64::ceil, 0.0),
+        (Op::Round, |x| ops::round(x), f64::round_ties_even, 0.0),
+        (Op::LogicalNot, |x| ops::logical_not(x), |x| 1.0 - x, 0.0),
         (Op::Exp, |x| ops::exp(x), f64::exp, 0.0),
         (Op::Log, |x| ops::log(x), f64::ln, 0.0),
         (Op::Sqrt, |x| ops::sqrt(x), f64::sqrt, 0.0),
@@ -127,7 +136,10 @@ pub(super) fn unary(cases: &mut Vec<Case>) {
             };
             let case = Case::new(op, &[shape], run, move |x| x[0].map(f));
             let tolerance = Tolerance::absolute(slack);
-            cases.push(Case { detail: format!("({op:?})"), tolerance, ..case }.with_edges(8));
+            // The others share their loops with these.
+            let brief = !matches!(op, Op::Negative | Op::Exp | Op::LogicalNot);
+            cases
+                .push(Case { detail: format!("({op:?})"), tolerance, brief, ..case }.with_edges(8));
         }
     }
 }

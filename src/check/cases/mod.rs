@@ -1,16 +1,19 @@
 //! The rows of the op table.
 
 mod attention;
+mod compare;
+mod copy;
 mod elementwise;
 mod index;
 mod matrix;
 mod reduce;
 mod rows;
+mod sort;
 
 use super::compare::Tolerance;
 use super::reference::Array;
 use super::values::{Input, Values};
-use crate::bridge::Op;
+use crate::bridge::{DTypes, Op};
 use crate::{DType, Result, Tensor};
 
 type Shape = &'static [usize];
@@ -25,6 +28,17 @@ pub(crate) enum Size {
     Large,
     /// Enough for a plain float32 sum to lose digits.
     Huge,
+}
+
+/// In how many ways a case is tried with one dtype.
+#[derive(Clone, Copy)]
+pub(super) enum Effort {
+    /// Every layout, and every kind of awkward values.
+    Full,
+    /// Two layouts, and every kind.
+    FewLayouts,
+    /// Two layouts, and one kind, which varies from case to case.
+    Least,
 }
 
 pub(super) struct Case {
@@ -42,6 +56,8 @@ pub(super) struct Case {
     only: fn(DType) -> bool,
     /// Whether it gets all of those even if it is large.
     every_dtype: bool,
+    /// Whether it shares its loops with a case that is not brief, and so gets only a few layouts.
+    brief: bool,
 }
 
 impl Case {
@@ -64,6 +80,7 @@ impl Case {
             tolerance: Tolerance::absolute(0.0),
             only: |_| true,
             every_dtype: false,
+            brief: false,
         }
     }
 
@@ -87,11 +104,22 @@ impl Case {
         }
     }
 
+    /// A rare dtype shares its loops with a common one, so it gets the least.
+    pub fn effort(&self, dtype: DType) -> Effort {
+        use DType::{Float8E4M3Fn, Float8E5M2, Int8, Int16, UInt16, UInt32, UInt64};
+        match dtype {
+            Int8 | Int16 | UInt16 | UInt32 | UInt64 | Float8E4M3Fn | Float8E5M2 => Effort::Least,
+            _ if self.brief => Effort::FewLayouts,
+            _ => Effort::Full,
+        }
+    }
+
     pub fn dtypes(&self) -> impl Iterator<Item = DType> {
         let declared = DType::ALL.into_iter().filter(|&dtype| self.op.dtypes().contains(dtype));
         declared.filter(|&dtype| (self.only)(dtype)).filter(move |dtype| match self.size() {
             _ if self.every_dtype => true,
             Size::Small => true,
+            _ if self.op.dtypes() == DTypes::Bools => true,
             Size::Large => matches!(dtype, DType::Float32 | DType::BFloat16 | DType::Int32),
             Size::Huge => matches!(dtype, DType::Float32 | DType::Float64),
         })
@@ -101,15 +129,25 @@ impl Case {
 pub(super) fn table() -> Vec<Case> {
     let mut cases = Vec::new();
     for family in [
-        elementwise::casts,
-        elementwise::zeros,
+        copy::casts,
+        copy::zeros,
+        copy::fills,
+        copy::aranges,
+        copy::joins,
         elementwise::binary,
         elementwise::unary,
+        compare::comparisons,
+        compare::classifications,
+        compare::wheres,
+        compare::clips,
         reduce::reductions,
+        reduce::cumulative_sums,
         rows::softmaxes,
         rows::norms,
         index::takes,
-        index::top_ks,
+        index::puts,
+        sort::top_ks,
+        sort::sorts,
         matrix::products,
         matrix::linears,
         attention::attentions,

@@ -1,149 +1,201 @@
-//! The functions that make tensors.
+//! The functions that make tensors of a given shape.
 
 use pyo3::prelude::*;
-use pyo3::types::PyFloat;
 
 use crate::error::{bail, named};
+use crate::ops::Operand;
+use crate::ops::number::Number;
 use crate::python::Object;
-use crate::python::arguments::{integers, is_bool, is_sequence, wrong_type};
-use crate::python::operands::{Argument, lasting_array};
+use crate::python::arguments::{sizes, wrong_type};
+use crate::python::numbers::number_for;
+use crate::python::operands::{array, compute};
 use crate::python::tensor::PyTensor;
-use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
+use crate::tensor::layout::{Layout, Tuple};
 use crate::{DType, Device, Result, Tensor};
 
-/// A tensor on the memory of any DLPack array. It never copies.
-#[pyfunction]
-#[pyo3(signature = (array, /))]
-pub(super) fn from_dlpack(array: &Object<'_>) -> PyResult<PyTensor> {
-    let wanted = || wrong_type("from_dlpack: the argument", "a DLPack array (see asarray)", array);
-    lasting_array("from_dlpack", array)?.map(PyTensor).ok_or_else(wanted)
+/// What a new tensor is to be like.
+struct Spec {
+    shape: Vec<usize>,
+    dtype: DType,
+    device: Device,
 }
 
-/// A tensor from a DLPack array, a number or nested lists of numbers.
-///
-/// An array is copied only to change its dtype or device. Without ``dtype``, numbers give
-/// bool, int64 or float64, as do NumPy's scalars of any width.
-#[pyfunction]
-#[pyo3(signature = (obj, dtype=None, device=None))]
-pub(super) fn asarray(
-    obj: &Object<'_>,
+impl Spec {
+    fn new(op: &str, shape: &Object<'_>, dtype: DType, device: Option<Device>) -> PyResult<Self> {
+        Ok(Self { shape: sizes(op, shape)?, dtype, device: device.unwrap_or(Device::CPU) })
+    }
+
+    fn like(
+        op: &str,
+        x: &Object<'_>,
+        dtype: Option<DType>,
+        device: Option<Device>,
+    ) -> PyResult<Self> {
+        let x = array(op, "x", x)?;
+        Ok(Self {
+            shape: x.shape().to_vec(),
+            dtype: dtype.unwrap_or(x.dtype()),
+            device: device.unwrap_or(x.device()),
+        })
+    }
+
+    fn make(
+        &self,
+        py: Python<'_>,
+        make: impl FnOnce(&[usize], DType, Device) -> Result<Tensor> + Send,
+    ) -> PyResult<PyTensor> {
+        // The first use of a GPU starts it, which is slow.
+        let count = self.shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
+        let work = if self.device == Device::CPU { count } else { usize::MAX };
+        compute(py, work, || make(&self.shape, self.dtype, self.device)).map(PyTensor::from)
+    }
+
+    fn full(&self, py: Python<'_>, value: Number) -> PyResult<PyTensor> {
+        self.make(py, |shape, dtype, device| {
+            Tensor::full(shape, Operand::number(value), dtype, device)
+        })
+    }
+}
+
+fn unwritten(shape: &[usize], dtype: DType, device: Device) -> Result<Tensor> {
+    // SAFETY: Python reads elements only through kernels and DLPack, to which the memory is just
+    // bytes. Kernels stay in bounds whatever those are, and write a bool as 0 or 1.
+    unsafe { Tensor::empty(shape, dtype, device) }
+}
+
+fn required_number(
+    op: &str,
+    name: &str,
+    value: &Object<'_>,
     dtype: Option<DType>,
-    device: Option<Device>,
-) -> PyResult<PyTensor> {
-    let tensor = match lasting_array("asarray", obj)? {
-        Some(tensor) => tensor,
-        None => from_numbers(obj, dtype)?,
-    };
-    let (dtype, device) = (dtype.unwrap_or(tensor.dtype()), device.unwrap_or(tensor.device()));
-    Ok(PyTensor(obj.py().detach(|| tensor.astype(dtype)?.to(device))?))
-}
-
-/// The numbers of nested sequences, as both integers and floats.
-#[derive(Default)]
-struct Numbers {
-    wanted: Option<DType>,
-    integers: Vec<i64>,
-    reals: Vec<f64>,
-    any_real: bool,
-    any_integer: bool,
-    any_past_64_bits: bool,
-}
-
-/// The values of an integer dtype. Others get int64's.
-fn range_of(dtype: Option<DType>) -> (i64, i64) {
-    match dtype {
-        Some(DType::UInt8) => (0, u8::MAX.into()),
-        Some(DType::Int8) => (i8::MIN.into(), i8::MAX.into()),
-        Some(DType::Int32) => (i32::MIN.into(), i32::MAX.into()),
-        _ => (i64::MIN, i64::MAX),
-    }
-}
-
-impl Numbers {
-    fn collect(&mut self, object: &Object<'_>, shape: &[usize]) -> PyResult<()> {
-        let length = is_sequence(object).then(|| object.len()).transpose()?;
-        if length != shape.first().copied() {
-            bail!(
-                Shape,
-                "asarray: the lists are ragged; one item does not have shape {}",
-                Tuple(shape)
-            );
-        }
-        if let Some(length) = length {
-            return (0..length).try_for_each(|i| self.collect(&object.get_item(i)?, &shape[1..]));
-        }
-        object.py().check_signals()?;
-        let (least, most) = range_of(self.wanted);
-        match Argument::number("asarray", object)? {
-            Some(Argument::Integer(value)) => {
-                if let Some(dtype) = self.wanted.filter(|_| !(least..=most).contains(&value)) {
-                    bail!(Overflow, "asarray: {value} is out of range for {dtype}");
-                }
-                self.any_integer = self.any_integer || !is_bool(object)?;
-                self.integers.push(value);
-                self.reals.push(self.wanted.unwrap_or(DType::Float64).on_the_way_from(value));
-            }
-            Some(Argument::Real(value)) => {
-                let whole = !object.is_instance_of::<PyFloat>() && object.hasattr("__index__")?;
-                *if whole { &mut self.any_past_64_bits } else { &mut self.any_real } = true;
-                self.integers.push((value as i64).clamp(least, most));
-                self.reals.push(value);
-            }
-            _ => return Err(wrong_type("asarray: each value", "a number", object)),
-        }
-        Ok(())
-    }
-}
-
-fn from_numbers(object: &Object<'_>, dtype: Option<DType>) -> PyResult<Tensor> {
-    let (mut shape, mut first) = (Vec::new(), object.clone());
-    while is_sequence(&first) && shape.len() <= MAX_DIMS {
-        shape.push(first.len()?);
-        if shape.last() == Some(&0) {
-            break;
-        }
-        first = first.get_item(0)?;
-    }
-    let count = named("asarray", || Layout::contiguous(&shape, 8))?.numel();
-    let mut numbers = Numbers { wanted: dtype, ..Numbers::default() };
-    if numbers
-        .integers
-        .try_reserve_exact(count)
-        .and(numbers.reals.try_reserve_exact(count))
-        .is_err()
-    {
-        bail!(OutOfMemory, "asarray: out of memory on cpu for shape {}", Tuple(&shape));
-    }
-    numbers.collect(object, &shape)?;
-    let dtype = dtype.unwrap_or(match () {
-        () if numbers.any_real || count == 0 => DType::Float64,
-        () if numbers.any_integer || numbers.any_past_64_bits => DType::Int64,
-        () => DType::Bool,
-    });
-    if dtype.is_float() || dtype == DType::Bool {
-        return Ok(Tensor::from_vec(numbers.reals, &shape)?.astype(dtype)?);
-    }
-    if numbers.any_past_64_bits {
-        bail!(Overflow, "asarray: an integer does not fit in 64 bits");
-    }
-    Ok(Tensor::from_vec(numbers.integers, &shape)?.astype(dtype)?)
-}
-
-fn sizes(op: &str, shape: &Object<'_>) -> PyResult<Vec<usize>> {
-    let shape = integers(&format!("{op}: a size"), shape)?;
-    match shape.iter().map(|&size| usize::try_from(size)).collect() {
-        Ok(sizes) => Ok(sizes),
-        Err(_) => bail!(Shape, "{op}: shape {} has a negative size", Tuple(&shape)),
-    }
+) -> PyResult<Number> {
+    number_for(op, value, dtype)?
+        .ok_or_else(|| wrong_type(&format!("{op}: {name}"), "a number", value))
 }
 
 /// A tensor of zeros.
 #[pyfunction]
-#[pyo3(signature = (shape, dtype=DType::Float32, device=Device::CPU))]
+#[pyo3(signature = (shape, dtype=None, device=None))]
 #[pyo3(text_signature = "(shape, dtype='float32', device='cpu')")]
-pub(super) fn zeros(shape: &Object<'_>, dtype: DType, device: Device) -> PyResult<PyTensor> {
-    let sizes = sizes("zeros", shape)?;
-    Ok(PyTensor(shape.py().detach(|| Tensor::zeros(&sizes, dtype, device))?))
+pub(super) fn zeros(
+    shape: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    Spec::new("zeros", shape, dtype.unwrap_or(DType::Float32), device)?
+        .make(shape.py(), Tensor::zeros)
+}
+
+/// As ``zeros``, with the shape of ``x``, and by default its dtype and device.
+#[pyfunction]
+#[pyo3(signature = (x, /, dtype=None, device=None))]
+pub(super) fn zeros_like(
+    x: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    Spec::like("zeros_like", x, dtype, device)?.make(x.py(), Tensor::zeros)
+}
+
+/// A tensor of ones.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype=None, device=None))]
+#[pyo3(text_signature = "(shape, dtype='float32', device='cpu')")]
+pub(super) fn ones(
+    shape: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    Spec::new("ones", shape, dtype.unwrap_or(DType::Float32), device)?
+        .make(shape.py(), Tensor::ones)
+}
+
+/// As ``ones``, with the shape of ``x``, and by default its dtype and device.
+#[pyfunction]
+#[pyo3(signature = (x, /, dtype=None, device=None))]
+pub(super) fn ones_like(
+    x: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    Spec::like("ones_like", x, dtype, device)?.make(x.py(), Tensor::ones)
+}
+
+/// A tensor whose elements are whatever its memory held.
+#[pyfunction]
+#[pyo3(signature = (shape, dtype=None, device=None))]
+#[pyo3(text_signature = "(shape, dtype='float32', device='cpu')")]
+pub(super) fn empty(
+    shape: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    Spec::new("empty", shape, dtype.unwrap_or(DType::Float32), device)?.make(shape.py(), unwritten)
+}
+
+/// As ``empty``, with the shape of ``x``, and by default its dtype and device.
+#[pyfunction]
+#[pyo3(signature = (x, /, dtype=None, device=None))]
+pub(super) fn empty_like(
+    x: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    Spec::like("empty_like", x, dtype, device)?.make(x.py(), unwritten)
+}
+
+/// A tensor of one number. Without ``dtype``, that gives bool, int64 or float32.
+#[pyfunction]
+#[pyo3(signature = (shape, fill_value, dtype=None, device=None))]
+pub(super) fn full(
+    shape: &Object<'_>,
+    fill_value: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    let value = required_number("full", "fill_value", fill_value, dtype)?;
+    Spec::new("full", shape, dtype.unwrap_or(Number::default_dtype(&[value])), device)?
+        .full(shape.py(), value)
+}
+
+/// As ``full``, with the shape of ``x``, and by default its dtype and device.
+#[pyfunction]
+#[pyo3(signature = (x, /, fill_value, dtype=None, device=None))]
+pub(super) fn full_like(
+    x: &Object<'_>,
+    fill_value: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    let spec = Spec::like("full_like", x, dtype, device)?;
+    spec.full(x.py(), required_number("full_like", "fill_value", fill_value, Some(spec.dtype))?)
+}
+
+/// The numbers from ``start`` to before ``stop``, ``step`` apart; or from 0 to before ``start``.
+///
+/// Without ``dtype``, integers give int64 and floats give float32.
+#[pyfunction]
+#[pyo3(signature = (start, /, stop=None, step=None, dtype=None, device=None))]
+#[pyo3(text_signature = "(start, /, stop=None, step=1, dtype=None, device=None)")]
+pub(super) fn arange(
+    start: &Object<'_>,
+    stop: Option<&Object<'_>>,
+    step: Option<&Object<'_>>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    let read = |name, value: Option<&Object<'_>>, default| {
+        value.map_or(Ok(Number::Integer(default)), |value| {
+            required_number("arange", name, value, dtype)
+        })
+    };
+    let (py, (start, stop)) =
+        (start.py(), if stop.is_some() { (Some(start), stop) } else { (None, Some(start)) });
+    let numbers = [read("start", start, 0)?, read("stop", stop, 0)?, read("step", step, 1)?];
+    let (dtype, device) =
+        (dtype.unwrap_or(Number::default_dtype(&numbers)), device.unwrap_or(Device::CPU));
+    let [start, stop, step] = numbers.map(Operand::number);
+    Ok(py.detach(|| Tensor::arange(start, stop, step, dtype, device))?.into())
 }
 
 /// Pickles name this function, so its name and arguments never change.
@@ -164,11 +216,7 @@ pub(super) fn _tensor_v1(
                 Tuple(&sizes)
             );
         }
-        let fill = |bytes: &mut [u8]| {
-            bytes.copy_from_slice(data);
-            Ok(())
-        };
-        Tensor::filled_by(&sizes, dtype, fill)?.to(device)
+        Tensor::from_bytes(data, &sizes, dtype)?.to(device)
     };
-    Ok(PyTensor(shape.py().detach(|| named("unpickling", restore))?))
+    Ok(shape.py().detach(|| named("unpickling", restore))?.into())
 }

@@ -7,16 +7,22 @@ use pyo3::types::{PyString, PyType};
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::devices::{from_parts, is_rocm};
-use crate::python::errors::explain;
+use crate::python::errors::{Expected, explain};
 use crate::python::tensor::own_value;
 use crate::{Device, DeviceType, ErrorKind};
 
 /// One device, named as PyTorch names it.
 ///
 /// ``Device("cuda:1")``, ``Device("cuda", 1)`` and ``Device(torch.device("cuda:1"))`` are equal,
-/// and also equal ``"cuda:1"``. As in PyTorch, ``cuda`` and ``cuda:0`` are not.
+/// and also equal ``"cuda:1"`` and that ``torch.device``.
+/// As in PyTorch, ``cuda`` and ``cuda:0`` are not.
 #[pyclass(name = "Device", module = "anydevice", frozen)]
 pub(super) struct PyDevice(pub Device);
+
+fn is_torch_device(object: &Object<'_>) -> PyResult<bool> {
+    let class = object.get_type();
+    Ok(class.name()? == "device" && class.module()? == "torch")
+}
 
 #[pymethods]
 impl PyDevice {
@@ -62,6 +68,10 @@ impl PyDevice {
         match (other.cast::<Self>(), other.cast::<PyString>()) {
             (Ok(device), _) => (self.0 == device.get().0).into_bound_py_any(py),
             (_, Ok(name)) => (name == self.0.to_string().as_str()).into_bound_py_any(py),
+            _ if is_torch_device(other)? => {
+                let theirs = other.extract::<Device>().unless_refused(py)?;
+                (theirs == Some(self.0)).into_bound_py_any(py)
+            }
             _ => Ok(py.NotImplemented().into_bound(py)),
         }
     }

@@ -40,6 +40,12 @@ macro_rules! function {
             operands::binary(a.py(), Op::$op, &Argument::new(name, a)?, &Argument::new(name, b)?, out)
         }
     };
+    (Generated Compare, $($rest:tt)*) => {
+        function!(Generated Binary, $($rest)*);
+    };
+    (Generated Classify, $($rest:tt)*) => {
+        function!(Generated Unary, $($rest)*);
+    };
     (Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {
         $(#[$doc])*
         #[pyfunction]

@@ -1,12 +1,14 @@
 //! `anydevice._native`, the extension module of our wheel.
 
 mod config;
+mod convert;
 mod create;
 mod device;
 mod generated;
 mod inventory;
 mod ops;
 mod select;
+mod shape;
 mod weights;
 
 use std::ffi::OsString;
@@ -82,15 +84,24 @@ mod _native {
     #[pymodule_export]
     use super::config::{_config_from_json, PyDeviceConfig};
     #[pymodule_export]
-    use super::create::{_tensor_v1, asarray, from_dlpack, zeros};
+    use super::convert::{asarray, from_dlpack};
+    #[pymodule_export]
+    use super::create::{
+        _tensor_v1, arange, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
+    };
     #[pymodule_export]
     use super::device::PyDevice;
     #[pymodule_export]
     use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
     #[pymodule_export]
-    use super::ops::{attention, gelu, layer_norm, linear, matmul, rms_norm, take, top_k};
+    use super::ops::{
+        argsort, attention, choose, clip, cumulative_sum, gelu, layer_norm, linear, matmul,
+        rms_norm, sort, take, top_k,
+    };
     #[pymodule_export]
     use super::select::{PyCandidate, PySelection, select};
+    #[pymodule_export]
+    use super::shape::{broadcast_to, concat, expand_dims, squeeze, stack};
     #[pymodule_export]
     use super::weights::load_safetensors;
     #[pymodule_export]

@@ -2,13 +2,20 @@
 
 use pyo3::prelude::*;
 
+use crate::DType;
 use crate::bridge::Op;
 use crate::error::named;
 use crate::ops::rows::Norm;
-use crate::ops::{self, AttentionOptions, GeluOptions, LinearOptions, TakeOptions, TopKOptions};
+use crate::ops::{
+    self, AttentionOptions, ClipOptions, CumulativeSumOptions, GeluOptions, LinearOptions,
+    SortOptions, TakeOptions, TopKOptions,
+};
 use crate::python::Object;
-use crate::python::arguments::{count, integer};
-use crate::python::operands::{self, array, call, compute, optional_array, work_of};
+use crate::python::arguments::{count, integer, wrong_type};
+use crate::python::indexing::try_indices;
+use crate::python::operands::{
+    self, Argument, array, call, compute, optional_array, work_of, work_of_broadcast,
+};
 use crate::python::tensor::PyTensor;
 
 pub(super) type Optional<'a, 'py> = Option<&'a Object<'py>>;
@@ -88,8 +95,8 @@ pub(super) fn rms_norm<'py>(
 
 /// The slices of ``x`` at ``indices`` along ``axis``, as NumPy's ``take`` gives them.
 ///
-/// The indices are an int32 or int64 array, and negative ones count from the end. With indices on
-/// a GPU it waits, to report a bad one. They may be on the CPU instead, and then it does not wait.
+/// The indices are an array or list of integers, and negative ones count from the end. With indices
+/// on a GPU it waits, to report a bad one. They may be on the CPU instead, and then it does not wait.
 #[pyfunction]
 #[pyo3(signature = (x, indices, *, axis=Axis(None), out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
 pub(super) fn take<'py>(
@@ -99,7 +106,9 @@ pub(super) fn take<'py>(
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let (py, options) = (x.py(), axis.options("take: axis", TakeOptions::axis)?);
-    let (x, indices) = (array("take", "x", x)?, array("take", "indices", indices)?);
+    let refusal =
+        || wrong_type("take: indices", "a list, a Tensor or another DLPack array", indices);
+    let (x, indices) = (array("take", "x", x)?, try_indices("take", indices)?.ok_or_else(refusal)?);
     // With indices on a GPU it waits for the stream, however small it is.
     let work = if indices.device() == crate::Device::CPU {
         work_of(&[x.shape(), indices.shape()])
@@ -123,7 +132,113 @@ pub(super) fn top_k(
         (x.py(), count("top_k: k", k)?, axis.options("top_k: axis", TopKOptions::axis)?);
     let x = array("top_k", "x", x)?;
     let (values, indices) = compute(py, x.numel(), || ops::top_k(&x, k, options))?;
-    Ok((PyTensor(values), PyTensor(indices)))
+    Ok((values.into(), indices.into()))
+}
+
+fn sort_function<'py>(
+    name: &str,
+    x: &Object<'py>,
+    axis: Axis<'py>,
+    descending: bool,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let options = axis.options(&format!("{name}: axis"), SortOptions::axis)?.descending(descending);
+    let (py, x) = (x.py(), array(name, "x", x)?);
+    let work = x.numel().saturating_mul(16);
+    call(py, name, work, out, |out| ops::sort::run_sort(&x, options, name == "argsort", out))
+}
+
+/// The values in order along ``axis``, with NaN as the largest. It is always stable.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=Axis(None), descending=false, stable=true, out=None))]
+#[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True, out=None)")]
+pub(super) fn sort<'py>(
+    x: &Object<'py>,
+    axis: Axis<'py>,
+    descending: bool,
+    #[allow(unused_variables, reason = "a stable sort serves either value")] stable: bool,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    sort_function("sort", x, axis, descending, out)
+}
+
+/// The int64 positions that ``sort`` takes its values from.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=Axis(None), descending=false, stable=true, out=None))]
+#[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True, out=None)")]
+pub(super) fn argsort<'py>(
+    x: &Object<'py>,
+    axis: Axis<'py>,
+    descending: bool,
+    #[allow(unused_variables, reason = "a stable sort serves either value")] stable: bool,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    sort_function("argsort", x, axis, descending, out)
+}
+
+/// The sum of the elements up to each one along ``axis``, which only a vector can leave out.
+///
+/// The result has the dtype that ``sum`` gives, or else ``dtype``, to which ``x`` is first cast.
+/// With ``include_initial`` it starts with a zero.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=None, dtype=None, include_initial=false, out=None))]
+pub(super) fn cumulative_sum<'py>(
+    x: &Object<'py>,
+    axis: Optional<'_, 'py>,
+    dtype: Option<DType>,
+    include_initial: bool,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (x.py(), Op::CumulativeSum.name());
+    let axis = axis.map(|axis| integer("cumulative_sum: axis", axis)).transpose()?;
+    let (x, options) =
+        (array(name, "x", x)?, CumulativeSumOptions { axis, dtype, include_initial });
+    call(py, name, work_of(&[x.shape()]), out, |out| {
+        ops::scan::run_cumulative_sum(&x, options, out)
+    })
+}
+
+/// ``a`` where ``condition`` is true and ``b`` elsewhere, all broadcast.
+///
+/// Either may be a number. If both are, the result is bool, int64 or float32.
+#[pyfunction(name = "where")]
+#[pyo3(signature = (condition, a, b, /, *, out=None))]
+pub(super) fn choose<'py>(
+    condition: &Object<'py>,
+    a: &Object<'py>,
+    b: &Object<'py>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (a.py(), Op::Where.name());
+    let condition = array(name, "the condition", condition)?;
+    let (a, b) = (Argument::new(name, a)?, Argument::new(name, b)?);
+    let work = work_of_broadcast(&[condition.shape(), a.shape(), b.shape()]);
+    call(py, name, work, out, |out| {
+        ops::ternary::run_where(&condition, a.operand(), b.operand(), out)
+    })
+}
+
+/// ``x`` within the bounds, which are numbers or arrays that broadcast; NaN if it or a bound is.
+#[pyfunction]
+#[pyo3(signature = (x, /, min=None, max=None, *, out=None))]
+pub(super) fn clip<'py>(
+    x: &Object<'py>,
+    min: Optional<'_, 'py>,
+    max: Optional<'_, 'py>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (x.py(), Op::Clip.name());
+    let x = Argument::new(name, x)?;
+    let [min, max] =
+        [min, max].map(|bound| bound.map(|bound| Argument::new(name, bound)).transpose());
+    let bounds = [min?, max?];
+    let [low, high] =
+        bounds.each_ref().map(|bound| bound.as_ref().map_or(&[][..], Argument::shape));
+    let [min, max] = bounds.each_ref().map(|bound| bound.as_ref().map(Argument::operand));
+    let work = work_of_broadcast(&[x.shape(), low, high]);
+    call(py, name, work, out, |out| {
+        ops::ternary::run_clip(x.operand(), ClipOptions { min, max }, out)
+    })
 }
 
 /// The matrix product, with NumPy's rules for batches and vectors.
@@ -137,7 +252,7 @@ pub(super) fn matmul<'py>(
     operands::matmul(a.py(), &*array("matmul", "a", a)?, &*array("matmul", "b", b)?, out)
 }
 
-/// ``activation(x @ weight.T + bias)`` in one pass, for a weight of shape (out, in).
+/// ``activation(x @ weight.T + bias)`` in one pass, for a weight of shape (out, in) or (in,).
 ///
 /// ``activation`` is None, ``"relu"``, ``"gelu"`` or ``"silu"``.
 #[pyfunction]

@@ -32,7 +32,7 @@ impl PyCandidate {
         self.0
             .reasons()
             .iter()
-            .map(|reason| (reason.kind().name(), reason.to_string()))
+            .map(|reason| (reason.kind().to_string(), reason.to_string()))
             .into_py_dict(py)
     }
 

@@ -1,0 +1,228 @@
+//! The functions that make a tensor.
+
+use super::assign::assign;
+use super::dtypes::check_takes;
+use super::launch::Launch;
+use super::number::Number;
+use super::operand::Operand;
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::layout::{Layout, Tuple};
+use crate::{DType, Device, Element, Result, Tensor};
+
+impl Tensor {
+    /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
+    ///
+    /// # Errors
+    ///
+    /// If the device is not available, or the shape is too large for it.
+    pub fn zeros(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        named("zeros", || Self::zeroed(shape, dtype, device))
+    }
+
+    fn zeroed(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        let launch = Launch::on(device)?;
+        let out = launch.output(None, shape, dtype)?;
+        // SAFETY: the output is new and contiguous.
+        unsafe { launch.builtin(Op::Zero, Options::NONE, &[], &[&out]) }?;
+        Ok(out)
+    }
+
+    /// A tensor of ones.
+    ///
+    /// # Errors
+    ///
+    /// As for [`zeros`](Self::zeros).
+    pub fn ones(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        named("ones", || Self::filled_with(shape, 1.into(), dtype, device))
+    }
+
+    /// A tensor of `value`, which is taken as by [`Out::assign`](super::Out::assign).
+    ///
+    /// # Errors
+    ///
+    /// As for [`zeros`](Self::zeros), and if the value is an integer that the dtype cannot hold.
+    pub fn full<'a>(
+        shape: &[usize],
+        value: impl Into<Operand<'a>>,
+        dtype: DType,
+        device: Device,
+    ) -> Result<Self> {
+        named("full", || Self::filled_with(shape, value.into(), dtype, device))
+    }
+
+    fn filled_with(
+        shape: &[usize],
+        value: Operand<'_>,
+        dtype: DType,
+        device: Device,
+    ) -> Result<Self> {
+        // `Operand::OUT` would leave the memory unwritten.
+        value.resolve(None)?;
+        let out = Launch::on(device)?.output(None, shape, dtype)?;
+        assign(&out, value)?;
+        Ok(out)
+    }
+
+    /// A tensor whose elements have not been written.
+    ///
+    /// # Safety
+    ///
+    /// No element is read before it has been written.
+    ///
+    /// # Errors
+    ///
+    /// As for [`zeros`](Self::zeros).
+    pub unsafe fn empty(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
+        named("empty", || Launch::on(device)?.output(None, shape, dtype))
+    }
+
+    /// Zeros with this tensor's shape, dtype and device.
+    ///
+    /// # Errors
+    ///
+    /// As for [`zeros`](Self::zeros).
+    pub fn zeros_like(&self) -> Result<Self> {
+        Self::zeros(self.shape(), self.dtype(), self.device())
+    }
+
+    /// Ones with this tensor's shape, dtype and device.
+    ///
+    /// # Errors
+    ///
+    /// As for [`ones`](Self::ones).
+    pub fn ones_like(&self) -> Result<Self> {
+        Self::ones(self.shape(), self.dtype(), self.device())
+    }
+
+    /// A tensor of `value` with this tensor's shape, dtype and device.
+    ///
+    /// # Errors
+    ///
+    /// As for [`full`](Self::full).
+    pub fn full_like<'a>(&self, value: impl Into<Operand<'a>>) -> Result<Self> {
+        Self::full(self.shape(), value, self.dtype(), self.device())
+    }
+
+    /// The numbers from `start` to before `stop`, `step` apart. Floats are `start + i * step` in
+    /// float64, rounded to `dtype`.
+    ///
+    /// ```
+    /// use anydevice::{DType, Device, Tensor};
+    ///
+    /// let odd = Tensor::arange(5, 0, -2, DType::UInt32, Device::CPU)?;
+    /// assert_eq!(odd.to_vec::<u32>()?, [5, 3, 1]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As for [`zeros`](Self::zeros); if the three are not finite numbers or the step is zero; or if
+    /// an integer dtype cannot hold the values.
+    pub fn arange<'a>(
+        start: impl Into<Operand<'a>>,
+        stop: impl Into<Operand<'a>>,
+        step: impl Into<Operand<'a>>,
+        dtype: DType,
+        device: Device,
+    ) -> Result<Self> {
+        named(Op::Arange.name(), || {
+            let number = |operand: Operand<'_>| match operand.resolve(None)?.number() {
+                Some(number) if number.real_for(DType::Float64).is_finite() => Ok(number),
+                Some(number) => bail!(InvalidArgument, "needs finite numbers, not {number}"),
+                None => bail!(DType, "needs numbers, not a tensor"),
+            };
+            let numbers: [Result<_>; 3] = [start.into(), stop.into(), step.into()].map(number);
+            let [start, stop, step] = numbers;
+            sequence([start?, stop?, step?], dtype, device)
+        })
+    }
+
+    /// A CPU tensor with a copy of `values`, in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` does not have exactly that many elements, or the host's memory is too small.
+    pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
+        // SAFETY: no element type has padding, so all its bytes are initialised.
+        let bytes =
+            unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
+        named("from_slice", || {
+            let needed = Layout::contiguous(shape, size_of::<T>())?.numel();
+            if needed != values.len() {
+                bail!(Shape, "shape {} needs {needed} values, not {}", Tuple(shape), values.len());
+            }
+            Self::copied_from(bytes, shape, T::DTYPE)
+        })
+    }
+
+    /// A CPU tensor with a copy of little-endian elements of any dtype, in row-major order.
+    ///
+    /// # Errors
+    ///
+    /// If the shape and dtype do not have exactly that many bytes, or the host's memory is too small.
+    pub fn from_bytes(bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
+        named("from_bytes", || {
+            let needed = Layout::contiguous(shape, dtype.itemsize())?.numel() * dtype.itemsize();
+            if needed != bytes.len() {
+                bail!(Shape, "{dtype} {} needs {needed} bytes, not {}", Tuple(shape), bytes.len());
+            }
+            Self::copied_from(bytes, shape, dtype)
+        })
+    }
+
+    /// `bytes` are as many as the tensor has.
+    fn copied_from(bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
+        Self::filled_by(shape, dtype, |own| {
+            own.copy_from_slice(bytes);
+            Ok(())
+        })
+    }
+
+    /// A contiguous CPU tensor whose bytes `fill` writes.
+    pub(crate) fn filled_by(
+        shape: &[usize],
+        dtype: DType,
+        fill: impl FnOnce(&mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let tensor = Self::zeroed(shape, dtype, Device::CPU)?;
+        // SAFETY: the tensor is new, contiguous and initialised, and nothing else can reach it yet.
+        fill(unsafe {
+            std::slice::from_raw_parts_mut(
+                tensor.location().address(),
+                tensor.numel() * dtype.itemsize(),
+            )
+        })?;
+        Ok(tensor)
+    }
+}
+
+fn sequence(numbers: [Number; 3], dtype: DType, device: Device) -> Result<Tensor> {
+    check_takes(Op::Arange, dtype)?;
+    let [start, stop, step] = numbers.map(|number| number.real_for(DType::Float64));
+    if step == 0.0 {
+        bail!(InvalidArgument, "the step cannot be zero");
+    }
+    let whole = numbers.map(Number::integer);
+    let count = match whole {
+        [Some(start), Some(stop), Some(step)] => (stop - start + step - step.signum()) / step,
+        _ => ((stop - start) / step).ceil() as i128,
+    };
+    // A count that saturates is refused as too large.
+    let count = usize::try_from(count.max(0)).unwrap_or(usize::MAX);
+    let [first, step] = match whole {
+        _ if dtype.is_float() => [start, step].map(|value| Tensor::from_vec(vec![value], &[])),
+        [Some(first), Some(_), Some(step)] => {
+            for end in [first, first + (count as i128 - 1) * step].into_iter().take(count) {
+                Number::Integer(end).integer_for(dtype)?;
+            }
+            [first, step].map(|value| Tensor::from_vec(vec![value as i64], &[]))
+        }
+        _ => bail!(DType, "needs integers for {dtype}, not {start:?}, {stop:?} and {step:?}"),
+    };
+    let launch = Launch::on(device)?;
+    let out = launch.output(None, &[count], dtype)?;
+    // SAFETY: the output is a new vector, and the scalars are of the type that its dtype counts in.
+    unsafe { launch.builtin(Op::Arange, Options::NONE, &[&first?, &step?], &[&out]) }?;
+    Ok(out)
+}

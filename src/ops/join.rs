@@ -1,0 +1,85 @@
+//! Joining tensors into one.
+
+use super::dtypes::common_dtype;
+use super::launch::Launch;
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::layout::{Dims, Tuple, resolve_axis};
+use crate::{Result, Tensor};
+
+axis_options! {
+    /// The options of [`concat`](fn@concat).
+    ConcatOptions, default 0
+}
+
+axis_options! {
+    /// The options of [`stack`].
+    StackOptions, default 0
+}
+
+ops! {
+    /// The tensors one after another along an axis, the first by default. They have one dtype, and
+    /// the same size along every other axis.
+    fn concat(tensors: impl IntoIterator<Item = &'a Tensor>, options: ConcatOptions) =
+        |out| run_concat(&Vec::from_iter(tensors), options, out);
+    /// Tensors of one shape and dtype along a new axis, the first by default.
+    fn stack(tensors: impl IntoIterator<Item = &'a Tensor>, options: StackOptions) =
+        |out| run_stack(&Vec::from_iter(tensors), options, out);
+}
+
+pub(crate) fn run_concat(
+    tensors: &[&Tensor],
+    options: ConcatOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named("concat", || join(tensors, options.axis, out))
+}
+
+pub(crate) fn run_stack(
+    tensors: &[&Tensor],
+    options: StackOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    named("stack", || {
+        if let Some(other) = tensors.iter().find(|other| other.shape() != tensors[0].shape()) {
+            bail!(
+                Shape,
+                "shapes {} and {} differ",
+                Tuple(tensors[0].shape()),
+                Tuple(other.shape())
+            );
+        }
+        let views = tensors.iter().map(|tensor| tensor.expanded(options.axis));
+        join(&Vec::from_iter(&views.collect::<Result<Vec<_>>>()?), options.axis, out)
+    })
+}
+
+fn join(tensors: &[&Tensor], axis: isize, out: Option<&Tensor>) -> Result<Tensor> {
+    let Some(first) = tensors.first() else {
+        bail!(InvalidArgument, "needs at least one tensor");
+    };
+    let dtype = common_dtype(Op::Copy, first, tensors)?;
+    let axis = resolve_axis(axis, first.shape())?;
+    let mut shape = Dims::from_slice(first.shape());
+    shape[axis] = 0;
+    for other in tensors.iter().map(|tensor| tensor.shape()) {
+        if other.len() != shape.len() || (0..shape.len()).any(|i| i != axis && other[i] != shape[i])
+        {
+            let (first, other) = (Tuple(first.shape()), Tuple(other));
+            bail!(Shape, "shapes {first} and {other} differ beyond axis {axis}");
+        }
+        // A size that saturates is refused as too large.
+        shape[axis] = shape[axis].saturating_add(other[axis]);
+    }
+    let launch = Launch::new(tensors)?;
+    let out = launch.output(out, &shape, dtype)?;
+    let mut start = 0;
+    for tensor in tensors {
+        let end = start + tensor.shape()[axis];
+        let part = out.slice(axis as isize, start..end, 1)?;
+        // SAFETY: the part of the output has the tensor's shape.
+        unsafe { launch.builtin(Op::Copy, Options::NONE, &[tensor], &[&part]) }?;
+        start = end;
+    }
+    Ok(out)
+}

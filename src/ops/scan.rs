@@ -1,0 +1,85 @@
+//! Cumulative sums.
+
+use super::dtypes::check_takes;
+use super::launch::Launch;
+use super::number::Number;
+use crate::bridge::{Op, Options};
+use crate::error::{bail, named};
+use crate::tensor::layout::{Dims, Tuple, resolve_axis};
+use crate::{DType, Result, Tensor};
+
+/// The options of [`cumulative_sum`].
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CumulativeSumOptions {
+    pub(crate) axis: Option<isize>,
+    pub(crate) dtype: Option<DType>,
+    pub(crate) include_initial: bool,
+}
+
+impl CumulativeSumOptions {
+    /// The axis to sum along, which only a vector can leave out. A negative one counts from the end.
+    #[must_use]
+    pub fn axis(self, axis: isize) -> Self {
+        Self { axis: Some(axis), ..self }
+    }
+
+    /// Casts the elements to this dtype first, and gives a result of it.
+    #[must_use]
+    pub fn dtype(self, dtype: DType) -> Self {
+        Self { dtype: Some(dtype), ..self }
+    }
+
+    /// Whether the result starts with a zero, and so is one longer.
+    #[must_use]
+    pub fn include_initial(self, include_initial: bool) -> Self {
+        Self { include_initial, ..self }
+    }
+}
+
+ops! {
+    /// The sum of the elements up to each one along an axis, in the dtype that
+    /// [`sum`](fn@super::sum) gives.
+    fn cumulative_sum(x: &'a Tensor, options: CumulativeSumOptions) = |out| run_cumulative_sum(x, options, out);
+}
+
+pub(crate) fn run_cumulative_sum(
+    x: &Tensor,
+    options: CumulativeSumOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    let op = Op::CumulativeSum;
+    named(op.name(), || {
+        let terms = options.dtype.unwrap_or(x.dtype());
+        check_takes(op, terms)?;
+        if options.axis.is_none() && x.ndim() != 1 {
+            bail!(InvalidArgument, "needs an axis, since shape {} is no vector", Tuple(x.shape()));
+        }
+        let axis = resolve_axis(options.axis.unwrap_or(0), x.shape())?;
+        let first = usize::from(options.include_initial);
+        let mut shape = Dims::from_slice(x.shape());
+        shape[axis] += first;
+
+        let inputs = [x];
+        let launch = Launch::new(&inputs)?;
+        let out = launch.output(out, &shape, options.dtype.unwrap_or(terms.of_sum()))?;
+        let (x, sums) = (x.astype(terms)?, out.slice(axis as isize, first.., 1)?);
+        // Integers are summed in 64 bits, which a narrower result then gets a copy of.
+        let is_direct = out.dtype() == terms.of_sum();
+        let wide = match is_direct {
+            true => sums.clone(),
+            false => launch.output(None, x.shape(), terms.of_sum())?,
+        };
+        // SAFETY: `wide` and `sums` have the shape of `x`, and `wide` the dtype of its sum. All
+        // three are the launch's outputs or views of them.
+        unsafe {
+            launch.builtin(op, Options::along(axis), &[&x], &[&wide])?;
+            if !is_direct {
+                launch.builtin(Op::Copy, Options::NONE, &[&wide], &[&sums])?;
+            }
+            if options.include_initial {
+                launch.fill(&out.at(axis as isize, 0)?, Number::Integer(0))?;
+            }
+        }
+        Ok(out)
+    })
+}
