@@ -11,6 +11,7 @@ from functools import partial
 from importlib.metadata import version
 
 import anydevice as ad
+import array_ops
 import calls
 import limits
 import model
@@ -24,7 +25,7 @@ from timing import race
 
 NON_MATRIX = ["float32", "bfloat16", "odd rows", "strided"]
 # Rounds, and the pause before each turn. Small calls start no threads to wait for.
-TURNS = dict.fromkeys(NON_MATRIX, (4, 0.06)) | {"calls": (100, 0.0)}
+TURNS = dict.fromkeys([*NON_MATRIX, "arrays", "sort"], (4, 0.06)) | {"calls": (100, 0.0)}
 
 
 def model_cases(threads: int) -> Iterator[single_ops.Case]:
@@ -76,6 +77,7 @@ def main() -> None:
     groups = [
         single_ops.non_matrix,
         single_ops.variants,
+        array_ops.cases,
         single_ops.with_out,
         single_ops.products,
         single_ops.layers,

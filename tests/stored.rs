@@ -4,8 +4,8 @@ use std::fmt::Debug;
 use std::fs;
 
 use anydevice::{
-    Device, DeviceConfig, DeviceType, Inventory, MemorySize, NativeRuntimeBackendKind, Placement,
-    ProcessorTarget, Request,
+    Device, DeviceConfig, DeviceType, ErrorKind, Inventory, MemorySize, NativeRuntimeBackendKind,
+    Placement, ProcessorTarget, ReasonKind, Request, SelectOptions, Selection,
 };
 use fastrand::Rng;
 use serde::de::DeserializeOwned;
@@ -214,5 +214,42 @@ fn an_inventory_of_format_1_opens_whole() {
         rmp_serde::from_slice(&bytes("msgpack")).unwrap(),
     ] {
         assert_eq!(serde_json::to_value(inventory).unwrap(), stored);
+    }
+}
+
+fn selection() -> Selection {
+    let inventory =
+        Inventory::from_file("tests/fixtures/inventories/mixed-workstation.json").unwrap();
+    let options = SelectOptions::default().local_rank(0);
+    anydevice::select(&"cuda:9,auto".parse().unwrap(), &inventory, &options).unwrap()
+}
+
+#[test]
+fn a_selection_and_the_kinds_go_through_every_format() {
+    let chosen = selection();
+    assert!(chosen.candidates().iter().any(|candidate| !candidate.reasons().is_empty()));
+    assert_eq!(chosen.to_string(), chosen.explain());
+    through_all(ErrorKind::DType);
+    through_all(ReasonKind::SameCard);
+    through_all(chosen);
+    assert_eq!(
+        json!([ErrorKind::OutOfMemory, ReasonKind::NotRequested]),
+        json!(["out_of_memory", "not_requested"])
+    );
+    assert_eq!(format!("{} {}", ErrorKind::DType, ReasonKind::SameCard), "dtype same_card");
+}
+
+#[test]
+fn a_stored_selection_that_contradicts_itself_is_refused() {
+    for (key, value, text) in [
+        ("device", json!("xpu:7"), "the chosen device, xpu:7, is not listed"),
+        ("reasons", json!([]), "but 0 lists of reasons"),
+        ("reasons", json!([[{"kind": "slow", "text": ""}]]), "unknown kind \"slow\""),
+        ("version", json!(99), "format version 99 is newer"),
+    ] {
+        let mut stored = json!(selection());
+        stored[key] = value;
+        let error = serde_json::from_value::<Selection>(stored).unwrap_err().to_string();
+        assert!(error.contains(text), "{error}");
     }
 }

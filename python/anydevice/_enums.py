@@ -44,7 +44,7 @@ class DeviceType(StrEnum):
 
 
 class DType(StrEnum):
-    """The type of a tensor's elements. Each member equals its name, and NumPy's or torch's dtype."""
+    """The type of a tensor's elements. Each member equals its name, and NumPy's or torch's own."""
 
     __module__ = "anydevice"
 

@@ -297,10 +297,10 @@ pub(super) fn round(x: f64, digits: i32, highest: i32) -> f64 {
     if rounded.abs() >= power_of_two(highest + 1) { x * f64::INFINITY } else { rounded }
 }
 
-/// As [`round`], for float8_e4m3fn. It uses the exponent that IEEE keeps for infinity, and has none.
+/// As [`round`], for float8_e4m3fn. It uses the exponent that IEEE keeps for infinity, and saturates.
 pub(super) fn round_to_e4m3(x: f64) -> f64 {
     let rounded = if x.abs() < 1.0 { round(x, 4, 7) } else { round(x, 4, 8) };
-    if rounded.abs() <= 448.0 { rounded } else { f64::NAN }
+    rounded.clamp(-448.0, 448.0)
 }
 
 /// A whole number, wrapped into the range of an integer dtype. The ends of 64-bit ranges are

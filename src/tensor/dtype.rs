@@ -44,7 +44,7 @@ pub enum DType {
     UInt32,
     /// An unsigned 64-bit integer.
     UInt64,
-    /// An 8-bit float up to 448. It has no infinity, so a larger value becomes NaN.
+    /// An 8-bit float up to 448. It has no infinity, so a larger value becomes 448.
     Float8E4M3Fn,
     /// An 8-bit float up to 57,344: the upper half of a `Float16`.
     Float8E5M2,

@@ -14,7 +14,7 @@ fn to_float(x: Decoded, dtype: u32) -> U64 {
   var bits = add64(shift_left(U64(u32(exponent - lowest), 0u), fraction), add64(kept, U64(u32(up), 0u)));
   bits = select(bits, U64(), is_zero(x.mantissa));
   let too_large = !is_zero(x.mantissa) && x.exponent > exponent_bias(dtype) + 1;
-  bits = select(bits, infinity_bits(dtype), !x.finite || too_large || is_below(infinity_bits(dtype), bits));
+  bits = select(bits, highest_bits(dtype), !x.finite || too_large || is_below(highest_bits(dtype), bits));
   return select(bits, nan_bits(dtype), x.nan) | select(U64(), sign_bit(dtype), x.negative);
 }
 

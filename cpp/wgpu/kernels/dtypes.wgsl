@@ -41,6 +41,11 @@ fn infinity_bits(dtype: u32) -> U64 {
   return select(field, U64(0x7fu, 0u), dtype == FLOAT8_E4M3FN);
 }
 
+// The bits of infinity, or else of the largest number.
+fn highest_bits(dtype: u32) -> U64 {
+  return infinity_bits(dtype) - U64(u32(dtype == FLOAT8_E4M3FN), 0u);
+}
+
 fn nan_bits(dtype: u32) -> U64 {
   return infinity_bits(dtype) | shift_left(U64(1u, 0u), fraction_width(dtype) - 1u);
 }
@@ -54,8 +59,7 @@ fn is_negative(bits: U64, dtype: u32) -> bool {
 }
 
 fn are_nan_bits(bits: U64, dtype: u32) -> bool {
-  let highest = infinity_bits(dtype) - U64(u32(dtype == FLOAT8_E4M3FN), 0u);
-  return is_float(dtype) && is_below(highest, bits & ~sign_bit(dtype));
+  return is_float(dtype) && is_below(highest_bits(dtype), bits & ~sign_bit(dtype));
 }
 
 // An integer or a bool, as an int64.

@@ -11,6 +11,7 @@ import standin
 from standin import machine, running_machine
 from support import (
     CXX,
+    ON_ANY_DEVICE,
     ROOT,
     cases_passed,
     command,
@@ -86,7 +87,7 @@ def test_a_planted_fault_fails_the_table(sanitizer, file, right, wrong, report):
 
 
 def test_awkward_values_give_the_right_results():
-    assert " passed" in run_tests("ops/test_numerics.py", env=running_machine(CHAINS_DEVICE="cuda"))
+    assert " passed" in run_tests(*ON_ANY_DEVICE, env=running_machine(CHAINS_DEVICE="cuda"))
 
 
 def test_a_card_without_memory_pools_works_too():

@@ -5,7 +5,7 @@ import re
 import pytest
 import standin
 import vulkan
-from support import cases_passed, command, python, run_tests
+from support import ON_ANY_DEVICE, cases_passed, command, python, run_tests
 
 pytestmark = standin.linux_only
 slow = pytest.mark.slow
@@ -106,7 +106,7 @@ def test_no_shader_leaves_its_bindings():
 
 def test_awkward_values_and_chains_give_the_right_results():
     env = vulkan.machine(CHAINS_DEVICE="vulkan", CHAINS=60)
-    assert " passed" in run_tests("ops/test_numerics.py", env=env)
+    assert " passed" in run_tests(*ON_ANY_DEVICE, env=env)
     assert "3 passed" in run_tests("ops/test_kernels.py", "-k", "chains", env=env)
 
 

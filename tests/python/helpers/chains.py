@@ -6,10 +6,13 @@ import random
 import anydevice as ad
 import ml_dtypes
 import numpy as np
-from guarded import guarded, lend, numpy_dtype, read
+from guarded import guarded, numpy_dtype, read
 
 FLOATS = ["float16", "bfloat16", "float32", "float64"]
-ARITHMETIC = [*FLOATS, "int32", "int64"]
+FLOAT8 = ["float8_e4m3fn", "float8_e5m2"]
+INTEGERS = [f"{sign}int{bits}" for sign in ("", "u") for bits in (8, 16, 32, 64)]
+ARITHMETIC = [*FLOATS, *INTEGERS]
+ORDERED = [*ARITHMETIC, "bool"]
 ANY = list(ad.DType)
 # Around the widths of vectors, and of the blocks that kernels cut their work into.
 SIZES = [1, 1, 2, 2, 3, 4, 5, 6, 7, 8, 9, 15, 16, 17, 31, 33, 64, 65, 129, 257, 385, 1025, 4099]
@@ -20,8 +23,8 @@ def sigmoid(x):
 
 
 UNARY = {
-    "negative": np.negative,
-    "abs": np.abs,
+    "sin": np.sin,
+    "cos": np.cos,
     "exp": np.exp,
     "log": np.log,
     "sqrt": np.sqrt,
@@ -40,13 +43,25 @@ def log_softmax(x, axis):
 
 def wide(tensor):
     values = read(tensor)
-    return values.astype(float) if tensor.dtype in FLOATS else values
+    return values.astype(float) if tensor.dtype in FLOATS + FLOAT8 else values
 
 
-def round_to_bfloat16(values):
-    """In one step. ml_dtypes goes through float32, and so rounds twice."""
-    fraction, power = np.frexp(values)
-    return np.ldexp(np.round(fraction * 256), power - 8)
+def cast(values, source, dtype):
+    """What a cast gives, as `wide` reads it."""
+    if dtype in ["bfloat16", *FLOAT8]:
+        # In one step. ml_dtypes goes through float32, and so rounds twice.
+        info = ml_dtypes.finfo(numpy_dtype(dtype))
+        power = np.maximum(np.frexp(values.astype(float))[1] - 1, info.minexp) - info.nmant
+        values = np.ldexp(np.round(np.ldexp(values.astype(float), -power)), power)
+        values = np.clip(values, -448, 448) if dtype == "float8_e4m3fn" else values
+    elif source in FLOATS + FLOAT8 and dtype in INTEGERS:
+        values = np.clip(values, np.iinfo(str(dtype)).min, np.iinfo(str(dtype)).max)
+    values = np.asarray(values).astype(numpy_dtype(dtype))
+    return values.astype(float) if dtype in FLOATS + FLOAT8 else values
+
+
+def sum_dtype(dtype):
+    return dtype if dtype in FLOATS else "uint64" if dtype.startswith("u") else "int64"
 
 
 def largest(values):
@@ -76,7 +91,7 @@ class Chain:
         x, taken = None, []
         while len(taken) < length:
             # Sums that meet infinities depend on their order, so the op table has those.
-            if x is None or not (np.abs(wide(x)) < 500).all() or self.chance(0.1):
+            if x is None or not (np.abs(wide(x).astype(float)) < 500).all() or self.chance(0.1):
                 x = self.fresh(self.shape(), self.random.choice(FLOATS * 2 + ANY))
             fitting = [f for f, dtypes, axes in STEPS if x.dtype in dtypes and len(x.shape) >= axes]
             function = self.random.choice(fitting)
@@ -115,10 +130,12 @@ class Chain:
         spans = [n and (n - 1) * abs(step) + 1 for n, step in zip(shape, steps, strict=True)]
         stored = [spans[axis] for axis in order]
         held = [1 if repeats and self.chance(0.1) else size for size in stored]
-        values = np.asarray(self.values.uniform(-bound, bound, held))
-        values = values if dtype in FLOATS else np.asarray(np.floor(values).astype(int))
+        values = np.asarray(self.values.uniform(0 if dtype[0] == "u" else -bound, bound, held))
+        values = values if dtype in FLOATS + FLOAT8 else np.asarray(np.floor(values).astype(int))
         array = guarded(values.astype(numpy_dtype(dtype)), at_start=self.chance(0.3))
-        tensor = lend(array if held == stored else np.broadcast_to(array, stored)).to(self.device)
+        tensor = ad.from_dlpack(array if held == stored else np.broadcast_to(array, stored)).to(
+            self.device
+        )
         tensor = tensor.permute([order.index(axis) for axis in range(len(shape))])
         return tensor[tuple(slice(None, None, step) for step in steps)]
 
@@ -126,6 +143,13 @@ class Chain:
         """An operand that broadcasts to `shape`."""
         own = [1 if self.chance(0.25) else size for size in shape]
         return self.fresh(own[self.random.choice([0, 0, 1, 2]) :], dtype)
+
+    def pair(self, x, values, number):
+        """`x` and another operand in either order, and the same for NumPy."""
+        shape = [self.size(values.size), *x.shape] if len(x.shape) < 5 else x.shape
+        other = number if self.chance(0.2) else self.partner(shape, x.dtype)
+        pairs = [(x, values), (other, other if other is number else wide(other))]
+        return zip(*self.random.sample(pairs, 2), strict=True)
 
     def call(self, name, expected, *arguments, scale=0, dtype=None, **options):
         """Checks an op. `scale` is the size of the terms whose roundings reach the result."""
@@ -192,23 +216,128 @@ def reshape(chain, x, values):
 @step(ANY)
 def astype(chain, x, values):
     dtype = chain.random.choice(FLOATS + ANY)
-    if dtype == "bfloat16":
-        values = round_to_bfloat16(values)
-    elif x.dtype in FLOATS and "int" in dtype:
-        values = np.clip(values, np.iinfo(str(dtype)).min, np.iinfo(str(dtype)).max)
-    expected = np.asarray(values).astype(numpy_dtype(dtype)).astype(float)
-    return chain.check("astype", x.astype(dtype), expected, dtype)
+    return chain.check("astype", x.astype(dtype), cast(values, x.dtype, dtype), dtype)
+
+
+@step(ANY)
+def change_axes(chain, x, values):
+    if len(x.shape) < 16 and chain.chance(0.4):
+        axis = chain.random.randint(-x.ndim - 1, x.ndim)
+        return chain.check(
+            "expand_dims", ad.expand_dims(x, axis), np.expand_dims(values, axis), x.dtype
+        )
+    if len(x.shape) < 16 and chain.chance(0.5):
+        shape = [chain.size(values.size), *x.shape]
+        return chain.check(
+            "broadcast_to", ad.broadcast_to(x, shape), np.broadcast_to(values, shape), x.dtype
+        )
+    axes = tuple(axis for axis, size in enumerate(x.shape) if size == 1 and chain.chance(0.7))
+    return chain.check("squeeze", ad.squeeze(x, axes), values.squeeze(axes), x.dtype)
+
+
+@step(ANY, 1)
+def join(chain, x, values):
+    name, axis = chain.random.choice(["concat", "stack"][: 1 + (x.ndim < 16)]), chain.axis(x)
+    shape = list(x.shape)
+    if name == "concat":
+        shape[axis] = chain.random.randint(0, shape[axis] + 1)
+    parts = chain.random.sample([x, chain.fresh(shape, x.dtype)], 2)
+    expected = getattr(np, name)([wide(part) for part in parts], axis=axis)
+    return chain.call(name, expected, parts, dtype=x.dtype, axis=axis)
+
+
+@step(ANY)
+def make(chain, x, values):
+    if x.dtype in ARITHMETIC and chain.chance(0.4):
+        ends = [chain.random.randint(0, 127) for _ in range(2)]
+        numbers = [*ends, chain.random.choice([1, 3, -1, -7] + [0.25] * (x.dtype in FLOATS))]
+        found = ad.arange(*numbers, dtype=x.dtype, device=x.device)
+        return chain.check("arange", found, cast(np.arange(*numbers), "int64", x.dtype), x.dtype)
+    name, arguments = chain.random.choice(
+        [("zeros_like", []), ("ones_like", []), ("full_like", [3])]
+    )
+    return chain.check(
+        name, getattr(ad, name)(x, *arguments), getattr(np, name)(values, *arguments), x.dtype
+    )
+
+
+@step(ANY, 1)
+def assign(chain, x, values):
+    target = chain.fresh(x.shape, x.dtype, repeats=False)
+    target[...] = x
+    size, kind = x.shape[0], chain.random.choice(["slice", "indices", "mask"])
+    key = reference = slice(chain.random.randint(0, size), None, chain.random.choice([1, -2]))
+    if kind == "indices":
+        key = chain.fresh([chain.random.randint(0, size)], "int64", bound=size)
+    elif kind == "mask":
+        key = chain.fresh([size], "bool")
+    reference = key if kind == "slice" else wide(key)
+    value = chain.partner(
+        x.shape[1:] if kind == "mask" else values[reference].shape,
+        chain.random.choice([x.dtype, "float32"]),
+    )
+    target[key] = value
+    # NumPy's own order for repeated indices depends on their strides.
+    expected = np.broadcast_to(cast(wide(value), value.dtype, x.dtype), values[reference].shape)
+    for row, position in enumerate(np.arange(size)[reference]):
+        values[position] = expected[row]
+    return chain.check("assign", target, values, x.dtype)
 
 
 @step(ARITHMETIC)
 def binary(chain, x, values):
-    names = ["add", "subtract", "multiply", "divide", "maximum", "minimum"]
-    name = chain.random.choice(names if x.dtype in FLOATS else names[:3])
-    shape = [chain.size(values.size), *x.shape] if len(x.shape) < 5 else x.shape
-    other = chain.random.randint(1, 9) if chain.chance(0.2) else chain.partner(shape, x.dtype)
-    pairs = [(x, values), (other, other if isinstance(other, int) else wide(other))]
-    arguments, references = zip(*chain.random.sample(pairs, 2), strict=True)
+    names = ["add", "subtract", "multiply", "maximum", "minimum", "floor_divide", "remainder"]
+    name = chain.random.choice(names + ["divide"] * (x.dtype in FLOATS))
+    arguments, references = chain.pair(x, values, chain.random.randint(1, 9))
     return chain.call(name, getattr(np, name)(*references), *arguments)
+
+
+@step(ARITHMETIC)
+def power(chain, x, values):
+    exponent = chain.partner(x.shape, x.dtype)
+    if x.dtype not in FLOATS:
+        exponent = abs(exponent)
+    return chain.call("pow", np.pow(values, wide(exponent)), x, exponent)
+
+
+@step(ORDERED)
+def compare(chain, x, values):
+    names = ["equal", "not_equal", "less", "less_equal", "greater", "greater_equal"]
+    name = chain.random.choice(names + ["logical_and", "logical_or"] * 3 * (x.dtype == "bool"))
+    arguments, references = chain.pair(x, values, chain.random.randint(0, 1))
+    return chain.call(name, getattr(np, name)(*references), *arguments, dtype="bool")
+
+
+@step(ORDERED)
+def classify(chain, x, values):
+    name = chain.random.choice(["isnan", "isfinite"] + ["logical_not"] * 2 * (x.dtype == "bool"))
+    if x.dtype in FLOATS:
+        x = ad.log(ad.floor(x))
+    return chain.call(name, getattr(np, name)(wide(x)), x, dtype="bool")
+
+
+@step(ANY)
+def where(chain, x, values):
+    arguments, references = chain.pair(x, values, True)
+    condition = chain.partner(x.shape, "bool")
+    return chain.call(
+        "where", np.where(wide(condition), *references), condition, *arguments, dtype=x.dtype
+    )
+
+
+@step(ARITHMETIC)
+def clip(chain, x, values):
+    bounds = [
+        chain.random.choice([None, number, chain.partner(x.shape, x.dtype)]) for number in (1, 3)
+    ]
+    references = [wide(bound) if isinstance(bound, ad.Tensor) else bound for bound in bounds]
+    return chain.call("clip", np.clip(values, *references), x, *bounds)
+
+
+@step(ARITHMETIC)
+def exact_unary(chain, x, values):
+    name = chain.random.choice(["negative", "abs", "floor", "ceil", "round"])
+    return chain.call(name, getattr(np, name)(values), x)
 
 
 @step(FLOATS)
@@ -217,22 +346,46 @@ def unary(chain, x, values):
     return chain.call(name, UNARY[name](values), x, scale=largest(values) * (name == "gelu"))
 
 
-@step(ARITHMETIC)
+@step(ORDERED)
 def reduce(chain, x, values):
-    name = chain.random.choice(["sum", "max", "min", "argmax", "mean"][: 4 + (x.dtype in FLOATS)])
+    names = ["sum", "max", "min", "argmax", "argmin", "any", "all"] + ["mean"] * (x.dtype in FLOATS)
+    name = chain.random.choice(names if values.size else ["sum", "any", "all"])
     axes = tuple(axis for axis in range(len(x.shape)) if chain.chance(0.5))
-    if values.size == 0:
-        name = "sum"
-    if name == "argmax" or chain.chance(0.2):
+    if name.startswith("arg") or chain.chance(0.2):
         axes = axes[0] if axes else None
     options = {"axis": axes, "keepdims": chain.chance(0.5)}
-    widens = name == "argmax" or (name == "sum" and x.dtype not in FLOATS)
-    scale = largest(getattr(np, name)(np.abs(values), **options)) * (name in ("sum", "mean"))
+    scale = largest(getattr(np, name)(np.abs(values), **options)) if name in ("sum", "mean") else 0
     # Along most axes NumPy adds one by one, which is less exact than the kernels.
     precise = values.astype(np.longdouble) if x.dtype == "float64" else values
     expected = getattr(np, name)(precise, **options)
-    dtype = "int64" if widens else x.dtype
-    return chain.call(name, expected, x, scale=4 * scale, dtype=dtype, **options)
+    dtypes = {
+        "sum": sum_dtype(x.dtype),
+        "argmax": "int64",
+        "argmin": "int64",
+        "any": "bool",
+        "all": "bool",
+    }
+    return chain.call(name, expected, x, scale=4.0 * scale, dtype=dtypes.get(name), **options)
+
+
+@step(ORDERED, 1)
+def cumulative_sum(chain, x, values):
+    options = {"axis": chain.axis(x), "include_initial": chain.chance(0.3)}
+    precise = values.astype(np.longdouble) if x.dtype == "float64" else values
+    scale = 4.0 * largest(np.cumulative_sum(np.abs(values), **options))
+    expected = np.cumulative_sum(precise, **options)
+    return chain.call(
+        "cumulative_sum", expected, x, scale=scale, dtype=sum_dtype(x.dtype), **options
+    )
+
+
+@step(ORDERED, 1)
+def sort(chain, x, values):
+    options = {"axis": chain.axis(x), "descending": chain.chance(0.5)}
+    keys = values.astype(float) * (-1 if options["descending"] else 1)
+    order = np.argsort(keys, options["axis"], kind="stable")
+    chain.call("argsort", order, x, dtype="int64", **options)
+    return chain.call("sort", np.take_along_axis(values, order, options["axis"]), x, **options)
 
 
 @step(FLOATS, 1)
@@ -265,8 +418,11 @@ def take(chain, x, values):
     size = x.shape[axis]
     axes = chain.random.randrange(3 if len(x.shape) < 15 else 2)
     shape = chain.shape(axes, values.size // size) if size else [0]
-    indices = chain.fresh(shape, chain.random.choice(["int32", "int64"]), bound=size)
-    return chain.call("take", np.take(values, wide(indices), axis), x, indices, axis=axis)
+    dtype = chain.random.choice([d for d in INTEGERS if size <= np.iinfo(d).max])
+    indices = chain.fresh(shape, dtype, bound=size)
+    return chain.call(
+        "take", np.take(values, wide(indices).astype(int), axis), x, indices, axis=axis
+    )
 
 
 @step(FLOATS, 1)

@@ -9,12 +9,13 @@ import numpy as np
 from producer import contents
 
 _libc = ctypes.CDLL(None)
-# DLPack's type codes.
-_FLOAT, _BFLOAT = 2, 4
+NOT_IN_NUMPY = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
+# DLPack's type code.
+_UNSIGNED = 1
 
 
 def numpy_dtype(name):
-    return np.dtype(ml_dtypes.bfloat16 if name == "bfloat16" else str(name))
+    return np.dtype(getattr(ml_dtypes, name) if name in NOT_IN_NUMPY else str(name))
 
 
 def guarded(values, at_start=False):
@@ -30,21 +31,11 @@ def guarded(values, at_start=False):
     return copy
 
 
-def _retyped(array, code):
-    capsule = array.__dlpack__(max_version=(1, 0))
-    contents(capsule).tensor.code = code
-    return ad.from_dlpack(capsule)
-
-
-def lend(array):
-    """A tensor on the array's memory. NumPy exchanges bfloat16 only under another name."""
-    if array.dtype == ml_dtypes.bfloat16:
-        return _retyped(array.view(np.float16), _BFLOAT)
-    return ad.from_dlpack(array)
-
-
 def read(tensor):
-    """A copy of the tensor's values."""
+    """A copy of the tensor's values. NumPy takes some dtypes only under another name."""
     host = tensor.to("cpu")
-    array = _retyped(host, _FLOAT).numpy() if host.dtype == "bfloat16" else host.numpy()
-    return array.view(numpy_dtype(host.dtype)).copy()
+    if host.dtype in NOT_IN_NUMPY:
+        capsule = host.__dlpack__(max_version=(1, 0))
+        contents(capsule).tensor.code = _UNSIGNED
+        host = ad.from_dlpack(capsule)
+    return host.numpy().view(numpy_dtype(tensor.dtype)).copy()

@@ -18,6 +18,8 @@ import pytest
 HELPERS = Path(__file__).resolve().parent
 TESTS = HELPERS.parent
 ROOT = TESTS.parents[1]
+# The tests of results that run on the device which CHAINS_DEVICE names.
+ON_ANY_DEVICE = ["ops/test_numerics.py", "ops/test_edges.py", "tensors/test_indexing.py"]
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 
 

@@ -86,3 +86,48 @@ def test_a_pass_of_the_model_on_vulkan_waits_only_to_read_its_result():
         print(ad._native._gpu_counters("vulkan")[2] - waits)
     """
     assert python(code, ROOT / "examples/embed", env=vulkan.machine()) == "1"
+
+
+def sample_with_numpy(logits, chances, temperature, top_k, top_p, penalty):
+    history = []
+    for chance in chances:
+        scores = logits.astype(float)
+        for token in set(history):
+            scores[token] *= 1 / penalty if scores[token] > 0 else penalty
+        tokens = np.argsort(-scores, kind="stable")[:top_k]
+        shares = np.exp((scores[tokens] - scores.max()) / temperature)
+        totals = np.cumsum(shares / shares.sum())
+        totals = totals[: np.searchsorted(totals, top_p) + 1]
+        history.append(tokens[np.searchsorted(totals, chance * totals[-1])])
+    return history
+
+
+@both_languages
+@pytest.mark.parametrize("device", ["cpu", pytest.param("vulkan:0", marks=standin.linux_only)])
+@pytest.mark.parametrize("settings", [(0.8, 40, 0.9, 1.3), (1.5, 1000, 0.5, 1.05)])
+def test_sampling_picks_numpys_tokens(example, device, settings, tmp_path):
+    rng = np.random.default_rng(0)
+    logits, chances = rng.normal(-8, 3, 50_257).astype(np.float32), [0, 1, *rng.random(38)]
+    safetensors.numpy.save_file({"logits": logits}, tmp_path / "model.safetensors")
+    names = ["temperature", "top-k", "top-p", "penalty"]
+    options = [f"--{name}={value}" for name, value in zip(names, settings, strict=True)]
+    options += ["--device", device, "--file", tmp_path]
+    env = {} if device == "cpu" else vulkan.machine()
+    printed = example("sample", *options, *map(str, chances), env=env).stdout
+    expected = sample_with_numpy(logits, chances, *settings)
+    assert list(map(int, printed.split())) == expected
+    assert 10 < len(set(expected)) < len(expected)
+
+
+@standin.linux_only
+def test_sampling_on_vulkan_waits_only_to_read_the_token():
+    code = """
+        import sys, anydevice as ad
+        sys.path.insert(0, sys.argv[1])
+        from sampler import Sampler
+        logits = ad.arange(5000.0, device="vulkan")
+        waits = ad._native._gpu_counters("vulkan")[2]
+        token = Sampler().sample(logits, [4999, 7, 4999], 0).item()
+        print(token, ad._native._gpu_counters("vulkan")[2] - waits)
+    """
+    assert python(code, ROOT / "examples/sample", env=vulkan.machine()) == "4998 1"

@@ -53,7 +53,7 @@ def test_the_manuals_bounds_are_found():
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-@pytest.mark.parametrize("name", BOUNDS)
+@pytest.mark.parametrize("name", sorted(BOUNDS.keys() - {"pow"}))
 def test_a_function_is_within_its_stated_error(name, dtype):
     exact, bound = EXACT.get(name) or getattr(mpmath, name), BOUNDS[name]
     info = np.finfo(dtype)
@@ -63,6 +63,20 @@ def test_a_function_is_within_its_stated_error(name, dtype):
         x = np.concatenate([x, awkward(dtype, exact)])
     error, wanted = errors(name, exact, np.exp(x) if name == "log" else x)
     assert max(error / np.spacing(np.abs(wanted).astype(dtype)).astype(float)) <= bound
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_pow_is_within_its_stated_error_up_to_the_largest_results(dtype):
+    rng, info = np.random.default_rng(2), np.finfo(dtype)
+    # Near 1, and near the square root of 2, a large exponent magnifies the logarithm's error most.
+    x = np.exp(np.append(samples(dtype, -80, 80), rng.uniform(-0.36, 0.36, 1500))).astype(dtype)
+    x = x[x != 1]
+    y = (rng.uniform(-0.98, 0.99, len(x)) * np.log(info.max) / np.log(x)).astype(dtype)
+    pairs = zip(ad.pow(x, y).tolist(), x.tolist(), y.tolist(), strict=True)
+    units = [
+        abs(found - mpmath.power(a, b)) / float(np.spacing(dtype(found))) for found, a, b in pairs
+    ]
+    assert max(units) <= BOUNDS["pow"]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

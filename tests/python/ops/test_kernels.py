@@ -12,7 +12,7 @@ import anydevice as ad
 import chains
 import numpy as np
 import pytest
-from guarded import guarded, lend, numpy_dtype, read
+from guarded import guarded, numpy_dtype, read
 from support import HELPERS, run
 
 DEVICE = os.environ.get("CHAINS_DEVICE", "cpu")
@@ -36,13 +36,15 @@ def test_every_length_of_tail_stays_inside_its_array(dtype, at_start):
     def results(place, length):
         def ramp(*shape):
             values = np.arange(np.prod(shape)).reshape(shape) % 7 - 3
-            return lend(place(values.astype(numpy_dtype(dtype))))
+            return ad.from_dlpack(place(values.astype(numpy_dtype(dtype))))
 
         x, row, heads = ramp(3, length), ramp(length), ramp(1, 1, length, length)
         found = [getattr(ad, name)(x, out=ramp(3, length)) for name in ("tanh", "softmax")]
         found += [x.astype(to) for to in ad.DType] + [x.permute(1, 0).contiguous()]
         found += [f(x, axis=axis) for f in (ad.sum, ad.max, ad.argmax) for axis in (0, 1)]
         found += [x * row, ad.layer_norm(x, row, row), ad.top_k(row, 1)[1]]
+        found += [x > row, ad.where(x > 0, x, row), ad.clip(x, row, 2), x**row, x % row]
+        found += [f(x, axis=axis) for f in (ad.cumulative_sum, ad.sort) for axis in (0, 1)]
         found += [ad.take(x, np.array([2, 0]), out=ramp(2, length))]
         for rows in (1, 7):
             out = ramp(rows, length)
@@ -78,7 +80,12 @@ def test_arrays_that_another_thread_rewrites_give_results_in_range():
     writer.start()
     try:
         for _ in range(150):
-            for positions in (ad.argmax(x, axis=1), ad.top_k(x, 9)[1], ad.top_k(x, 500)[1]):
+            for positions in (
+                ad.argmax(x, axis=1),
+                ad.top_k(x, 9)[1],
+                ad.top_k(x, 500)[1],
+                ad.argsort(x[:4]),
+            ):
                 assert 0 <= positions.numpy().min() <= positions.numpy().max() < 3000
             try:
                 assert ad.take(x[-1], indices).shape == indices.shape

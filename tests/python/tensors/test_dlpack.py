@@ -3,6 +3,7 @@ import threading
 import anydevice as ad
 import numpy as np
 import pytest
+from guarded import NOT_IN_NUMPY
 from numpy.testing import assert_array_equal
 from producer import Producer, contents
 from support import python, refused
@@ -25,7 +26,7 @@ class Legacy:
 
 
 @pytest.mark.parametrize("wrap", [lambda array: array, Legacy])
-@pytest.mark.parametrize("dtype", [dtype for dtype in ad.DType if dtype != "bfloat16"])
+@pytest.mark.parametrize("dtype", [dtype for dtype in ad.DType if dtype not in NOT_IN_NUMPY])
 def test_numpy_arrays_go_both_ways_without_a_copy(dtype, wrap):
     array = VALUES.astype(str(dtype)).reshape(3, 4)[::2, ::-1]
     tensor = ad.from_dlpack(wrap(array))
@@ -78,8 +79,8 @@ def test_a_torch_tensor_that_is_not_plain_memory_is_refused(setup):
     assert "resolve_neg" in lines[-1]
 
 
-def test_an_index_is_no_torch_tensor(torch):
-    with refused(TypeError, "see take"):
+def test_a_torch_mask_of_one_element_is_no_integer_index(torch):
+    with refused(TypeError, "use where"):
         ad.zeros(2)[torch.tensor([False])]
 
 

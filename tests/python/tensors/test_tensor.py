@@ -1,6 +1,5 @@
 import pickle
 import random
-import weakref
 
 import anydevice as ad
 import ml_dtypes
@@ -52,9 +51,8 @@ def test_indexing_permuting_and_reshaping_follow_numpy():
         ((0, 0, 0, 0), IndexError, "4 indices are too many"),
         ((..., ...), IndexError, "one ellipsis"),
         (slice(None, None, 0), ValueError, "zero"),
-        ([0, 1], TypeError, "see take"),
+        (0.5, TypeError, "or an array of integers, not float"),
         (True, TypeError, "not bool"),
-        (np.array(1), TypeError, "not ndarray"),
     ],
 )
 def test_a_bad_index_is_refused(key, builtin, text):
@@ -132,8 +130,6 @@ def test_augmented_assignment_writes_in_place_whichever_library_is_on_the_left()
     t /= 4
     array += ad.asarray([1, 1], "float32")
     t[1:] += 1
-    with refused(TypeError, "no item assignment"):
-        t[1:] = t[:1]
     assert (array is first, first.tolist()) == (True, [3, 7])
     with refused(ValueError, "out has shape (2,), but the result has (3, 2)"):
         t += ad.zeros((3, 2))
@@ -143,20 +139,6 @@ def test_a_torch_tensor_is_never_quietly_replaced_by_ours(torch):
     theirs = torch.ones(2)
     with pytest.raises(TypeError):
         theirs += ad.zeros(2)
-
-
-def test_comparing_values_is_an_error_rather_than_false():
-    t = ad.asarray(2)
-    for compare in (
-        lambda: t == 2,
-        lambda: t != t + 1,
-        lambda: 2 in t[None],
-        lambda: t[None] == [2],
-    ):
-        with refused(TypeError, "tensors have no == or !="):
-            compare()
-    assert {t: 1}[t] == weakref.WeakKeyDictionary({t: 1})[t] == 1
-    assert t not in (None, "2")
 
 
 @pytest.mark.parametrize("dtype", ad.DType)

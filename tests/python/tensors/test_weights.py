@@ -6,12 +6,13 @@ import anydevice as ad
 import numpy as np
 import pytest
 import safetensors.numpy
+from guarded import NOT_IN_NUMPY
 from numpy.testing import assert_array_equal
 from support import python, refused
 
 
 def test_every_dtype_loads_and_outlives_the_file(tmp_path):
-    dtypes = [str(dtype) for dtype in ad.DType if dtype != "bfloat16"]
+    dtypes = [str(dtype) for dtype in ad.DType if dtype not in NOT_IN_NUMPY]
     saved = {dtype: np.arange(6).reshape(2, 3).astype(dtype) for dtype in dtypes}
     saved |= {"empty": np.zeros((0, 4)), "scalar": np.array(2.5)}
     path = tmp_path / "weights.safetensors"
@@ -39,7 +40,7 @@ def one_tensor(data=b"\0" * 4, **changes):
         (one_tensor(b"\0"), ValueError, "is it complete?"),
         (one_tensor(shape=[10]), ValueError, "bad safetensors header"),
         (one_tensor(shape=[2**32, 2**32]), ValueError, "bad safetensors header"),
-        (one_tensor(dtype="U32"), TypeError, '"w" is U32'),
+        (one_tensor(dtype="F8_E8M0", shape=[4]), TypeError, '"w" is F8_E8M0'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

@@ -1,0 +1,213 @@
+"""A tensor as an everyday array: its attributes, its operators, and the functions that make one."""
+
+import weakref
+
+import anydevice as ad
+import ml_dtypes
+import numpy as np
+import pytest
+from guarded import NOT_IN_NUMPY, numpy_dtype
+from numpy.testing import assert_array_equal
+from producer import Producer
+from support import refused
+
+X = np.arange(24, dtype=np.float32).reshape(2, 3, 4)
+
+
+def test_attributes_describe_the_view():
+    t = ad.from_dlpack(X)[:, ::-1, ::2]
+    assert (t.ndim, t.size, t.nbytes, t.strides) == (3, 12, 48, (12, -4, 2))
+    assert_array_equal(t.mT, X[:, ::-1, ::2].mT)
+    assert np.shares_memory(t[0].T, X)
+    assert not np.shares_memory(ad.from_dlpack(X).copy(), X)
+    with refused(ValueError, "T needs two axes, but the shape is (2, 3, 2); use mT or permute"):
+        _ = t.T
+    with refused(ValueError, "mT needs at least two axes"):
+        _ = t[0, 0].mT
+
+
+def test_one_element_acts_as_a_number():
+    t = ad.asarray([0.125, 2.5, 1.0])
+    assert ["a", "b", "c"][ad.argmax(t)] == "b"
+    assert (f"{t[0]:.2f}", f"{ad.argmax(t):03d}", f"{t[:1]}") == ("0.12", "001", repr(t[:1]))
+    assert [type(x.item()) for x in (t[:1], ad.argmax(t), t[0] > 0)] == [float, int, bool]
+    for wrong in (t[1], ad.asarray([1]), ad.asarray(True)):
+        with refused(TypeError, "only an integer tensor with no axes is an index"):
+            [0, 1][wrong]
+    with refused(ValueError, "format() needs one element, but the shape is (3,)"):
+        f"{t:.2f}"
+    with refused(ValueError, "item() needs one element"):
+        t.item()
+
+
+def test_numpy_takes_a_tensor_as_an_index():
+    assert_array_equal(X[0, 0][ad.asarray([3, 1])], [3, 1])
+    assert_array_equal(X[ad.from_dlpack(X) > 21], [22, 23])
+
+
+def test_the_operators_are_numpys():
+    def formula(x):
+        y = x**2 // 3 % 5 + 2**x + 7 // (x + 1) + 7 % (x + 1)
+        y **= 2
+        y //= 2
+        y %= 11
+        mask = ~(x < 3) & (x <= 9) | (y == 1) & True | (x != y) & (10 > x) & (x >= 9)  # noqa: SIM300
+        mask &= y > 0
+        mask |= x == 0
+        return y, False | mask
+
+    x = np.arange(12)
+    for ours, theirs in zip(formula(ad.asarray(x)), formula(x), strict=True):
+        assert_array_equal(ours, theirs, strict=True)
+
+
+def test_a_tensor_equals_itself_as_a_whole_and_is_nothing_else():
+    t = ad.asarray([1.0, np.nan])
+    assert (bool(t == t), bool(t != t)) == (True, False)
+    assert ((t == t).tolist(), (t != t).tolist()) == ([True, False], [False, True])
+    assert (t == None, t != "1") == (False, True)  # noqa: E711
+    assert 1 in t
+    for key in (t, t.astype("float8_e5m2"), ad.broadcast_to(t[0], 2**59)):
+        assert {key: 1}[key] == weakref.WeakKeyDictionary({key: 1})[key] == 1
+    with refused(ValueError, "bool() needs one element"):
+        bool(t == t.copy())
+
+
+@pytest.mark.parametrize("dtype", ad.DType)
+def test_a_dtype_equals_numpys_and_no_other(dtype):
+    for other in ad.DType:
+        for form in (numpy_dtype(other), numpy_dtype(other).type, str(other)):
+            assert (dtype == form, dtype != form) == (dtype is other, dtype is not other)
+    assert {dtype: 1}[str(dtype)] == 1
+    assert dtype not in (None, 1, np.ones(1, numpy_dtype(dtype))[0].item())
+
+
+def test_dtypes_and_devices_equal_torchs(torch):
+    t = ad.zeros(1)
+    assert t.dtype == torch.float32 == t.dtype != torch.float64
+    assert t.device == torch.device("cpu") == t.device != torch.device("cuda")
+    assert ad.Device("cuda:1") == torch.device("cuda", 1) != ad.Device("cuda")
+    assert all(dtype == getattr(torch, dtype) for dtype in ad.DType)
+
+
+def test_new_tensors_take_their_dtype_from_their_numbers():
+    made = [ad.full(1, True), ad.full(1, 2), ad.full(1, 2.0), ad.ones(1), ad.empty(1, None, None)]
+    made += [
+        ad.arange(2),
+        ad.arange(0, 1, 0.5),
+        ad.where(made[0], 1.0, 0),
+        ad.full_like(made[1], 2.5),
+    ]
+    dtypes = "bool int64 float32 float32 float32 int64 float32 float32 int64"
+    assert [t.dtype for t in made] == dtypes.split()
+    assert [made[5].tolist(), made[6].tolist(), made[8].tolist()] == [[0, 1], [0, 0.5], [2]]
+    like = ad.empty_like(X, "uint16")
+    assert (like.shape, like.dtype, ad.zeros_like(X).dtype) == (X.shape, "uint16", "float32")
+    assert (
+        ad.asarray([2**64 - 1], "uint64").tolist()
+        == ad.full(1, 2**64 - 1, "uint64").tolist()
+        == [2**64 - 1]
+    )
+
+
+def test_ops_on_numbers_alone_keep_their_dtypes():
+    results = [ad.add(True, 2), ad.add(2**63, 1), ad.negative(3), ad.maximum(1, 2), ad.pow(2, 3)]
+    assert [t.dtype for t in results] == ["int64", "float64", "float64", "float64", "int64"]
+
+
+def test_joining_and_lists_of_indices():
+    t = ad.from_dlpack(X)
+    assert_array_equal(ad.concat((t[0].T, X), axis=None), np.concat((X[0].T, X), axis=None))
+    assert_array_equal(ad.stack([ad.max(t), ad.min(t)]), [23, 0])
+    assert_array_equal(ad.take(X, [[-1], [0]], axis=1), X.take([[-1], [0]], 1))
+    assert ad.take(X, []).shape == (0, 3, 4)
+
+
+def test_linear_takes_a_weight_of_one_axis_as_torch_does(torch):
+    x, weight = torch.from_numpy(X), torch.tensor([1.0, -2, 0.5, 3])
+    for arguments in [(x, weight), (x[0, 0], weight), (x, weight, torch.tensor(-20.0))]:
+        expected = torch.nn.functional.linear(*arguments).relu()
+        assert_array_equal(ad.linear(*arguments, activation="relu"), expected.numpy(), strict=True)
+
+
+T, INTS = ad.from_dlpack(X), ad.arange(3)
+REFUSALS = [
+    (lambda: T == [2], TypeError, "equal: cannot compare a tensor with a list"),
+    (lambda: INTS > 0.5, TypeError, "greater: cannot mix int64 and the float 0.5"),
+    (lambda: INTS & INTS, TypeError, "logical_and: needs bool, not int64"),
+    (lambda: (T > 0) + (T > 0), TypeError, "add: needs an integer or float dtype, not bool"),
+    (lambda: pow(INTS, 2, 5), TypeError, "tensors take no modulus"),
+    (lambda: ad.where(INTS, 1, 2), TypeError, "where: the condition must be bool, not int64"),
+    (lambda: ad.where(INTS > 0, T, 0), ValueError, "where: cannot broadcast (3,) with (2, 3, 4)"),
+    (lambda: ad.clip(T, INTS), TypeError, "clip: cannot mix float32 and int64"),
+    (lambda: ad.cumulative_sum(T), ValueError, "needs an axis, since shape (2, 3, 4) is no vector"),
+    (lambda: ad.argmin(T[:0]), ValueError, "argmin: axis 0 of shape (0, 3, 4) is empty"),
+    (lambda: ad.argsort(T, axis=3), IndexError, "argsort: axis 3 is out of range"),
+    (lambda: ad.concat([]), ValueError, "concat: needs at least one tensor"),
+    (lambda: ad.concat(T), TypeError, "concat: arrays must be a list or a tuple, not Tensor"),
+    (lambda: ad.concat([T, T[:, 1:]]), ValueError, "(2, 3, 4) and (2, 2, 4) differ beyond axis 0"),
+    (lambda: ad.concat([ad.zeros((2**62, 0), "uint8")] * 5), OverflowError, "too large"),
+    (lambda: ad.stack([T, T[0]]), ValueError, "stack: shapes (2, 3, 4) and (3, 4) differ"),
+    (lambda: ad.broadcast_to(T, (3, 4)), ValueError, "cannot broadcast (2, 3, 4) to (3, 4)"),
+    (lambda: ad.broadcast_to(T[0, 0, 0], (2**40, 2**40)), OverflowError, "too large"),
+    (lambda: ad.expand_dims(T, 4), IndexError, "shape (2, 3, 4) cannot get an axis 4"),
+    (lambda: ad.squeeze(T, 0), ValueError, "axis 0 of shape (2, 3, 4) is not of size 1"),
+    (lambda: ad.arange(0, 5, 0), ValueError, "arange: the step cannot be zero"),
+    (lambda: ad.arange(np.inf), ValueError, "arange: needs finite numbers, not inf"),
+    (lambda: ad.arange(0, 1e300, 1e-300), OverflowError, "too large"),
+    (lambda: ad.arange(257, dtype="uint8"), OverflowError, "256 is out of range for uint8"),
+    (lambda: ad.arange(0.5, dtype="int8"), TypeError, "arange: needs integers for int8"),
+    (lambda: ad.full(1, 2**64), OverflowError, "full: an integer does not fit in 64 bits"),
+    (lambda: ad.full(1, [1]), TypeError, "full: fill_value must be a number, not list"),
+]
+
+
+@pytest.mark.parametrize(("call", "builtin", "text"), REFUSALS, ids=[row[2] for row in REFUSALS])
+def test_bad_input_is_named(call, builtin, text):
+    with refused(builtin, text):
+        call()
+
+
+@pytest.mark.parametrize("function", [ad.asarray, ad.from_dlpack])
+def test_copy_says_whether_memory_is_shared(function):
+    shared = [
+        np.shares_memory(function(X, device="cpu", copy=copy), X) for copy in (None, False, True)
+    ]
+    assert shared == [True, True, False]
+
+
+def test_a_forbidden_copy_is_an_error():
+    with refused(ValueError, "copy is False, but float32 on cpu needs one to become int8 on cpu"):
+        ad.asarray(X, "int8", copy=False)
+    with refused(ValueError, "only an array has memory to share"):
+        ad.asarray([1], copy=False)
+
+
+def test_an_array_on_a_foreign_device_is_copied_to_the_host_by_its_own_library():
+    class OnRocm(Producer):
+        def __dlpack__(self, **request):
+            return X.__dlpack__() if request.get("dl_device") == (1, 0) else super().__dlpack__()
+
+    theirs = OnRocm(64, X.shape, device_type=10)
+    assert_array_equal(ad.from_dlpack(theirs, device="cpu"), X)
+    for options in ({}, {"device": "cpu", "copy": False}):
+        with refused(RuntimeError, "hip"):
+            ad.from_dlpack(theirs, **options)
+
+
+def test_a_masked_array_is_refused_if_anything_is_masked():
+    assert ad.sum(np.ma.masked_greater(X, 99)).item() == X.sum()
+    for function in (ad.sum, ad.asarray, ad.from_dlpack, T.__add__):
+        with refused(BufferError, "the array has masked elements"):
+            function(np.ma.masked_greater(X, 9))
+
+
+@pytest.mark.parametrize("dtype", NOT_IN_NUMPY)
+def test_an_array_of_ml_dtypes_is_shared(dtype):
+    array = np.array([1.5, -3, 0, 0.25], getattr(ml_dtypes, dtype))
+    t = ad.from_dlpack(array[::-2])
+    assert (t.dtype, t.tolist()) == (dtype, [0.25, -3])
+    t[0] = 2
+    assert array[-1] == 2
+    with refused(BufferError, "cannot be shared"):
+        ad.from_dlpack(array.astype(ml_dtypes.float8_e4m3fnuz))
