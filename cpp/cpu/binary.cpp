@@ -42,11 +42,8 @@ ANYDEVICE_INLINE V apply(OpTag<Op::Remainder>, V a, V b) {
 
 template <class V>
 ANYDEVICE_INLINE V apply(OpTag<Op::Pow>, V a, V b) {
-  if constexpr (kIsFloat<Lane<V>>) {
-    return float_power(a, b);
-  } else {
-    return integer_power(a, b);
-  }
+  // Floats have run_float_power().
+  return integer_power(a, b);
 }
 
 template <class V>
@@ -110,56 +107,104 @@ void run_binary(const Run& run) {
   }
 }
 
-// A slow op has one short loop for all three kinds of run, which keeps the build small.
+// Both sides of any kind of run. A slow op has one loop for them all, which keeps the build small.
+template <class T>
+class Sides {
+  using V = Vec<Compute<T>>;
+
+ public:
+  explicit Sides(const Run& run) {
+    const Options& options = *run.options;
+    for (int side = 0; side < 2; ++side) {
+      data_[side] = static_cast<const T*>(run.in[options.number_side < 0 ? side : 0]);
+      if (options.number_side == side) fixed_ = splat<V>(options.number<Compute<T>>());
+      if (run.repeats(side)) fixed_ = splat<V>(load_one(data_[side]));
+      if (options.number_side == side || run.repeats(side)) data_[side] = nullptr;
+    }
+  }
+
+  // It has ones past the end, where zeros would send the whole vector down a slow path.
+  template <class Width>
+  ANYDEVICE_INLINE V at(int side, int64_t i, Width width) const {
+    return data_[side] == nullptr ? fixed_ : pad(load(data_[side] + i, width), width, 1);
+  }
+
+ private:
+  const T* data_[2];
+  V fixed_{};
+};
+
 template <Op kOp, class T>
 void run_slow_binary(const Run& run) {
-  using V = Vec<Compute<T>>;
-  const int side = run.options->number_side;  // NOLINT(bugprone-signed-char-misuse)
-  const auto* a = static_cast<const T*>(run.in[0]);
-  const auto* b = static_cast<const T*>(run.in[side < 0 ? 1 : 0]);
-  const bool fixed_a = side == 0 || run.repeats(0);
-  const bool fixed_b = side == 1 || run.repeats(1);
-  const V fixed =
-      splat<V>(side >= 0 ? run.options->number<Compute<T>>() : load_one(fixed_a ? a : b));
   auto* out = static_cast<T*>(run.out);
-  for_each_vector<Compute<T>>(run.count, [=](int64_t i, auto width) {
-    // Ones, since zeros past the end would send the whole vector down a slow path.
-    const V x = fixed_a ? fixed : pad(load(a + i, width), width, 1);
-    const V y = fixed_b ? fixed : pad(load(b + i, width), width, 1);
-    store(out + i, apply(OpTag<kOp>{}, x, y), width);
+  for_each_vector<Compute<T>>(run.count, [out, sides = Sides<T>(run)](int64_t i, auto width) {
+    store(out + i, apply(OpTag<kOp>{}, sides.at(0, i, width), sides.at(1, i, width)), width);
   });
 }
 
-// The commonest exponents need no logarithm. Returns whether `run` had one of them.
 template <class T>
-bool run_simple_power(const Run& run) {
-  using V = Vec<Compute<T>>;
+void run_float_power(const Run& run) {
+  using C = Compute<T>;
+  const Sides<T> sides(run);
+  Vec<C> x[kPowerVectors];
+  Vec<C> y[kPowerVectors];
+  for (int64_t first = 0; first < run.count; first += kPowerVectors * kLanes<C>) {
+    const int64_t count = lesser(kPowerVectors * kLanes<C>, run.count - first);
+    for_each_vector<C>(count, [&](int64_t i, auto width) {
+      x[i / kLanes<C>] = sides.at(0, first + i, width);
+      y[i / kLanes<C>] = sides.at(1, first + i, width);
+    });
+    float_powers(x, y, ceil_div(count, kLanes<C>));
+    T* out = static_cast<T*>(run.out) + first;
+    for_each_vector<C>(count,
+                       [&](int64_t i, auto width) { store(out + i, x[i / kLanes<C>], width); });
+  }
+}
+
+template <class T>
+void run_power(const Run& run) {
+  using U = Wrapping<T>;
+  using V = Vec<Compute<U>>;
   const auto each = [&](auto power) {
-    const auto* in = static_cast<const T*>(run.in[0]);
-    generate(static_cast<T*>(run.out), run.count, run.streaming,
+    const auto* in = static_cast<const U*>(run.in[0]);
+    generate(static_cast<U*>(run.out), run.count, run.streaming,
              [=](int64_t i, auto width) { return power(load(in + i, width)); });
-    return true;
   };
-  // Unlike a square root, this power is +0 for -0, and infinite for -inf.
-  const auto root = [](V x) { return x == -kInfinity<Compute<T>> ? -x : square_root(x + 0); };
+  // The commonest exponents have quicker ways.
   const double exponent = run.options->number_side == 1 ? run.options->real : 0;
   if (exponent == 2) return each([](V x) { return x * x; });
   if (exponent == 3) return each([](V x) { return x * x * x; });
-  if (exponent == -1) return each([](V x) { return 1 / x; });
-  if (exponent == -2) return each([](V x) { return 1 / x / x; });
-  if (exponent == 0.5) return each(root);
-  if (exponent == -0.5) return each([=](V x) { return 1 / root(x); });
-  return false;
+  if constexpr (kIsFloat<T>) {
+    // Unlike a square root, this power is +0 for -0, and infinite for -inf.
+    const auto root = [](V x) { return x == -kInfinity<Compute<T>> ? -x : square_root(x + 0); };
+    if (exponent == -1) return each([](V x) { return 1 / x; });
+    if (exponent == -2) return each([](V x) { return 1 / x / x; });
+    if (exponent == 0.5) return each(root);
+    if (exponent == -0.5) return each([=](V x) { return 1 / root(x); });
+    run_float_power<T>(run);
+  } else {
+    run_slow_binary<Op::Pow, T>(run);
+  }
+}
+
+template <Op kOp, class T>
+void run_division(const Run& run) {
+  if constexpr (!kIsFloat<T> && sizeof(T) <= 4) {
+    if (run.options->number_side == 1 && run.options->integer > 0) {
+      return divide_by_number<kOp == Op::Remainder>(static_cast<T*>(run.out),
+                                                    static_cast<const T*>(run.in[0]), run.count,
+                                                    run.options->number<T>());
+    }
+  }
+  run_slow_binary<kOp, T>(run);
 }
 
 template <Op kOp, class T>
 RunKernel binary_kernel() {
-  if constexpr (kOp == Op::Pow && kIsFloat<T>) {
-    return [](const Run& run) {
-      if (!run_simple_power<T>(run)) run_slow_binary<kOp, T>(run);
-    };
+  if constexpr (kOp == Op::Pow) {
+    return run_power<T>;
   } else if constexpr (kIsSlow<kOp>) {
-    return run_slow_binary<kOp, T>;
+    return run_division<kOp, T>;
   } else {
     return run_binary<kOp, If<kIgnoresSign<kOp>, Wrapping<T>, T>>;
   }

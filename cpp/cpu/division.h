@@ -3,6 +3,7 @@
 
 #include "common/division.h"
 #include "cpu/elementary.h"
+#include "cpu/span.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
@@ -50,9 +51,6 @@ ANYDEVICE_INLINE V divide_as_floats(V a, V b) {
 template <class V>
 ANYDEVICE_INLINE Division<V> divide_integers(V a, V b) {
   using T = Lane<V>;
-  if constexpr (sizeof(T) == 8) {
-    if (any((bits(absolute(a)) | bits(absolute(b))) >> 53 != 0)) return divide_each_lane(a, b);
-  }
   // These two divisors could take a quotient out of range, so they are dealt with apart.
   const auto minus_one = kIsSigned<T> ? b == static_cast<T>(-1) : Signed<V>{};
   const V divisor = (b == 0) | minus_one ? splat<V>(1) : b;
@@ -66,10 +64,48 @@ ANYDEVICE_INLINE Division<V> divide_integers(V a, V b) {
   return {b == 0 ? V{} : quotient, rest};
 }
 
+// 64-bit integers are divided as doubles if they are small enough. Most instruction sets cannot
+// convert them, but adding one to the bits of kRounder adds it to that number.
+template <class V>
+ANYDEVICE_INLINE Division<V> divide_wide_integers(V a, V b) {
+  using D = Vec<double>;
+  const D rounder = splat<D>(Format<double>::kRounder);
+  const uint64_t bias = kIsSigned<Lane<V>> ? uint64_t{1} << 50 : 0;
+  if (any((((bits(a) + bias) | (bits(b) + bias)) >> 51 != 0) | (b == 0)))
+    return divide_each_lane(a, b);
+  const D top = bit_cast<D>(bits(a) + bits(rounder)) - rounder;
+  const D bottom = bit_cast<D>(bits(b) + bits(rounder)) - rounder;
+  const D quotient = round_lanes<Rounding::Down>(top / bottom);
+  const auto to_integer = [=](D x) { return bit_cast<V>(bits(x + rounder) - bits(rounder)); };
+  return {to_integer(quotient), to_integer(top - quotient * bottom)};
+}
+
+// The quotients or remainders of integers of up to 32 bits, by one positive divisor. (a + 1/2) / b
+// is too far from a whole number for the error of multiplying by 1 / b to take it past one.
+template <bool kRemainder, class T>
+void divide_by_number(T* out, const T* in, int64_t count, T divisor) {
+  using Float = If<sizeof(T) <= 2, float, double>;
+  using Integer = If<sizeof(T) <= 2, int32_t, T>;
+  const auto inverse = splat<Vec<Float>>(1 / static_cast<Float>(divisor));
+  for_each_vector<Float>(count, [=](int64_t i, auto width) {
+    Vec<Float> a;
+    if constexpr (sizeof(T) <= 2) {
+      a = convert_lanes<Float>(load_as<int32_t>(in + i, width));
+    } else {
+      a = load_as<Float>(in + i, width);
+    }
+    const auto quotient = round_lanes<Rounding::Down>(mul_add(a, inverse, inverse * Float{0.5}));
+    const auto result = kRemainder ? a - quotient * static_cast<Float>(divisor) : quotient;
+    store(out + i, convert_lanes<T>(convert_lanes<Integer>(result)), width);
+  });
+}
+
 template <class V>
 ANYDEVICE_INLINE Division<V> divide_lanes(V a, V b) {
   if constexpr (kIsFloat<Lane<V>>) {
     return divide_floats(a, b);
+  } else if constexpr (sizeof(Lane<V>) == 8) {
+    return divide_wide_integers(a, b);
   } else {
     return divide_integers(a, b);
   }

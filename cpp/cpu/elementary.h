@@ -145,6 +145,16 @@ struct Normalised {
   ANYDEVICE_INLINE explicit Normalised(V x) {
     using T = Lane<V>;
     using F = Format<T>;
+#ifdef __AVX512F__
+    if constexpr (F::kSingle) {
+      const V mantissa = _mm512_getmant_ps(x, _MM_MANT_NORM_1_2, _MM_MANT_SIGN_zero);
+      const auto halved = mantissa > T{1.41421356237309505};
+      f = mul_add(mantissa, halved ? splat<V>(0.5) : splat<V>(1), splat<V>(-1));
+      n = _mm512_getexp_ps(x);
+      n = halved ? n + 1 : n;
+      return;
+    }
+#endif
     constexpr T kSmallestNormal = std::numeric_limits<T>::min();
     const auto subnormal = x < kSmallestNormal;
     const V normal = subnormal ? x * T{0x1p60} : x;

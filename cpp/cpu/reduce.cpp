@@ -79,11 +79,25 @@ struct Accumulator {
 
   // Stays inside the run even if another thread has overwritten `value`.
   static int64_t find(const T* run, int64_t count, C value) {
-    const auto matches = [value](auto x) { return (x == value) | (x != x); };
+    constexpr int64_t kStep = kLanes<C>;
+    const auto matches = [run, value](int64_t i, auto width) {
+      const V x = load(run + i, width);
+      // If the run has a NaN, that is `value`.
+      if constexpr (kIsFloat<C>) {
+        return (x == value) | (x != x);
+      } else {
+        return x == value;
+      }
+    };
     int64_t i = 0;
-    while (i + kLanes<C> < count && !any(matches(load(run + i)))) i += kLanes<C>;
-    while (i + 1 < count && !matches(load_one(run + i))) ++i;
-    return i;
+    for (const Whole all; i + 4 * kStep < count; i += 4 * kStep) {
+      if (any(matches(i, all) | matches(i + kStep, all) | matches(i + 2 * kStep, all) |
+              matches(i + 3 * kStep, all)))
+        break;
+    }
+    while (i + kStep < count && !any(matches(i, Whole{}))) i += kStep;
+    const uint64_t found = mask_bits(matches(i, Part{lesser(kStep, count - i)}));
+    return lesser(count - 1, found == 0 ? i : i + __builtin_ctzll(found) / int64_t{sizeof(C)});
   }
 
   // Takes kRows rows into a vector of results. `row` numbers the first within its block.

@@ -64,6 +64,10 @@ class Scanner {
   }
 
  private:
+  static bool is_wide(const TensorView& view, int64_t stride) {
+    return stride == 1 && view.itemsize() == sizeof(W);
+  }
+
   void gather(W* to, int64_t offset, int64_t stride, int64_t count) const {
     alignas(kCacheLine) W dense[kBlock];
     char* from = x_.data<char>() + offset * x_.itemsize();
@@ -85,16 +89,21 @@ class Scanner {
     If<kIsFloat<W>, LongSum<W>, W> total{};
     for (int64_t first = 0; first < row.size; first += kBlock) {
       const int64_t count = lesser(kBlock, row.size - first);
-      gather(block, at.of[1] + first * row.stride[1], row.stride[1], count);
+      const int64_t from = at.of[1] + first * row.stride[1];
+      const int64_t to = at.of[0] + first * row.stride[0];
+      // Contiguous elements of W's size need no cast.
+      const W* in = is_wide(x_, row.stride[1]) ? x_.data<W>() + from : block;
+      W* out = is_wide(out_, row.stride[0]) ? out_.data<W>() + to : block;
+      if (in == block) gather(block, from, row.stride[1], count);
       const W before = total;
       Vec<W> so_far{};
       for_each_vector<W>(count, [&](int64_t i, auto width) {
-        const Vec<W> own = sum_lanes(load(block + i, width));
-        store(block + i, own + so_far + before);
+        const Vec<W> own = sum_lanes(load(in + i, width));
+        store(out + i, own + so_far + before, width);
         so_far += own[kLanes<W> - 1];
       });
       total += so_far[0];
-      scatter(block, at.of[0] + first * row.stride[0], row.stride[0], count);
+      if (out == block) scatter(block, to, row.stride[0], count);
     }
   }
 

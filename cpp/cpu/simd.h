@@ -177,16 +177,28 @@ ANYDEVICE_INLINE V square_root(V v) {
   return v;
 }
 
+// One bit for each byte of a comparison's result.
+template <class M>
+ANYDEVICE_INLINE uint64_t mask_bits(M mask) {
+  static_assert(sizeof mask == kVectorBytes);
+#if defined(__AVX512F__)
+  return _mm512_movepi8_mask(__m512i(mask));
+#elif defined(__AVX2__)
+  return static_cast<uint32_t>(_mm256_movemask_epi8(__m256i(mask)));
+#elif defined(__x86_64__)
+  return _mm_movemask_epi8(__m128i(mask));
+#else
+  // The product gathers the lowest bit of each byte in its highest byte.
+  const auto words = (bit_cast<Vec<uint64_t>>(mask) & 0x0101010101010101) * 0x0102040810204080;
+  return words[0] >> 56 | words[1] >> 56 << 8;
+#endif
+}
+
 // Whether any lane of a comparison's result is set.
 template <class M>
 ANYDEVICE_INLINE bool any(M mask) {
-  static_assert(sizeof mask == kVectorBytes);
-#if defined(__AVX512F__)
-  return _mm512_movepi8_mask(__m512i(mask)) != 0;
-#elif defined(__AVX2__)
-  return _mm256_movemask_epi8(__m256i(mask)) != 0;
-#elif defined(__x86_64__)
-  return _mm_movemask_epi8(__m128i(mask)) != 0;
+#ifdef __x86_64__
+  return mask_bits(mask) != 0;
 #else
   const auto words = bit_cast<Vec<uint64_t>>(mask);
   return (words[0] | words[1]) != 0;

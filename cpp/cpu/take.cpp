@@ -102,6 +102,7 @@ void put(const Call& call) {
   }
   const TensorView& out = call.outputs[0];
   const int64_t count = plan.indices.count();
+  const bool streaming = call.slices().numel() * out.itemsize() >= kStreamingBytes;
   const int64_t grain = ceil_div(kGrain, plan.inner.count() + 2);
   with_bits(out.itemsize(), [&](auto tag) {
     using T = typename decltype(tag)::type;
@@ -112,9 +113,10 @@ void put(const Call& call) {
         const int64_t length = lesser(kBatch, lesser(end - begin, count - begin % count));
         const int64_t kept = resolve_reversed(moves, call, plan, begin % count, length);
         move_slices(out.data<T>() + at.of[1], call.inputs[0].data<T>() + at.of[0], moves, kept,
-                    plan.inner, false);
+                    plan.inner, streaming);
         begin += length;
       }
+      if (streaming) finish_streaming();
     });
   });
 }

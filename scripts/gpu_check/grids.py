@@ -44,6 +44,10 @@ def elementwise(blocks: int, device: str) -> Iterator[Case]:
         yield Case(
             f"astype from {dtype}", [x], lambda x: ad.asarray(x, "float16"), torch.Tensor.half
         )
+    x, y = randn(size), randn(size)
+    yield Case("less", [x, y], ad.less, torch.less)
+    yield Case("where", [x > 0, x, y], ad.where, torch.where)
+    yield Case("clip", [x], partial(ad.clip, min=-1, max=1), partial(torch.clip, min=-1, max=1))
     picks = torch.randint(1000, (threads + 1,), device=device)
     yield Case("take", [randn(1000, 4), picks], ad.take, lambda x, picks: x[picks])
 
@@ -76,6 +80,12 @@ def along_rows(blocks: int, device: str) -> Iterator[Case]:
             ad.layer_norm,
             lambda x, weight, bias: F.layer_norm(x, weight.shape, weight, bias),
         )
+    yield Case(
+        "cumulative_sum",
+        [randn(8 * blocks + 1, 130)],
+        partial(ad.cumulative_sum, axis=1),
+        partial(torch.cumsum, dim=1),
+    )
     yield Case("top_k", [randn(blocks, 300)], partial(ad.top_k, k=5), partial(stable_top_k, k=5))
     yield Case(
         "attention",

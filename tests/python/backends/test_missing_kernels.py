@@ -14,6 +14,8 @@ OPS = re.findall(
 PLACES = [
     ("Unary", "cpu/unary.cpp", "cpu/unary.cpp"),
     ("Binary", "cpu/binary.cpp", "cpu/binary.cpp"),
+    ("Compare Classify", "cpu/compare.cpp", "cpu/compare.cpp"),
+    ("Compare Classify", "common/comparison.h", "cuda/ops.cpp"),
     ("Rows", "cpu/rows.cpp", "cpu/rows.cpp"),
     ("Reduce", "common/reduction.h", "gpu/plan.cpp"),
     ("Unary", "cuda/kernels/unary.cu", "cuda/kernels/unary.cu"),
@@ -47,7 +49,7 @@ def test_the_compiler_names_each_op_whose_code_is_gone(cpp, family, file, source
     named = re.findall(
         r"error: no matching function .*OpTag<anydevice::Op::(\w+)>", errors(cpp, source)
     )
-    assert set(named) == {op for op, own in OPS if own == family}
+    assert set(named) == {op for op, own in OPS if own in family.split()}
 
 
 @pytest.mark.parametrize("source", ["cpu/kernels.cpp", "cuda/backend.cpp"])

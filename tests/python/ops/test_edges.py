@@ -39,7 +39,7 @@ def integers(dtype):
     info = np.iinfo(dtype)
     powers = [
         sign * 2**bits + step
-        for bits in (7, 15, 24, 31, 32, 53, 62)
+        for bits in (7, 15, 24, 31, 32, 50, 51, 53, 62)
         for sign in (1, -1)
         for step in (-1, 1)
     ]
@@ -95,8 +95,9 @@ def test_binary_ops_on_integers_are_numpys(dtype):
             same(ours(place(x), number), theirs(x, number), f"{name} with {number}")
             same(ours(number, place(x)), theirs(number, x), f"{name} of {number}")
     # Only small values take the quick way through a division.
-    small = x[np.abs(x.astype(float)) < 2**53].repeat(9)
+    small = x[np.abs(x.astype(float)) < 2**51].repeat(9)
     same(place(small[:, None]) // place(small), small[:, None] // small)
+    same(place(small[:, None]) % place(small), small[:, None] % small)
     exponents = x[x >= 0]
     same(place(x[:, None]) ** place(exponents), x[:, None] ** exponents)
 
@@ -127,6 +128,16 @@ def test_other_ops_on_integers_are_numpys(dtype):
     for other in [*INTEGERS, "float32", "float64", "bool"]:
         same(t.astype(other), x.astype(other), other)
     assert t[0].tolist() == x[0].tolist()
+
+
+@pytest.mark.parametrize("dtype", ["int8", "int16", "uint16", "int32", "uint32"])
+def test_dividing_by_a_number_is_exact_beside_each_multiple(dtype):
+    info, rng = np.iinfo(dtype), np.random.default_rng(0)
+    for divisor in [1, 3, 7, 49, 127, *rng.integers(1, info.max, 20).tolist(), info.max]:
+        multiples = rng.integers(info.min, info.max, 500) // divisor * divisor
+        x = (multiples[:, None] + [-1, 0, 1]).astype(dtype)
+        same(place(x) // divisor, x // divisor)
+        same(place(x) % divisor, x % divisor)
 
 
 def test_a_negative_power_of_an_integer_loses_its_fraction():
