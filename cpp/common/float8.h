@@ -52,7 +52,8 @@ ANYDEVICE_INLINE T to_float8(float value) {
   using F = Float8Format<T>;
   const uint32_t size = float_bits(value) & 0x7fffffff;
   const uint32_t half = (1U << (F::kDropped - 1)) - 1 + (size >> F::kDropped & 1);
-  const uint32_t normal = lesser((size - F::kRebias + half) >> F::kDropped, F::kOverflow - (F::kHasInfinity ? 0 : 1));
+  const uint32_t normal =
+      lesser((size - F::kRebias + half) >> F::kDropped, F::kOverflow - (F::kHasInfinity ? 0 : 1));
   // The last bit of this sum is worth as much as a subnormal's.
   float absolute = 0;
   memcpy(&absolute, &size, sizeof size);

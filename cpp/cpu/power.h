@@ -145,7 +145,7 @@ ANYDEVICE_INLINE V integer_power(V x, V y) {
   using U = Unsigned<V>;
   U base = bits(x);
   U left = y < 0 ? bits(y) & 1 : bits(y);
-  U result = (y < 0) & (absolute(x) != 1) ? U{} : splat<U>(1);
+  U result = ((y < 0) & (absolute(x) != 1)) ? U{} : splat<U>(1);
   while (true) {
     result = (left & 1) != 0 ? result * base : result;
     left >>= 1;

@@ -38,7 +38,7 @@ const Item<Bits, Position>* rank_sort(Item<Bits, Position>* items, Item<Bits, Po
       ranks -= (items[i].key < keys) | ((items[i].key == keys) & earlier);
     }
     for (int64_t i = end; i < count; ++i) ranks -= items[i].key < keys;
-    for (int64_t i = first; i < end; ++i) spare[ranks[i - first]] = items[i];
+    for (int64_t i = first; i < end; ++i) spare[bits(ranks)[i - first]] = items[i];
   }
   return spare;
 }
