@@ -10,6 +10,7 @@ struct TakeOptions {
   uint64_t axis_size;
   uint64_t first_position;
   uint32_t items;
+  uint32_t repeats = 0;
 };
 
 // This waits for the device.
@@ -78,7 +79,7 @@ void take(const Call& call) {
     const int64_t packs = ceil_div(piece.levels[0].size, 4) * piece.count(1, axis);
     const TakeOptions options{static_cast<uint64_t>(plan.axis_size),
                               static_cast<uint64_t>(piece.levels[axis].first),
-                              static_cast<uint32_t>(packs)};
+                              static_cast<uint32_t>(packs), plan.axis_stride == 0 ? 1U : 0U};
     launcher.run(is_put ? Shader::Put : Shader::Take, piece, options, groups_for(packs),
                  piece.count(0, axis) * kWorkPerElement);
   });

@@ -19,9 +19,9 @@ if TYPE_CHECKING:
     from ._enums import DeviceType as DeviceType
     from ._enums import DType as DType
 else:
-    __all__ = sorted(
-        [*_native.__all__, "AnydeviceWarning", "DType", "DeviceType", "Error", "__version__"]
-    )
+    _NAMES = {*_native.__all__, "AnydeviceWarning", "DType", "DeviceType", "Error", "__version__"}
+    # Released programs that import * still mean Python's own functions by these names.
+    __all__ = sorted(_NAMES - {"all", "any", "pow", "round"})
 
     def __getattr__(name: str) -> type:
         if name not in ("DeviceType", "DType"):
@@ -31,4 +31,4 @@ else:
         return globals().setdefault(name, getattr(_enums, name))
 
     def __dir__() -> list[str]:
-        return __all__
+        return sorted(_NAMES)

@@ -1,11 +1,12 @@
 //! Indexing by arrays, as NumPy does it, in terms of `take`, `put` and `where`.
 
-use super::assign::{assign, detached_from, fitted, put};
+use super::assign::{detached_from, fitted, put};
 use super::index::{TakeOptions, positions, run_take};
+use super::launch::Launch;
 use super::operand::{Operand, Value};
 use super::ternary::run_where;
 use crate::error::bail;
-use crate::tensor::layout::{Tuple, broadcast_all};
+use crate::tensor::layout::{Layout, Tuple, broadcast_all};
 use crate::{DType, Device, Result, Tensor};
 
 /// A key that has arrays in it.
@@ -18,20 +19,17 @@ pub(crate) struct Key {
     pub apart: bool,
 }
 
-/// The same, as one array of indices along one axis.
+/// The same, as one array of indices along one axis of a view.
 struct Flat {
-    /// The view, with the arrays' axes side by side from `axis` on.
-    ordered: Tensor,
-    /// That, with those axes as one. It is a copy if strides cannot say so.
-    merged: Tensor,
+    base: Tensor,
     axis: usize,
     indices: Tensor,
 }
 
 impl Key {
     pub fn read(&self) -> Result<Tensor> {
-        let Flat { merged, axis, indices, .. } = self.flatten()?;
-        run_take(&merged, &indices, TakeOptions::default().axis(axis as isize), None)
+        let Flat { base, axis, indices } = self.flatten()?;
+        run_take(&base, &indices, TakeOptions::default().axis(axis as isize), None)
     }
 
     pub fn write(&self, value: Operand<'_>) -> Result<()> {
@@ -40,48 +38,80 @@ impl Key {
         {
             return self.write_masked(*axis, mask, value);
         }
-        let Flat { ordered, merged, axis, indices } = self.flatten()?;
-        put(&merged, &indices, value, axis as isize)?;
-        // This does nothing where `merged` is a view.
-        assign(&ordered, (&merged.reshape_to(ordered.shape())?).into())
+        let Flat { base, axis, indices } = self.flatten()?;
+        // The base may not show that the view overlaps itself.
+        Launch::on(base.device())?.check_writable(&self.view)?;
+        put(&base, &indices, value, axis as isize)
     }
 
     fn flatten(&self) -> Result<Flat> {
         if self.arrays.iter().any(|(_, array)| array.dtype() == DType::Bool) {
             bail!(DType, "indexing by a mask gives a shape that depends on its values; use where");
         }
+        // The arrays' axes move side by side, to where the result has the arrays' own.
         let indexed: Vec<_> = self.arrays.iter().map(|(axis, _)| *axis as isize).collect();
         let axis = if self.apart { 0 } else { self.arrays[0].0 };
         let mut order: Vec<_> =
             (0..self.view.ndim() as isize).filter(|own| !indexed.contains(own)).collect();
         order.splice(axis..axis, indexed);
         let ordered = self.view.permute(&order)?;
+        if let [(_, only)] = &self.arrays[..] {
+            return Ok(Flat { base: ordered, axis, indices: only.clone() });
+        }
         let mut shape = ordered.shape().to_vec();
-        let size = shape.drain(axis..axis + self.arrays.len()).product();
-        shape.insert(axis, size);
-        let indices = match &self.arrays[..] {
-            [(_, only)] => only.clone(),
-            _ => self.flat_indices()?,
-        };
-        Ok(Flat { merged: ordered.reshape_to(&shape)?, ordered, axis, indices })
+        let sizes: Vec<_> = shape.drain(axis..axis + self.arrays.len()).collect();
+        shape.insert(axis, sizes.iter().product());
+        match ordered.layout().reshape(Layout::contiguous(&shape, 1)?) {
+            Some(merged) => {
+                let indices = self.weighted_sum(&Layout::contiguous(&sizes, 1)?.strides)?;
+                Ok(Flat { base: ordered.with_layout(merged), axis, indices })
+            }
+            None => self.element_by_element(&ordered, axis),
+        }
     }
 
-    /// The row-major position of each combination of indices, on the host.
-    fn flat_indices(&self) -> Result<Tensor> {
+    /// For axes that strides cannot join: one index for each element of the result, into all the
+    /// memory that the view spans. `ordered` has elements, and the arrays' axes from `axis` on.
+    fn element_by_element(&self, ordered: &Tensor, axis: usize) -> Result<Flat> {
+        let (shape, strides, end) = (ordered.shape(), ordered.strides(), axis + self.arrays.len());
+        let reaches =
+            || ordered.layout().steps().map(|(size, stride)| (size as isize - 1) * stride);
+        let lowest: isize = reaches().filter(|&reach| reach < 0).sum();
+        let span = reaches().map(isize::unsigned_abs).sum::<usize>() + 1;
+        let mut offsets = Tensor::from_vec(vec![-lowest as i64], &[])?;
+        for next in (0..=axis).chain(end..shape.len()) {
+            let own = match next == axis {
+                true => self.weighted_sum(&strides[axis..end])?,
+                false => {
+                    let steps =
+                        Tensor::arange(0, shape[next] as i64, 1, DType::Int64, Device::CPU)?;
+                    super::multiply(&steps, strides[next] as i64)?
+                }
+            };
+            let outer = own.shape().iter().try_fold(offsets, |outer, _| outer.expanded(-1))?;
+            offsets = super::add(&outer, &own)?;
+        }
+        let layout =
+            Layout { offset: ordered.layout().offset + lowest, ..Layout::contiguous(&[span], 1)? };
+        Ok(Flat { base: ordered.with_layout(layout), axis: 0, indices: offsets })
+    }
+
+    /// The sum of each array's positions times its weight, broadcast, on the host.
+    fn weighted_sum(&self, weights: &[isize]) -> Result<Tensor> {
         broadcast_all(self.arrays.iter().map(|(_, array)| array.shape()))?;
-        self.arrays.iter().try_fold(Tensor::from_vec(vec![0_i64], &[])?, |outer, (axis, array)| {
+        let mut sum = Tensor::from_vec(vec![0_i64], &[])?;
+        for ((axis, array), &weight) in self.arrays.iter().zip(weights) {
             if ![Device::CPU, self.view.device()].contains(&array.device()) {
-                bail!(
-                    DeviceMismatch,
-                    "the indices are on {}, but the tensor on {}",
-                    array.device(),
-                    self.view.device()
-                );
+                let (own, wanted) = (array.device(), self.view.device());
+                bail!(DeviceMismatch, "the indices are on {own}, but the tensor on {wanted}");
             }
-            let size = self.view.shape()[*axis];
-            let own = Tensor::from_vec(positions(array, *axis, size)?, array.shape())?;
-            super::add(&super::multiply(&outer, size as i64)?, &own)
-        })
+            let own = Tensor::from_vec(
+                positions(array, *axis, self.view.shape()[*axis])?,
+                array.shape(),
+            )?;
+            sum = super::add(&sum, &super::multiply(&own, weight as i64)?)?;
+        }
+        Ok(sum)
     }
 
     /// `value` is the same for every true element of `mask`, so the shapes are known.

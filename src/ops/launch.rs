@@ -130,20 +130,7 @@ impl<'a> Launch<'a> {
                 Tuple(shape)
             );
         }
-        if out.storage().access() != Access::Writable {
-            bail!(InvalidArgument, "out is read-only");
-        }
-        if !self.any_alignment && !out.is_aligned() {
-            let offset = out.location().offset;
-            bail!(InvalidArgument, "out is at {offset:#x}, which is not aligned for {dtype}");
-        }
-        if out.overlaps_itself() {
-            let (shape, strides) = (Tuple(shape), Tuple(&out.layout().strides));
-            bail!(
-                InvalidArgument,
-                "out overlaps itself: it has shape {shape} and strides {strides}"
-            );
-        }
+        self.check_writable(out)?;
         let unsafe_overlap =
             |input: &&&Tensor| !(self.in_place && input.coincides_with(out)) && input.overlaps(out);
         if let Some(input) = self.inputs.iter().find(unsafe_overlap) {
@@ -156,6 +143,25 @@ impl<'a> Launch<'a> {
         self.adopt_stream_of(out);
         self.begin()?;
         Ok(out.clone())
+    }
+
+    #[inline]
+    pub fn check_writable(&self, out: &Tensor) -> Result<()> {
+        if out.storage().access() != Access::Writable {
+            bail!(InvalidArgument, "out is read-only");
+        }
+        if !self.any_alignment && !out.is_aligned() {
+            let (offset, dtype) = (out.location().offset, out.dtype());
+            bail!(InvalidArgument, "out is at {offset:#x}, which is not aligned for {dtype}");
+        }
+        if out.overlaps_itself() {
+            let (shape, strides) = (Tuple(out.shape()), Tuple(&out.layout().strides));
+            bail!(
+                InvalidArgument,
+                "out overlaps itself: it has shape {shape} and strides {strides}"
+            );
+        }
+        Ok(())
     }
 
     /// A tensor of `values` on the launch's GPU. It does not wait for the copy.

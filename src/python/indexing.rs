@@ -28,7 +28,7 @@ enum Item<'py> {
 }
 
 impl<'py> Item<'py> {
-    /// A list of bools becomes a mask on `device`.
+    /// A mask on the host, like indices there, serves a tensor on any `device`.
     fn read(item: Object<'py>, device: Device) -> PyResult<Self> {
         if item.is_instance_of::<PyEllipsis>() {
             Ok(Self::Ellipsis)
@@ -44,8 +44,8 @@ impl<'py> Item<'py> {
             Ok(Self::Integer(integer("an index", &item)?))
         } else {
             match try_indices("an index", &item)? {
-                Some(list) if list.dtype() == DType::Bool && is_sequence(&item) => {
-                    Ok(Self::Array(list.to(device)?))
+                Some(mask) if mask.dtype() == DType::Bool && mask.device() == Device::CPU => {
+                    Ok(Self::Array(mask.to(device)?))
                 }
                 Some(array) => Ok(Self::Array(array.into_owned())),
                 None => Err(wrong_type(

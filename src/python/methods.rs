@@ -8,7 +8,9 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 use super::Object;
 use super::arguments::integers;
 use super::operands::{self, compute, try_array};
-use super::operators::{binary, compare, in_place, not_implemented, reflected, without_modulus};
+use super::operators::{
+    NotNumPy, binary, compare, in_place, not_implemented, reflected, without_modulus,
+};
 use super::tensor::{PyTensor, own_value};
 use super::{capsule, exit, indexing, lists, torch};
 use crate::bridge::Op;
@@ -283,7 +285,7 @@ impl PyTensor {
     }
 
     fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        indexing::set(&self.0, key, value)
+        indexing::set(&self.0, key, value).inspect(|()| self.note_write())
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
@@ -293,7 +295,7 @@ impl PyTensor {
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
-        self.1.map_or_else(|| self.element(py, "bool")?.is_truthy(), Ok)
+        self.fixed_truth().map_or_else(|| self.element(py, "bool")?.is_truthy(), Ok)
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
@@ -383,37 +385,37 @@ impl PyTensor {
         in_place(Op::Divide, this, other)
     }
 
-    fn __floordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::FloorDivide, this, other)
+    fn __floordiv__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
+        binary(Op::FloorDivide, this, &other.0)
     }
 
     fn __rfloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::FloorDivide, this, other)
     }
 
-    fn __ifloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::FloorDivide, this, other)
+    fn __ifloordiv__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
+        in_place(Op::FloorDivide, this, &other.0)
     }
 
-    fn __mod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Remainder, this, other)
+    fn __mod__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
+        binary(Op::Remainder, this, &other.0)
     }
 
     fn __rmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::Remainder, this, other)
     }
 
-    fn __imod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::Remainder, this, other)
+    fn __imod__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
+        in_place(Op::Remainder, this, &other.0)
     }
 
     fn __pow__<'py>(
         this: &Bound<'py, Self>,
-        other: &Object<'py>,
+        other: NotNumPy<'py>,
         modulus: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         without_modulus(modulus)?;
-        binary(Op::Pow, this, other)
+        binary(Op::Pow, this, &other.0)
     }
 
     fn __rpow__<'py>(
@@ -427,35 +429,35 @@ impl PyTensor {
 
     fn __ipow__<'py>(
         this: &Bound<'py, Self>,
-        other: &Object<'py>,
+        other: NotNumPy<'py>,
         modulus: Option<&Object<'py>>,
     ) -> PyResult<()> {
         without_modulus(modulus)?;
-        in_place(Op::Pow, this, other)
+        in_place(Op::Pow, this, &other.0)
     }
 
-    fn __and__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::LogicalAnd, this, other)
+    fn __and__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
+        binary(Op::LogicalAnd, this, &other.0)
     }
 
     fn __rand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::LogicalAnd, this, other)
     }
 
-    fn __iand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::LogicalAnd, this, other)
+    fn __iand__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
+        in_place(Op::LogicalAnd, this, &other.0)
     }
 
-    fn __or__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::LogicalOr, this, other)
+    fn __or__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
+        binary(Op::LogicalOr, this, &other.0)
     }
 
     fn __ror__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::LogicalOr, this, other)
     }
 
-    fn __ior__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::LogicalOr, this, other)
+    fn __ior__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
+        in_place(Op::LogicalOr, this, &other.0)
     }
 
     fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {

@@ -109,7 +109,10 @@ pub(super) fn call<'py>(
     let target = optional_array(op, "out", out)?;
     let result = compute(py, work, || body(target.as_deref()))?;
     match (out, target) {
-        (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
+        (Some(out), Some(Cow::Borrowed(_))) => {
+            out.cast_exact::<PyTensor>()?.get().note_write();
+            Ok(out.clone())
+        }
         // Without a table we cannot know which stream the framework will read it on.
         (Some(out), _) if result.device() != Device::CPU && Lender::of(out)?.table.is_none() => {
             py.detach(|| crate::synchronize(result.device()))?;
@@ -130,7 +133,11 @@ pub(super) fn unary<'py>(
 }
 
 /// A bound on the size of what these shapes broadcast to.
+#[inline]
 pub(super) fn work_of_broadcast(shapes: &[&[usize]]) -> usize {
+    if shapes.iter().all(|shape| shape.is_empty() || *shape == shapes[0]) {
+        return work_of(&shapes[..1]);
+    }
     let size = |back: usize| shapes.iter().filter_map(|shape| shape.iter().nth_back(back)).max();
     (0..).map_while(size).fold(1, |work: usize, &size| work.saturating_mul(size.max(1)))
 }

@@ -6,6 +6,7 @@ use pyo3::prelude::*;
 
 use super::Object;
 use super::arguments::is_sequence;
+use super::lender::{Lender, Library};
 use super::numbers::number;
 use super::operands::{self, Argument, compute};
 use super::tensor::PyTensor;
@@ -15,6 +16,27 @@ use crate::ops::compare::run_comparison;
 
 pub(super) fn not_implemented(py: Python<'_>) -> PyResult<Object<'_>> {
     Ok(py.NotImplemented().into_bound(py))
+}
+
+fn is_numpy_array(object: &Object<'_>) -> PyResult<bool> {
+    Ok(!object.is_exact_instance_of::<PyTensor>()
+        && matches!(Lender::of(object)?.library, Library::NumPy | Library::Masked))
+}
+
+/// The right side of an operator that the first release lacked. NumPy ran it if one of its arrays
+/// was there, and released programs count on that result. PyO3 answers `NotImplemented` for an
+/// argument that it cannot extract, which leaves the operator to NumPy.
+pub(super) struct NotNumPy<'py>(pub Object<'py>);
+
+impl<'py> FromPyObject<'_, 'py> for NotNumPy<'py> {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
+        match is_numpy_array(&object)? {
+            true => bail!(DType, "the operator is NumPy's"),
+            false => Ok(Self(object.to_owned())),
+        }
+    }
 }
 
 pub(super) fn binary<'py>(op: Op, a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
@@ -63,8 +85,12 @@ pub(super) fn compare<'py>(
         CompareOp::Gt => Op::Greater,
         CompareOp::Ge => Op::GreaterEqual,
     };
-    if this.is(other) && matches!(op, Op::Equal | Op::NotEqual) {
-        return compare_with_itself(this, op);
+    match op {
+        Op::Equal | Op::NotEqual if this.is(other) => return compare_with_itself(this, op),
+        Op::Equal | Op::NotEqual => {}
+        // See `NotNumPy`.
+        _ if is_numpy_array(other)? => return not_implemented(this.py()),
+        _ => {}
     }
     // Python would compare identities, and quietly find `t == [2]` false.
     if is_sequence(other) {
@@ -74,11 +100,13 @@ pub(super) fn compare<'py>(
 }
 
 /// Weak containers find a key by `key == key`. So that is true as a whole, whatever its elements
-/// are, and even where they cannot be computed.
+/// are, and even where they cannot be computed. `!=` is the opposite, except that for one element
+/// it is the usual test for NaN.
 fn compare_with_itself<'py>(this: &Bound<'py, PyTensor>, op: Op) -> PyResult<Object<'py>> {
     let (py, x, truth) = (this.py(), &this.get().0, op == Op::Equal);
     match compute(py, x.numel(), || Ok(run_comparison(op, x.into(), x.into(), None).ok()))? {
-        Some(elements) => PyTensor(elements, Some(truth)).into_bound_py_any(py),
+        Some(element) if !truth && x.numel() == 1 => PyTensor::from(element).into_bound_py_any(py),
+        Some(elements) => PyTensor::with_truth(elements, truth).into_bound_py_any(py),
         None => truth.into_bound_py_any(py),
     }
 }

@@ -1,6 +1,8 @@
 //! The `Tensor` class, and the conversions of tensors and dtypes. Every extension has its own copy
 //! of the class. Its methods are in `methods.rs`.
 
+use std::sync::atomic::{AtomicU8, Ordering};
+
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
@@ -56,14 +58,33 @@ impl<'py> IntoPyObject<'py> for Tensor {
 #[pyclass(name = "Tensor", module = "anydevice", frozen, weakref)]
 pub(super) struct PyTensor(
     pub Tensor,
-    /// What `bool()` gives, for the result of comparing a tensor with itself.
-    pub Option<bool>,
+    /// For the result of comparing a tensor with itself, what `bool()` gives: 0 or 1. Otherwise, and
+    /// once it has been written, it is [`BY_VALUE`].
+    AtomicU8,
 );
+
+const BY_VALUE: u8 = 2;
 
 impl From<Tensor> for PyTensor {
     #[inline]
     fn from(tensor: Tensor) -> Self {
-        Self(tensor, None)
+        Self(tensor, BY_VALUE.into())
+    }
+}
+
+impl PyTensor {
+    pub fn with_truth(tensor: Tensor, truth: bool) -> Self {
+        Self(tensor, u8::from(truth).into())
+    }
+
+    pub fn fixed_truth(&self) -> Option<bool> {
+        Some(self.1.load(Ordering::Relaxed))
+            .filter(|&truth| truth != BY_VALUE)
+            .map(|truth| truth == 1)
+    }
+
+    pub fn note_write(&self) {
+        self.1.store(BY_VALUE, Ordering::Relaxed);
     }
 }
 

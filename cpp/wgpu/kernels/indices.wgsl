@@ -5,6 +5,8 @@ struct Options {
   axis_size: U64,
   first_position: U64,
   items: u32,
+  // Whether the axis has a stride of 0. It is then never divided, and may pass 32 bits.
+  repeats: u32,
 }
 
 // The position that an index names. As an unsigned number, it is past the axis if the index is bad.

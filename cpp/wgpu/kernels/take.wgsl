@@ -12,7 +12,8 @@ fn run(group: u32) {
   let column = (pack - row * packs_per_row) * 4u;
   let whole = position_at(indices_at(row, 1u));
   let position = add64(whole, negate64(params.options.first_position));
-  if is_below(position, U64(size(axis), 0u)) {
+  let count = select(U64(size(axis), 0u), params.options.axis_size, params.options.repeats != 0u);
+  if is_below(position, count) {
     // Only the tensor that is indexed has a stride along the axis.
     let start = x_at(row, 1u) + i32(position.x) * x_stride(axis);
     out_store_pack(out_at(row, 1u) + i32(position.x) * out_stride(axis), 0u, column, x_load_pack(start, 0u, column));

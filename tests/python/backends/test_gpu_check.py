@@ -75,7 +75,7 @@ def with_faults(name, faults, families):
 
 @standin.linux_only
 def test_a_fault_planted_in_add_is_the_first_failure_named():
-    faults = [("binary.cu", f"return a {sign} b;", f"return a {sign} b + 1;") for sign in "+-"]
+    faults = [("binary.cu", f"(a) {sign} Wrapping<C>(b);", f"(a) {sign} b + 1;") for sign in "+-"]
     env = scripted() | running_machine(first=with_faults("sums", faults, ["binary"]))
     output = gpu_check("--quick", "--op=negative", "--op=subtract", "--op=add", env=env, status=1)
     failures = re.findall(r"FAILED: (\w+)", output)

@@ -47,6 +47,38 @@ RELEASES = [
             ),
             "test_ops.py::test_attention_refuses_what_does_not_fit"
             "[change1-ValueError-2 queries and 3 keys]": "Causal attention takes cached keys.",
+            "test_tensor.py::test_a_bad_index_is_refused[key4-TypeError-see take]": (
+                "A list is an index."
+            ),
+            "test_tensor.py::test_a_bad_index_is_refused[key6-TypeError-not ndarray]": (
+                "An array is an index."
+            ),
+            "test_dlpack.py::test_an_index_is_no_torch_tensor": (
+                "A mask is still refused, but the message now points to where."
+            ),
+            "test_tensor.py::"
+            "test_augmented_assignment_writes_in_place_whichever_library_is_on_the_left": (
+                "Tensors have item assignment."
+            ),
+            "test_tensor.py::test_comparing_values_is_an_error_rather_than_false": (
+                "Tensors have == and !=."
+            ),
+            'test_weights.py::test_a_bad_file_is_refused_with_its_name[--"w" is U32]': (
+                "uint32 is a dtype."
+            ),
+            # The release says that the list of dtypes may grow.
+            **dict.fromkeys(
+                [
+                    "test_weights.py::test_every_dtype_loads_and_outlives_the_file",
+                    *(
+                        "test_dlpack.py::test_numpy_arrays_go_both_ways_without_a_copy"
+                        f"[float8_{name}-{form}]"
+                        for name in ("e4m3fn", "e5m2")
+                        for form in ("<lambda>", "Legacy")
+                    ),
+                ],
+                "It expects NumPy to have every dtype but bfloat16.",
+            ),
         },
     ),
 ]

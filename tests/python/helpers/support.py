@@ -100,6 +100,8 @@ def refused(builtin, text):
     with pytest.raises(builtin, match=re.escape(text)) as caught:
         yield
     assert isinstance(caught.value, ad.Error)
+    # It is in a cycle with this frame, which would keep the test's tensors within later budgets.
+    del caught
 
 
 def command(*arguments, **options):

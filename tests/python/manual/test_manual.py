@@ -58,9 +58,10 @@ def test_the_stubs_match_the_module(tmp_path):
 
 
 def test_everything_public_is_listed_and_has_a_docstring():
-    public = {name: getattr(ad, name) for name in {*vars(ad), *ad.__all__} - {"TYPE_CHECKING"}}
+    public = {name: getattr(ad, name) for name in {*vars(ad), *dir(ad)} - {"TYPE_CHECKING"}}
     public = {name: item for name, item in public.items() if not name.startswith("_")}
-    assert sorted(public) == sorted(set(ad.__all__) - {"__version__"})
+    assert sorted(public) == sorted(set(dir(ad)) - {"__version__"})
+    assert set(dir(ad)) - set(ad.__all__) == {"all", "any", "pow", "round"}
     for name, owner in list(public.items()):
         members = vars(owner).items() if inspect.isclass(owner) else []
         public |= {

@@ -61,12 +61,31 @@ def test_the_operators_are_numpys():
         assert_array_equal(ours, theirs, strict=True)
 
 
+def test_operators_that_the_first_release_left_to_numpy_still_give_its_arrays():
+    t, doubles = ad.from_dlpack(X), np.full(4, 2.0)
+    assert (t < doubles).sum() == 2
+    for ours, theirs in [
+        (t**doubles, X**doubles),
+        (t // doubles, X // doubles),
+        (t % doubles, X % 2),
+    ]:
+        assert (type(ours), ours.tolist()) == (np.ndarray, theirs.tolist())
+    mask = t > 0
+    mask &= X < 3
+    assert (mask.sum(), type(t == X)) == (2, ad.Tensor)
+
+
 def test_a_tensor_equals_itself_as_a_whole_and_is_nothing_else():
     t = ad.asarray([1.0, np.nan])
     assert (bool(t == t), bool(t != t)) == (True, False)
     assert ((t == t).tolist(), (t != t).tolist()) == ([True, False], [False, True])
-    assert (t == None, t != "1") == (False, True)  # noqa: E711
+    assert (t == None, t != "1", t in (None, "2")) == (False, True, False)  # noqa: E711
     assert 1 in t
+    one = t[1]
+    valid = one == one
+    assert valid and one != one
+    valid &= one > 0
+    assert not valid
     for key in (t, t.astype("float8_e5m2"), ad.broadcast_to(t[0], 2**59)):
         assert {key: 1}[key] == weakref.WeakKeyDictionary({key: 1})[key] == 1
     with refused(ValueError, "bool() needs one element"):
@@ -79,7 +98,7 @@ def test_a_dtype_equals_numpys_and_no_other(dtype):
         for form in (numpy_dtype(other), numpy_dtype(other).type, str(other)):
             assert (dtype == form, dtype != form) == (dtype is other, dtype is not other)
     assert {dtype: 1}[str(dtype)] == 1
-    assert dtype not in (None, 1, np.ones(1, numpy_dtype(dtype))[0].item())
+    assert dtype not in (None, 1, int)
 
 
 def test_dtypes_and_devices_equal_torchs(torch):
@@ -130,7 +149,7 @@ def test_linear_takes_a_weight_of_one_axis_as_torch_does(torch):
         assert_array_equal(ad.linear(*arguments, activation="relu"), expected.numpy(), strict=True)
 
 
-T, INTS = ad.from_dlpack(X), ad.arange(3)
+T, INTS = ad.from_dlpack(X), ad.from_dlpack(np.arange(3))
 REFUSALS = [
     (lambda: T == [2], TypeError, "equal: cannot compare a tensor with a list"),
     (lambda: INTS > 0.5, TypeError, "greater: cannot mix int64 and the float 0.5"),

@@ -55,6 +55,21 @@ def test_keys_with_arrays_read_and_write_as_in_numpy():
         assert_array_equal(read(tensor), array, str(theirs))
 
 
+def test_a_key_reads_a_few_elements_of_a_vast_broadcast_view():
+    assert ad.broadcast_to(place([7]), 2**33)[place([0, 5, -1])].tolist() == [7] * 3
+    rows = ad.broadcast_to(ad.arange(10**6, device=DEVICE)[::-1], (10**6, 10**6))
+    assert rows[[0, -1], [1, -3]].tolist() == [10**6 - 2, 2]
+    with refused(ValueError, "overlaps itself"):
+        rows[[0], [1]] = 0
+
+
+def test_a_batched_write_to_a_cache_makes_no_copy_of_it():
+    cache = ad.zeros((4, 2, 4096, 8), device=DEVICE)
+    ad.DeviceConfig(max_memory={str(cache.device): cache.nbytes * 3 // 2}).apply()
+    cache[range(4), :, [5, 9, 9, 0]] = place(np.arange(4, dtype=np.float32)[:, None, None])
+    assert ad.sum(cache[:, :, 9], axis=(1, 2)).tolist() == [0, 16, 32, 0]
+
+
 def test_the_last_of_repeated_indices_counts():
     indices = np.random.default_rng(0).integers(-50, 50, 20_000)
     for dtype in ("uint8", "float64"):
@@ -93,7 +108,7 @@ def test_a_mask_can_be_assigned_what_does_not_depend_on_its_count():
     array, tensor = X.copy(), place(X)
     array[X % 7 == 0], tensor[tensor % 7 == 0] = -np.inf, -np.inf
     rows = [True, False, True, False, False]
-    array[1:, rows], tensor[1:, rows] = np.arange(6), place(np.arange(6))
+    array[1:, rows], tensor[1:, np.array(rows)] = np.arange(6), place(np.arange(6))
     assert_array_equal(read(tensor), array)
     with refused(
         ValueError,
