@@ -5,7 +5,8 @@ import ctypes
 import re
 import subprocess
 import sys
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
@@ -66,8 +67,10 @@ def main() -> None:
         outputs.append(source.with_suffix(".ptx"))
 
     faults = []
+    # NVRTC numbers calls by one counter for the whole process, so each file gets a new process.
+    with ProcessPoolExecutor(max_tasks_per_child=1) as processes:
+        texts = list(processes.map(partial(compile_ptx, arguments.tools), sources))
     with ThreadPoolExecutor() as pool:
-        texts = list(pool.map(lambda source: compile_ptx(arguments.tools, source), sources))
         for output, text in zip(outputs, texts, strict=True):
             if output.exists() and output.read_text() == text:
                 continue
