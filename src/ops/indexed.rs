@@ -13,7 +13,7 @@ use crate::{DType, Device, Result, Tensor};
 pub(crate) struct Key {
     /// What the rest of the key leaves of the tensor.
     pub view: Tensor,
-    /// Each array, with the first axis of the view that it is for. There is at least one.
+    /// Each array, with the first axis of the view that it is for. A basic key has none.
     pub arrays: Vec<(usize, Tensor)>,
     /// Whether other axes lie between the arrays', whose own axes then come first in the result.
     pub apart: bool,

@@ -12,7 +12,7 @@ use super::numbers::{from_numbers, number_for};
 use super::operands::{Argument, compute, try_array, work_of};
 use crate::error::{bail, named};
 use crate::ops::{Operand, assign, indexed};
-use crate::tensor::layout::{MAX_DIMS, Tuple};
+use crate::tensor::layout::Tuple;
 use crate::{DType, Device, ErrorKind, Tensor};
 
 const ASSIGNMENT: &str = "item assignment";
@@ -115,10 +115,7 @@ fn resolve(tensor: &Tensor, key: &Object<'_>) -> PyResult<indexed::Key> {
         let axes = item.axes();
         match item {
             Item::Ellipsis => axis += skipped,
-            Item::NewAxis if view.ndim() == MAX_DIMS => {
-                bail!(Shape, "a new axis would pass the limit of {MAX_DIMS}")
-            }
-            Item::NewAxis => (view, axis) = (view.with_new_axis(axis), axis + 1),
+            Item::NewAxis => (view, axis) = (view.expanded(axis as isize)?, axis + 1),
             Item::Slice(key) => (view, axis) = (slice(&view, axis, &key)?, axis + 1),
             Item::Integer(index) => view = view.at(axis as isize, index)?,
             Item::Array(array) => {
