@@ -15,6 +15,47 @@ mod runtime {
     const AVX2: &[&str] = &["-mavx2", "-mfma", "-mf16c"];
     const AVX512: &[&str] = &["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
 
+    /// Instructions that only one file of kernels gains from; see cpp/cpu/host/dots.h.
+    struct Extension {
+        name: &'static str,
+        architecture: &'static str,
+        base: &'static [&'static [&'static str]],
+        flag: &'static str,
+        source: &'static str,
+    }
+
+    const INT8_DOTS: &str = "cpp/cpu/int8_dots.cpp";
+    const EXTENSIONS: [Extension; 4] = [
+        Extension {
+            name: "avxvnni",
+            architecture: "x86_64",
+            base: &[AVX2],
+            flag: "-mavxvnni",
+            source: INT8_DOTS,
+        },
+        Extension {
+            name: "avx512vnni",
+            architecture: "x86_64",
+            base: &[AVX2, AVX512],
+            flag: "-mavx512vnni",
+            source: INT8_DOTS,
+        },
+        Extension {
+            name: "avx512bf16",
+            architecture: "x86_64",
+            base: &[AVX2, AVX512],
+            flag: "-mavx512bf16",
+            source: "cpp/cpu/bfloat16_dots.cpp",
+        },
+        Extension {
+            name: "dotprod",
+            architecture: "aarch64",
+            base: &[],
+            flag: "-march=armv8.2-a+dotprod",
+            source: INT8_DOTS,
+        },
+    ];
+
     /// The files directly in this folder are compiled once per instruction set, and the rest of
     /// `cpp` once.
     const CPU_KERNELS: &str = "cpp/cpu";
@@ -107,7 +148,7 @@ mod runtime {
         build
     }
 
-    fn kernels(name: &str, flags: &[&str]) -> Vec<PathBuf> {
+    fn kernels(name: &str, flags: &[&str], sources: &[PathBuf]) -> Vec<PathBuf> {
         let mut build = cc::Build::new();
         configure(&mut build)
             .out_dir(Path::new(&variable("OUT_DIR")).join(name))
@@ -116,7 +157,7 @@ mod runtime {
             .flags(flags)
             .flag("-ftree-vectorize")
             .flag_if_supported("-fvect-cost-model=dynamic")
-            .files(sources().filter(|path| is_cpu_kernel(path)))
+            .files(sources)
             .compile_intermediates()
     }
 
@@ -140,10 +181,12 @@ mod runtime {
             return;
         }
 
-        let mut objects = kernels("baseline", &[]);
-        if variable("CARGO_CFG_TARGET_ARCH") == "x86_64" {
-            objects.extend(kernels("avx2", AVX2));
-            objects.extend(kernels("avx512", &[AVX2, AVX512].concat()));
+        let all: Vec<_> = sources().filter(|path| is_cpu_kernel(path)).collect();
+        let architecture = variable("CARGO_CFG_TARGET_ARCH");
+        let mut objects = kernels("baseline", &[], &all);
+        if architecture == "x86_64" {
+            objects.extend(kernels("avx2", AVX2, &all));
+            objects.extend(kernels("avx512", &[AVX2, AVX512].concat(), &all));
         }
 
         let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
@@ -152,6 +195,18 @@ mod runtime {
         let mut build = cxx_build::bridges([BRIDGE].into_iter().chain(wgpu.then_some(WGPU_BRIDGE)));
         if wgpu {
             build.define("ANYDEVICE_WGPU", None);
+        }
+        for Extension { name, base, flag, source, .. } in
+            EXTENSIONS.iter().filter(|extension| extension.architecture == architecture)
+        {
+            if cc::Build::new().cpp(true).is_flag_supported(flag).unwrap_or(false) {
+                objects.extend(kernels(
+                    name,
+                    &[&base.concat()[..], &[flag]].concat(),
+                    &[source.into()],
+                ));
+                build.define(&format!("ANYDEVICE_HAS_{name}"), None);
+            }
         }
         configure(&mut build)
             .files(sources().filter(|path| !is_cpu_kernel(path)))

@@ -1,7 +1,6 @@
 """The single-kernel cases: each op as anydevice, NumPy and PyTorch write it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -9,16 +8,9 @@ import anydevice as ad
 import numpy as np
 import torch
 import torch.nn.functional as F
-from timing import Job
+from timing import Case, Job
 
 Function = Callable[..., Any]
-
-
-@dataclass
-class Case:
-    group: str
-    name: str
-    jobs: dict[str, Job]
 
 
 def _softmax(x: Any) -> Any:

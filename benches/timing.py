@@ -3,10 +3,18 @@
 import statistics
 import time
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 
 Job = Callable[[], object]
 
 TURN_SECONDS = 0.03
+
+
+@dataclass
+class Case:
+    group: str
+    name: str
+    jobs: dict[str, Job]
 
 
 def _turn(job: Job) -> float:

@@ -13,7 +13,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # PTX from this compiler loads on drivers from CUDA 12.1, for cards from sm_75.
 OPTIONS = ["--gpu-architecture=compute_75", "--std=c++17", "--device-as-default-execution-space"]
 TARGETS = ["sm_75", "sm_80", "sm_90", "sm_120"]
-MOST_BYTES = 4_000_000
+MOST_BYTES = 5_000_000
 
 
 def compile_ptx(tools: Path, source: Path) -> str:

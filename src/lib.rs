@@ -70,6 +70,8 @@ pub use device::{
 #[cfg(fuzzing)]
 pub use discover::mask::Mask;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(all(fuzzing, feature = "runtime"))]
+pub use weights::gguf::gguf_ranges;
 #[cfg(feature = "discover")]
 pub use {
     discover::{DeviceInfo, Inventory, discover},
@@ -81,6 +83,6 @@ pub use {
 #[cfg(feature = "runtime")]
 pub use {
     runtime::{empty_cache, get_num_threads, set_num_threads, synchronize},
-    tensor::{DType, Element, Tensor},
-    weights::{LoadOptions, load_safetensors},
+    tensor::{DType, Element, QuantizedFormat, QuantizedTensor, Tensor},
+    weights::{Gguf, LoadOptions, MetadataValue, Weight, load_gguf, load_safetensors},
 };

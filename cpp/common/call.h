@@ -8,6 +8,7 @@
 #include "anydevice/tensor_view.h"
 #include "common/dtypes.h"
 #include "common/op.h"
+#include "common/quantized.h"
 #include "common/scalar.h"
 
 namespace anydevice {
@@ -44,6 +45,9 @@ struct Options {
   bool indices_checked;
   bool descending;
   bool positions;
+  bool interleaved;
+  QuantizedFormat format;
+  bool as_in_file;
 
   // The number that stands for one side of a binary op.
   template <class C>
@@ -125,6 +129,12 @@ struct Kernels {
   Kernel& sort;     // (x) along one axis, to its values or their positions
   Kernel& matmul;   // (a, b, bias?), with two or more axes each, whose batch axes broadcast
   Kernel& attention;  // (q, k, v, mask?), with four axes each but the mask, which broadcasts
+  Kernel& rope;       // (x, positions, frequencies); see common/rope.h
+  // Beside float32, matmul's b may be half, and so may attention's k and v together.
+
+  // Weights are the bytes that common/quantized.h describes. Everything here is contiguous.
+  Kernel& quantized_linear;  // (x, weights, bias?), along the last axis
+  Kernel& dequantize;        // (weights, rows) to those rows, whose numbers are int64 and in range
 };
 
 template <class T>

@@ -31,7 +31,10 @@ enum class Family : uint8_t {
   TopK,
   Sort,
   Matmul,
-  Attention
+  Attention,
+  Rope,
+  QuantizedLinear,
+  Dequantize
 };
 
 // What follows a matrix product.
@@ -45,6 +48,8 @@ template <class T>
 inline constexpr bool kInAny = true;
 template <class T>
 inline constexpr bool kInFloats = kIsFloat<T>;
+template <class T>
+inline constexpr bool kInFloat32 = kSame<T, float>;
 template <class T>
 inline constexpr bool kInBools = kSame<T, Bool>;
 template <class T>

@@ -202,4 +202,35 @@ AttentionPlan plan_attention(const Call& call) {
           call.options.causal};
 }
 
+RopePlan plan_rope(const Call& call) {
+  const TensorView& out = call.outputs[0];
+  const TensorView& x = call.inputs[0];
+  const auto features = [&](int64_t size, int64_t apart, int64_t frequencies) {
+    return Loop::Level{size, {out.stride(3) * apart, x.stride(3) * apart, 0, frequencies}};
+  };
+  const int64_t pairs = x.size(3) / 2;
+  RopePlan plan;
+  plan.partner = features(2, call.options.interleaved ? 1 : pairs, 0);
+  plan.pairs = features(pairs, call.options.interleaved && pairs > 1 ? 2 : 1, 1);
+  plan.heads = {x.size(1), {out.stride(1), x.stride(1)}};
+  wrap(plan.positions,
+       {x.size(2), {out.stride(2), x.stride(2), broadcast_stride(call.inputs[1], 1)}});
+  wrap(plan.positions,
+       {x.size(0), {out.stride(0), x.stride(0), broadcast_stride(call.inputs[1], 2)}});
+  merge(plan.positions);
+  return plan;
+}
+
+QuantizedPlan plan_quantized_linear(const Call& call) {
+  const TensorView& out = call.outputs[0];
+  const int64_t k = call.inputs[0].size(-1);
+  return {out.numel() / out.size(-1), out.size(-1), k,
+          encoding_of(call.options.format).panel_bytes(k)};
+}
+
+QuantizedPlan plan_dequantize(const Call& call) {
+  const int64_t k = call.outputs[0].size(-1);
+  return {1, call.inputs[1].numel(), k, encoding_of(call.options.format).panel_bytes(k)};
+}
+
 }  // namespace anydevice

@@ -5,6 +5,7 @@
 #include "common/call.h"
 #include "common/loop.h"
 #include "common/reduction.h"
+#include "common/rope.h"
 
 namespace anydevice {
 
@@ -60,5 +61,17 @@ struct MatmulPlan {
 MatmulPlan plan_matmul(const Call& call);
 
 AttentionPlan plan_attention(const Call& call);
+
+RopePlan plan_rope(const Call& call);
+
+// out (m, n) = x (m, k) times the transpose of the weights (n, k). For `dequantize`, out is (n, k).
+struct QuantizedPlan {
+  int64_t m;
+  int64_t n;
+  int64_t k;
+  int64_t panel_bytes;
+};
+QuantizedPlan plan_quantized_linear(const Call& call);
+QuantizedPlan plan_dequantize(const Call& call);
 
 }  // namespace anydevice

@@ -1,162 +1,36 @@
 #include "cpu/gemm.h"
 
+#include "cpu/gemm_loops.h"
 #include "cpu/tile.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
-template <class T>
-Tile tile_of(Matrix<T> matrix) {
+struct MultiplyAdd {
+  template <class V>
+  ANYDEVICE_INLINE static V add(V a, V b, V sum) {
+    return mul_add(a, b, sum);
+  }
+};
+
+Tile tile_of(const Matrix& matrix) {
   return {matrix.data, matrix.stride.row, matrix.stride.column};
 }
 
 template <class To, class From>
-ANYDEVICE_INLINE void convert_row(To* to, const From* from, int64_t count) {
-  for_each_vector<Compute<To>>(
-      count, [=](int64_t i, auto width) { store(to + i, load(from + i, width), width); });
-}
-
-// The loop that nearly all of a product's time is spent in.
-template <class C, int kRows>
-ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t a_pitch,
-                                     const C* panel, int64_t depth, bool add,
-                                     const C* wanted_next) {
-  using V = Vec<C>;
-  V sums[kRows][kPanelVectors] = {};
-#pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) {
-    __builtin_prefetch(c + row * c_pitch + kPanelColumns<C> - 1, 1);
-  }
-  const auto take_step = [&](int64_t step) __attribute__((always_inline)) {
-    V b[kPanelVectors];
-#pragma GCC unroll 4
-    for (int v = 0; v < kPanelVectors; ++v) {
-      b[v] = load(panel + step * kPanelColumns<C> + v * kLanes<C>);
-    }
-#pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) {
-      const V value = splat<V>(load_one(a + row * a_pitch + step));
-#pragma GCC unroll 4
-      for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = mul_add(value, b[v], sums[row][v]);
-    }
-  };
-  constexpr int64_t kLine = kCacheLine / sizeof(C);
-  int64_t step = 0;
-  for (; step + kLine <= depth; step += kLine) {
-#pragma GCC unroll 8
-    for (int row = 0; row < kRows; ++row) __builtin_prefetch(wanted_next + row * a_pitch + step);
-#pragma GCC unroll 4
-    for (int64_t within = 0; within < kLine; ++within) take_step(step + within);
-  }
-  for (; step < depth; ++step) take_step(step);
-#pragma GCC unroll 8
-  for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 4
-    for (int v = 0; v < kPanelVectors; ++v) {
-      C* to = c + row * c_pitch + v * kLanes<C>;
-      store(to, add ? load(to) + sums[row][v] : sums[row][v]);
-    }
+ANYDEVICE_INLINE void convert_rows(To* to, int64_t to_pitch, const From* from, int64_t from_pitch,
+                                   int64_t rows, int64_t columns) {
+  for (int64_t row = 0; row < rows; ++row) {
+    for_each_vector<Compute<To>>(columns, [=](int64_t i, auto width) {
+      store(to + row * to_pitch + i, load(from + row * from_pitch + i, width), width);
+    });
   }
 }
-
-template <class C, int kRows>
-__attribute__((noinline)) void multiply_panels(Strip<C> s) {
-  for (int64_t column = 0; column < s.columns; column += kPanelColumns<C>) {
-    // With few panels, the time would go to waiting for the next strip of a layer's weights. Any
-    // sooner than the last panel, that strip could push this one out of the cache.
-    const bool last = column + kPanelColumns<C> >= s.columns;
-    multiply_panel<C, kRows>(s.c + column, s.c_pitch, s.a, s.a_pitch, s.panels + column * s.depth,
-                             s.depth, s.add, last ? s.a + kRows * s.a_pitch : s.a);
-  }
-}
-
-template <class C, int kRows = kStripRows>
-ANYDEVICE_INLINE void multiply_whole_panels(const Strip<C>& strip) {
-  if constexpr (kRows > 1) {
-    if (strip.rows < kRows) return multiply_whole_panels<C, kRows - 1>(strip);
-  }
-  multiply_panels<C, kRows>(strip);
-}
-
-// For b whose columns are contiguous: dot products, kColumns of them at a time.
-template <class T, int kRows, int kColumns>
-ANYDEVICE_INLINE void dot_columns(Compute<T>* c, int64_t c_pitch, const Compute<T>* a,
-                                  int64_t a_pitch, Matrix<T> b, int64_t depth) {
-  using C = Compute<T>;
-  Vec<C> sums[kRows][kColumns] = {};
-  for_each_vector<C>(depth, [&](int64_t i, auto width) __attribute__((always_inline)) {
-#pragma GCC unroll 8
-    for (int column = 0; column < kColumns; ++column) {
-      const Vec<C> x = load(b.data + column * b.stride.column + i, width);
-#pragma GCC unroll 4
-      for (int row = 0; row < kRows; ++row) {
-        sums[row][column] = mul_add(x, load(a + row * a_pitch + i), sums[row][column]);
-      }
-    }
-  });
-#pragma GCC unroll 4
-  for (int row = 0; row < kRows; ++row) {
-#pragma GCC unroll 8
-    for (int column = 0; column < kColumns; ++column) {
-      c[row * c_pitch + column] += fold_sum(sums[row][column]);
-    }
-  }
-}
-
-// For b whose rows are contiguous: adds kSteps of them to c, each times a value of a.
-template <class T, int kRows, int kSteps>
-ANYDEVICE_INLINE void add_scaled_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a,
-                                      int64_t a_pitch, Matrix<T> b, int64_t columns) {
-  using V = Vec<Compute<T>>;
-  V scales[kRows][kSteps];
-  for (int row = 0; row < kRows; ++row) {
-    for (int step = 0; step < kSteps; ++step) scales[row][step] = splat<V>(a[row * a_pitch + step]);
-  }
-  for_each_vector<Compute<T>>(columns, [&](int64_t i, auto width) __attribute__((always_inline)) {
-    V sums[kRows];
-#pragma GCC unroll 4
-    for (int row = 0; row < kRows; ++row) sums[row] = load(c + row * c_pitch + i);
-#pragma GCC unroll 8
-    for (int step = 0; step < kSteps; ++step) {
-      const V x = load(b.data + step * b.stride.row + i, width);
-#pragma GCC unroll 4
-      for (int row = 0; row < kRows; ++row) sums[row] = mul_add(x, scales[row][step], sums[row]);
-    }
-#pragma GCC unroll 4
-    for (int row = 0; row < kRows; ++row) store(c + row * c_pitch + i, sums[row]);
-  });
-}
-
-template <class T, int kRows>
-void multiply_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a, int64_t a_pitch,
-                   Matrix<T> b, int64_t columns, int64_t depth) {
-  constexpr int kTogether = 4;
-  if (b.stride.row == 1) {
-    int64_t column = 0;
-    for (; column + kTogether <= columns; column += kTogether) {
-      dot_columns<T, kRows, kTogether>(c + column, c_pitch, a, a_pitch, b.from(0, column), depth);
-    }
-    for (; column < columns; ++column) {
-      dot_columns<T, kRows, 1>(c + column, c_pitch, a, a_pitch, b.from(0, column), depth);
-    }
-    return;
-  }
-  int64_t step = 0;
-  for (; step + kTogether <= depth; step += kTogether) {
-    add_scaled_rows<T, kRows, kTogether>(c, c_pitch, a + step, a_pitch, b.from(step, 0), columns);
-  }
-  for (; step < depth; ++step) {
-    add_scaled_rows<T, kRows, 1>(c, c_pitch, a + step, a_pitch, b.from(step, 0), columns);
-  }
-}
-
-}  // namespace
 
 template <class T>
-void widen_rows(Compute<T>* to, int64_t pitch, Matrix<T> from, int64_t rows, int64_t columns) {
+void widen_as(Compute<T>* to, int64_t pitch, const Matrix& from, int64_t rows, int64_t columns) {
   if (from.stride.column == 1) {
-    for (int64_t row = 0; row < rows; ++row)
-      convert_row(to + row * pitch, from.at(row, 0), columns);
+    convert_rows(to, pitch, static_cast<const T*>(from.data), from.stride.row, rows, columns);
   } else if constexpr (!kIsHalf<T>) {
     copy_tile({to, pitch, 1}, tile_of(from), rows, columns, sizeof(T));
   } else {
@@ -167,31 +41,27 @@ void widen_rows(Compute<T>* to, int64_t pitch, Matrix<T> from, int64_t rows, int
         const int64_t height = lesser(kSide, rows - row);
         const int64_t width = lesser(kSide, columns - column);
         copy_tile({dense, width, 1}, tile_of(from.from(row, column)), height, width, sizeof(T));
-        widen_rows<T>(to + row * pitch + column, pitch, {dense, {width, 1}}, height, width);
+        convert_rows(to + row * pitch + column, pitch, dense, width, height, width);
       }
     }
   }
 }
 
 template <class T>
-void narrow_rows(Matrix<T> to, Compute<T>* from, int64_t pitch, int64_t rows, int64_t columns) {
+void narrow_as(const Matrix& to, Compute<T>* from, int64_t pitch, int64_t rows, int64_t columns) {
   if (to.stride.column == 1) {
-    for (int64_t row = 0; row < rows; ++row)
-      convert_row(to.at(row, 0), from + row * pitch, columns);
-    return;
+    return convert_rows(static_cast<T*>(to.data), to.stride.row, from, pitch, rows, columns);
   }
   if constexpr (kIsHalf<T>) {
     // Each row shrinks into its own first half.
-    for (int64_t row = 0; row < rows; ++row) {
-      convert_row(reinterpret_cast<T*>(from + row * pitch), from + row * pitch, columns);
-    }
+    convert_rows(reinterpret_cast<T*>(from), 2 * pitch, from, pitch, rows, columns);
     pitch *= 2;
   }
   copy_tile(tile_of(to), {from, pitch, 1}, rows, columns, sizeof(T));
 }
 
 template <class T>
-void pack_panels(Compute<T>* panels, Matrix<T> b, int64_t depth, int64_t columns) {
+void pack_as(Compute<T>* panels, const Matrix& b, int64_t depth, int64_t columns) {
   using C = Compute<T>;
   constexpr int64_t kWidth = kPanelColumns<C>;
   int64_t column = 0;
@@ -203,7 +73,7 @@ void pack_panels(Compute<T>* panels, Matrix<T> b, int64_t depth, int64_t columns
     for (int64_t top = 0; top < depth; top += kRows) {
       for (int64_t first = 0; first < column; first += kWidth) {
         for (int64_t step = top; step < lesser(depth, top + kRows); ++step) {
-          const T* from = b.data + step * b.stride.row + first;
+          const T* from = static_cast<const T*>(b.data) + step * b.stride.row + first;
           __builtin_prefetch(from + kRows * b.stride.row);
 #pragma GCC unroll 4
           for (int64_t i = 0; i < kWidth; i += kLanes<C>)
@@ -215,54 +85,66 @@ void pack_panels(Compute<T>* panels, Matrix<T> b, int64_t depth, int64_t columns
   for (; column < columns; column += kWidth) {
     C* panel = panels + column * depth;
     if (columns - column < kWidth) std::memset(panel, 0, depth * kWidth * sizeof(C));
-    widen_rows(panel, kWidth, b.from(0, column), depth, lesser(kWidth, columns - column));
+    widen_as<T>(panel, kWidth, b.from(0, column), depth, lesser(kWidth, columns - column));
   }
+}
+
+}  // namespace
+
+template <class C>
+void widen_rows(C* to, int64_t pitch, const Matrix& from, int64_t rows, int64_t columns) {
+  with_stored<C>(from.dtype, [&](auto tag) {
+    widen_as<typename decltype(tag)::type>(to, pitch, from, rows, columns);
+  });
+}
+
+template <class C>
+void narrow_rows(const Matrix& to, C* from, int64_t pitch, int64_t rows, int64_t columns) {
+  with_stored<C>(to.dtype, [&](auto tag) {
+    narrow_as<typename decltype(tag)::type>(to, from, pitch, rows, columns);
+  });
+}
+
+template <class C>
+void pack_panels(C* panels, const Matrix& b, int64_t depth, int64_t columns) {
+  with_stored<C>(
+      b.dtype, [&](auto tag) { pack_as<typename decltype(tag)::type>(panels, b, depth, columns); });
 }
 
 template <class C>
 void multiply_strip(const Strip<C>& strip) {
-  constexpr int64_t kWidth = kPanelColumns<C>;
-  const int64_t rest = strip.columns % kWidth;
-  Strip<C> part = strip;
-  part.columns -= rest;
-  multiply_whole_panels(part);
-  if (rest == 0) return;
+  multiply_by_panels<MultiplyAdd>(strip);
+}
 
-  alignas(kCacheLine) C last[kStripRows * kWidth];
-  C* c = strip.c + part.columns;
-  multiply_whole_panels<C>({last, kWidth, strip.a, strip.a_pitch,
-                            strip.panels + part.columns * strip.depth, strip.rows, kWidth,
-                            strip.depth, false});
-  for (int64_t row = 0; row < strip.rows; ++row, c += strip.c_pitch) {
-    for_each_vector<C>(rest, [&](int64_t i, auto width) {
-      const Vec<C> sum = load(last + row * kWidth + i);
-      store(c + i, strip.add ? load(c + i, width) + sum : sum, width);
-    });
+template <class C>
+void multiply_by_columns(const Strip<C>& strip, DType dtype) {
+  with_stored<C>(dtype,
+                 [&](auto tag) { dot_columns<MultiplyAdd, typename decltype(tag)::type>(strip); });
+}
+
+template <class C>
+void multiply_by_rows(const Strip<C>& strip, DType dtype) {
+  // Long rows are taken a few at a time, so that each is read in order.
+  const int64_t most = strip.columns * itemsize_of(dtype) > 512 ? 8 : strip.depth;
+  Strip<C> part = strip;
+  for (int64_t step = 0; step < strip.depth; step += most, part.add = true) {
+    part.a = strip.a + step;
+    part.b = static_cast<const char*>(strip.b) + step * strip.b_pitch * itemsize_of(dtype);
+    part.depth = lesser(most, strip.depth - step);
+    with_stored<C>(dtype, [&](auto tag) { add_scaled_rows<typename decltype(tag)::type>(part); });
   }
 }
 
-template <class T>
-void multiply_few_rows(Compute<T>* c, int64_t c_pitch, const Compute<T>* a, int64_t a_pitch,
-                       Matrix<T> b, int64_t rows, int64_t columns, int64_t depth) {
-  static_assert(kFewRows == 3);
-  constexpr decltype(&multiply_rows<T, 1>) kByRows[] = {multiply_rows<T, 1>, multiply_rows<T, 2>,
-                                                        multiply_rows<T, 3>};
-  kByRows[rows - 1](c, c_pitch, a, a_pitch, b, columns, depth);
-}
-
-// NOLINTBEGIN(bugprone-macro-parentheses): T is a type
-#define ANYDEVICE_INSTANTIATE(T)                                                               \
-  template void widen_rows(Compute<T>*, int64_t, Matrix<T>, int64_t, int64_t);                 \
-  template void narrow_rows(Matrix<T>, Compute<T>*, int64_t, int64_t, int64_t);                \
-  template void pack_panels(Compute<T>*, Matrix<T>, int64_t, int64_t);                         \
-  template void multiply_few_rows(Compute<T>*, int64_t, const Compute<T>*, int64_t, Matrix<T>, \
-                                  int64_t, int64_t, int64_t);
+// NOLINTBEGIN(bugprone-macro-parentheses): C is a type
+#define ANYDEVICE_INSTANTIATE(C)                                           \
+  template void widen_rows(C*, int64_t, const Matrix&, int64_t, int64_t);  \
+  template void narrow_rows(const Matrix&, C*, int64_t, int64_t, int64_t); \
+  template void pack_panels(C*, const Matrix&, int64_t, int64_t);          \
+  template void multiply_strip(const Strip<C>&);                           \
+  template void multiply_by_columns(const Strip<C>&, DType);               \
+  template void multiply_by_rows(const Strip<C>&, DType);
 // NOLINTEND(bugprone-macro-parentheses)
-ANYDEVICE_INSTANTIATE(Float16)
-ANYDEVICE_INSTANTIATE(BFloat16)
 ANYDEVICE_INSTANTIATE(float)
 ANYDEVICE_INSTANTIATE(double)
-template void multiply_strip(const Strip<float>&);
-template void multiply_strip(const Strip<double>&);
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

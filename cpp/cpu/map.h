@@ -27,6 +27,8 @@ using RunKernel = void (*)(const Run&);
 void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated = 0);
 
 RunKernel unary_kernel(Op op, DType dtype);
+// Null for the identity.
+RunKernel activation_kernel(Activation activation, DType dtype);
 RunKernel cast_kernel(DType to, DType from);
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

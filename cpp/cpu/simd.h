@@ -96,6 +96,16 @@ ANYDEVICE_INLINE void write(void* to, V v) {
   std::memcpy(to, &v, sizeof v);
 }
 
+// Makes the compiler compute v here and keep it, where it might load it again for each use, or put
+// off a sum until its terms have been spilled.
+template <class V>
+ANYDEVICE_INLINE V in_register(V v) {
+#ifdef __x86_64__
+  asm("" : "+v"(v));
+#endif
+  return v;
+}
+
 // Writes past the caches, to an address aligned for V. End a series with finish_streaming().
 template <class V>
 ANYDEVICE_INLINE void write_streaming(void* to, V v) {
@@ -205,16 +215,21 @@ ANYDEVICE_INLINE bool any(M mask) {
 #endif
 }
 
-// Combines all lanes, half against half.
-template <class V, class Combine>
-ANYDEVICE_INLINE Lane<V> fold(V v, Combine combine) {
-  if constexpr (kLanesOf<V> == 1) {
-    return v[0];
+// Combines half of the lanes with the other half, until kLeft are left.
+template <int64_t kLeft, class V, class Combine>
+ANYDEVICE_INLINE auto fold_to(V v, Combine combine) {
+  if constexpr (kLanesOf<V> == kLeft) {
+    return v;
   } else {
     using Half = Vec<Lane<V>, kLanesOf<V> / 2>;
     const char* lanes = reinterpret_cast<const char*>(&v);
-    return fold(combine(read<Half>(lanes), read<Half>(lanes + sizeof(Half))), combine);
+    return fold_to<kLeft>(combine(read<Half>(lanes), read<Half>(lanes + sizeof(Half))), combine);
   }
+}
+
+template <class V, class Combine>
+ANYDEVICE_INLINE Lane<V> fold(V v, Combine combine) {
+  return fold_to<1>(v, combine)[0];
 }
 
 template <class V>
@@ -339,6 +354,25 @@ ANYDEVICE_INLINE auto convert_lanes(V v) {
   }
 #endif
   return __builtin_convertvector(v, Result);
+}
+
+// Writes the lanes of some vectors, each of which must fit in an int8. N is a multiple of 4, or
+// else the vectors are AVX-512's.
+template <size_t N>
+ANYDEVICE_INLINE void write_as_int8(void* to, const Vec<int32_t> (&v)[N]) {
+#if defined(__AVX2__) && !defined(__AVX512F__)
+  for (size_t i = 0; i < N; i += 4) {
+    const __m256i bytes =
+        _mm256_packs_epi16(_mm256_packs_epi32(__m256i(v[i]), __m256i(v[i + 1])),
+                           _mm256_packs_epi32(__m256i(v[i + 2]), __m256i(v[i + 3])));
+    write(static_cast<char*>(to) + 8 * i,
+          shuffle<0, 4, 1, 5, 2, 6, 3, 7>(Vec<int32_t>(bytes), v[i]));
+  }
+#else
+  for (size_t i = 0; i < N; ++i) {
+    write(static_cast<char*>(to) + i * kLanes<int32_t>, convert_lanes<int8_t>(v[i]));
+  }
+#endif
 }
 
 // A comparison's result, as one byte of 0 or 1 for each lane.

@@ -111,6 +111,20 @@ RunKernel unary_kernel(Op op, DType dtype) {
   });
 }
 
+RunKernel activation_kernel(Activation activation, DType dtype) {
+  switch (activation) {
+    case Activation::Identity:
+      return nullptr;
+    case Activation::Relu:
+      return unary_kernel(Op::Relu, dtype);
+    case Activation::Gelu:
+      return unary_kernel(Op::Gelu, dtype);
+    case Activation::Silu:
+      return unary_kernel(Op::Silu, dtype);
+  }
+  fail_no_kernel(Op::Matmul);
+}
+
 void unary(const Call& call) {
   const Op op = call.op;
   const bool cheap = op == Op::Negative || op == Op::Abs || op == Op::Relu || op == Op::Floor ||

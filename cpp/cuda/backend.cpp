@@ -29,8 +29,9 @@ void keep_at_most(const Current& on, size_t bytes) {
   check(on.calls.set_pool_attribute(on.gpu.pool, kReleaseThreshold, &threshold), "limit its pool");
 }
 
-const Kernels kKernels = {copy, zero, arange, unary, binary, compare, where,  clip,     reduce,
-                          scan, rows, take,   put,   top_k,  sort,    matmul, attention};
+const Kernels kKernels = {
+    copy, zero, arange, unary, binary, compare, where,     clip, reduce,           scan,
+    rows, take, put,    top_k, sort,   matmul,  attention, rope, quantized_linear, dequantize};
 
 class Cuda final : public Backend {
  public:

@@ -34,6 +34,12 @@ std::string kernel_name(const std::string& stem, DType dtype) {
   return stem + "_" + (is_float(dtype) || dtype == DType::UInt64 ? row_of(dtype).suffix : "int");
 }
 
+std::string kernel_name(const std::string& stem, const Call& call) {
+  const std::string name = kernel_name(stem, call.inputs[0].dtype());
+  const DType second = call.inputs[1].dtype();
+  return second == call.inputs[0].dtype() ? name : kernel_name(name, second);
+}
+
 void launch(const Call& call, std::string_view file, const std::string& name, Grid grid,
             const void* argument, size_t bytes) {
   cuda_backend().launch(call.context.device().index(),

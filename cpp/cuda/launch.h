@@ -14,6 +14,9 @@ gpu::Limits limits_of(const Call& call);
 // Such as "unary_f32". Bool and the integers but uint64 share "unary_int".
 std::string kernel_name(const std::string& stem, DType dtype);
 
+// For a call's first two inputs: "tiled_f32", or "tiled_f32_f16" where their dtypes differ.
+std::string kernel_name(const std::string& stem, const Call& call);
+
 // Starts the kernel `name` of kernels/FILE.cu on the call's stream, with one argument.
 void launch(const Call& call, std::string_view file, const std::string& name, Grid grid,
             const void* argument, size_t bytes);

@@ -83,6 +83,8 @@ bool call_blas(const Call& call, Blas& library, const MatmulParams& p, Operand a
 
 bool multiply_by_blas(const Call& call, const MatmulParams& p) {
   const Loop::Level inner = p.batch.level(0);
+  // cuBLAS has no product of two dtypes.
+  if (call.inputs[0].dtype() != call.inputs[1].dtype()) return false;
   if (p.k == 0 || greater(greater(p.m, p.n), greater(p.k, inner.size)) > INT_MAX) return false;
   const std::optional<Operand> a = describe(p.a_strides, p.m, p.k);
   const std::optional<Operand> b = describe(p.b_strides, p.k, p.n);
@@ -147,11 +149,11 @@ void matmul(const Call& call) {
   if (multiply_by_blas(call, p)) return;
   const gpu::Limits limits = limits_of(call);
   if (gpu::suits_dot_products(plan)) {
-    launch(call, "matmul", kernel_name("dots", out.dtype()),
+    launch(call, "matmul", kernel_name("dots", call),
            gpu::grid_for(limits, out.numel(), kWarp, kThreads), p);
   } else {
     const int64_t tiles = p.batches * ceil_div(p.m, kTile) * ceil_div(p.n, kTile);
-    launch(call, "matmul", kernel_name("tiled", out.dtype()),
+    launch(call, "matmul", kernel_name("tiled", call),
            gpu::grid_for(limits, tiles, kThreads, kThreads), p);
   }
 }

@@ -1,5 +1,5 @@
-// Every family but matmul, which has a file of its own. gpu/plan.h divides the work, and these
-// functions add the addresses and name the kernel.
+// Every family but the products, which have files of their own. gpu/plan.h divides the work, and
+// these functions add the addresses and name the kernel.
 
 #include "cuda/ops.h"
 
@@ -200,11 +200,20 @@ void attention(const Call& call) {
   const AttentionPlan p = plan_attention(call);
   const int64_t tiles =
       p.batch * p.heads * ceil_div(p.queries, kQueries) * ceil_div(p.value_size, kValueColumns);
-  launch(call, "attention", kernel_name("attention", call.outputs[0].dtype()),
+  launch(call, "attention", kernel_name("attention", call),
          gpu::grid_for(limits_of(call), tiles, kAttentionThreads, kAttentionThreads),
          AttentionParams{p,
                          {call.outputs[0].data(), call.inputs[0].data(), call.inputs[1].data(),
                           call.inputs[2].data(), p.has_mask ? call.inputs[3].data() : nullptr}});
+}
+
+void rope(const Call& call) {
+  const RopePlan p = plan_rope(call);
+  const int64_t items = p.positions.count() * ceil_div(p.heads.size, kRopeHeads) * p.pairs.size;
+  launch(call, "rope", kernel_name("rope", call.outputs[0].dtype()),
+         gpu::grid_for(limits_of(call), items, 1, kThreads),
+         RopeParams{p, call.outputs[0].data(), call.inputs[0].data(),
+                    call.inputs[1].data<int64_t>(), call.inputs[2].data<float>()});
 }
 
 }  // namespace anydevice::cuda

@@ -54,6 +54,9 @@ bool is_capturing(Device device, size_t stream);
 rust::String list_kernels(Device device);
 void add_package_folder(rust::Str folder);
 
+// Packs 1 to kPanelRows rows, as a GGUF file has them, into a panel on the host.
+void pack_panel(uint8_t format, uint8_t* to, const uint8_t* from, size_t rows, size_t columns);
+
 void run(const Context& context, Op op, const Options& options,
          rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs);
 // The kind of the last error on this thread. Reading it resets it.

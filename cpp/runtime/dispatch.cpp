@@ -39,7 +39,8 @@ static_assert(has_one_op(Family::Copy) && has_one_op(Family::Zero) && has_one_op
               has_one_op(Family::Where) && has_one_op(Family::Clip) && has_one_op(Family::Scan) &&
               has_one_op(Family::Take) && has_one_op(Family::Put) && has_one_op(Family::TopK) &&
               has_one_op(Family::Sort) && has_one_op(Family::Matmul) &&
-              has_one_op(Family::Attention));
+              has_one_op(Family::Attention) && has_one_op(Family::Rope) &&
+              has_one_op(Family::QuantizedLinear) && has_one_op(Family::Dequantize));
 
 Kernel& kernel_for(const Kernels& kernels, Op op) {
   switch (family_of(op)) {
@@ -78,6 +79,12 @@ Kernel& kernel_for(const Kernels& kernels, Op op) {
       return kernels.matmul;
     case Family::Attention:
       return kernels.attention;
+    case Family::Rope:
+      return kernels.rope;
+    case Family::QuantizedLinear:
+      return kernels.quantized_linear;
+    case Family::Dequantize:
+      return kernels.dequantize;
   }
   fail_no_kernel(op);
 }

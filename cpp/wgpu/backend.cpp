@@ -11,8 +11,9 @@ namespace anydevice {
 namespace wgpu {
 namespace {
 
-const Kernels kKernels = {copy, zero, arange, unary, binary, compare, where,  clip,     reduce,
-                          scan, rows, take,   put,   top_k,  sort,    matmul, attention};
+const Kernels kKernels = {
+    copy, zero, arange, unary, binary, compare, where,     clip, reduce,           scan,
+    rows, take, put,    top_k, sort,   matmul,  attention, rope, quantized_linear, dequantize};
 
 class Portable final : public Backend {
  public:

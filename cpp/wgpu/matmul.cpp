@@ -132,8 +132,9 @@ class Product {
 
 void matmul(const Call& call) {
   MatmulPlan plan = plan_matmul(call);
-  // The vector kernel needs the few lines to be rows.
-  const bool transposed = plan.n <= 4 && plan.n < plan.m;
+  // The vector kernel needs the few lines to be rows. Only b may have a dtype of its own.
+  const bool transposed =
+      plan.n <= 4 && plan.n < plan.m && call.inputs[0].dtype() == call.inputs[1].dtype();
   if (transposed) plan.transpose();
   const TensorView& out = call.outputs[0];
   Space space{Operand::of(out), Operand::of(call.inputs[transposed ? 1 : 0]),

@@ -6,6 +6,6 @@
 namespace anydevice::wgpu {
 
 Kernel copy, zero, arange, unary, binary, compare, where, clip, reduce, scan, rows, take, put,
-    top_k, sort, matmul, attention;
+    top_k, sort, matmul, attention, rope, quantized_linear, dequantize;
 
 }  // namespace anydevice::wgpu

@@ -52,18 +52,25 @@ DType result_of_reduction(Op op, DType dtype) {
   return reduction.combine == Combine::Add ? result_of_sum(dtype) : dtype;
 }
 
-// Scratch memory that holds records of four words has this dtype.
+// Quantized weights, and scratch memory that holds records of four words, have this dtype.
 constexpr DType kWords = DType::Int32;
 
 using DTypes = const DType*;
 
+// Whether `other` is `dtype`, or a half type beside float32.
+bool is_or_narrows(DType dtype, DType other) { return is_or_widens(other, dtype); }
+
 bool fits_product(Op /*op*/, DTypes d) {
-  return is_or_widens(d[1], d[0]) && d[2] == d[1] && d[3] == d[1];
+  return is_or_widens(d[1], d[0]) && is_or_narrows(d[1], d[2]) && d[3] == d[1];
 }
 
 bool fits_attention(Op /*op*/, DTypes d) {
-  return is_or_widens(d[1], d[0]) && d[2] == d[1] && d[3] == d[1] &&
+  return is_or_widens(d[1], d[0]) && is_or_narrows(d[1], d[2]) && d[3] == d[2] &&
          (d[4] == DType::Bool || is_or_widens(d[1], d[4]));
+}
+
+bool fits_quantized_product(Op /*op*/, DTypes d) {
+  return d[0] == DType::Float32 && d[1] == kWords && d[2] == d[0] && d[3] == d[0];
 }
 
 struct ShaderRow {
@@ -206,19 +213,19 @@ constexpr ShaderRow kShaders[] = {
      Family::Matmul,
      {"out", "a", "b", "bias"},
      1,
-     "elementary tiles product tiled_product",
+     "elementary tiles finish product tiled_product",
      fits_product},
     {"vector_product",
      Family::Matmul,
      {"out", "a", "b", "bias"},
      1,
-     "team elementary product vector_product",
+     "team elementary finish product vector_product",
      fits_product},
     {"merge_products",
      Family::Matmul,
      {"out", "partials", "unused", "bias"},
      1,
-     "team elementary product merge_products",
+     "team elementary finish product merge_products",
      [](Op, DTypes d) {
        return is_float(d[0]) && d[1] == computed_in(d[0]) && d[2] == d[0] && d[3] == d[0];
      }},
@@ -240,8 +247,34 @@ constexpr ShaderRow kShaders[] = {
      1,
      "team elementary attention merge_attention",
      [](Op, DTypes d) { return is_float(d[0]) && d[1] == computed_in(d[0]); }},
+    {"rope",
+     Family::Rope,
+     {"out", "x", "positions", "frequencies"},
+     1,
+     "elementary sine rope",
+     [](Op, DTypes d) {
+       return is_float(d[0]) && d[1] == d[0] && d[2] == DType::Int64 && d[3] == DType::Float32;
+     }},
+    {"quantized_vector",
+     Family::QuantizedLinear,
+     {"out", "weights", "x", "bias"},
+     1,
+     "team elementary finish quantized quantized_product quantized_vector",
+     fits_quantized_product},
+    {"quantized_tiles",
+     Family::QuantizedLinear,
+     {"out", "weights", "x", "bias"},
+     1,
+     "elementary tiles finish quantized quantized_product quantized_tiles",
+     fits_quantized_product},
+    {"dequantize",
+     Family::Dequantize,
+     {"out", "weights", "rows"},
+     1,
+     "quantized dequantize",
+     [](Op, DTypes d) { return d[0] == DType::Float32 && d[1] == kWords && d[2] == DType::Int64; }},
 };
-static_assert(std::size(kShaders) == static_cast<size_t>(Shader::MergeAttention) + 1);
+static_assert(std::size(kShaders) == static_cast<size_t>(Shader::Dequantize) + 1);
 
 const ShaderRow& row_of(Shader shader) { return kShaders[static_cast<size_t>(shader)]; }
 

@@ -33,6 +33,10 @@ enum class Shader : uint8_t {
   TiledAttention,
   DecodeAttention,
   MergeAttention,
+  Rope,
+  QuantizedVector,
+  QuantizedTiles,
+  Dequantize,
 };
 
 struct Variant {

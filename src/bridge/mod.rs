@@ -57,6 +57,16 @@ mod ffi {
         unsafe fn run_task(self: &Job, task: usize, worker: usize);
         fn take_error_kind() -> ErrorKind;
 
+        /// `from` has 1 to 32 rows of a `QuantizedFormat` as a GGUF file does, and `to` has room
+        /// for a panel. `columns` is whole superblocks.
+        unsafe fn pack_panel(
+            format: u8,
+            to: *mut u8,
+            from: *const u8,
+            rows: usize,
+            columns: usize,
+        ) -> Result<()>;
+
         // The rest are the methods of `Backend` in cpp/runtime/backend.h, which describes them.
 
         fn has_backend(device_type: DeviceType) -> bool;

@@ -17,6 +17,7 @@ pub(crate) enum DTypes {
     Arithmetic,
     Floats,
     Bools,
+    Float32,
 }
 
 macro_rules! op_enum {
@@ -92,6 +93,13 @@ pub(crate) struct Options {
     pub descending: bool,
     /// Whether a sort's output is the positions, rather than the values.
     pub positions: bool,
+    /// Whether `rope` turns neighbouring features, rather than the two halves.
+    pub interleaved: bool,
+    /// A `QuantizedFormat`.
+    pub format: u8,
+    /// Whether quantized weights are rows as a GGUF file has them, rather than panels. Only the
+    /// CPU's `linear` takes those.
+    pub as_in_file: bool,
 }
 
 assert_layout!(Options = "anydevice::Options", size 32, {
@@ -105,6 +113,9 @@ assert_layout!(Options = "anydevice::Options", size 32, {
     indices_checked = "indices_checked" at 24,
     descending = "descending" at 25,
     positions = "positions" at 26,
+    interleaved = "interleaved" at 27,
+    format = "format" at 28,
+    as_in_file = "as_in_file" at 29,
 });
 
 impl Options {
@@ -119,6 +130,9 @@ impl Options {
         indices_checked: false,
         descending: false,
         positions: false,
+        interleaved: false,
+        format: 0,
+        as_in_file: false,
     };
 
     pub fn along(axis: usize) -> Self {

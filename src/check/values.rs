@@ -27,6 +27,9 @@ pub(super) enum Values {
     Midpoints,
     /// Likewise, but of every size up to the limits of the dtypes. For casts.
     Boundaries,
+    /// An int8 times a power of two that each row has. Half of them are of the largest size, so
+    /// rounding 32 of them to 8 bits and a scale changes nothing.
+    Bytes,
 }
 
 impl Values {
@@ -48,6 +51,10 @@ impl Values {
             Self::Between(low, high) if dtype.is_integer() => random.i8(low..=high).into(),
             Self::Between(low, high) => f64::from(low) + random.f64() * f64::from(high - low),
             Self::Constant => [0.7, 0.1, 2.3, 1.9, 0.3][row % 5],
+            Self::Bytes => {
+                let any = random.i8(-127..=127);
+                f64::from(pick(random, [127, -127, any, any])) / f64::from(32 << (row % 3))
+            }
             Self::Offset => 1000.0 + Self::Plain.draw(dtype, row, random),
             Self::Ties => pick(random, [-1.0, -0.0, 0.0, 2.0]),
             Self::Boundaries => {

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::dtypes::common_dtype;
+use super::dtypes::{common_dtype, is_half_beside};
 use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
@@ -43,6 +43,7 @@ ops! {
     /// `softmax(q @ k.T * scale + mask) @ v` on tensors of (batch, heads, length, dim), in memory
     /// that is linear in the length. With fewer heads in `k` and `v`, neighbouring query heads share
     /// one. A masked key has no effect, and a query with no key to attend to gives zeros.
+    /// Beside a float32 `q`, `k` and `v` may both have one half type.
     fn attention(q: &'a Tensor, k: &'a Tensor, v: &'a Tensor, options: AttentionOptions<'a>) =
         |out| run_attention([q, k, v], options, out);
 }
@@ -54,7 +55,8 @@ pub(crate) fn run_attention(
 ) -> Result<Tensor> {
     named(Op::Attention.name(), || {
         let AttentionOptions { mask, causal, scale } = options;
-        let dtype = common_dtype(Op::Attention, q, &[k, v])?;
+        common_dtype(Op::Attention, if is_half_beside(q, k) { k } else { q }, &[k, v])?;
+        let dtype = q.dtype();
         let ([batch, heads, queries, size], [keys, value_size]) = match (q.shape(), v.shape()) {
             (&[b, h, n, d], &[vb, vh, m, e]) if b == vb && k.shape() == [b, vh, m, d] => {
                 ([b, h, n, d], [m, e])

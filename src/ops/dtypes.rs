@@ -14,6 +14,7 @@ impl DTypes {
             Self::Arithmetic => dtype.is_float() || dtype.is_integer(),
             Self::Floats => dtype.is_float(),
             Self::Bools => dtype == DType::Bool,
+            Self::Float32 => dtype == DType::Float32,
         }
     }
 }
@@ -29,6 +30,12 @@ pub(super) fn common_dtype(op: Op, first: &Tensor, others: &[&Tensor]) -> Result
     Ok(dtype)
 }
 
+/// Whether `other` is a half type beside a float32 `tensor`, as a weight or a cache may be.
+#[inline]
+pub(super) fn is_half_beside(tensor: &Tensor, other: &Tensor) -> bool {
+    tensor.dtype() == DType::Float32 && matches!(other.dtype(), DType::Float16 | DType::BFloat16)
+}
+
 #[inline]
 pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
     let wanted = match op.dtypes() {
@@ -38,6 +45,7 @@ pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
         }
         DTypes::Floats => "a float dtype",
         DTypes::Bools => "bool",
+        DTypes::Float32 => "float32",
         DTypes::Arithmetic | DTypes::Ordered | DTypes::Any => "an integer or float dtype",
     };
     bail!(DType, "needs {wanted}, not {dtype}; convert it with astype")

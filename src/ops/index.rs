@@ -13,6 +13,12 @@ axis_options! {
     TakeOptions, default 0
 }
 
+impl TakeOptions {
+    pub(super) fn axis_of(self, shape: &[usize]) -> Result<usize> {
+        resolve_axis(self.axis, shape)
+    }
+}
+
 ops! {
     /// The slices of `x` at `indices`, along the first axis by default, which gives way to the axes
     /// of `indices`. Those are integers, and negative ones count from the end.
@@ -30,7 +36,7 @@ pub(crate) fn run_take(
 ) -> Result<Tensor> {
     named(Op::Take.name(), || {
         check_dtype(indices)?;
-        let axis = resolve_axis(options.axis, x.shape())?;
+        let axis = options.axis_of(x.shape())?;
         let from_host = indices.device() == Device::CPU && x.device() != Device::CPU;
         let given = [x, indices];
         let launch = Launch::new(&given[..if from_host { 1 } else { 2 }])?;

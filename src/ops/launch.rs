@@ -164,9 +164,12 @@ impl<'a> Launch<'a> {
         Ok(())
     }
 
-    /// A tensor of `values` on the launch's GPU. It does not wait for the copy.
+    /// A tensor of `values` on the launch's device. It does not wait for the copy to a GPU.
     pub fn upload<T: Element>(&self, values: Vec<T>, shape: &[usize]) -> Result<Tensor> {
         let host = Tensor::from_vec(values, shape)?;
+        if self.device == Device::CPU {
+            return Ok(host);
+        }
         let out = self.output(None, shape, T::DTYPE)?;
         let (device, bytes) = (self.device, host.numel() * size_of::<T>());
         if bytes > 0 {

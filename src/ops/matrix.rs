@@ -5,14 +5,14 @@ use std::str::FromStr;
 
 use smallvec::SmallVec;
 
-use super::dtypes::common_dtype;
+use super::dtypes::{common_dtype, is_half_beside};
 use super::launch::Launch;
 use super::rows::dense_vector;
 use crate::bridge::{self, Op, Options};
 use crate::error::{bail, named};
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::text::Quoted;
-use crate::{Error, Result, Tensor};
+use crate::{DType, Error, Result, Tensor};
 
 /// A function that [`linear`] applies to its result. It parses from its lower-case name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -62,6 +62,21 @@ impl<'a> LinearOptions<'a> {
     pub fn activation(self, activation: Activation) -> Self {
         Self { activation: Some(activation), ..self }
     }
+
+    pub(super) fn for_kernel(self) -> Options {
+        let activation = match self.activation {
+            None => bridge::Activation::Identity,
+            Some(Activation::Relu) => bridge::Activation::Relu,
+            Some(Activation::Gelu) => bridge::Activation::Gelu,
+            Some(Activation::Silu) => bridge::Activation::Silu,
+        };
+        Options { activation, ..Options::NONE }
+    }
+
+    /// The dtype of `x`, for a half or quantized weight. The bias may then be half too.
+    pub(super) fn dtype_beside_narrow_weight(self, op: Op, x: &Tensor) -> Result<DType> {
+        common_dtype(op, x, self.bias.filter(|bias| !is_half_beside(x, bias)).as_slice())
+    }
 }
 
 ops! {
@@ -70,11 +85,15 @@ ops! {
     fn matmul(a: &'a Tensor, b: &'a Tensor) = |out| run_matmul(a, b, out);
     /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in). A weight
     /// of shape (in,) gives a result without that axis, and takes a bias of one element.
+    /// Beside a float32 `x` the weight may be half, and then so may the bias.
     fn linear(x: &'a Tensor, weight: &'a Tensor, options: LinearOptions<'a>) = |out| run_linear(x, weight, options, out);
 }
 
 pub(crate) fn run_matmul(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
-    named(Op::Matmul.name(), || product(a, b, LinearOptions::default(), out))
+    named(Op::Matmul.name(), || {
+        common_dtype(Op::Matmul, a, &[b])?;
+        product(a, b, LinearOptions::default(), out)
+    })
 }
 
 pub(crate) fn run_linear(
@@ -122,7 +141,10 @@ fn product(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     let given: SmallVec<[_; 3]> = [a, b].into_iter().chain(options.bias).collect();
-    let dtype = common_dtype(Op::Matmul, a, &given)?;
+    let dtype = match is_half_beside(a, b) {
+        true => options.dtype_beside_narrow_weight(Op::Matmul, a)?,
+        false => common_dtype(Op::Matmul, a, &given)?,
+    };
     let refuse = |reason: &str| -> Result<Tensor> {
         bail!(Shape, "cannot multiply {} by {}: {reason}", Tuple(a.shape()), Tuple(b.shape()))
     };
@@ -143,15 +165,9 @@ fn product(
     let launch = Launch::new(&given)?;
     let bias = dense_vector("bias", options.bias, *n, dtype)?;
     let out = launch.output(out, &shape, dtype)?;
-    let activation = match options.activation {
-        None => bridge::Activation::Identity,
-        Some(Activation::Relu) => bridge::Activation::Relu,
-        Some(Activation::Gelu) => bridge::Activation::Gelu,
-        Some(Activation::Silu) => bridge::Activation::Silu,
-    };
     let inputs: SmallVec<[_; 3]> = [&*left, &*right].into_iter().chain(&bias).collect();
-    let options = Options { activation, ..Options::NONE };
-    // SAFETY: all three are matrices of one float dtype whose sizes agree and batches broadcast,
+    let options = options.for_kernel();
+    // SAFETY: all three are matrices whose dtypes and sizes agree and whose batches broadcast,
     // and the bias is a contiguous row of the result.
     unsafe {
         let columns = with_unit_axis(&out, b_is_column, 0);

@@ -3,8 +3,10 @@
 pub(crate) mod dlpack;
 mod dtype;
 mod elements;
+mod format;
 pub(crate) mod layout;
 mod overlap;
+mod quantized;
 mod storage;
 mod views;
 
@@ -13,7 +15,10 @@ use std::sync::Arc;
 
 pub(crate) use self::dtype::Kind;
 pub use self::dtype::{DType, Element};
+pub use self::format::QuantizedFormat;
 use self::layout::{Layout, Tuple};
+pub use self::quantized::QuantizedTensor;
+pub(crate) use self::quantized::{Blocks, PANEL_ROWS};
 #[cfg(feature = "python")]
 pub(crate) use self::storage::Watcher;
 pub(crate) use self::storage::{Access, Storage, Terms};

@@ -1,4 +1,4 @@
-//! One safetensors file.
+//! One file of weights, in either format.
 
 use std::fs::File;
 use std::os::unix::fs::FileExt;
@@ -7,35 +7,55 @@ use std::sync::Arc;
 use std::time::SystemTime;
 
 use memmap2::{MmapOptions, MmapRaw};
-use safetensors::Dtype;
-use safetensors::tensor::Metadata;
 
-use super::Caller;
-use super::filter::Filter;
-use crate::error::bail;
-use crate::tensor::Storage;
+use super::{Caller, Weight};
 use crate::tensor::layout::Layout;
-use crate::text::{Printable, Quoted};
-use crate::{DType, Error, Result, Tensor};
+use crate::tensor::{Blocks, Storage};
+use crate::{DType, Error, QuantizedTensor, Result, Tensor};
 
-/// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
-const LENGTH_BYTES: u64 = 8;
 /// The most that is read without a check for an interrupt.
 const READ_BYTES: usize = 16 << 20;
 
+/// For a file that starts with `version `.
+pub(super) const GIT_LFS: &str = "this is a Git LFS pointer, not the weights; run git lfs pull";
+
+pub(super) enum Stored {
+    /// With its shape.
+    Dense(DType, Vec<usize>),
+    Quantized(Blocks),
+}
+
+/// A tensor whose bytes are known to lie in its file, and to be as many as its shape needs.
 pub(super) struct Entry {
     pub name: String,
-    pub dtype: DType,
-    shape: Vec<usize>,
-    start: u64,
+    pub stored: Stored,
+    pub start: u64,
     pub bytes: usize,
 }
 
 impl Entry {
-    /// Its dtype once it is loaded, where `wanted` is that of the floats.
-    pub fn loaded_as(&self, wanted: Option<DType>) -> DType {
-        wanted.filter(|_| self.dtype.has_fractions()).unwrap_or(self.dtype)
+    /// Its dtype and `wanted`, if it is cast when the floats are to have that dtype.
+    pub fn cast(&self, wanted: Option<DType>) -> Option<(DType, DType)> {
+        match (&self.stored, wanted?) {
+            (&Stored::Dense(own, _), wanted) if own.has_fractions() && own != wanted => {
+                Some((own, wanted))
+            }
+            _ => None,
+        }
+    }
+
+    /// Its size in memory.
+    #[cfg(feature = "config")]
+    pub fn loaded_bytes(&self, wanted: Option<DType>) -> usize {
+        match (&self.stored, self.cast(wanted)) {
+            (_, Some((own, wanted))) => {
+                (self.bytes / own.itemsize()).saturating_mul(wanted.itemsize())
+            }
+            (Stored::Dense(..), None) => self.bytes,
+            (Stored::Quantized(blocks), None) => {
+                blocks.packed_shape().into_iter().fold(1, usize::saturating_mul)
+            }
+        }
     }
 }
 
@@ -62,90 +82,14 @@ fn open(path: &Path) -> Result<(File, Identity)> {
     Ok((file, Identity { size: metadata.len(), modified: metadata.modified().ok() }))
 }
 
-fn dtype_of(name: &str, stored: Dtype) -> Result<DType> {
-    Ok(match stored {
-        Dtype::BOOL => DType::Bool,
-        Dtype::U8 => DType::UInt8,
-        Dtype::I8 => DType::Int8,
-        Dtype::I16 => DType::Int16,
-        Dtype::U16 => DType::UInt16,
-        Dtype::U32 => DType::UInt32,
-        Dtype::U64 => DType::UInt64,
-        Dtype::F8_E4M3 => DType::Float8E4M3Fn,
-        Dtype::F8_E5M2 => DType::Float8E5M2,
-        Dtype::I32 => DType::Int32,
-        Dtype::I64 => DType::Int64,
-        Dtype::F16 => DType::Float16,
-        Dtype::BF16 => DType::BFloat16,
-        Dtype::F32 => DType::Float32,
-        Dtype::F64 => DType::Float64,
-        _ => bail!(
-            DType,
-            "{} is {stored}, and the dtypes are {}; to load the other tensors, list their modules in only",
-            Quoted(name),
-            DType::listing()
-        ),
-    })
-}
-
-/// The tensors that `header` lists and `filter` admits, in a file of `size` bytes.
-fn entries(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Vec<Entry>> {
-    let metadata: Metadata = match serde_json::from_slice(header) {
-        Ok(metadata) => metadata,
-        Err(error) => bail!(Format, "bad safetensors header: {}", Printable(&error.to_string())),
-    };
-    let data_start = LENGTH_BYTES + header.len() as u64;
-    let expected = u128::from(data_start) + metadata.data_len() as u128;
-    if expected != u128::from(size) {
-        bail!(
-            Format,
-            "the file has {size} bytes, but its header describes {expected}; is it complete?"
-        );
-    }
-    let mut entries = Vec::new();
-    let mut wanted =
-        Vec::from_iter(metadata.tensors().into_iter().filter(|(name, _)| filter.admits(name)));
-    wanted.sort_by(|a, b| (a.1.data_offsets.0, &a.0).cmp(&(b.1.data_offsets.0, &b.0)));
-    for (name, info) in wanted {
-        let (dtype, start) =
-            (dtype_of(&name, info.dtype)?, data_start + info.data_offsets.0 as u64);
-        entries.push(Entry {
-            name,
-            dtype,
-            shape: info.shape.clone(),
-            start,
-            bytes: info.data_offsets.1 - info.data_offsets.0,
-        });
-    }
-    Ok(entries)
-}
-
 impl WeightFile {
-    pub fn read_header(path: &Path, filter: &Filter<'_>) -> Result<Self> {
-        let io = |error| Error::io(path, error);
+    /// `read` gets the file and its size, and gives the entries.
+    pub fn with_header(
+        path: &Path,
+        read: impl FnOnce(&File, u64) -> Result<Vec<Entry>>,
+    ) -> Result<Self> {
         let (file, identity) = open(path)?;
-        let size = identity.size;
-        let mut length = [0; LENGTH_BYTES as usize];
-        if size >= LENGTH_BYTES {
-            file.read_exact_at(&mut length, 0).map_err(io)?;
-        }
-        let problem = match u64::from_le_bytes(length) {
-            _ if &length == b"version " => {
-                "this is a Git LFS pointer, not the weights; run git lfs pull"
-            }
-            0 | MAX_HEADER_BYTES.. => "this is not a safetensors file",
-            length if length > size - LENGTH_BYTES => {
-                "the file ends inside its header; is it complete?"
-            }
-            length => {
-                let mut header = vec![0; length as usize];
-                file.read_exact_at(&mut header, LENGTH_BYTES).map_err(io)?;
-                let entries =
-                    entries(&header, size, filter).map_err(|error| error.in_file(path))?;
-                return Ok(Self { path: path.to_owned(), identity, entries });
-            }
-        };
-        Err(Error::new(crate::ErrorKind::Format, problem).in_file(path))
+        Ok(Self { path: path.to_owned(), entries: read(&file, identity.size)?, identity })
     }
 
     /// Opens the file again, to load its tensors.
@@ -166,15 +110,23 @@ pub(super) struct OpenFile<'a> {
 }
 
 impl OpenFile<'_> {
-    pub fn read(&self, entry: &Entry, caller: &mut dyn Caller) -> Result<Tensor> {
-        Tensor::filled_by(&entry.shape, entry.dtype, |bytes| {
-            let starts = (entry.start..).step_by(READ_BYTES);
+    pub fn read(&self, entry: &Entry, caller: &mut dyn Caller) -> Result<Weight> {
+        let mut read = |offset: usize, bytes: &mut [u8]| {
+            let starts = (entry.start + offset as u64..).step_by(READ_BYTES);
             bytes.chunks_mut(READ_BYTES).zip(starts).try_for_each(|(piece, start)| {
                 self.file
                     .read_exact_at(piece, start)
                     .map_err(|error| Error::io(self.path, error))?;
                 caller.check_interrupt()
             })
+        };
+        Ok(match &entry.stored {
+            Stored::Dense(dtype, shape) => {
+                Weight::Dense(Tensor::filled_by(shape, *dtype, |bytes| read(0, bytes))?)
+            }
+            Stored::Quantized(blocks) => {
+                Weight::Quantized(QuantizedTensor::packed_from(blocks.clone(), read)?)
+            }
         })
     }
 
@@ -194,12 +146,22 @@ pub(super) struct Mapping(Arc<MmapRaw>);
 
 impl Mapping {
     /// `entry` is one of the mapped file's, and is not asked for twice.
-    pub fn tensor(&self, entry: &Entry) -> Result<Tensor> {
-        let layout = Layout::contiguous(&entry.shape, entry.dtype.itemsize())?;
-        let data = self.0.as_mut_ptr().wrapping_add(entry.start as usize);
-        let storage = Storage::on_host(data, Arc::clone(&self.0));
-        // SAFETY: the header's ranges were checked to match their shapes, not to overlap, and to
-        // end with the file.
-        Ok(unsafe { Tensor::from_parts(storage, layout, entry.dtype) })
+    pub fn tensor(&self, entry: &Entry) -> Result<Weight> {
+        let view = |shape: &[usize], dtype: DType| -> Result<Tensor> {
+            let layout = Layout::contiguous(shape, dtype.itemsize())?;
+            let data = self.0.as_mut_ptr().wrapping_add(entry.start as usize);
+            let storage = Storage::on_host(data, Arc::clone(&self.0));
+            // SAFETY: the header's ranges were checked to match their shapes, not to overlap, and to
+            // lie within the file.
+            Ok(unsafe { Tensor::from_parts(storage, layout, dtype) })
+        };
+        Ok(match &entry.stored {
+            Stored::Dense(dtype, shape) => Weight::Dense(view(shape, *dtype)?),
+            Stored::Quantized(blocks) => Weight::Quantized(QuantizedTensor {
+                bytes: view(&[blocks.rows, blocks.row_bytes], DType::UInt8)?,
+                blocks: blocks.clone(),
+                as_in_file: true,
+            }),
+        })
     }
 }

@@ -4,8 +4,10 @@ mod caller;
 mod file;
 mod filter;
 mod folder;
+pub(crate) mod gguf;
 #[cfg(feature = "config")]
 mod placing;
+mod safetensors;
 mod shards;
 
 use std::collections::BTreeMap;
@@ -16,16 +18,35 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 pub(crate) use self::caller::Caller;
-use self::file::Entry;
+use self::file::{Entry, WeightFile};
 use self::filter::Filter;
+pub use self::gguf::{Gguf, MetadataValue, load_gguf};
 use crate::error::bail;
 use crate::text::{Printable, Quoted};
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Device, QuantizedTensor, Result, Tensor};
 
 /// A load that takes longer shows a progress bar, if standard error is a terminal.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// The options of [`load_safetensors`]. By default every tensor is read into the host's memory.
+/// One tensor of a GGUF file.
+#[derive(Clone, Debug)]
+pub enum Weight {
+    /// Floats.
+    Dense(Tensor),
+    /// Blocks.
+    Quantized(QuantizedTensor),
+}
+
+impl Weight {
+    fn converted(self, cast: Option<DType>, device: Device) -> Result<Self> {
+        Ok(match self {
+            Self::Dense(own) => Self::Dense(own.astype(cast.unwrap_or(own.dtype()))?.to(device)?),
+            Self::Quantized(own) => Self::Quantized(own.to(device)?),
+        })
+    }
+}
+
+/// The options of [`load_safetensors`] and [`load_gguf`]. By default every tensor is read into the host's memory.
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions<'a> {
     #[cfg(feature = "config")]
@@ -46,7 +67,8 @@ impl<'a> LoadOptions<'a> {
     }
 
     /// Maps the files copy-on-write, so CPU tensors are read only when used, and count against no
-    /// budget. `disk` in a `device_map` needs this.
+    /// budget. `disk` in a `device_map` needs this. Products with a mapped quantized weight are slower,
+    /// since it must be repacked for each.
     ///
     /// # Safety
     ///
@@ -67,6 +89,14 @@ impl<'a> LoadOptions<'a> {
     #[must_use]
     pub fn only(self, modules: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { only: Some(modules.into_iter().map(Into::into).collect()), ..self }
+    }
+
+    /// The filter of `only`, if the options are valid.
+    fn filter(&self) -> Result<Filter<'_>> {
+        if let Some(dtype) = self.dtype.filter(|dtype| !dtype.has_fractions()) {
+            bail!(DType, "dtype casts the float tensors, so it must be a float dtype, not {dtype}");
+        }
+        Ok(Filter::new(self.only.as_deref()))
     }
 
     /// The device of each entry, once it is known that all of them can go there.
@@ -106,13 +136,25 @@ pub(crate) fn load(
     options: LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<BTreeMap<String, Tensor>> {
-    if let Some(dtype) = options.dtype.filter(|dtype| !dtype.has_fractions()) {
-        bail!(DType, "dtype casts the float tensors, so it must be a float dtype, not {dtype}");
-    }
-    let (path, filter) = (&folder::checkpoint_at(path)?, Filter::new(options.only.as_deref()));
+    let (filter, path) = (options.filter()?, &folder::checkpoint_at(path)?);
     let files = shards::open(path, &filter, caller)?;
+    let dense = |(name, weight)| match weight {
+        Weight::Dense(tensor) => Some((name, tensor)),
+        // The format has no such tensors.
+        Weight::Quantized(_) => None,
+    };
+    Ok(load_files(path, &files, &options, caller)?.into_iter().filter_map(dense).collect())
+}
+
+/// Loads the tensors of the checkpoint at `path`, whose headers have been read.
+fn load_files(
+    path: &Path,
+    files: &[WeightFile],
+    options: &LoadOptions<'_>,
+    caller: &mut dyn Caller,
+) -> Result<BTreeMap<String, Weight>> {
     let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
-    for module in filter.unmatched(entries.iter().map(|entry| entry.name.as_str())) {
+    for module in options.filter()?.unmatched(entries.iter().map(|entry| entry.name.as_str())) {
         let (path, module) = (path.to_string_lossy(), Quoted(module));
         caller
             .warn(&format!("{}: only lists {module}, which matches no tensor", Printable(&path)))?;
@@ -127,7 +169,7 @@ pub(crate) fn load(
     let mut patient = true;
 
     let mut tensors = BTreeMap::new();
-    for file in &files {
+    for file in files {
         let open = file.reopen()?;
         // SAFETY: whoever set `mmap` has promised that the file will not change.
         let mapping = options.mmap.then(|| unsafe { open.map() }).transpose()?;
@@ -137,8 +179,8 @@ pub(crate) fn load(
                 Some(mapping) => mapping.tensor(entry),
                 None => open.read(entry, caller),
             };
-            let tensor =
-                on_host.and_then(|own| own.astype(entry.loaded_as(options.dtype))?.to(device));
+            let cast = entry.cast(options.dtype).map(|(_, wanted)| wanted);
+            let tensor = on_host.and_then(|own| own.converted(cast, device));
             tensors.insert(entry.name.clone(), tensor.map_err(|e| e.within(Quoted(&entry.name)))?);
             progress.inc(entry.bytes as u64);
             if patient && progress.elapsed() > PATIENCE {

@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 
-use super::file::Entry;
+use super::file::{Entry, Stored};
 use crate::error::bail;
 use crate::runtime::{self, memory};
 use crate::text::{ExactAmount, Quoted};
@@ -61,15 +61,13 @@ pub(super) fn place(
     for entry in entries {
         let device =
             resolver.device(&entry.name).map_err(|error| error.within(Quoted(&entry.name)))?;
-        let is_cast = entry.loaded_as(dtype) != entry.dtype;
-        let bytes = (entry.bytes / entry.dtype.itemsize())
-            .saturating_mul(entry.loaded_as(dtype).itemsize());
+        let (cast, bytes) = (entry.cast(dtype), entry.loaded_bytes(dtype));
+        let is_cast = cast.is_some();
         match device {
-            None if is_cast => bail!(
+            None if let Some((own, _)) = cast => bail!(
                 InvalidArgument,
-                "device_map leaves {} on disk, where it cannot be cast from {}",
-                Quoted(&entry.name),
-                entry.dtype
+                "device_map leaves {} on disk, where it cannot be cast from {own}",
+                Quoted(&entry.name)
             ),
             None if !mmap => bail!(
                 InvalidArgument,
@@ -80,8 +78,10 @@ pub(super) fn place(
             _ => *needs.entry(device).or_default() += bytes,
         }
         let moves = device != Some(Device::CPU);
-        let read = if !mmap && (moves || is_cast) { entry.bytes } else { 0 };
-        staging = staging.max(read + if moves && is_cast { bytes } else { 0 });
+        // A mapped tensor is copied on the host only to be cast, or to be packed for a GPU.
+        let is_packed = matches!(entry.stored, Stored::Quantized(_)) && device.is_some();
+        let read = if !mmap && !is_packed && (moves || is_cast) { entry.bytes } else { 0 };
+        staging = staging.max(read + if moves && (is_cast || is_packed) { bytes } else { 0 });
         devices.push(device.unwrap_or(Device::CPU));
     }
     *needs.entry(Some(Device::CPU)).or_default() += staging;

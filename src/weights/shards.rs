@@ -8,6 +8,7 @@ use serde::Deserialize;
 use super::Caller;
 use super::file::{Entry, WeightFile};
 use super::filter::Filter;
+use super::safetensors::read_header;
 use crate::Result;
 use crate::files::{self, Fault};
 use crate::text::Quoted;
@@ -28,7 +29,7 @@ pub(super) fn open(
     caller: &mut dyn Caller,
 ) -> Result<Vec<WeightFile>> {
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return Ok(vec![WeightFile::read_header(path, filter)?]);
+        return Ok(vec![read_header(path, filter)?]);
     }
     let text = files::read_text(path, MAX_INDEX_BYTES)?;
     let mut index: Index = serde_json::from_str(&text).map_err(|e| Fault::from(e).in_file(path))?;
@@ -44,7 +45,7 @@ pub(super) fn open(
             return Err(Fault { line: None, message }.in_file(path));
         }
         caller.check_interrupt()?;
-        files.push(WeightFile::read_header(&path.with_file_name(shard), filter)?);
+        files.push(read_header(&path.with_file_name(shard), filter)?);
     }
 
     // Where several shards hold a tensor, the one that the index names counts, or else the last.

@@ -37,6 +37,11 @@ inline uint16_t float_to_half_bits(float value) {
   return __builtin_bit_cast(uint16_t, static_cast<_Float16>(value));
 }
 
+inline void sincospif(float x, float* sine, float* cosine) {
+  *sine = static_cast<float>(sin(M_PI * x));
+  *cosine = static_cast<float>(cos(M_PI * x));
+}
+
 inline unsigned long long atomicAdd(unsigned long long* to, unsigned long long value) {
   return __atomic_fetch_add(to, value, __ATOMIC_RELAXED);
 }

@@ -72,8 +72,9 @@ void binary(const Call& call) {
 
 void absent(const Call& call) { fail_no_kernel(call.op); }
 
-const Kernels kKernels = {copy,   zero,   absent, absent, binary, absent, absent, absent, absent,
-                          absent, absent, absent, absent, absent, absent, absent, absent};
+const Kernels kKernels = {copy,   zero,   absent, absent, binary, absent, absent,
+                          absent, absent, absent, absent, absent, absent, absent,
+                          absent, absent, absent, absent, absent, absent};
 
 class Toy final : public Backend {
  public:

@@ -23,7 +23,7 @@ struct Head {
   int64_t head;
 
   // Copies a warp's worth of rows from (row, column), with zeros past (rows, columns).
-  template <int kColumns, int kPitch>
+  template <class Element, int kColumns, int kPitch>
   ANYDEVICE_INLINE void stage(C (&tile)[kWarp][kPitch], const void* data, const Heads& from,
                               int64_t from_head, int64_t row, int64_t rows, int64_t column,
                               int64_t columns) const {
@@ -33,7 +33,7 @@ struct Head {
       const int64_t c = column + i % kColumns;
       tile[i / kColumns][i % kColumns] =
           r < rows && c < columns
-              ? widen(static_cast<const T*>(data)[from.offset(batch, from_head, r, c)])
+              ? widen(static_cast<const Element*>(data)[from.offset(batch, from_head, r, c)])
               : 0;
     }
   }
@@ -54,7 +54,8 @@ struct Head {
   }
 };
 
-template <class T>
+// KV is the type of the keys and values.
+template <class KV, class T>
 ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
                                      int64_t first_column) {
   using C = Compute<T>;
@@ -77,9 +78,9 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
   for (int64_t key = 0; key < end; key += kWarp) {
     C products[kOwnQueries] = {};
     for (int64_t column = 0; column < p.key_size; column += kWarp) {
-      own.template stage<kWarp>(left, p.data.q, p.q, own.head, first_query, p.queries, column,
-                                p.key_size);
-      own.template stage<kWarp>(keys, p.data.k, p.k, shared_head, key, end, column, p.key_size);
+      own.template stage<T, kWarp>(left, p.data.q, p.q, own.head, first_query, p.queries, column,
+                                   p.key_size);
+      own.template stage<KV, kWarp>(keys, p.data.k, p.k, shared_head, key, end, column, p.key_size);
       __syncthreads();
       const int width = static_cast<int>(lesser<int64_t>(kWarp, p.key_size - column));
       for (int i = 0; i < width; ++i) {
@@ -89,8 +90,8 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
       }
       __syncthreads();
     }
-    own.template stage<kValueColumns>(values, p.data.v, p.v, shared_head, key, end, first_column,
-                                      p.value_size);
+    own.template stage<KV, kValueColumns>(values, p.data.v, p.v, shared_head, key, end,
+                                          first_column, p.value_size);
 #pragma unroll
     for (int row = 0; row < kOwnQueries; ++row) {
       const C score = own.score(products[row], first_query + first_row + row, key + lane);
@@ -138,19 +139,25 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
   }
 }
 
-template <class T>
+template <class T, class KV = T>
 ANYDEVICE_INLINE void attention(const AttentionParams& p) {
   const int64_t across = ceil_div(p.value_size, kValueColumns);
   const int64_t down = ceil_div(p.queries, kQueries);
   for (int64_t tile = blockIdx.x; tile < p.batch * p.heads * down * across; tile += gridDim.x) {
     const int64_t head = tile / across / down;
-    attention_tile(Head<T>{p, head / p.heads, head % p.heads}, tile / across % down * kQueries,
-                   tile % across * kValueColumns);
+    attention_tile<KV>(Head<T>{p, head / p.heads, head % p.heads}, tile / across % down * kQueries,
+                       tile % across * kValueColumns);
   }
 }
 
 #define ANYDEVICE_DEFINE(suffix, T) \
   ANYDEVICE_KERNEL(attention_##suffix, kAttentionThreads, AttentionParams) { attention<T>(p); }
 ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
+ANYDEVICE_KERNEL(attention_f32_f16, kAttentionThreads, AttentionParams) {
+  attention<float, Float16>(p);
+}
+ANYDEVICE_KERNEL(attention_f32_bf16, kAttentionThreads, AttentionParams) {
+  attention<float, BFloat16>(p);
+}
 
 }  // namespace anydevice::cuda

@@ -1,132 +1,20 @@
 // Matrix products for where cuBLAS is absent or cannot take the layout, and what follows its own.
 
-#include "common/long_sum.h"
-#include "cuda/kernels/functions.cuh"
-#include "cuda/kernels/team.cuh"
+#include "cuda/kernels/product.cuh"
 
 namespace anydevice::cuda {
 
-template <class T>
-ANYDEVICE_INLINE Compute<T> element(const void* data, int64_t start, Strides strides, int64_t row,
-                                    int64_t column) {
-  return widen(static_cast<const T*>(data)[start + row * strides.row + column * strides.column]);
-}
-
-template <class T>
-ANYDEVICE_INLINE void write_result(const MatmulParams& p, int64_t start, int64_t row,
-                                   int64_t column, Compute<T> sum) {
-  if (p.bias != nullptr) sum += widen(static_cast<const T*>(p.bias)[column]);
-  const int64_t at = start + row * p.out_strides.row + column * p.out_strides.column;
-  static_cast<T*>(p.out)[at] = narrow<T>(activate(p.activation, sum));
-}
-
-// Sums are carried after this many terms; see common/long_sum.h.
-inline constexpr int kTermsPerCarry = 256;
-
-inline constexpr int kDepth = 16;
-// Each thread computes a square of this side.
-inline constexpr int kSide = 4;
-static_assert(kTile * kTile == kThreads * kSide * kSide);
-
-// One thread's part of kDepth steps of kTile lines, where a line is a row of a or a column of b.
-template <class T>
-class Slab {
- public:
-  using C = Compute<T>;
-  static constexpr int kEach = kTile * kDepth / kThreads;
-  // The padding spreads a column over the banks, and keeps rows 16-byte aligned.
-  using Shared = C[kDepth][kTile + 4];
-
-  // `strides.row` is from line to line.
-  ANYDEVICE_INLINE Slab(const void* data, int64_t start, Strides strides, int64_t lines)
-      : data_(data), start_(start), strides_(strides), lines_(lines) {}
-
-  ANYDEVICE_INLINE void fetch(int64_t first_step, int64_t steps) {
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) {
-      const bool inside = line(i) < lines_ && first_step + step(i) < steps;
-      values_[i] = inside ? element<T>(data_, start_, strides_, line(i), first_step + step(i)) : 0;
-    }
-  }
-
-  ANYDEVICE_INLINE void publish(Shared& shared) const {
-#pragma unroll
-    for (int i = 0; i < kEach; ++i) shared[step(i)][line(i)] = values_[i];
-  }
-
- private:
-  // Neighbouring threads read neighbouring addresses.
-  ANYDEVICE_INLINE int line(int i) const {
-    return strides_.column == 1 ? (i * kThreads + threadIdx.x) / kDepth : threadIdx.x % kTile;
-  }
-  ANYDEVICE_INLINE int step(int i) const {
-    return strides_.column == 1 ? threadIdx.x % kDepth : (i * kThreads + threadIdx.x) / kTile;
-  }
-
-  const void* data_;
-  int64_t start_;
-  Strides strides_;
-  int64_t lines_;
-  C values_[kEach];
-};
-
-template <class T>
-ANYDEVICE_INLINE void tiled(const MatmulParams& p) {
-  using C = Compute<T>;
-  alignas(16) __shared__ typename Slab<T>::Shared left;
-  alignas(16) __shared__ typename Slab<T>::Shared right;
-  const int own_row = threadIdx.x / (kTile / kSide) * kSide;
-  const int own_column = threadIdx.x % (kTile / kSide) * kSide;
-  const int64_t across = ceil_div(p.n, kTile);
-  const int64_t down = ceil_div(p.m, kTile);
-  for (int64_t tile = blockIdx.x; tile < p.batches * down * across; tile += gridDim.x) {
-    const Loop::Offsets at = p.batch.at(tile / across / down);
-    const int64_t row = tile / across % down * kTile;
-    const int64_t column = tile % across * kTile;
-    Slab<T> a(p.a, at.of[1] + row * p.a_strides.row, p.a_strides, p.m - row);
-    Slab<T> b(p.b, at.of[2] + column * p.b_strides.column, {p.b_strides.column, p.b_strides.row},
-              p.n - column);
-    const bool has_results = row + own_row < p.m && column + own_column < p.n;
-    C sums[kSide][kSide] = {};
-    C carried[kSide][kSide] = {};
-    a.fetch(0, p.k);
-    b.fetch(0, p.k);
-    for (int64_t first = 0; first < p.k; first += kDepth) {
-      a.publish(left);
-      b.publish(right);
-      __syncthreads();
-      // The next slabs are on their way while these are multiplied.
-      a.fetch(first + kDepth, p.k);
-      b.fetch(first + kDepth, p.k);
-      if (has_results) {
-#pragma unroll
-        for (int step = 0; step < kDepth; ++step) {
-          const auto x = load_pack<kSide>(&left[step][own_row], 1, kSide, true);
-          const auto y = load_pack<kSide>(&right[step][own_column], 1, kSide, true);
-#pragma unroll
-          for (int i = 0; i < kSide * kSide; ++i)
-            sums[i / kSide][i % kSide] += x.of[i / kSide] * y.of[i % kSide];
-        }
-        if ((first + kDepth) % kTermsPerCarry == 0) {
-#pragma unroll
-          for (int i = 0; i < kSide * kSide; ++i)
-            carry(carried[i / kSide][i % kSide], sums[i / kSide][i % kSide]);
-        }
-      }
-      __syncthreads();
-    }
-#pragma unroll
-    for (int i = 0; i < kSide * kSide; ++i) {
-      const int64_t r = row + own_row + i / kSide;
-      const int64_t c = column + own_column + i % kSide;
-      const C sum = carried[i / kSide][i % kSide] + sums[i / kSide][i % kSide];
-      if (r < p.m && c < p.n) write_result<T>(p, at.of[0], r, c, sum);
-    }
-  }
+// B is the type of b's elements.
+template <class T, class B>
+ANYDEVICE_INLINE void tiles(const MatmulParams& p) {
+  tiled<T>(p, [&](int64_t start, int64_t column) {
+    return Slab<B>(p.b, start + column * p.b_strides.column, {p.b_strides.column, p.b_strides.row},
+                   p.n - column);
+  });
 }
 
 // A warp per result, for a matrix with contiguous rows times a few vectors.
-template <class T>
+template <class T, class B>
 ANYDEVICE_INLINE void dots(const MatmulParams& p) {
   using C = Compute<T>;
   const int64_t results = p.batches * p.m * p.n;
@@ -142,7 +30,7 @@ ANYDEVICE_INLINE void dots(const MatmulParams& p) {
 #pragma unroll 8
       for (int64_t step = first + lane; step < end; step += kWarp) {
         sum += element<T>(p.a, at.of[1], p.a_strides, row, step) *
-               element<T>(p.b, at.of[2], p.b_strides, step, column);
+               element<B>(p.b, at.of[2], p.b_strides, step, column);
       }
       carry(carried, sum);
     }
@@ -165,10 +53,14 @@ ANYDEVICE_INLINE void epilogue(const MatmulParams& p) {
   });
 }
 
-#define ANYDEVICE_DEFINE(suffix, T)                                         \
-  ANYDEVICE_KERNEL(tiled_##suffix, kThreads, MatmulParams) { tiled<T>(p); } \
-  ANYDEVICE_KERNEL(dots_##suffix, kThreads, MatmulParams) { dots<T>(p); }   \
+#define ANYDEVICE_DEFINE_PRODUCTS(suffix, T, B)                                \
+  ANYDEVICE_KERNEL(tiled_##suffix, kThreads, MatmulParams) { tiles<T, B>(p); } \
+  ANYDEVICE_KERNEL(dots_##suffix, kThreads, MatmulParams) { dots<T, B>(p); }
+#define ANYDEVICE_DEFINE(suffix, T)       \
+  ANYDEVICE_DEFINE_PRODUCTS(suffix, T, T) \
   ANYDEVICE_KERNEL(epilogue_##suffix, kThreads, MatmulParams) { epilogue<T>(p); }
 ANYDEVICE_FLOATS(ANYDEVICE_DEFINE)
+ANYDEVICE_DEFINE_PRODUCTS(f32_f16, float, Float16)
+ANYDEVICE_DEFINE_PRODUCTS(f32_bf16, float, BFloat16)
 
 }  // namespace anydevice::cuda

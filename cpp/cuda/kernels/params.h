@@ -8,6 +8,8 @@
 #include "common/comparison.h"
 #include "common/loop.h"
 #include "common/op.h"
+#include "common/quantized.h"
+#include "common/rope.h"
 #include "common/sort_key.h"
 #include "gpu/work.h"
 
@@ -122,6 +124,39 @@ struct MatmulParams {
   Strides a_strides;
   Strides b_strides;
   Activation activation;
+};
+
+struct QuantizedWeights {
+  const uint8_t* data;
+  int64_t panel_bytes;
+  Encoding encoding;
+};
+
+// Up to this many rows of x meet quantized weights without tiles.
+inline constexpr int kFewRows = 4;
+
+// The weights take the place of b.
+struct QuantizedParams : MatmulParams {
+  QuantizedWeights weights;
+};
+
+struct DequantizeParams {
+  QuantizedWeights weights;
+  float* out;
+  const int64_t* rows;
+  int64_t count;
+  int64_t columns;
+};
+
+// The heads that share each sine and cosine.
+inline constexpr int kRopeHeads = 4;
+
+struct RopeParams : RopePlan {
+  void* out;
+  const void* x;
+  // The positions.
+  const int64_t* given;
+  const float* frequencies;
 };
 
 // A block of the attention kernel takes this many queries, and this many columns of the values.

@@ -22,9 +22,10 @@ struct Angle {
   rest: Real,
 }
 
-// Payne and Hanek's reduction. It multiplies, as integers, by just those bits of 2 / pi that decide
-// the last two bits before the point and the first ones after it. The magnitude is at least 1/2.
-fn reduce_angle(x: Decoded) -> Angle {
+// Payne and Hanek's reduction: a magnitude as a fraction of a whole turn, highest word first. It
+// multiplies, as integers, by just those bits of 2 / pi that decide that fraction. The magnitude is
+// at least 2^-8 for float64, and 2^-39 for float32.
+fn fraction_of_turn(x: Decoded) -> vec4<u32> {
   const WORDS = select(6u, 3u, REAL == FLOAT32);
   let digits = fraction_width(REAL) + 1u;
   let mantissa = shift_right(x.mantissa, 64u - digits);
@@ -39,6 +40,10 @@ fn reduce_angle(x: Decoded) -> Angle {
     carry = add64(add64(multiply_wide(bits, mantissa.y), U64(carry.y, 0u)), U64(low.y, 0u));
     product = vec4(low.x, product.xyz);
   }
+  return product;
+}
+
+fn angle_of(product: vec4<u32>) -> Angle {
   // The top two bits count quarter turns. Round to the nearest one, and keep the distance to it.
   let past_half = (product.x & 0x20000000u) != 0u;
   let rest = Real4(select(product, ~product, past_half) & vec4(0x3fffffffu, ~0u, ~0u, ~0u));
@@ -57,18 +62,26 @@ fn taylor_series(z: Real, n: u32) -> Real {
   return sum;
 }
 
-// sin(|x| + quarters pi / 2).
-fn sine_of_magnitude(x: Real, quarters: u32) -> Real {
-  if !is_finite(x) {
-    return nan();
-  }
-  var angle = Angle(0u, abs(x));
-  if angle.rest > 0.785 {
-    angle = reduce_angle(decode(bits_of(x), REAL));
-  }
+// sin(angle + quarters pi / 2).
+fn sine_of_angle(angle: Angle, quarters: u32) -> Real {
   // Each quarter turn changes the sine to the cosine, and each half turn changes the sign.
   let turns = angle.quarters + quarters;
   let z = angle.rest * angle.rest;
   let value = select(angle.rest * taylor_series(z, 1u), taylor_series(z, 0u), turns % 2u == 1u);
   return flip_sign(value, (turns & 2u) != 0u);
+}
+
+fn angle_of_magnitude(x: Real) -> Angle {
+  if abs(x) > 0.785 {
+    return angle_of(fraction_of_turn(decode(bits_of(x), REAL)));
+  }
+  return Angle(0u, abs(x));
+}
+
+// sin(|x| + quarters pi / 2).
+fn sine_of_magnitude(x: Real, quarters: u32) -> Real {
+  if !is_finite(x) {
+    return nan();
+  }
+  return sine_of_angle(angle_of_magnitude(x), quarters);
 }

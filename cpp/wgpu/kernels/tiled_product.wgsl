@@ -1,8 +1,5 @@
 // A workgroup makes one part of one tile of a matrix product.
 
-// Sums of this many terms are taken apart and then added, which bounds their rounding errors.
-const BLOCK_LENGTH = 256u;
-
 fn run(group: u32) {
   let column_tiles = ceil_div(size(COLUMNS), TILE);
   let row_tiles = ceil_div(size(ROWS), TILE);

@@ -3,6 +3,8 @@
 
 const TILE = 64u;
 const STEPS = 16u;
+// Sums of this many terms are taken apart and then added, which bounds their rounding errors.
+const BLOCK_LENGTH = 256u;
 // Rows are padded so that threads that write down a column use different memory banks.
 const PITCH = TILE + 4u;
 const LEFT = 0u;

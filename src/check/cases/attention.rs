@@ -1,6 +1,6 @@
 //! The cases of `attention`.
 
-use super::{Case, Shape};
+use super::{Case, HALVES, Shape};
 use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference;
@@ -22,7 +22,7 @@ enum Mask {
 pub(super) fn attentions(cases: &mut Vec<Case>) {
     // Batch, heads, key heads, queries, keys, key size and value size; the mask's shape; and
     // whether causal.
-    let shapes: [([usize; 7], Option<Shape>, bool); 14] = [
+    let shapes: [([usize; 7], Option<Shape>, bool); 17] = [
         ([1, 2, 2, 3, 0, 4, 5], None, false),
         ([1, 1, 1, 1, 1, 1, 1], Some(&[]), true),
         ([2, 3, 3, 5, 9, 8, 7], Some(&[2, 1, 1, 9]), false),
@@ -36,6 +36,10 @@ pub(super) fn attentions(cases: &mut Vec<Case>) {
         ([1, 1, 1, 300, 300, 35, 20], None, true),
         ([1, 1, 1, 200, 330, 35, 20], None, true),
         ([2, 2, 1, 20, 600, 32, 32], Some(&[600]), false),
+        ([1, 6, 2, 2, 270, 18, 9], Some(&[6, 2, 270]), true),
+        ([1, 2, 1, 1, 140, 3, 3], Some(&[140]), false),
+        // A block of rows on the CPU ends among the heads of one query.
+        ([1, 5, 1, 41, 41, 4, 4], None, true),
         // Keys of no size give equal weights, which a long sum finds hardest.
         ([1, 1, 1, 2, 40_001, 0, 2], None, true),
     ];
@@ -79,8 +83,11 @@ pub(super) fn attentions(cases: &mut Vec<Case>) {
                 case
             };
             cases.push(case());
+            if kind != Mask::Additive && size > 0 {
+                cases.extend(HALVES.map(|half| case().with_halves(&[1, 2], half)));
+            }
             // A masked value has no effect, even if it is NaN or infinite.
-            if kind == Mask::Bool && (causal || mask.is_some()) && keys < 50 {
+            if kind == Mask::Bool && (causal || mask.is_some()) && (keys < 50 || keys == 140) {
                 let mut case = case();
                 case.inputs[2].values = Values::Edges(keys as u32 / 2 + 2);
                 cases.push(Case { tolerance: Tolerance::of_sum(keys, 10_000.0), ..case });

@@ -1,6 +1,6 @@
 //! The cases of matrix products.
 
-use super::{Case, Shape};
+use super::{Case, HALVES, Shape};
 use crate::Tensor;
 use crate::bridge::Op;
 use crate::check::compare::Tolerance;
@@ -9,7 +9,7 @@ use crate::ops::{self, Activation, LinearOptions};
 
 /// cuBLAS may add up to 4,096 terms one after another. Repeated rows make equal terms, whose partial
 /// sums and rounding errors both grow with that length.
-fn tolerance(inner: usize) -> Tolerance {
+pub(super) fn tolerance(inner: usize) -> Tolerance {
     let chain = inner.min(4096) as f64;
     Tolerance::Roundings {
         relative: chain / 4.0,
@@ -18,7 +18,7 @@ fn tolerance(inner: usize) -> Tolerance {
 }
 
 pub(super) fn products(cases: &mut Vec<Case>) {
-    let shapes: [[Shape; 2]; 20] = [
+    let shapes: [[Shape; 2]; 23] = [
         [&[37], &[37]],
         [&[0, 4], &[4, 3]],
         [&[5, 0], &[0, 7]],
@@ -32,6 +32,9 @@ pub(super) fn products(cases: &mut Vec<Case>) {
         [&[7, 400], &[400, 17]],
         [&[3, 5, 9], &[9, 20]],
         [&[2, 1, 8, 9], &[3, 9, 10]],
+        [&[5, 150], &[150, 6]],
+        [&[6, 9], &[9, 150]],
+        [&[23, 130], &[130, 9]],
         [&[1, 300], &[300, 1030]],
         [&[70, 401], &[401, 290]],
         [&[400, 33], &[33, 40]],
@@ -50,14 +53,15 @@ pub(super) fn products(cases: &mut Vec<Case>) {
     }
 }
 
+type Function = fn(f64) -> f64;
+pub(super) const ACTIVATIONS: [(Option<Activation>, Function); 4] = [
+    (None, |x| x),
+    (Some(Activation::Relu), reference::relu),
+    (Some(Activation::Gelu), reference::gelu),
+    (Some(Activation::Silu), reference::silu),
+];
+
 pub(super) fn linears(cases: &mut Vec<Case>) {
-    type Function = fn(f64) -> f64;
-    let activations: [(Option<Activation>, Function); 4] = [
-        (None, |x| x),
-        (Some(Activation::Relu), reference::relu),
-        (Some(Activation::Gelu), reference::gelu),
-        (Some(Activation::Silu), reference::silu),
-    ];
     let shapes: [[Shape; 2]; 6] = [
         [&[33], &[21, 33]],
         [&[4, 0], &[5, 0]],
@@ -66,7 +70,7 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
         [&[31, 12], &[19, 12]],
         [&[16, 400], &[130, 400]],
     ];
-    for (activation, f) in activations {
+    for (activation, f) in ACTIVATIONS {
         let long: [Shape; 2] = [&[2, 70_001], &[2, 70_001]];
         for [x, weight] in shapes.into_iter().chain(activation.is_none().then_some(long)) {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
@@ -80,13 +84,17 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
             let expect = move |x: &[Array]| {
                 x[0].matmul(&x[1].permute(&[1, 0])).zip(&x[2], |x, bias| f(x + bias))
             };
-            let case = Case::new(Op::Matmul, &[x, weight, &weight[..1]], run, expect);
-            cases.push(Case {
+            let case = || Case {
                 name: "linear",
                 detail: format!("with {activation:?}"),
                 tolerance: tolerance(weight[1]),
-                ..case
-            });
+                ..Case::new(Op::Matmul, &[x, weight, &weight[..1]], run, expect)
+            };
+            cases.push(case());
+            if activation.is_none() {
+                cases.push(case().with_halves(&[1], HALVES[0]));
+                cases.push(case().with_halves(&[1, 2], HALVES[1]));
+            }
         }
     }
 }

@@ -6,7 +6,9 @@ mod copy;
 mod elementwise;
 mod index;
 mod matrix;
+mod quantized;
 mod reduce;
+mod rope;
 mod rows;
 mod sort;
 
@@ -19,6 +21,8 @@ use crate::{DType, Result, Tensor};
 type Shape = &'static [usize];
 type Run = dyn Fn(&[Tensor], Option<&Tensor>) -> Result<Tensor>;
 type Reference = dyn Fn(&[Array]) -> Array;
+
+const HALVES: [DType; 2] = [DType::Float16, DType::BFloat16];
 
 /// Larger cases get fewer dtypes and layouts.
 #[derive(Clone, Copy, PartialEq, PartialOrd)]
@@ -93,6 +97,19 @@ impl Case {
         self.with_values(Values::Edges(odds))
     }
 
+    /// For float32 data, beside which the inputs with these numbers have a half type.
+    fn with_halves(self, inputs: &[usize], half: DType) -> Self {
+        let detail = format!("{} beside {half}", self.detail);
+        let mut case = Self { detail, only: |dtype| dtype == DType::Float32, brief: true, ..self };
+        for &input in inputs {
+            case.inputs[input].dtype = match half {
+                DType::Float16 => |_| DType::Float16,
+                _ => |_| DType::BFloat16,
+            };
+        }
+        case
+    }
+
     pub fn size(&self) -> Size {
         let shapes = || self.inputs.iter().map(|input| &input.shape);
         if shapes().flatten().any(|&size| size >= 40_000) {
@@ -151,6 +168,10 @@ pub(super) fn table() -> Vec<Case> {
         matrix::products,
         matrix::linears,
         attention::attentions,
+        rope::ropes,
+        quantized::linears,
+        quantized::takes,
+        quantized::round_trips,
     ] {
         family(&mut cases);
     }

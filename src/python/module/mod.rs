@@ -7,6 +7,7 @@ mod device;
 mod generated;
 mod inventory;
 mod ops;
+mod quantized;
 mod select;
 mod shape;
 mod weights;
@@ -96,14 +97,16 @@ mod _native {
     #[pymodule_export]
     use super::ops::{
         argsort, attention, choose, clip, cumulative_sum, gelu, layer_norm, linear, matmul,
-        rms_norm, sort, take, top_k,
+        rms_norm, rope, sort, take, top_k,
     };
+    #[pymodule_export]
+    use super::quantized::{PyQuantizedTensor, quantize};
     #[pymodule_export]
     use super::select::{PyCandidate, PySelection, select};
     #[pymodule_export]
     use super::shape::{broadcast_to, concat, expand_dims, squeeze, stack};
     #[pymodule_export]
-    use super::weights::load_safetensors;
+    use super::weights::{PyGguf, load_gguf, load_safetensors};
     #[pymodule_export]
     use super::{
         _gpu_counters, _run_command, empty_cache, get_num_threads, set_num_threads, synchronize,

@@ -2,13 +2,14 @@
 
 use pyo3::prelude::*;
 
+use super::quantized::PyQuantizedTensor;
 use crate::DType;
 use crate::bridge::Op;
 use crate::error::named;
 use crate::ops::rows::Norm;
 use crate::ops::{
     self, AttentionOptions, ClipOptions, CumulativeSumOptions, GeluOptions, LinearOptions,
-    SortOptions, TakeOptions, TopKOptions,
+    RopeOptions, SortOptions, TakeOptions, TopKOptions,
 };
 use crate::python::Object;
 use crate::python::arguments::{count, integer, wrong_type};
@@ -97,6 +98,7 @@ pub(super) fn rms_norm<'py>(
 ///
 /// The indices are an array or list of integers, and negative ones count from the end. With indices
 /// on a GPU it waits, to report a bad one. They may be on the CPU instead, and then it does not wait.
+/// From a ``QuantizedTensor`` it gives float32 rows.
 #[pyfunction]
 #[pyo3(signature = (x, indices, *, axis=Axis(None), out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
 pub(super) fn take<'py>(
@@ -108,6 +110,12 @@ pub(super) fn take<'py>(
     let (py, options) = (x.py(), axis.options("take: axis", TakeOptions::axis)?);
     let refusal =
         || wrong_type("take: indices", "a list, a Tensor or another DLPack array", indices);
+    if let Some(weight) = PyQuantizedTensor::within(x) {
+        let indices = try_indices("take", indices)?.ok_or_else(refusal)?;
+        return call(py, "take", usize::MAX, out, |out| {
+            ops::quantized::run_take_rows(weight, &indices, options, out)
+        });
+    }
     let (x, indices) = (array("take", "x", x)?, try_indices("take", indices)?.ok_or_else(refusal)?);
     // With indices on a GPU it waits for the stream, however small it is.
     let work = if indices.device() == crate::Device::CPU {
@@ -254,7 +262,8 @@ pub(super) fn matmul<'py>(
 
 /// ``activation(x @ weight.T + bias)`` in one pass, for a weight of shape (out, in) or (in,).
 ///
-/// ``activation`` is None, ``"relu"``, ``"gelu"`` or ``"silu"``.
+/// ``activation`` is None, ``"relu"``, ``"gelu"`` or ``"silu"``. Beside a float32 ``x`` the weight
+/// may be half, or a ``QuantizedTensor``. For that, the CPU first rounds ``x`` to blocks of 8 bits.
 #[pyfunction]
 #[pyo3(signature = (x, weight, bias=None, *, activation=None, out=None))]
 pub(super) fn linear<'py>(
@@ -265,9 +274,15 @@ pub(super) fn linear<'py>(
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let (py, activation) = (x.py(), named("linear", || activation.map(str::parse).transpose())?);
-    let (x, weight) = (array("linear", "x", x)?, array("linear", "weight", weight)?);
-    let bias = optional_array("linear", "bias", bias)?;
+    let (x, bias) = (array("linear", "x", x)?, optional_array("linear", "bias", bias)?);
     let options = LinearOptions { bias: bias.as_deref(), activation };
+    if let Some(weight) = PyQuantizedTensor::within(weight) {
+        let work = work_of(&[x.shape(), weight.shape()]);
+        return call(py, "linear", work, out, |out| {
+            ops::quantized::run_linear(&x, weight, options, out)
+        });
+    }
+    let weight = array("linear", "weight", weight)?;
     let work = work_of(&[x.shape(), weight.shape()]);
     call(py, "linear", work, out, |out| ops::matrix::run_linear(&x, &weight, options, out))
 }
@@ -278,7 +293,8 @@ pub(super) fn linear<'py>(
 /// (batch, heads, queries, keys); it is bool, with True to attend, or is float32 or of the dtype of
 /// ``q`` and is added. ``causal`` aligns the last query with the last key. ``k`` and ``v`` may have
 /// fewer heads, each shared by neighbouring query heads. ``scale`` defaults to ``1 / sqrt(dim)``.
-/// A masked key has no effect, and a query with no key to attend to gives zeros.
+/// A masked key has no effect, and a query with no key to attend to gives zeros. Beside a
+/// float32 ``q``, ``k`` and ``v`` may both have one half type.
 #[pyfunction]
 #[pyo3(signature = (q, k, v, mask=None, *, causal=false, scale=None, out=None))]
 pub(super) fn attention<'py>(
@@ -296,4 +312,27 @@ pub(super) fn attention<'py>(
     let options = AttentionOptions { mask: mask.as_deref(), causal, scale };
     let work = work_of(&[q.shape(), v.shape()]);
     call(py, name, work, out, |out| ops::attention::run_attention([&q, &k, &v], options, out))
+}
+
+/// Rotary position embedding: turns each pair of features by its position times its frequency.
+///
+/// ``x`` is (batch, heads, length, dim), and the integer ``positions`` are (length,) or (batch, length).
+/// ``frequencies`` is a float32 vector. Twice that many features are turned, and the rest are copied.
+/// Each of the first half pairs with one of the second, or with ``interleaved`` neighbours do.
+#[pyfunction]
+#[pyo3(signature = (x, positions, frequencies, *, interleaved=false, out=None))]
+pub(super) fn rope<'py>(
+    x: &Object<'py>,
+    positions: &Object<'py>,
+    frequencies: &Object<'py>,
+    interleaved: bool,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (x.py(), Op::Rope.name());
+    let (x, positions) = (array(name, "x", x)?, array(name, "positions", positions)?);
+    let frequencies = array(name, "frequencies", frequencies)?;
+    let options = RopeOptions::default().interleaved(interleaved);
+    call(py, name, x.numel(), out, |out| {
+        ops::rope::run_rope([&x, &positions, &frequencies], options, out)
+    })
 }

@@ -1,0 +1,80 @@
+"""SmolLM2 as GGUF files, which llama.cpp quantizes. They are made once, in the environment."""
+
+import ctypes
+import json
+import sys
+from pathlib import Path
+
+import anydevice as ad
+
+MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+FOLDER = Path(sys.prefix) / "gguf"
+KINDS = ["Q8_0", "Q4_0", "Q4_K_M", "F16", "BF16"]
+
+sys.path.insert(0, str(Path(__file__).parents[1] / "examples/chat"))
+
+
+def original() -> Path:
+    from huggingface_hub import snapshot_download
+
+    return Path(snapshot_download(MODEL, allow_patterns=["*.json", "model.safetensors"]))
+
+
+def _convert(path: Path) -> None:
+    import checkpoint
+    import gguf
+
+    folder = original()
+    model = checkpoint.load(folder, ad.DeviceConfig(device="cpu"))
+    size, width = model.weights["blk.0.ffn_up.weight"].shape
+    file = gguf.GGUFWriter(path, "llama")
+    for key, value in {
+        "block_count": model.layers,
+        "context_length": 8192,
+        "embedding_length": width,
+        "feed_forward_length": size,
+        "attention.head_count": model.heads,
+        "attention.head_count_kv": model.key_heads,
+    }.items():
+        file.add_uint32(f"llama.{key}", value)
+    file.add_float32("llama.attention.layer_norm_rms_epsilon", model.eps)
+    file.add_float32("llama.rope.freq_base", model.rope_base)
+    # The benchmark gives token numbers, but both libraries should have a vocabulary to hold.
+    words = json.loads((folder / "tokenizer.json").read_bytes())["model"]
+    file.add_tokenizer_model("gpt2")
+    file.add_tokenizer_pre("smollm")
+    file.add_token_list(sorted(words["vocab"], key=words["vocab"].get))
+    file.add_token_merges(words["merges"])
+    file.add_bos_token_id(model.start_token)
+    file.add_eos_token_id(model.end_tokens[0])
+    file.add_chat_template(model.chat_template)
+    for name, weight in model.weights.items():
+        values = weight.astype("float32").numpy()
+        if name.endswith(("attn_q.weight", "attn_k.weight")):
+            # The features that rope pairs become neighbours.
+            halves = values.reshape(-1, 2, model.head_size // 2, width)
+            values = halves.transpose(0, 2, 1, 3).reshape(-1, width)
+        file.add_tensor(name, values)
+    file.write_header_to_file()
+    file.write_kv_data_to_file()
+    file.write_tensors_to_file()
+    file.close()
+
+
+def path_of(kind: str) -> Path:
+    path = FOLDER / f"{kind}.gguf"
+    if path.exists():
+        return path
+    FOLDER.mkdir(exist_ok=True)
+    partial = path.with_suffix(".partial")
+    if kind == "F32":
+        _convert(partial)
+    else:
+        import llama_cpp
+
+        llama_cpp._logger.set_verbose(False)
+        options = llama_cpp.llama_model_quantize_default_params()
+        options.ftype = getattr(llama_cpp, f"LLAMA_FTYPE_MOSTLY_{kind}")
+        source = bytes(path_of("F32"))
+        assert llama_cpp.llama_model_quantize(source, bytes(partial), ctypes.byref(options)) == 0
+    return partial.rename(path)

@@ -1,0 +1,169 @@
+//! The header of a GGUF file: metadata, and then a table of the tensors.
+
+use std::collections::BTreeMap;
+use std::io::{Read, Seek};
+
+use super::MetadataValue;
+use super::reader::Reader;
+use crate::error::bail;
+use crate::tensor::Blocks;
+use crate::tensor::layout::{Layout, MAX_DIMS};
+use crate::text::Quoted;
+use crate::weights::file::{Entry, GIT_LFS, Stored};
+use crate::weights::filter::Filter;
+use crate::{DType, Error, ErrorKind, Result};
+
+/// The largest models have a few thousand tensors, and a hundred keys.
+const MAX_TENSORS: u64 = 1 << 18;
+const MAX_KEYS: u64 = 1 << 16;
+
+/// ggml's types, by number. Those without a name were withdrawn.
+#[rustfmt::skip]
+const TYPE_NAMES: [&str; 42] = [
+    "F32", "F16", "Q4_0", "Q4_1", "", "", "Q5_0", "Q5_1", "Q8_0", "Q8_1",
+    "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
+    "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8", "I16", "I32", "I64", "F64", "IQ1_M",
+    "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4",
+    "NVFP4", "Q1_0",
+];
+
+pub(super) struct Header {
+    pub metadata: BTreeMap<String, MetadataValue>,
+    /// Those that the filter admits, in the order of the file.
+    pub entries: Vec<Entry>,
+}
+
+/// The header of a file of `size` bytes. All of it is checked before the metadata's strings and
+/// arrays are given any memory.
+pub(super) fn read(mut source: impl Read + Seek, size: u64, filter: &Filter<'_>) -> Result<Header> {
+    read_once(Reader::new(&mut source, size)?, size, filter, false)?;
+    read_once(Reader::new(&mut source, size)?, size, filter, true)
+}
+
+fn read_once(
+    mut reader: Reader<impl Read + Seek>,
+    size: u64,
+    filter: &Filter<'_>,
+    keep: bool,
+) -> Result<Header> {
+    check_version(if size < 8 { [0; 8] } else { reader.bytes()? })?;
+    let (tensors, keys) = (reader.u64()?, reader.u64()?);
+    for (count, what, limit) in [(tensors, "tensors", MAX_TENSORS), (keys, "keys", MAX_KEYS)] {
+        if count > limit {
+            bail!(Format, "the header lists {count} {what}, and the limit is {limit}");
+        }
+    }
+    let mut metadata = BTreeMap::new();
+    for _ in 0..keys {
+        let key = reader.name()?;
+        let value = reader.value(keep).map_err(|error| error.within(Quoted(&key)))?;
+        if metadata.contains_key(&key) {
+            bail!(Format, "the key {} appears twice", Quoted(&key));
+        }
+        metadata.insert(key, value);
+    }
+    let alignment =
+        match metadata.get("general.alignment").map_or(Some(32), MetadataValue::as_usize) {
+            Some(alignment) if alignment.is_power_of_two() => alignment as u64,
+            _ => bail!(Format, "general.alignment must be a power of two"),
+        };
+
+    let mut entries = Vec::new();
+    for _ in 0..tensors {
+        let name = reader.name()?;
+        let entry = read_entry(&mut reader, &name, filter.admits(&name));
+        entries.extend(entry.map_err(|error| error.within(Quoted(&name)))?);
+    }
+    place(&mut entries, reader.position.next_multiple_of(alignment), alignment, size)?;
+    Ok(Header { metadata, entries })
+}
+
+fn check_version(start: [u8; 8]) -> Result<()> {
+    let problem = match start {
+        [b'G', b'G', b'U', b'F', 2 | 3, 0, 0, 0] => return Ok(()),
+        [b'G', b'G', b'U', b'F', 0, 0, 0, 1..=3] => {
+            "this GGUF file is big-endian; convert it with gguf-convert-endian".into()
+        }
+        [b'G', b'G', b'U', b'F', version @ ..] => {
+            format!(
+                "this is GGUF version {}, and only 2 and 3 can be read",
+                u32::from_le_bytes(version)
+            )
+        }
+        _ if &start == b"version " => GIT_LFS.into(),
+        [_, _, _, _, 0, 0, 0, 0] if start != [0; 8] => {
+            "this is not a GGUF file; if it is safetensors, use load_safetensors".into()
+        }
+        _ => "this is not a GGUF file".into(),
+    };
+    Err(Error::new(ErrorKind::Format, problem))
+}
+
+/// The rest of a tensor's row of the table. Its start counts from that of the data.
+fn read_entry(
+    reader: &mut Reader<impl Read + Seek>,
+    name: &str,
+    wanted: bool,
+) -> Result<Option<Entry>> {
+    let axes = reader.u32()?;
+    if axes as usize > MAX_DIMS {
+        bail!(Format, "it has {axes} axes, and the limit is {MAX_DIMS}");
+    }
+    // The file has the innermost axis first.
+    let mut shape = (0..axes).map(|_| Ok(reader.u64()? as usize)).collect::<Result<Vec<_>>>()?;
+    shape.reverse();
+    let (number, start) = (reader.u32()?, reader.u64()?);
+    if !wanted {
+        return Ok(None);
+    }
+    let damaged = |error: Error| Error::new(ErrorKind::Format, error.to_string());
+    let dense = |dtype: DType| {
+        let bytes = Layout::contiguous(&shape, dtype.itemsize()).map_err(damaged)?.numel()
+            * dtype.itemsize();
+        Ok::<_, Error>((Stored::Dense(dtype, shape.clone()), bytes))
+    };
+    let (stored, bytes) = match TYPE_NAMES.get(number as usize).copied().unwrap_or_default() {
+        "F32" => dense(DType::Float32)?,
+        "F16" => dense(DType::Float16)?,
+        "BF16" => dense(DType::BFloat16)?,
+        kind if let Ok(format) = kind.parse() => {
+            let blocks = Blocks::new(&shape, format).map_err(damaged)?;
+            let bytes = blocks.rows * blocks.row_bytes;
+            (Stored::Quantized(blocks), bytes)
+        }
+        kind => bail!(
+            DType,
+            "its type is {}, and those that can be read are F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K and Q6_K",
+            if kind.is_empty() { format!("number {number}") } else { kind.into() }
+        ),
+    };
+    Ok(Some(Entry { name: name.into(), stored, start, bytes }))
+}
+
+/// Makes the starts count from that of the file, and checks that each tensor has bytes of its own.
+fn place(entries: &mut [Entry], data_start: u64, alignment: u64, size: u64) -> Result<()> {
+    entries.sort_by_key(|entry| (entry.start, entry.bytes));
+    let mut taken = 0;
+    for Entry { name, start, bytes, .. } in entries {
+        let end = u128::from(data_start) + u128::from(*start) + *bytes as u128;
+        let name = Quoted(name);
+        if !start.is_multiple_of(alignment) {
+            bail!(
+                Format,
+                "{name} is at offset {start}, which is no multiple of the alignment, {alignment}"
+            );
+        }
+        if end > size.into() {
+            bail!(
+                Format,
+                "the file has {size} bytes, but {name} ends at byte {end}; is it complete?"
+            );
+        }
+        *start += data_start;
+        if *start < taken && *bytes > 0 {
+            bail!(Format, "{name} overlaps the tensor before it");
+        }
+        taken = taken.max(end as u64);
+    }
+    Ok(())
+}

@@ -1,0 +1,101 @@
+//! GGUF, llama.cpp's file format.
+
+mod header;
+mod metadata;
+mod reader;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+pub use self::metadata::MetadataValue;
+use super::caller::RustCaller;
+use super::file::WeightFile;
+use super::filter::Filter;
+use super::{Caller, LoadOptions, Weight, load_files};
+use crate::text::Quoted;
+use crate::{Error, ErrorKind, Result};
+
+type Metadata = BTreeMap<String, MetadataValue>;
+
+/// What [`load_gguf`] gives.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Gguf {
+    /// Their shapes have the outermost axis first, so a weight is (out, in).
+    pub tensors: BTreeMap<String, Weight>,
+    /// The model's settings and tokenizer, by keys such as `llama.block_count`.
+    pub metadata: BTreeMap<String, MetadataValue>,
+}
+
+/// Loads a GGUF file, or a split model from the first of its files. Quantized tensors stay
+/// quantized, on every device.
+///
+/// ```no_run
+/// use anydevice::{LoadOptions, load_gguf};
+///
+/// let model = load_gguf("model.gguf", LoadOptions::default())?;
+/// println!("{:?}", model.metadata["general.architecture"].as_str());
+/// println!("{:?}", model.tensors["token_embd.weight"]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As for [`load_safetensors`](crate::load_safetensors), and if a tensor's type is neither F32, F16,
+/// BF16 nor a [`QuantizedFormat`](crate::QuantizedFormat).
+pub fn load_gguf(path: impl AsRef<Path>, options: LoadOptions<'_>) -> Result<Gguf> {
+    load(path.as_ref(), options, &mut RustCaller)
+}
+
+pub(crate) fn load(path: &Path, options: LoadOptions<'_>, caller: &mut dyn Caller) -> Result<Gguf> {
+    let filter = options.filter()?;
+    let (first, metadata) = read_header(path, &filter)?;
+    let mut files = vec![first];
+    for part in later_parts(path, &metadata).map_err(|error| error.in_file(path))? {
+        caller.check_interrupt()?;
+        files.push(read_header(&part, &filter)?.0);
+    }
+    let mut names = HashSet::new();
+    if let Some(entry) =
+        files.iter().flat_map(|file| &file.entries).find(|entry| !names.insert(&entry.name))
+    {
+        let problem = format!("the tensor {} appears twice", Quoted(&entry.name));
+        return Err(Error::new(ErrorKind::Format, problem).in_file(path));
+    }
+    Ok(Gguf { tensors: load_files(path, &files, &options, caller)?, metadata })
+}
+
+fn read_header(path: &Path, filter: &Filter<'_>) -> Result<(WeightFile, Metadata)> {
+    let mut metadata = Metadata::new();
+    let file = WeightFile::with_header(path, |file, size| {
+        let header = header::read(file, size, filter).map_err(|error| error.in_file(path))?;
+        metadata = header.metadata;
+        Ok(header.entries)
+    })?;
+    Ok((file, metadata))
+}
+
+/// The other files of a split model, whose names end as `-00002-of-00003.gguf` does.
+fn later_parts(path: &Path, metadata: &Metadata) -> Result<impl Iterator<Item = PathBuf>> {
+    let number = |key: &str| metadata.get(key).and_then(MetadataValue::as_usize);
+    let count = number("split.count").unwrap_or(1);
+    let ending = move |part: usize| format!("-{part:05}-of-{count:05}.gguf");
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let stem = name.strip_suffix(&ending(1)).filter(|_| number("split.no") == Some(0));
+    if count > 1 && stem.is_none() {
+        let problem = format!(
+            "this is one of a model's {count} files; load the first, whose name must end with {}",
+            ending(1)
+        );
+        return Err(Error::new(ErrorKind::InvalidArgument, problem));
+    }
+    let stem = stem.unwrap_or_default().to_owned();
+    Ok((2..=count).map(move |part| path.with_file_name(stem.clone() + &ending(part))))
+}
+
+/// The start and the size of each tensor that these bytes of a file list.
+#[cfg(fuzzing)]
+pub fn gguf_ranges(file: &[u8]) -> Result<Vec<(u64, usize)>> {
+    let header = header::read(std::io::Cursor::new(file), file.len() as u64, &Filter::new(None))?;
+    Ok(header.entries.iter().map(|entry| (entry.start, entry.bytes)).collect())
+}
