@@ -7,7 +7,8 @@ from typing import Any
 import anydevice as ad
 import numpy as np
 import torch
-from single_ops import SIZES, Case, Function, case
+from single_ops import SIZES, Function, case
+from timing import Case
 
 Row = tuple[str, Function, Function | None, Function]
 

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 import tvm_ffi
 from limits import compile_library
-from single_ops import Case
+from timing import Case
 from tvm_ffi import libinfo
 
 HERE = Path(__file__).parent

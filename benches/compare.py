@@ -1,18 +1,22 @@
 """Time anydevice against its peers in one run, at equal threads, and print the ratios."""
 
 import argparse
-import itertools
+import ctypes
 import re
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from importlib.metadata import version
 
 import anydevice as ad
 import array_ops
 import calls
+import cliffs
+import formats
+import gguf_files
+import language_model
 import limits
 import model
 import overheads
@@ -21,42 +25,93 @@ import report
 import single_ops
 import threadpoolctl
 import torch
-from timing import race
+from timing import Case, race
 
 NON_MATRIX = ["float32", "bfloat16", "odd rows", "strided"]
 # Rounds, and the pause before each turn. Small calls start no threads to wait for.
-TURNS = dict.fromkeys([*NON_MATRIX, "arrays", "sort"], (4, 0.06)) | {"calls": (100, 0.0)}
+TURNS = dict.fromkeys([*NON_MATRIX, "arrays", "sort", "cliffs"], (4, 0.06)) | {
+    "calls": (100, 0.0),
+    "SmolLM2": (5, 0.1),
+}
 
 
-def model_cases(threads: int) -> Iterator[single_ops.Case]:
+def model_cases(threads: int) -> Iterator[Case]:
     encoders = {name: make(threads) for name, make in model.ENCODERS.items()}
     for batch, length in model.SHAPES:
         jobs = {name: partial(run, *model.tokens(batch, length)) for name, run in encoders.items()}
         error = abs(jobs["anydevice"]() - jobs["torch"]()).max()
         assert error < 1e-4, error
-        yield single_ops.Case("MiniLM", f"{batch}x{length} tokens (within {error:.0e})", dict(jobs))
+        yield Case("MiniLM", f"{batch}x{length} tokens (within {error:.0e})", dict(jobs))
 
 
-def summary(results: list[report.Result], threads: int) -> Iterator[tuple[str, str]]:
+def keep_freed_memory() -> None:
+    """Has glibc reuse large blocks, as anydevice does, so that the peers take no page faults.
+
+    It is what MALLOC_MMAP_MAX_=0 and a large MALLOC_TRIM_THRESHOLD_ do at start-up.
+    """
+    trim_threshold, mmap_max = -1, -4
+    mallopt = ctypes.CDLL(None).mallopt
+    assert mallopt(mmap_max, 0) and mallopt(trim_threshold, -1)
+
+
+def run(cases: Iterable[Case], pattern: str) -> Iterator[report.Result]:
+    for case in cases:
+        if re.search(pattern, f"{case.group} {case.name}"):
+            times = race(case.jobs, *TURNS.get(case.group, (9, 0.25)))
+            ours = times.pop("anydevice")
+            peer = min(times, key=times.__getitem__)
+            result = report.Result(case.group, case.name, ours, peer, times[peer])
+            print(result.row(), flush=True)
+            yield result
+
+
+def peak_memory(script: str, peer: str, *arguments: str) -> str:
+    ours, theirs = (
+        int(subprocess.check_output([sys.executable, script, name, *arguments]))
+        for name in ("anydevice", peer)
+    )
+    return f"{ours >> 10} MiB, which is {ours / theirs:.0%} of {peer}'s"
+
+
+def generation_rates(results: list[report.Result], bandwidth: float) -> Iterator[tuple[str, str]]:
+    for kind in gguf_files.KINDS:
+        [seconds] = (
+            r.ours for r in results if r.name == language_model.name_of(kind, language_model.PROMPT)
+        )
+        tokens = language_model.GENERATED / seconds
+        weights = ad.load_gguf(gguf_files.path_of(kind), mmap=True).tensors.values()
+        share = tokens * sum(weight.nbytes for weight in weights) / bandwidth
+        yield (
+            f"SmolLM2 {kind}, generation",
+            f"{tokens:.0f} tokens a second, {share:.0%} of that rate",
+        )
+
+
+def summary(
+    results: list[report.Result], as_installed: list[report.Result], threads: int
+) -> Iterator[tuple[str, str]]:
     cpu = ad.select("cpu").info
     peers = ", ".join(
-        f"{name} {version(name)}" for name in ("numpy", "torch", "onnxruntime", "apache-tvm-ffi")
+        f"{name} {version(name)}"
+        for name in ("numpy", "torch", "onnxruntime", "apache-tvm-ffi", "llama-cpp-python")
     )
     yield "Machine", f"{cpu.name}, {cpu.architecture}, {threads} threads; {peers}"
     yield from limits.measure(threads)
-    for label, groups in [("Contiguous float32", NON_MATRIX[:1]), ("All", NON_MATRIX)]:
-        ratios = [result.ratio for result in results if result.group in groups]
+    bandwidth = limits.read_bandwidth(threads)
+    yield "Threaded reading of 512 MB", f"{bandwidth / 1e9:.1f} GB/s"
+    yield from generation_rates(results, bandwidth)
+    yield from language_model.divergences(threads)
+    for kind in gguf_files.KINDS[:4]:
+        yield (
+            f"SmolLM2 {kind}, peak memory",
+            peak_memory(language_model.__file__, "llama.cpp", kind, str(threads)),
+        )
+    yield from formats.measure()
+    for label, own in [("fair allocator", results), ("allocator as installed", as_installed)]:
+        ratios = [result.ratio for result in own if result.group in NON_MATRIX]
         figure = f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
-        yield f"{label} non-matrix ops, fresh outputs", figure
-    command = [sys.executable, model.__file__]
-    ours, theirs = (
-        int(subprocess.check_output([*command, name, str(threads)]))
-        for name in ("anydevice", "torch")
-    )
-    yield (
-        "Peak memory of the MiniLM 32x128 process",
-        f"{ours >> 10} MiB, which is {ours / theirs:.0%} of PyTorch's",
-    )
+        yield f"Non-matrix ops, {label}", figure
+    yield "MiniLM 32x128, peak memory", peak_memory(model.__file__, "torch", str(threads))
     yield from overheads.measure()
     yield from portable_gpu.measure()
 
@@ -73,25 +128,24 @@ def main() -> None:
     threadpoolctl.threadpool_limits(threads)
     torch.manual_seed(0)
 
-    results = []
+    pattern = arguments.pattern
+    non_matrix = [single_ops.non_matrix, single_ops.variants]
+    as_installed = [] if pattern else [r for group in non_matrix for r in run(group(), "")]
+    keep_freed_memory()
     groups = [
-        single_ops.non_matrix,
-        single_ops.variants,
+        *non_matrix,
         array_ops.cases,
+        cliffs.cases,
         single_ops.with_out,
         single_ops.products,
         single_ops.layers,
         calls.cases,
+        partial(model_cases, threads),
+        partial(language_model.cases, threads, partial(re.search, pattern)),
     ]
-    for case in itertools.chain(*(group() for group in groups), model_cases(threads)):
-        if re.search(arguments.pattern, f"{case.group} {case.name}"):
-            times = race(case.jobs, *TURNS.get(case.group, (9, 0.25)))
-            ours = times.pop("anydevice")
-            peer = min(times, key=times.__getitem__)
-            results.append(report.Result(case.group, case.name, ours, peer, times[peer]))
-            print(results[-1].row(), flush=True)
-    if not arguments.pattern:
-        figures = list(summary(results, threads))
+    results = [result for group in groups for result in run(group(), pattern)]
+    if not pattern:
+        figures = list(summary(results, as_installed, threads))
         print(*(f"{name}: {figure}" for name, figure in figures), sep="\n")
         if arguments.write:
             report.write(results, figures)

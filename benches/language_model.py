@@ -4,7 +4,7 @@ As a script it answers a prompt in one of them, and prints the process's peak me
 """
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -68,16 +68,17 @@ def generate(engine: Ours | Theirs, position: int) -> None:
         engine.logits(at, [TOKENS[at]]).argmax()
 
 
-def cases(threads: int, wanted: Any) -> Iterator[Case]:
+def name_of(kind: str, position: int) -> str:
+    work = f"{GENERATED} tokens from position {position}" if position else f"prompt of {PROMPT}"
+    return f"{kind}, {work}"
+
+
+def cases(threads: int, wanted: Callable[[str], object]) -> Iterator[Case]:
     """`wanted(name)` says whether a case will be run, since each takes long to prepare."""
     for kind in gguf_files.KINDS:
-        names = {
-            0: f"{kind}, prompt of {PROMPT}",
-            PROMPT: f"{kind}, {GENERATED} tokens from position {PROMPT}",
-            FAR: f"{kind}, {GENERATED} tokens from position {FAR}",
-        }
-        for position, name in names.items():
-            if not wanted(f"SmolLM2 {name}") or (position == FAR and kind not in ("Q4_0", "F16")):
+        for position in [0, PROMPT, FAR] if kind in ("Q4_0", "F16") else [0, PROMPT]:
+            name = name_of(kind, position)
+            if not wanted(f"SmolLM2 {name}"):
                 continue
             jobs = {}
             for label, make in ENGINES.items():

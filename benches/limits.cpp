@@ -4,6 +4,17 @@
 
 extern "C" void copy(char* to, const char* from, size_t bytes) { std::memcpy(to, from, bytes); }
 
+// Reads several stretches at once, which keeps more loads in flight than one does.
+extern "C" long read_all(const long* data, size_t count) {
+  constexpr size_t kStreams = 7;
+  const size_t length = count / kStreams;
+  long sum = 0;
+  for (size_t i = 0; i < length; ++i) {
+    for (size_t stream = 0; stream < kStreams; ++stream) sum ^= data[stream * length + i];
+  }
+  return sum;
+}
+
 // Returns the floating-point operations that it did.
 extern "C" double multiply_add(long rounds) {
 #ifdef __AVX512F__

@@ -1,6 +1,7 @@
-"""The machine's copy bandwidth and peak arithmetic rate."""
+"""The machine's memory bandwidth and peak arithmetic rate."""
 
 import ctypes
+import functools
 import os
 import shlex
 import subprocess
@@ -23,10 +24,27 @@ def compile_library(source: str, output: str, *flags: str) -> str:
     return output
 
 
-def measure(threads: int) -> Iterator[tuple[str, str]]:
+@functools.cache
+def _library() -> ctypes.CDLL:
     with tempfile.TemporaryDirectory() as folder:
         flags = ["-march=native", "-ffp-contract=fast"]
-        library = ctypes.CDLL(compile_library("limits.cpp", f"{folder}/limits.so", *flags))
+        return ctypes.CDLL(compile_library("limits.cpp", f"{folder}/limits.so", *flags))
+
+
+def read_bandwidth(threads: int) -> float:
+    """In bytes a second."""
+    data = np.ones(2**26, np.int64)
+
+    def read(piece: np.ndarray) -> int:
+        return _library().read_all(piece.ctypes, ctypes.c_size_t(piece.size))
+
+    with ThreadPoolExecutor(threads) as pool:
+        jobs = {"read": lambda: list(pool.map(read, np.array_split(data, threads)))}
+        return data.nbytes / race(jobs, rounds=9)["read"]
+
+
+def measure(threads: int) -> Iterator[tuple[str, str]]:
+    library = _library()
     library.multiply_add.restype = ctypes.c_double
     x, y, out = np.ones((3, 2**24), np.float32)
     pieces = list(zip(np.array_split(out, threads), np.array_split(x, threads), strict=True))

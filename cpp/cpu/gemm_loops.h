@@ -117,22 +117,10 @@ void multiply_by_panels(const Strip<C>& strip) {
   }
 }
 
-// The sum of each vector's lanes.
-template <class V>
-ANYDEVICE_INLINE Vec<Lane<V>, 4> fold_sums(const V (&v)[4]) {
-  if constexpr (kSame<Lane<V>, float>) {
-    const V even = zip<0>(v[0], v[2]) + zip<1>(v[0], v[2]);
-    const V odd = zip<0>(v[1], v[3]) + zip<1>(v[1], v[3]);
-    return fold_to<4>(zip<0>(even, odd) + zip<1>(even, odd), [](auto a, auto b) { return a + b; });
-  } else {
-    return Vec<Lane<V>, 4>{fold_sum(v[0]), fold_sum(v[1]), fold_sum(v[2]), fold_sum(v[3])};
-  }
-}
-
-// The dot products of kRows rows of a with four columns of b.
+// The dot products of kRows rows of a with four columns of b, which are `apart` from `column` on.
 template <class Step, int kRows, class C, class T>
-ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column,
-                               const T* const (&b)[4], const T* ahead) {
+ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column, int64_t apart,
+                               const T* const (&b)[4]) {
   const C* a = s.a + row * s.a_pitch;
   Vec<C> sums[kRows][4] = {};
   const auto take_step = [&](int64_t i, auto width) __attribute__((always_inline)) {
@@ -146,43 +134,42 @@ ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column,
       for (int r = 0; r < kRows; ++r) sums[r][c] = Step::add(left[r], right, sums[r][c]);
     }
   };
-  constexpr int64_t kLine = kCacheLine / sizeof(T);
   int64_t i = 0;
-  for (; i + kLine <= s.depth; i += kLine) {
-#pragma GCC unroll 4
-    for (int c = 0; c < 4; ++c) __builtin_prefetch(ahead + c * s.b_pitch + i);
-#pragma GCC unroll 4
-    for (int64_t within = 0; within < kLine; within += kLanes<C>) take_step(i + within, Whole{});
-  }
+#pragma GCC unroll 2
   for (; i + kLanes<C> <= s.depth; i += kLanes<C>) take_step(i, Whole{});
   if (i < s.depth) take_step(i, Part{s.depth - i});
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     C* to = s.c + (row + r) * s.c_pitch + column;
-    const auto totals = fold_sums(sums[r]);
-    if (column + 4 <= s.columns) {
+    const auto totals = fold_each(sums[r], [](auto x, auto y) { return x + y; });
+    if (apart == 1 && column + 4 <= s.columns) {
       write(to, s.add ? read<Vec<C, 4>>(to) + totals : totals);
       continue;
     }
-    for (int c = 0; c < s.columns - column; ++c) {
-      write(to + c, s.add ? read<C>(to + c) + totals[c] : totals[c]);
+#pragma GCC unroll 4
+    for (int c = 0; c < 4; ++c, to += apart) {
+      if (column + c * apart < s.columns) write(to, s.add ? read<C>(to) + totals[c] : totals[c]);
     }
   }
 }
 
-// Four short columns at a time are no stream that the CPU's own prefetching follows well, so the
-// columns a few kilobytes on are asked for.
 template <class Step, class T>
 __attribute__((noinline)) void dot_columns(const Strip<Compute<T>> s) {
-  const int64_t lead = round_up(ceil_div(4096, s.depth * sizeof(T) + 1), 4);
-  for (int64_t column = 0; column < s.columns; column += 4) {
+  // Each of four long columns comes from another quarter of b, which makes four long streams. Short
+  // ones are neighbours, whose results are written together.
+  static_assert(kStreams == 4);
+  const int64_t tiles = ceil_div(s.columns, 4);
+  const bool spread = s.depth * sizeof(T) >= 512;
+  const int64_t apart = spread ? tiles : 1;
+  for (int64_t tile = 0; tile < tiles; ++tile) {
+    const int64_t column = spread ? tile : 4 * tile;
     // Past the last column, that one is read again.
     const T* b[4];
     for (int c = 0; c < 4; ++c) {
-      b[c] = static_cast<const T*>(s.b) + lesser(column + c, s.columns - 1) * s.b_pitch;
+      b[c] = static_cast<const T*>(s.b) + lesser(column + c * apart, s.columns - 1) * s.b_pitch;
     }
     for_each_row_tile(s.rows, [&](int64_t row, auto count) __attribute__((always_inline)) {
-      dot_tile<Step, decltype(count)::value>(s, row, column, b, b[0] + lead * s.b_pitch);
+      dot_tile<Step, decltype(count)::value>(s, row, column, apart, b);
     });
   }
 }

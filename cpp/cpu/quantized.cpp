@@ -21,25 +21,33 @@ struct WidenFloat16 {
 };
 
 // Adds the bias and the activation to the sums of one panel, and writes `count` of each row.
-void finish(const Call& call, const QuantizedPlan& plan, const PanelProduct& p, float* out,
+void finish(const Call& call, const QuantizedPlan& plan, float* sums, int64_t rows, float* out,
             int64_t first) {
   const int64_t count = lesser<int64_t>(kPanelRows, plan.n - first);
   if (call.input_count > 2) {
     for_each_vector<float>(count, [&](int64_t i, auto width) {
       const Vec<float> bias = load(call.inputs[2].data<float>() + first + i, width);
-      for (float* sum = p.sums + i; sum < p.sums + p.rows * kPanelRows; sum += kPanelRows) {
+      for (float* sum = sums + i; sum < sums + rows * kPanelRows; sum += kPanelRows) {
         store(sum, load(sum) + bias);
       }
     });
   }
   if (const RunKernel activate = activation_kernel(call.options.activation, DType::Float32)) {
-    activate({p.sums, {p.sums}, p.rows * kPanelRows});
+    activate({sums, {sums}, rows * kPanelRows});
   }
-  for (int64_t row = 0; row < p.rows; ++row) {
+  for (int64_t row = 0; row < rows; ++row) {
     for_each_vector<float>(count,
-                           [to = out + row * plan.n + first, from = p.sums + row * kPanelRows](
+                           [to = out + row * plan.n + first, from = sums + row * kPanelRows](
                                int64_t i, auto width) { store(to + i, load(from + i), width); });
   }
+}
+
+// As many as leave the busiest thread no more panels than it must have, or nearly so.
+int64_t streams_for(int64_t panels, int64_t threads) {
+  const int64_t least = ceil_div(panels, threads);
+  int64_t streams = kStreams;
+  while (round_up(least, streams) > least + least / 8) --streams;
+  return streams;
 }
 
 }  // namespace
@@ -47,33 +55,46 @@ void finish(const Call& call, const QuantizedPlan& plan, const PanelProduct& p, 
 void quantized_linear(const Call& call) {
   const QuantizedPlan plan = plan_quantized_linear(call);
   const QuantizedFormat format = call.options.format;
-  const Int8Dots& dots = int8_dots();
+  const Int8Dots dots = cpu::int8_dots(format);
   const int64_t blocks = plan.k / kBlockValues;
-  auto* x = call.context.scratch<RoundedBlock>(plan.m * blocks);
+  auto* x = call.context.scratch<char>(plan.m * blocks * dots.block_bytes);
   call.context.parallel_for(plan.m * blocks, 512, [&](int64_t begin, int64_t end) {
-    dots.round(format, x + begin, call.inputs[0].data<float>() + begin * kBlockValues, end - begin);
+    dots.round(x + begin * dots.block_bytes, call.inputs[0].data<float>() + begin * kBlockValues,
+               end - begin);
   });
 
+  // A task takes the same panel of each of a few stretches of the weights, and a thread's next task
+  // goes on from there.
   const int64_t panels = ceil_div(plan.n, kPanelRows);
+  const int64_t streams = plan.m <= kStreamedRows && !call.options.as_in_file
+                              ? streams_for(panels, call.context.threads())
+                              : 1;
+  const int64_t stretch = ceil_div(panels, streams);
   const int64_t height = round_up(ceil_div(plan.m, ceil_div(plan.m, kMostRows)), 4);
-  const int64_t grain = ceil_div(kTaskWork / kPanelRows / (height + 8), plan.k + 1);
+  const int64_t grain = ceil_div(kTaskWork / kPanelRows / streams / (height + 8), plan.k + 1);
   const auto run = [&](int64_t begin, int64_t end, uint8_t* packed) {
     alignas(kCacheLine) float sums[kMostRows * kPanelRows];
     for (int64_t next = begin; next < end; ++next) {
-      const int64_t row = next / panels * height;
-      const int64_t first = next % panels * kPanelRows;
-      const uint8_t* panel = call.inputs[1].data<uint8_t>() + next % panels * plan.panel_bytes;
-      if (call.options.as_in_file) {
-        pack_panel(format, packed, panel, lesser<int64_t>(kPanelRows, plan.n - first), plan.k);
-        panel = packed;
+      const int64_t row = next / stretch * height;
+      const int64_t first = next % stretch;
+      PanelProduct p{
+          sums, x + row * blocks * dots.block_bytes, lesser(height, plan.m - row), blocks, {}, 0};
+      for (int64_t panel = first; panel < panels; panel += stretch) {
+        p.panels[p.count++] = call.inputs[1].data<uint8_t>() + panel * plan.panel_bytes;
       }
-      const PanelProduct product{sums, x + row * blocks, panel, lesser(height, plan.m - row),
-                                 blocks};
-      dots.multiply(format, product);
-      finish(call, plan, product, call.outputs[0].data<float>() + row * plan.n, first);
+      if (call.options.as_in_file) {
+        pack_panel(format, packed, p.panels[0],
+                   lesser<int64_t>(kPanelRows, plan.n - first * kPanelRows), plan.k);
+        p.panels[0] = packed;
+      }
+      dots.multiply(p);
+      for (int64_t i = 0; i < p.count; ++i) {
+        finish(call, plan, sums + i * p.rows * kPanelRows, p.rows,
+               call.outputs[0].data<float>() + row * plan.n, (first + i * stretch) * kPanelRows);
+      }
     }
   };
-  parallel_with_scratch<uint8_t>(call.context, ceil_div(plan.m, height) * panels, grain,
+  parallel_with_scratch<uint8_t>(call.context, ceil_div(plan.m, height) * stretch, grain,
                                  call.options.as_in_file ? plan.panel_bytes : 0, run);
 }
 

@@ -5,8 +5,8 @@
 //! helps with the others' shares, so nobody waits for a thread that is slow to wake.
 
 use std::ptr;
-use std::sync::atomic::Ordering::{Acquire, Relaxed, Release, SeqCst};
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicUsize};
+use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
+use std::sync::atomic::{AtomicPtr, AtomicUsize};
 use std::sync::{Arc, Mutex};
 use std::thread::{self, Thread};
 use std::time::{Duration, Instant};
@@ -79,18 +79,20 @@ impl Work<'_> {
     }
 }
 
+/// All that a caller and a worker say to each other. Each cache line that passes between two cores
+/// can take a quarter of a microsecond, so this is one word: null, work on offer, or [`TAKEN`].
+type Mailbox = Apart<AtomicPtr<Work<'static>>>;
+const TAKEN: *mut Work<'static> = ptr::dangling_mut();
+
 struct Worker {
     thread: Thread,
-    called: Arc<Apart<AtomicBool>>,
+    mailbox: Arc<Mailbox>,
 }
 
 #[derive(Default)]
 struct Pool {
     /// Whoever holds this lock has the pool.
     workers: Mutex<Vec<Worker>>,
-    work: Apart<AtomicPtr<Work<'static>>>,
-    /// How many workers may be looking at `work`.
-    inside: Apart<AtomicUsize>,
 }
 
 impl Pool {
@@ -104,41 +106,39 @@ impl Pool {
         // whose one thread is then inside `fork`.
         unsafe { &*POOL.load(Acquire) }
     }
+}
 
-    fn serve(&self, worker: usize, called: &AtomicBool) {
-        loop {
-            let idle_since = Instant::now();
-            while !spin_until(|| called.load(Relaxed)) {
-                match idle_since.elapsed() < WATCH {
-                    true => thread::yield_now(),
-                    false => thread::park(),
-                }
+fn serve(worker: usize, Apart(mailbox): &Mailbox) {
+    loop {
+        let idle_since = Instant::now();
+        while !spin_until(|| !mailbox.load(Relaxed).is_null()) {
+            match idle_since.elapsed() < WATCH {
+                true => thread::yield_now(),
+                false => thread::park(),
             }
-            called.swap(false, SeqCst);
-            self.inside.0.fetch_add(1, SeqCst);
-            // SAFETY: the owner of the work clears the pointer and then waits for `inside` to be
-            // zero. All four accesses are sequentially consistent, so work seen here outlives them.
-            if let Some(work) = unsafe { self.work.0.load(SeqCst).as_ref() }
-                && worker < work.shares.len()
-            {
-                work.help(worker);
-            }
-            self.inside.0.fetch_sub(1, Release);
+        }
+        if let Ok(work) =
+            mailbox.fetch_update(Acquire, Relaxed, |work| (!work.is_null()).then_some(TAKEN))
+        {
+            // SAFETY: only this thread writes `TAKEN`, so this was work on offer. Its owner can no
+            // longer withdraw it, and waits until the mailbox is null.
+            unsafe { &*work }.help(worker);
+            mailbox.store(ptr::null_mut(), Release);
         }
     }
+}
 
-    /// Starts workers until there are `wanted`, or the system has no more to give.
-    fn grow(&'static self, workers: &mut Vec<Worker>, wanted: usize) {
-        // A thread that gets its stack, but then no memory for its own variables, ends the process.
-        while workers.len() < wanted && MmapMut::map_anon(4 * STACK_BYTES).is_ok() {
-            let number = workers.len() + 1;
-            let called = Arc::<Apart<AtomicBool>>::default();
-            let own = Arc::clone(&called);
-            let builder = thread::Builder::new().name(format!("anydevice-{number}"));
-            match builder.stack_size(STACK_BYTES).spawn(move || self.serve(number, &own.0)) {
-                Ok(handle) => workers.push(Worker { thread: handle.thread().clone(), called }),
-                Err(_) => return,
-            }
+/// Starts workers until there are `wanted`, or the system has no more to give.
+fn grow(workers: &mut Vec<Worker>, wanted: usize) {
+    // A thread that gets its stack, but then no memory for its own variables, ends the process.
+    while workers.len() < wanted && MmapMut::map_anon(4 * STACK_BYTES).is_ok() {
+        let number = workers.len() + 1;
+        let mailbox = Arc::<Mailbox>::default();
+        let own = Arc::clone(&mailbox);
+        let builder = thread::Builder::new().name(format!("anydevice-{number}"));
+        match builder.stack_size(STACK_BYTES).spawn(move || serve(number, &own)) {
+            Ok(handle) => workers.push(Worker { thread: handle.thread().clone(), mailbox }),
+            Err(_) => return,
         }
     }
 }
@@ -151,14 +151,20 @@ fn spin_until(done: impl Fn() -> bool) -> bool {
     })
 }
 
-/// Withdraws the work from the pool when dropped, and waits for those who took it up.
-struct Offer(&'static Pool);
+/// Withdraws the work from these workers when dropped, and waits for those who took it up.
+struct Offer<'a>(&'a [Worker]);
 
-impl Drop for Offer {
+impl Drop for Offer<'_> {
     fn drop(&mut self) {
-        self.0.work.0.store(ptr::null_mut(), SeqCst);
-        while !spin_until(|| self.0.inside.0.load(SeqCst) == 0) {
-            thread::yield_now();
+        for Worker { mailbox, .. } in self.0 {
+            let withdraw = |work: *mut Work<'static>| {
+                (!work.is_null() && work != TAKEN).then_some(ptr::null_mut())
+            };
+            if mailbox.0.fetch_update(Relaxed, Acquire, withdraw) == Err(TAKEN) {
+                while !spin_until(|| mailbox.0.load(Acquire).is_null()) {
+                    thread::yield_now();
+                }
+            }
         }
     }
 }
@@ -170,16 +176,15 @@ pub(super) fn run(tasks: usize, threads: usize, body: Body<'_>) {
     let (Ok(mut workers), 2..) = (pool.workers.try_lock(), threads) else {
         return (0..tasks).for_each(|task| body(task, 0));
     };
-    pool.grow(&mut workers, threads - 1);
+    grow(&mut workers, threads - 1);
     let start = |share: usize| share * (tasks / threads) + share.min(tasks % threads);
     let shares = (0..threads).map(|share| Apart((start(share).into(), start(share + 1))));
     let work = Work { body, shares: shares.collect() };
-    let _offer = Offer(pool);
-    pool.work.0.store(ptr::from_ref(&work).cast_mut().cast(), SeqCst);
-    for worker in workers.iter().take(threads - 1) {
-        worker.called.0.store(true, SeqCst);
-        worker.thread.unpark();
+    let offer = Offer(&workers[..workers.len().min(threads - 1)]);
+    for worker in offer.0 {
+        worker.mailbox.0.store(ptr::from_ref(&work).cast_mut().cast(), Release);
     }
+    offer.0.iter().for_each(|worker| worker.thread.unpark());
     work.help(0);
 }
 
@@ -190,6 +195,9 @@ pub(super) fn forget() {
 
 #[cfg(test)]
 mod tests {
+    use std::sync::atomic::AtomicBool;
+    use std::sync::atomic::Ordering::SeqCst;
+
     use super::*;
 
     #[test]

@@ -6,29 +6,30 @@
 
 namespace anydevice::cpu {
 
-// 32 neighbouring values of x, rounded to 8 bits.
-struct RoundedBlock {
-  int8_t codes[kBlockValues];
-  // What the integer sum of each part of a block starts from; see int8_dots.cpp.
-  int32_t starts[2];
-  float scale;
-  // The sum of the rounded values.
-  float total;
-};
+// Memory delivers most when each thread reads from several places at once. The CPU's own
+// prefetching then does better than any that we could ask for.
+inline constexpr int kStreams = 4;
 
-// sums (rows, kPanelRows) = x (rows, blocks) times the transpose of a panel.
+// With up to this many rows of x, reading the weights is most of the cost of a product.
+inline constexpr int64_t kStreamedRows = 2;
+
+// sums (panels, rows, kPanelRows) = x (rows, blocks) times the transposes of some panels. x has
+// been rounded. There are up to kStreams panels for kStreamedRows, and otherwise one.
 struct PanelProduct {
   float* sums;
-  const RoundedBlock* x;
-  const uint8_t* panel;
+  const void* x;
   int64_t rows;
   int64_t blocks;
+  const uint8_t* panels[kStreams];
+  int64_t count;
 };
 
+// For products with weights of one format.
 struct Int8Dots {
-  // Rounds `blocks` blocks of floats, for a product with weights of that format.
-  void (*round)(QuantizedFormat format, RoundedBlock* to, const float* from, int64_t blocks);
-  void (*multiply)(QuantizedFormat format, const PanelProduct& product);
+  // Rounds each block of 32 floats to 8 bits and a scale, which take this many bytes.
+  void (*round)(void* to, const float* from, int64_t blocks);
+  int64_t block_bytes;
+  void (*multiply)(const PanelProduct& product);
 };
 
 // c (rows, columns) = a (rows, depth) times b, plus what c held if `add`. Each user of this says
@@ -55,7 +56,7 @@ struct BFloat16Dots {
 };
 
 // Those of the instruction set in use. Most have no bfloat16 ones.
-const Int8Dots& int8_dots();
+Int8Dots int8_dots(QuantizedFormat format);
 const BFloat16Dots* bfloat16_dots();
 
 }  // namespace anydevice::cpu

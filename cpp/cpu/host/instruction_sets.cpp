@@ -19,7 +19,7 @@ namespace anydevice::cpu {
   namespace name {                         \
   extern const Kernels kKernels;           \
   PackPanel pack_panel;                    \
-  extern const Int8Dots kInt8Dots;         \
+  Int8Dots int8_dots(QuantizedFormat);     \
   extern const BFloat16Dots kBFloat16Dots; \
   }
 ANYDEVICE_DECLARE(baseline)
@@ -76,24 +76,24 @@ bool has_dot_product() {
 // Best first. build.rs leaves out the extensions that the compiler is too old for.
 constexpr InstructionSet kInstructionSets[] = {
 #ifdef ANYDEVICE_HAS_avx512bf16
-    {"avx512bf16", has_fast_bfloat16, &avx512::kKernels, avx512::pack_panel, &avx512vnni::kInt8Dots,
+    {"avx512bf16", has_fast_bfloat16, &avx512::kKernels, avx512::pack_panel, avx512vnni::int8_dots,
      &avx512bf16::kBFloat16Dots},
 #endif
 #ifdef ANYDEVICE_HAS_avx512vnni
-    {"avx512vnni", has_avx512_vnni, &avx512::kKernels, avx512::pack_panel, &avx512vnni::kInt8Dots},
+    {"avx512vnni", has_avx512_vnni, &avx512::kKernels, avx512::pack_panel, avx512vnni::int8_dots},
 #endif
 #ifdef __x86_64__
-    {"avx512", has_avx512, &avx512::kKernels, avx512::pack_panel, &avx512::kInt8Dots},
+    {"avx512", has_avx512, &avx512::kKernels, avx512::pack_panel, avx512::int8_dots},
 #ifdef ANYDEVICE_HAS_avxvnni
-    {"avxvnni", has_avx_vnni, &avx2::kKernels, avx2::pack_panel, &avxvnni::kInt8Dots},
+    {"avxvnni", has_avx_vnni, &avx2::kKernels, avx2::pack_panel, avxvnni::int8_dots},
 #endif
-    {"avx2", has_avx2, &avx2::kKernels, avx2::pack_panel, &avx2::kInt8Dots},
+    {"avx2", has_avx2, &avx2::kKernels, avx2::pack_panel, avx2::int8_dots},
 #endif
 #ifdef ANYDEVICE_HAS_dotprod
-    {"dotprod", has_dot_product, &baseline::kKernels, baseline::pack_panel, &dotprod::kInt8Dots},
+    {"dotprod", has_dot_product, &baseline::kKernels, baseline::pack_panel, dotprod::int8_dots},
 #endif
     {"baseline", [] { return true; }, &baseline::kKernels, baseline::pack_panel,
-     &baseline::kInt8Dots},
+     baseline::int8_dots},
 };
 
 const InstructionSet& choose_instruction_set() {
@@ -122,7 +122,7 @@ const InstructionSet& instruction_set() {
   return *set;
 }
 
-const Int8Dots& int8_dots() { return *instruction_set().int8_dots; }
+Int8Dots int8_dots(QuantizedFormat format) { return instruction_set().int8_dots(format); }
 
 const BFloat16Dots* bfloat16_dots() { return instruction_set().bfloat16_dots; }
 

@@ -14,7 +14,7 @@ struct InstructionSet {
   bool (*supported)();
   const Kernels* kernels;
   PackPanel* pack_panel;
-  const Int8Dots* int8_dots;
+  Int8Dots (*int8_dots)(QuantizedFormat format);
   const BFloat16Dots* bfloat16_dots = nullptr;
 };
 
