@@ -22,6 +22,9 @@ void move(const Run& run) {
 template <class T>
 inline constexpr bool kIsNarrowFloat = kIsHalf<T> || kIsFloat8<T>;
 
+template <class T>
+inline constexpr bool kFitsInt32 = std::is_integral_v<T> && (sizeof(T) < 4 || kSame<T, int32_t>);
+
 // Writes floats that round to any narrow float as the elements themselves would.
 template <class From>
 __attribute__((noinline)) void to_floats(const Run& run) {
@@ -38,12 +41,44 @@ __attribute__((noinline)) void to_floats(const Run& run) {
   }
 }
 
+// As convert(), which the compiler does not turn into vector code.
+template <class To, class From>
+ANYDEVICE_INLINE auto saturate(Vec<From> x) {
+  using V = Vec<From>;
+  constexpr bool kExact = sizeof(To) < sizeof(From);
+  // The largest float below 2^31.
+  const V highest = splat<V>(kExact ? static_cast<From>(kHighest<To>) : From{0x1.fffffep30});
+  const V within = min_or_second(highest, max_or_second(splat<V>(kLowest<To>), x));
+  const auto whole = convert_lanes<int32_t>(x == x ? within : V{});
+  if constexpr (kExact) {
+    return whole;
+  } else {
+    return x > highest ? kHighest<int32_t> : whole;
+  }
+}
+
 template <class To, class From>
 __attribute__((noinline)) void cast(const Run& run) {
   auto* out = static_cast<To*>(run.out);
   const auto* in = static_cast<const From*>(run.in[0]);
   const int64_t count = run.count;
-  if constexpr (!kIsNarrowFloat<To> && !kIsNarrowFloat<From>) {
+  if constexpr (kIsFloat<From> && !kIsHalf<From> && kFitsInt32<To>) {
+    int32_t wholes[kStep];
+    for (int64_t first = 0; first < count; first += kStep) {
+      const int64_t length = lesser(kStep, count - first);
+      int32_t* to = kSame<To, int32_t> ? reinterpret_cast<int32_t*>(out + first) : wholes;
+      for_each_vector<From>(length, [=](int64_t i, auto width) {
+        const auto own = saturate<To, From>(load(in + first + i, width));
+        if constexpr (kSame<decltype(width), Part>) {
+          write_first(to + i, own, width.count);
+        } else {
+          write(to + i, own);
+        }
+      });
+      if constexpr (!kSame<To, int32_t>)
+        cast<Wrapping<To>, int32_t>({out + first, {wholes}, length});
+    }
+  } else if constexpr (!kIsNarrowFloat<To> && !kIsNarrowFloat<From>) {
     for (int64_t i = 0; i < count; ++i) write(out + i, convert<To>(read<From>(in + i)));
   } else if constexpr (kSame<To, float>) {
     to_floats<From>(run);

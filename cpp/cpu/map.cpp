@@ -11,17 +11,18 @@ namespace {
 constexpr int64_t kBufferBytes = 16384;
 // Rows shorter than this are joined into one run.
 constexpr int64_t kShortRow = 32;
+constexpr int64_t kSmallPlane = 64;
 
 // The two innermost levels of the loop are the columns and rows of a plane, which is cut into
-// tiles.
+// tiles. If that plane is small, the columns are several levels.
 class Mapper {
  public:
   Mapper(const Call& call, const Loop& loop, RunKernel kernel, int64_t grain, int most_repeated)
       : call_(call), kernel_(kernel), operands_(call.input_count + 1), loop_(loop) {
-    const bool transposed = lift_transposed_level();
+    const bool transposed = !fold_short_levels() && lift_transposed_level();
     columns_ = loop_.level(0);
     rows_ = loop_.level(1);
-    joined_ = columns_.size < kShortRow && rows_.size > 1;
+    joined_ = (columns_.size < kShortRow || folded_.depth > 0) && rows_.size > 1;
     int widest = 0;
     for (int operand = 0; operand < operands_; ++operand) {
       buffered_[operand] = needs_buffer(operand, most_repeated);
@@ -29,8 +30,9 @@ class Mapper {
     }
     const int64_t capacity = widest == 0 ? grain : buffer_bytes() / widest;
     const int64_t least_rows = transposed ? lesser<int64_t>(rows_.size, 32) : 1;
-    tile_columns_ = lesser(columns_.size, capacity / least_rows);
-    tile_rows_ = lesser(rows_.size, capacity / tile_columns_);
+    tile_columns_ =
+        folded_.depth > 0 ? columns_.size : lesser(columns_.size, capacity / least_rows);
+    tile_rows_ = lesser(rows_.size, greater<int64_t>(1, capacity / tile_columns_));
     streaming_ =
         !buffered_[0] && !in_place() && loop_.count() * view(0).itemsize() >= kStreamingBytes;
   }
@@ -62,7 +64,36 @@ class Mapper {
     return shared;
   }
 
-  // If an input is contiguous along an outer level, makes that level the rows.
+  // Makes the innermost levels one, if there are others and two or more of them are together short.
+  bool fold_short_levels() {
+    int depth = 0;
+    int64_t size = 1;
+    while (depth + 1 < loop_.depth && loop_.levels[depth].size <= kSmallPlane / size) {
+      size *= loop_.levels[depth++].size;
+    }
+    if (depth < 2 || loop_.levels[0].size >= kShortRow / 2 || loop_.levels[depth].size < 4)
+      return false;
+    folded_ = loop_;
+    folded_.depth = depth;
+    loop_.levels[0] = {size, {}};
+    for (int index = depth; index < loop_.depth; ++index)
+      loop_.levels[index - depth + 1] = loop_.levels[index];
+    loop_.depth -= depth - 1;
+    // The new level has a stride only where that is 0 or 1. Any other value gets a buffer.
+    for (int operand = 0; operand < operands_; ++operand) {
+      const int64_t stride = folded_.levels[0].stride[operand];
+      bool even = stride == 0 || stride == 1;
+      for (int64_t index = 1, span = stride; index < depth && even; ++index) {
+        span *= folded_.levels[index - 1].size;
+        even = folded_.levels[index].stride[operand] == span;
+      }
+      loop_.levels[0].stride[operand] = even ? stride : -1;
+    }
+    return true;
+  }
+
+  // If an input is contiguous along an outer level, makes that level the rows. If several are, it
+  // becomes the columns, so that the output is transposed rather than each of them.
   bool lift_transposed_level() {
     for (int operand = 1; operand < operands_; ++operand) {
       if (magnitude(loop_.level(0).stride[operand]) <= 1) continue;
@@ -71,6 +102,14 @@ class Mapper {
         if (level.stride[operand] != 1) continue;
         loop_.levels[index] = loop_.levels[1];
         loop_.levels[1] = level;
+        int gain = -1;
+        for (int input = 1; input < operands_; ++input) {
+          gain += (level.stride[input] == 1 ? 1 : 0) - (loop_.levels[0].stride[input] == 1 ? 1 : 0);
+        }
+        if (gain > 0) {
+          loop_.levels[1] = loop_.levels[0];
+          loop_.levels[0] = level;
+        }
         return true;
       }
     }
@@ -105,9 +144,7 @@ class Mapper {
       strided[operand] = {start[operand], rows_.stride[operand], columns_.stride[operand]};
       start[operand] = buffers + operand * buffer_bytes();
       row_bytes[operand] = columns * itemsize;
-      if (operand > 0) {
-        copy_tile({start[operand], columns, 1}, strided[operand], rows, columns, itemsize);
-      }
+      if (operand > 0) move_tile(operand, start[operand], strided[operand], rows, columns);
     }
     for (int64_t next = 0; next < (joined_ ? 1 : rows); ++next) {
       kernel_({start[0] + next * row_bytes[0],
@@ -118,8 +155,19 @@ class Mapper {
                repeated_,
                &call_.options});
     }
-    if (buffered_[0]) {
-      copy_tile(strided[0], {buffers, columns, 1}, rows, columns, view(0).itemsize());
+    if (buffered_[0]) move_tile(0, buffers, strided[0], rows, columns);
+  }
+
+  // Fills an input's buffer, or empties the output's.
+  void move_tile(int operand, char* buffer, Tile strided, int64_t rows, int64_t columns) const {
+    const int itemsize = view(operand).itemsize();
+    const int64_t run = folded_.depth > 0 ? folded_.levels[0].size : columns;
+    if (folded_.depth > 0) strided.column_stride = folded_.levels[0].stride[operand];
+    for (int64_t step = 0; step * run < columns; ++step) {
+      const Tile dense{buffer + step * run * itemsize, columns, 1};
+      Tile own = strided;
+      own.data = static_cast<char*>(own.data) + folded_.at(step, 1).of[operand] * itemsize;
+      copy_tile(operand == 0 ? own : dense, operand == 0 ? dense : own, rows, run, itemsize);
     }
   }
 
@@ -127,6 +175,8 @@ class Mapper {
   RunKernel kernel_;
   int operands_;
   Loop loop_;
+  // The levels that the columns stand for, or none if they are just one.
+  Loop folded_;
   Loop::Level columns_;
   Loop::Level rows_;
   int64_t tile_columns_;

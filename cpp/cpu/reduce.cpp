@@ -124,6 +124,8 @@ struct Accumulator {
 constexpr int64_t kMaxColumns = 1024;
 // Rows that are summed in vectors before the sum moves to a Total. An int8 lane can number them.
 constexpr int64_t kRowBlock = 128;
+// So many short rows are taken as one long one.
+constexpr int64_t kJoinedRows = 32;
 // Few outputs are split into about this many tasks. It must not depend on the number of threads,
 // because it sets the order of additions.
 constexpr int64_t kWantedTasks = 64;
@@ -145,13 +147,15 @@ class Reducer {
     // Vectors lie across outputs when that is where memory is contiguous, or when runs are short.
     across_ = kept_.size >= kLanes<C> &&
               (run_.size < 4 * kLanes<C> || magnitude(kept_.stride[1]) < magnitude(run_.stride[1]));
+    interleaved_ = !kPosition && kept_.stride[1] == 1 && run_.stride[1] == kept_.size &&
+                   kept_.size <= kMaxColumns / kJoinedRows && run_.size >= 4 * kJoinedRows;
     const int64_t worth_a_task = ceil_div(kGrain, greater<int64_t>(length_, 1));
     const int64_t wanted = across_ ? greater(worth_a_task, kept_.size / 4) : worth_a_task;
     group_ = lesser(kept_.size, across_ ? round_up(wanted, 256) : wanted);
-    group_ = lesser(group_, kMaxColumns);
+    group_ = interleaved_ ? kept_.size : lesser(group_, kMaxColumns);
     groups_ = plan_.kept.count(1) * ceil_div(kept_.size, group_);
-    parts_ =
-        greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / (across_ ? 512 : kGrain)));
+    const int64_t shortest_part = interleaved_ ? kGrain / group_ : across_ ? 512 : kGrain;
+    parts_ = greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / shortest_part));
   }
 
   void run() const {
@@ -218,6 +222,9 @@ class Reducer {
     for (int64_t i = 0; i < where.count; ++i) states[i] = R::of(R::identity(), 0);
     if (length_ == 0) return;
     T* data = call_.inputs[0].data<T>() + where.in;
+    if constexpr (!kPosition) {
+      if (interleaved_) return take_interleaved(states, data, begin, end);
+    }
     if (across_) {
       for (int64_t block = begin; block < end; block += kRowBlock) {
         take_across(states, data, where.count, block, lesser(end, block + kRowBlock));
@@ -270,6 +277,32 @@ class Reducer {
     }
   }
 
+  // For a few outputs whose elements take turns in memory, as an image's channels do.
+  void take_interleaved(State* states, const T* data, int64_t begin, int64_t end) const {
+    const int64_t width = kJoinedRows * kept_.size;
+    alignas(kCacheLine) C values[kMaxColumns];
+    for_each_piece(begin, end, kJoinedRows * kRowBlock,
+                   [&](int64_t offset, int64_t count, int64_t) {
+                     const T* row = data + offset;
+                     for (int64_t i = 0; i < round_up(width, kLanes<C>); ++i)
+                       values[i] = R::identity();
+                     for (; count >= 4 * kJoinedRows; count -= 4 * kJoinedRows, row += 4 * width) {
+                       R::template take_rows<4, int>(values, nullptr, row, width, width, 0);
+                     }
+                     for (; count > 0; count -= kJoinedRows, row += width) {
+                       const int64_t length = lesser(count, kJoinedRows) * kept_.size;
+                       for_each_vector<C>(length, [&](int64_t i, auto part) {
+                         const Vec<C> x = pad(load_as<C>(row + i, part), part, R::identity());
+                         write(values + i, typename R::Merge{}(read<Vec<C>>(values + i), x));
+                       });
+                     }
+                     for (int64_t first = 0; first < width; first += kept_.size) {
+                       for (int64_t i = 0; i < kept_.size; ++i)
+                         R::merge(states[i], R::of(values[first + i], 0));
+                     }
+                   });
+  }
+
   void finish(const State* states, int64_t group) const {
     const Group where = locate(group);
     const TensorView& out = call_.outputs[0];
@@ -295,6 +328,7 @@ class Reducer {
   Loop::Level run_;
   int64_t length_;
   bool across_;
+  bool interleaved_;
   int64_t group_;
   int64_t groups_;
   int64_t parts_;

@@ -3,6 +3,7 @@
 #include "common/plan.h"
 #include "cpu/elementary.h"
 #include "cpu/kernels.h"
+#include "cpu/short_rows.h"
 #include "cpu/span.h"
 #include "cpu/split.h"
 #include "cpu/tile.h"
@@ -195,9 +196,8 @@ RowKernel<T> row_kernel(OpTag<Op::RmsNorm>, int64_t /*length*/) {
 }
 
 template <class T>
-void run_rows(const Call& call, RowKernel<T> kernel) {
+void run_rows(const Call& call, const RowPlan& plan, RowKernel<T> kernel) {
   using C = Compute<T>;
-  const RowPlan plan = plan_rows(call);
   const Loop::Level line = plan.rows.level(0);
   const int64_t count = plan.row.size;
   const bool gather = plan.row.stride[1] != 1;
@@ -248,11 +248,14 @@ void run_rows(const Call& call, RowKernel<T> kernel) {
 }  // namespace
 
 void rows(const Call& call) {
+  const RowPlan plan = plan_rows(call);
+  if (run_short_rows(call, plan)) return;
   with_float(call.inputs[0].dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    const int64_t length = call.inputs[0].size(call.axis());
-    run_rows<T>(call, with_op<Family::Rows, T>(call.op,
-                                               [=](auto op) { return row_kernel<T>(op, length); }));
+    const int64_t length = plan.row.size;
+    run_rows<T>(call, plan, with_op<Family::Rows, T>(call.op, [=](auto op) {
+                  return row_kernel<T>(op, length);
+                }));
   });
 }
 

@@ -1,8 +1,10 @@
-// Stable sorts of each row: a radix sort of the values' keys, from the lowest byte up.
+// Stable sorts of each row: a radix sort of the values' keys, from the lowest byte up. Where
+// only values are wanted from many rows, sort_network.h is quicker.
 
 #include "common/plan.h"
 #include "common/sort_key.h"
 #include "cpu/kernels.h"
+#include "cpu/sort_network.h"
 #include "cpu/span.h"
 #include "cpu/split.h"
 
@@ -12,6 +14,9 @@ namespace {
 // Up to this length, counting the keys below each is quicker than the passes of a radix sort.
 template <class Bits>
 inline constexpr int64_t kShortRow = lesser<int64_t>(96, 8 * kLanes<Bits>);
+
+// The network takes more steps for each value as rows grow.
+constexpr int64_t kLongestNetwork = 1 << 14;
 
 // A copy of a value's key, so that sorting stays in bounds while other threads write the row.
 template <class Bits, class Position>
@@ -106,8 +111,32 @@ void sort_rows(const Call& call) {
       }
     }
   };
-  parallel_with_scratch<Entry>(call.context, plan.rows.count(), ceil_div(kGrain / 16, row.size),
-                               2 * row.size, run_rows);
+  const Loop::Level line = plan.rows.level(0);
+  constexpr int64_t kGroup = kLanes<int32_t>;
+  if (sizeof(Bits) != 4 || call.options.positions || 2 * line.size < kGroup ||
+      row.size > kLongestNetwork) {
+    parallel_with_scratch<Entry>(call.context, plan.rows.count(), ceil_div(kGrain / 16, row.size),
+                                 2 * row.size, run_rows);
+    return;
+  }
+  const int64_t groups = ceil_div(line.size, kGroup);
+  const auto run_groups = [&](int64_t begin, int64_t end, int32_t* room) {
+    for (int64_t next = begin; next < end; ++next) {
+      const int64_t first = next / groups * line.size + next % groups * kGroup;
+      const int64_t count = lesser(kGroup, line.size - next % groups * kGroup);
+      const Loop::Offsets at = plan.rows.at(first);
+      if (!sort_side_by_side(
+              {call.outputs[0].data<Bits>() + at.of[0], row.stride[0], line.stride[0]},
+              {call.inputs[0].data<Bits>() + at.of[1], row.stride[1], line.stride[1]}, row.size,
+              count, order, reinterpret_cast<SortKeys*>(room))) {
+        run_rows(first, first + count, reinterpret_cast<Entry*>(room));
+      }
+    }
+  };
+  // That is room for two entries of each value too.
+  parallel_with_scratch<int32_t>(call.context, plan.rows.count(1) * groups,
+                                 ceil_div(kGrain / 4 / kGroup, row.size),
+                                 network_size(row.size) * kGroup, run_groups);
 }
 
 }  // namespace

@@ -45,6 +45,84 @@ void resolve(Move* moves, const Call& call, const TakePlan& plan, int64_t first,
   (narrow ? resolve_as<int32_t> : resolve_as<int64_t>)(moves, call, plan, first, count);
 }
 
+// Whether `count` contiguous indices are all in range.
+template <class Index>
+bool all_in_range(const Index* indices, int64_t count, int64_t size) {
+  const auto last = static_cast<Index>(lesser<int64_t>(size - 1, kHighest<Index>));
+  Signed<Vec<Index>> bad{};
+  for_each_vector<Index>(count, [&](int64_t i, auto width) {
+    const Vec<Index> index = load(indices + i, width);
+    bad |= (index ^ (index < 0)) > last;
+  });
+  return !any(bad);
+}
+
+// Fails for the first index that is out of range. If there is only one batch, its moves are
+// left in `moves`.
+void check_indices(Move* moves, const Call& call, const TakePlan& plan) {
+  const int64_t count = plan.indices.count();
+  const TensorView& indices = call.inputs[1];
+  if (count > kBatch && plan.indices.depth == 1 && plan.indices.levels[0].stride[2] == 1) {
+    bool all_good = true;
+    call.context.parallel_for(count, 2 * kGrain, [&](int64_t begin, int64_t end) {
+      const bool good =
+          indices.dtype() == DType::Int32
+              ? all_in_range(indices.data<int32_t>() + begin, end - begin, plan.axis_size)
+              : all_in_range(indices.data<int64_t>() + begin, end - begin, plan.axis_size);
+      if (!good) __atomic_store_n(&all_good, false, __ATOMIC_RELAXED);
+    });
+    if (all_good) return;
+  }
+  for (int64_t first = 0; first < count; first += kBatch) {
+    resolve(moves, call, plan, first, lesser(kBatch, count - first));
+  }
+}
+
+// A slice of kBytes to twice that is two moves, which may overlap.
+template <int kBytes>
+ANYDEVICE_INLINE void move_short(void* to, const void* from, int64_t bytes) {
+  std::memcpy(to, from, kBytes);
+  if (bytes == kBytes) return;
+  std::memcpy(static_cast<char*>(to) + bytes - kBytes,
+              static_cast<const char*>(from) + bytes - kBytes, kBytes);
+}
+
+// For contiguous slices of a few bytes, which take less time to move than a Move does to make.
+template <class Index, int kBytes>
+void gather_short(char* out, const char* x, const Call& call, const TakePlan& plan, int64_t first,
+                  int64_t count) {
+  const Loop::Level line = plan.indices.level(0);
+  const int64_t itemsize = call.inputs[0].itemsize();
+  const int64_t bytes = plan.inner.count() * itemsize;
+  const int64_t size = plan.axis_size;
+  const int64_t stride = plan.axis_stride * itemsize;
+  const auto* indices = call.inputs[1].data<const Index>();
+#pragma GCC unroll 2
+  for (int64_t i = first; i < first + count; ++i) {
+    auto index = static_cast<int64_t>(read<Index>(indices + i * line.stride[2]));
+    asm("" : "+r"(index));
+    const int64_t position = index + (size & index >> 63);
+    if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(size)) fail_bad_index(index, call);
+    move_short<kBytes>(out + i * line.stride[0] * itemsize, x + position * stride, bytes);
+  }
+}
+
+using Gather = decltype(&gather_short<int32_t, 1>);
+
+// Null unless the indices are evenly spaced, and the slices short and contiguous.
+template <class Index>
+Gather short_gather_for(const TakePlan& plan, int itemsize) {
+  constexpr Gather kByPower[] = {gather_short<Index, 1>,  gather_short<Index, 2>,
+                                 gather_short<Index, 4>,  gather_short<Index, 8>,
+                                 gather_short<Index, 16>, gather_short<Index, 32>};
+  const Loop::Level columns = plan.inner.level(0);
+  const bool contiguous =
+      plan.inner.depth == 0 ||
+      (plan.inner.depth == 1 && columns.stride[0] == 1 && columns.stride[1] == 1);
+  if (plan.indices.depth != 1 || !contiguous || columns.size * itemsize >= 64) return nullptr;
+  return kByPower[63 - __builtin_clzll(columns.size * itemsize)];
+}
+
 template <class T>
 void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inner,
                  bool streaming) {
@@ -127,9 +205,10 @@ void take(const Call& call) {
   const int64_t count = plan.indices.count();
   // Every index is checked before anything is written, so a bad one leaves the output as it was.
   Move checked[kBatch];
-  for (int64_t first = 0; first < count; first += kBatch) {
-    resolve(checked, call, plan, first, lesser(kBatch, count - first));
-  }
+  check_indices(checked, call, plan);
+  const bool narrow = call.inputs[1].dtype() == DType::Int32;
+  const Gather gather =
+      (narrow ? short_gather_for<int32_t> : short_gather_for<int64_t>)(plan, out.itemsize());
   const bool streaming = out.numel() * out.itemsize() >= kStreamingBytes;
   const int64_t grain = ceil_div(kGrain, plan.inner.count() + 2);
   with_bits(out.itemsize(), [&](auto tag) {
@@ -140,10 +219,17 @@ void take(const Call& call) {
         const Loop::Offsets at = plan.outer.at(begin / count);
         const int64_t first = begin % count;
         const int64_t length = lesser(kBatch, lesser(end - begin, count - first));
-        // One batch is still at hand from the check.
-        if (count > kBatch) resolve(own, call, plan, first, length);
-        move_slices(out.data<T>() + at.of[0], call.inputs[0].data<T>() + at.of[1],
-                    count > kBatch ? own : checked + first, length, plan.inner, streaming);
+        T* to = out.data<T>() + at.of[0];
+        T* from = call.inputs[0].data<T>() + at.of[1];
+        if (gather != nullptr) {
+          gather(reinterpret_cast<char*>(to), reinterpret_cast<char*>(from), call, plan, first,
+                 length);
+        } else {
+          // One batch is still at hand from the check.
+          if (count > kBatch) resolve(own, call, plan, first, length);
+          move_slices(to, from, count > kBatch ? own : checked + first, length, plan.inner,
+                      streaming);
+        }
         begin += length;
       }
       if (streaming) finish_streaming();

@@ -10,6 +10,7 @@ namespace {
 template <class T>
 ANYDEVICE_INLINE void copy_strided(T* to, int64_t to_stride, const T* from, int64_t from_stride,
                                    int64_t count) {
+#pragma GCC unroll 4
   for (int64_t i = 0; i < count; ++i) write(to + i * to_stride, read<T>(from + i * from_stride));
 }
 

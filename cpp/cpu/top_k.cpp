@@ -38,12 +38,14 @@ class Selection {
 
   void feed(const T* run, int64_t count, int64_t first) {
     if (first == 0) estimate_floor(run, count);
+    if (is_full_of_nan_) return;
     for_each_vector<C>(count, [&](int64_t i, auto width) {
       const Vec<C> x = load(run + i, width);
-      if (!any((x < floor_) == 0)) return;
+      const auto wanted = ((x < floor_) | (x <= beaten_)) == 0;
+      if (!any(wanted)) return;
       for (int64_t lane = 0; lane < lesser(kLanes<C>, count - i); ++lane) {
         room_[held_] = {x[lane], first + i + lane};
-        held_ += x[lane] < floor_ ? 0 : 1;
+        held_ -= wanted[lane];
       }
       if (held_ >= capacity_) trim();
     });
@@ -87,8 +89,8 @@ class Selection {
   void trim() {
     std::nth_element(room_, room_ + k_ - 1, room_ + held_);
     held_ = k_;
-    const C last = room_[k_ - 1].value;
-    floor_ = last == last ? last : kInfinity<C>;
+    beaten_ = room_[k_ - 1].value;
+    is_full_of_nan_ = beaten_ != beaten_;
   }
 
   Candidate<C>* room_;
@@ -97,7 +99,49 @@ class Selection {
   int64_t held_ = 0;
   // Nothing below this can be among the best.
   C floor_ = -kInfinity<C>;
+  // Nor can a later value that is at most this, since ties go to the earlier. NaN rules out none.
+  C beaten_ = std::numeric_limits<C>::quiet_NaN();
+  bool is_full_of_nan_ = false;
 };
+
+// The rows that pick_best() takes.
+constexpr int64_t kShortRow = 256;
+
+// Finds the best value k times over, which for a short row is quicker than sorting candidates.
+template <class T>
+void pick_best(Candidate<Compute<T>>* best, int64_t k, const T* row, int64_t count) {
+  using C = Compute<T>;
+  using Keys = Signed<Vec<C>>;
+  using Key = Lane<Keys>;
+  constexpr int64_t kStep = kLanes<C>;
+  const auto larger = [](auto a, auto b) { return a > b ? a : b; };
+  // Integers in the values' order, with one for both zeros and one for every NaN. None is the
+  // lowest integer, which marks what has been taken.
+  Keys keys[kShortRow / kStep];
+  Keys largest = splat<Keys>(kLowest<Key>);
+  for_each_vector<C>(count, [&](int64_t i, auto width) {
+    const Vec<C> x = load(row + i, width);
+    const auto size = Keys(absolute(x));
+    const Keys key = x == x ? (Keys(x) < 0 ? -size : size) : kHighest<Key>;
+    largest = larger(largest, keys[i / kStep] = pad(key, width, kLowest<Key>));
+  });
+  const int64_t vectors = ceil_div(count, kStep);
+  for (int64_t taken = 0; taken < k; ++taken) {
+    const Key wanted = fold(largest, larger);
+    // The first place of that key is the largest of the negated places.
+    Keys places = -count_up<Keys>();
+    Keys found = splat<Keys>(kLowest<Key>);
+    for (int64_t v = 0; v < vectors; ++v, places -= Key{kStep})
+      found = larger(found, keys[v] == wanted ? places : found);
+    const Key place = -fold(found, larger);
+    best[taken] = {load_one(row + place), place};
+    if (taken + 1 == k) return;
+    Keys& own = keys[place / kStep];
+    own = count_up<Keys>() == place % Key{kStep} ? kLowest<Key> : own;
+    largest = keys[0];
+    for (int64_t v = 1; v < vectors; ++v) largest = larger(largest, keys[v]);
+  }
+}
 
 template <class T>
 void run_top_k(const Call& call) {
@@ -115,15 +159,23 @@ void run_top_k(const Call& call) {
     alignas(kCacheLine) T dense[kPiece];
     for (int64_t next = begin; next < end; ++next) {
       const Loop::Offsets at = plan.rows.at(next);
-      Selection<T> selection(scratch, k, capacity);
-      for (int64_t first = 0; first < row.size; first += kPiece) {
-        const int64_t count = lesser(kPiece, row.size - first);
+      const auto piece = [&](int64_t first, int64_t count) -> const T* {
         T* run = call.inputs[0].data<T>() + at.of[1] + first * row.stride[1];
-        if (row.stride[1] != 1)
-          copy_tile({dense, 0, 1}, {run, 0, row.stride[1]}, 1, count, sizeof(T));
-        selection.feed(row.stride[1] == 1 ? run : dense, count, first);
+        if (row.stride[1] == 1) return run;
+        copy_tile({dense, 0, 1}, {run, 0, row.stride[1]}, 1, count, sizeof(T));
+        return dense;
+      };
+      const Candidate<C>* best = scratch;
+      if (row.size <= kShortRow && k * row.size <= 8 * kShortRow) {
+        pick_best(scratch, k, piece(0, row.size), row.size);
+      } else {
+        Selection<T> selection(scratch, k, capacity);
+        for (int64_t first = 0; first < row.size; first += kPiece) {
+          const int64_t count = lesser(kPiece, row.size - first);
+          selection.feed(piece(first, count), count, first);
+        }
+        best = selection.finish();
       }
-      const Candidate<C>* best = selection.finish();
       for (int64_t i = 0; i < k; ++i) {
         store_one(call.outputs[0].data<T>() + at.of[0] + i * row.stride[0], best[i].value);
         write(call.outputs[1].data<int64_t>() + at.of[2] + i * row.stride[2], best[i].index);

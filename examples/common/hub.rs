@@ -3,16 +3,14 @@
 use std::path::PathBuf;
 use std::{env, fs};
 
-const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
-
-/// The downloaded `model.safetensors` of all-MiniLM-L6-v2, which must have `companions` beside it.
-pub fn cached_weights(companions: &[&str]) -> Result<PathBuf, String> {
+/// The downloaded `model.safetensors` of a model, which must have `companions` beside it.
+pub fn cached_weights(name: &str, companions: &[&str]) -> Result<PathBuf, String> {
     let find = || {
         let folder = |variable| env::var_os(variable).map(PathBuf::from);
         let cache = folder("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
         let home = folder("HF_HOME").or_else(|| Some(cache?.join("huggingface")));
         let hub = folder("HF_HUB_CACHE").or_else(|| Some(home?.join("hub")))?;
-        let model = hub.join(format!("models--{}", MODEL.replace('/', "--")));
+        let model = hub.join(format!("models--{}", name.replace('/', "--")));
         let revision = fs::read_to_string(model.join("refs/main")).ok()?;
         let weights = model.join("snapshots").join(revision.trim()).join("model.safetensors");
         let complete = companions.iter().all(|name| weights.with_file_name(name).exists());
@@ -20,6 +18,6 @@ pub fn cached_weights(companions: &[&str]) -> Result<PathBuf, String> {
     };
     find().ok_or_else(|| {
         let files = companions.join(" ");
-        format!("no weights; pass --model, or run: hf download {MODEL} model.safetensors {files}")
+        format!("no weights; pass --model, or run: hf download {name} model.safetensors {files}")
     })
 }

@@ -11,6 +11,7 @@ use anydevice::{DType, DeviceConfig, LoadOptions, Tensor, load_safetensors};
 use clap::Parser;
 use tokenizers::{PaddingParams, Tokenizer, TruncationParams};
 
+const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
 /// What the model was trained on.
 const MOST_TOKENS: usize = 256;
 
@@ -31,7 +32,7 @@ fn run(arguments: Arguments) -> tokenizers::Result<()> {
     config.apply()?;
     let model = arguments
         .model
-        .map_or_else(|| hub::cached_weights(&["config.json", "tokenizer.json"]), Ok)?;
+        .map_or_else(|| hub::cached_weights(MODEL, &["config.json", "tokenizer.json"]), Ok)?;
     let beside = |name| {
         let path = model.with_file_name(name);
         std::fs::read(&path).map_err(|error| format!("{path:?}: {error}"))

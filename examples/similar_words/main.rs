@@ -14,6 +14,8 @@ use std::process::ExitCode;
 use anydevice::{Device, LoadOptions};
 use clap::Parser;
 
+const MODEL: &str = "sentence-transformers/all-MiniLM-L6-v2";
+
 /// Print the words whose embeddings are nearest to WORD's.
 #[derive(Parser)]
 struct Arguments {
@@ -29,7 +31,7 @@ struct Arguments {
 }
 
 fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
-    let model = arguments.model.map_or_else(|| hub::cached_weights(&["vocab.txt"]), Ok)?;
+    let model = arguments.model.map_or_else(|| hub::cached_weights(MODEL, &["vocab.txt"]), Ok)?;
     let weights = anydevice::load_safetensors(&model, LoadOptions::default())?;
     let (_, embeddings) = weights
         .iter()

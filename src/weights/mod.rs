@@ -38,6 +38,22 @@ pub enum Weight {
 }
 
 impl Weight {
+    /// The size of each axis.
+    pub fn shape(&self) -> &[usize] {
+        match self {
+            Self::Dense(own) => own.shape(),
+            Self::Quantized(own) => own.shape(),
+        }
+    }
+
+    /// Where the values are.
+    pub fn device(&self) -> Device {
+        match self {
+            Self::Dense(own) => own.device(),
+            Self::Quantized(own) => own.device(),
+        }
+    }
+
     fn converted(self, cast: Option<DType>, device: Device) -> Result<Self> {
         Ok(match self {
             Self::Dense(own) => Self::Dense(own.astype(cast.unwrap_or(own.dtype()))?.to(device)?),

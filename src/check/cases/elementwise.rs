@@ -9,7 +9,7 @@ use crate::ops::{self, Approximation, GeluOptions};
 use crate::{DType, Result, Tensor};
 
 /// The shapes of two operands.
-pub(super) const PAIRS: [[Shape; 2]; 10] = [
+pub(super) const PAIRS: [[Shape; 2]; 11] = [
     [&[], &[]],
     [&[2, 1, 1, 0], &[1]],
     [&[11, 67], &[11, 67]],
@@ -20,6 +20,7 @@ pub(super) const PAIRS: [[Shape; 2]; 10] = [
     [&[3, 1, 5, 1], &[4, 1, 35]],
     [&[150, 301], &[150, 301]],
     [&[140_001], &[140_001]],
+    [&[9, 3, 3], &[9, 1, 3]],
 ];
 
 /// Those that reach each of a kernel's own loops.

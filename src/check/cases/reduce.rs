@@ -38,6 +38,7 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
         (&[40_001, 17], Some(&[0])),
         (&[1100, 41], Some(&[0])),
         (&[33, 1100], Some(&[0])),
+        (&[2, 171, 3], Some(&[1])),
     ];
     for (op, f) in functions {
         for (row, (shape, axes)) in shapes.into_iter().enumerate() {

@@ -41,7 +41,7 @@ pub(super) fn top_ks(cases: &mut Vec<Case>) {
 }
 
 pub(super) fn sorts(cases: &mut Vec<Case>) {
-    let shapes: [(Shape, usize); 7] = [
+    let shapes: [(Shape, usize); 8] = [
         (&[3, 0], 1),
         (&[1], 0),
         (&[5, 7], 1),
@@ -49,6 +49,7 @@ pub(super) fn sorts(cases: &mut Vec<Case>) {
         (&[2, 21, 3], 1),
         (&[530], 0),
         (&[2, 5003], 1),
+        (&[19, 70], 1),
     ];
     for (name, positions) in [("sort", false), ("argsort", true)] {
         for (row, (shape, axis)) in shapes.into_iter().enumerate() {

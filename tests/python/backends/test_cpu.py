@@ -1,7 +1,7 @@
 """The CPU back end, on each instruction set."""
 
 import pytest
-from support import cases_passed, command, instruction_sets
+from support import cases_passed, command, extensions, instruction_sets
 
 
 @pytest.mark.parametrize("name", ["baseline", "avx2", "avx512"])
@@ -13,6 +13,18 @@ def test_the_op_table_passes(name):
     assert cases_passed(result) > 30_000
 
 
-def test_the_widest_instruction_set_is_the_default():
+@pytest.mark.parametrize("name", ["dotprod", "avxvnni", "avx512vnni", "avx512bf16"])
+def test_the_products_pass_with_each_extension(name):
+    if name not in extensions():
+        pytest.skip(f"this CPU has no {name}")
+    ops = ["--op=matmul", "--op=linear", "--op=linear_quantized"]
+    result = command("doctor", "--device", "cpu", *ops, env={"ANYDEVICE_CPU_ISA": name})
+    assert f"on cpu: {name}\n" in result.stdout
+    assert cases_passed(result) > 1000
+
+
+def test_the_best_instruction_set_is_the_default():
+    order = ["baseline", "dotprod", "avx2", "avxvnni", "avx512", "avx512vnni", "avx512bf16"]
+    best = max(instruction_sets() + extensions(), key=order.index)
     result = command("doctor", "--device", "cpu", "--op", "zeros", env={"ANYDEVICE_CPU_ISA": None})
-    assert f"on cpu: {instruction_sets()[-1]}\n" in result.stdout
+    assert f"on cpu: {best}\n" in result.stdout

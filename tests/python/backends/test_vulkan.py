@@ -33,6 +33,9 @@ DIVIDED = ops(
     "linear",
     "matmul",
     "attention",
+    "rope",
+    "linear_quantized",
+    "take_quantized",
 )
 
 

@@ -44,7 +44,7 @@ def shared_symbols(env=None):
     listing = run("nm", "--demangle", "--defined-only", "--extern-only", *objects).stdout
     functions = re.findall(r"^\w+ [TW] (.*)", listing, re.M)
     assert len(functions) > 20
-    return [name for name in functions if not re.search(r"::avx(2|512)::", name)]
+    return [name for name in functions if not re.search(r"::avx\w+::", name)]
 
 
 def test_avx_objects_share_no_function_with_baseline_code():
@@ -77,4 +77,6 @@ def test_the_op_table_passes_on_arm_with_neon():
         rust_binary("--target", ARM, env=env),
     ]
     assert "aarch64 neon" in run(*command, "list").stdout
-    assert baseline_cases(*command) > 20_000
+    assert baseline_cases(command[0], "-cpu", "cortex-a53", *command[1:]) > 20_000
+    result = run(*command, "doctor", "--device", "cpu", "--op=linear_quantized")
+    assert "on cpu: dotprod\n" in result.stdout and cases_passed(result) > 100

@@ -44,7 +44,9 @@ def test_the_op_table_passes(sanitized, name):
 def test_chains_and_edges_pass_beside_guard_pages(sanitized, name):
     files = [
         "ops/test_kernels.py",
+        "ops/test_model_ops.py",
         "ops/test_ops.py",
+        "ops/test_shapes.py",
         "tensors/test_tensor.py",
         "tensors/test_dlpack.py",
     ]

@@ -19,7 +19,12 @@ HELPERS = Path(__file__).resolve().parent
 TESTS = HELPERS.parent
 ROOT = TESTS.parents[1]
 # The tests of results that run on the device which CHAINS_DEVICE names.
-ON_ANY_DEVICE = ["ops/test_numerics.py", "ops/test_edges.py", "tensors/test_indexing.py"]
+ON_ANY_DEVICE = [
+    "ops/test_numerics.py",
+    "ops/test_edges.py",
+    "ops/test_model_ops.py",
+    "tensors/test_indexing.py",
+]
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 
 
@@ -78,6 +83,19 @@ def instruction_sets():
     """Those of ours that this CPU has."""
     widest = ad.select("cpu").info.architecture.split()[-1]
     return ["baseline", *{"avx2": ["avx2"], "avx512": ["avx2", "avx512"]}.get(widest, [])]
+
+
+def extensions():
+    """Those of ours that this CPU has, with the best last."""
+    info = Path("/proc/cpuinfo")
+    flags = set(info.read_text().split() if info.exists() else [])
+    needs = {
+        "dotprod": {"asimddp"},
+        "avxvnni": {"avx_vnni"},
+        "avx512vnni": {"avx512_vnni"},
+        "avx512bf16": {"avx512_bf16", "AuthenticAMD"},
+    }
+    return [name for name, needed in needs.items() if needed <= flags]
 
 
 def examples(page, language):

@@ -1,0 +1,92 @@
+//! A Llama-family language model, from a GGUF file or from transformers' safetensors.
+
+use anydevice::ops::{
+    self, Activation, AttentionOptions, LinearOptions, Operand, Out, RmsNormOptions, RopeOptions,
+};
+use anydevice::{DType, Device, Tensor, Weight};
+use tokenizers::Result;
+
+use crate::checkpoint::Checkpoint;
+
+pub struct Llama<'a> {
+    model: &'a Checkpoint,
+    pub device: Device,
+    frequencies: Tensor,
+    /// Each layer's keys and values.
+    caches: Vec<[Tensor; 2]>,
+    length: usize,
+}
+
+impl<'a> Llama<'a> {
+    /// `capacity` is the most tokens that it will be given in all.
+    pub fn new(model: &'a Checkpoint, capacity: usize) -> Result<Self> {
+        let device = model.weight("token_embd")?.device();
+        let frequencies = model.frequencies()?.to(device)?;
+        let shape = [1, model.key_heads, capacity, 2 * frequencies.numel()];
+        let cache = || Tensor::zeros(&shape, model.cache_dtype, device);
+        let caches = (0..model.layers).map(|_| Ok([cache()?, cache()?])).collect::<Result<_>>()?;
+        Ok(Self { model, device, frequencies, caches, length: 0 })
+    }
+
+    /// Takes the next tokens, and scores each one that could follow them.
+    pub fn logits(&mut self, tokens: &[u32]) -> Result<Tensor> {
+        let (start, end) = (self.length, self.length + tokens.len());
+        let positions = Tensor::arange(start as i64, end as i64, 1, DType::Int64, self.device)?;
+        let tokens = Tensor::from_slice(tokens, &[tokens.len()])?;
+        let mut x = match self.model.weight("token_embd")? {
+            Weight::Dense(rows) => ops::take(rows, &tokens, Default::default())?,
+            Weight::Quantized(rows) => ops::take_quantized(rows, &tokens)?,
+        }
+        .astype(DType::Float32)?;
+        for layer in 0..self.model.layers {
+            let name = |part: &str| format!("blk.{layer}.{part}");
+            let mixed = self.attend(layer, &self.norm(&x, &name("attn_norm"))?, &positions)?;
+            Out::new(&mut x).add(Operand::OUT, &mixed)?;
+            let h = self.norm(&x, &name("ffn_norm"))?;
+            let silu = LinearOptions::default().activation(Activation::Silu);
+            let gate = self.linear(&h, &name("ffn_gate"), silu)?;
+            let gated = ops::multiply(&gate, &self.project(&h, &name("ffn_up"))?)?;
+            Out::new(&mut x).add(Operand::OUT, &self.project(&gated, &name("ffn_down"))?)?;
+        }
+        self.length = end;
+        let head = if self.model.weight("output").is_ok() { "output" } else { "token_embd" };
+        self.project(&self.norm(&x.at(0, -1)?, "output_norm")?, head)
+    }
+
+    fn attend(&mut self, layer: usize, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
+        let count = x.shape()[0] as isize;
+        let (start, end) = (self.length, self.length + x.shape()[0]);
+        let heads = |part: &str| -> Result<Tensor> {
+            let all = self.project(x, &format!("blk.{layer}.{part}"))?;
+            let size = 2 * self.frequencies.numel() as isize;
+            Ok(all.reshape(&[1, count, -1, size])?.permute(&[0, 2, 1, 3])?)
+        };
+        let (q, k, v) = (heads("attn_q")?, heads("attn_k")?, heads("attn_v")?);
+        let pairing = RopeOptions::default().interleaved(self.model.interleaved);
+        let turn = |part| ops::rope(part, positions, &self.frequencies, pairing);
+        let [keys, values] = &mut self.caches[layer];
+        Out::new(keys).slice(2, start..end, 1)?.assign(&turn(&k)?)?;
+        Out::new(values).slice(2, start..end, 1)?.assign(&v)?;
+        let (keys, values) = (keys.slice(2, ..end, 1)?, values.slice(2, ..end, 1)?);
+        let causal = AttentionOptions::default().causal(true);
+        let mixed = ops::attention(&turn(&q)?, &keys, &values, causal)?;
+        let joined = mixed.permute(&[0, 2, 1, 3])?.reshape(&[count, -1])?;
+        self.project(&joined, &format!("blk.{layer}.attn_output"))
+    }
+
+    fn norm(&self, x: &Tensor, name: &str) -> Result<Tensor> {
+        let options = RmsNormOptions::default().weight(self.model.dense(name)?);
+        Ok(ops::rms_norm(x, options.eps(self.model.eps))?)
+    }
+
+    fn project(&self, x: &Tensor, name: &str) -> Result<Tensor> {
+        self.linear(x, name, LinearOptions::default())
+    }
+
+    fn linear(&self, x: &Tensor, name: &str, options: LinearOptions) -> Result<Tensor> {
+        Ok(match self.model.weight(name)? {
+            Weight::Dense(weight) => ops::linear(x, weight, options)?,
+            Weight::Quantized(weight) => ops::linear_quantized(x, weight, options)?,
+        })
+    }
+}
