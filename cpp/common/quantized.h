@@ -86,14 +86,30 @@ ANYDEVICE_INLINE Word move_bits(Word word, int count, int from, int to) {
   return (from > to ? word >> (from - to) : word << (to - from)) & mask;
 }
 
-// The codes of one step, from its block's lines. Codes of 8 bits have a line for each step.
-// Shorter ones have their low four bits in the first four lines, and the rest in those after.
+// A block's first steps have the low bits of each byte of a line, which one instruction extracts.
+// The high bits that those leave, line after line, are the codes of the other steps. For such a
+// step this calls piece(line, count, bit of the line's byte, bit of the code).
+template <class Piece>
+ANYDEVICE_INLINE void for_each_piece(int bits, int step, Piece piece) {
+  const int spare = 8 - bits;
+  const int first = (step - bits) * bits;
+  const int skipped = first % spare;
+  piece(first / spare, spare - skipped, bits + skipped, 0);
+  const int second = spare - skipped;
+  const int third = second + spare;
+  if (second < bits) piece(first / spare + 1, lesser(spare, bits - second), bits, second);
+  if (third < bits) piece(first / spare + 2, bits - third, bits, third);
+}
+
+// The codes of one step, from its block's lines.
 template <class Line>
 ANYDEVICE_INLINE auto codes_of(int bits, int step, Line line) {
-  if (bits == 8) return line(step);
-  const auto low = move_bits(line(step % 4), 4, step / 4 * 4, 0);
-  const int high = bits - 4;
-  return high == 0 ? low : low | move_bits(line(4 + step * high / 8), high, step * high % 8, 4);
+  if (bits == 8 || step < bits) return move_bits(line(step), bits, 0, 0);
+  decltype(line(0)) codes{};
+  for_each_piece(bits, step, [&](int number, int count, int from, int to) {
+    codes |= move_bits(line(number), count, from, to);
+  });
+  return codes;
 }
 
 // Q4_K and Q5_K have two 6-bit numbers for each block. One multiplies the superblock's first
@@ -143,7 +159,11 @@ class RowBlock {
 
   // Writes the four values of a step.
   ANYDEVICE_INLINE void decode(int step, float* values) const {
-    const uint32_t codes = codes_of(bits_, step, codes_);
+    // Each has the number of bits as a constant.
+    const uint32_t codes = bits_ == 4   ? codes_of(4, step, codes_)
+                           : bits_ == 5 ? codes_of(5, step, codes_)
+                           : bits_ == 6 ? codes_of(6, step, codes_)
+                                        : codes_of(8, step, codes_);
     const float scale = step < kBlockSteps / 2 ? scales_[0] : scales_[1];
     for (int i = 0; i < 4; ++i) {
       values[i] = scale * (static_cast<float>(codes >> (8 * i) & 255) - zero_) + offset_;

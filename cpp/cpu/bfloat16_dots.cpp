@@ -16,9 +16,8 @@ struct Pairs {
 
 }  // namespace
 
-extern const BFloat16Dots kBFloat16Dots = {
-    multiply_by_panels<Pairs, float>,
-    [](const Strip<float>& strip) { dot_columns<Pairs, float>(strip); }};
+extern const BFloat16Dots kBFloat16Dots = {multiply_by_panels<Pairs, float>,
+                                           dot_columns<Pairs, float>};
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA
 

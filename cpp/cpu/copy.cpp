@@ -63,8 +63,21 @@ __attribute__((noinline)) void cast(const Run& run) {
   const auto* in = static_cast<const From*>(run.in[0]);
   const int64_t count = run.count;
   if constexpr (kIsFloat<From> && !kIsHalf<From> && kFitsInt32<To>) {
+    int64_t first = 0;
+    if constexpr (kSame<From, float> && sizeof(To) == 1) {
+      for (; first + 4 * kLanes<float> <= count; first += 4 * kLanes<float>) {
+        Vec<int32_t> four[4];
+#pragma GCC unroll 4
+        for (int i = 0; i < 4; ++i) {
+          four[i] = saturate<To, From>(load(in + first + i * kLanes<float>));
+          // The int8 with the same bits.
+          if (!kIsSigned<To>) four[i] = (four[i] ^ 128) - 128;
+        }
+        write_as_int8(out + first, four);
+      }
+    }
     int32_t wholes[kStep];
-    for (int64_t first = 0; first < count; first += kStep) {
+    for (; first < count; first += kStep) {
       const int64_t length = lesser(kStep, count - first);
       int32_t* to = kSame<To, int32_t> ? reinterpret_cast<int32_t*>(out + first) : wholes;
       for_each_vector<From>(length, [=](int64_t i, auto width) {

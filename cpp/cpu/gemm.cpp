@@ -124,14 +124,18 @@ void multiply_by_columns(const Strip<C>& strip, DType dtype) {
 
 template <class C>
 void multiply_by_rows(const Strip<C>& strip, DType dtype) {
+  const auto add = [dtype](const Strip<C>& part) {
+    with_stored<C>(dtype, [&](auto tag) { add_scaled_rows<typename decltype(tag)::type>(part); });
+  };
+  if (strip.columns * itemsize_of(dtype) <= 512) return add(strip);
   // Long rows are taken a few at a time, so that each is read in order.
-  const int64_t most = strip.columns * itemsize_of(dtype) > 512 ? 8 : strip.depth;
+  constexpr int64_t kMost = 8;
   Strip<C> part = strip;
-  for (int64_t step = 0; step < strip.depth; step += most, part.add = true) {
+  for (int64_t step = 0; step < strip.depth; step += kMost, part.add = true) {
     part.a = strip.a + step;
     part.b = static_cast<const char*>(strip.b) + step * strip.b_pitch * itemsize_of(dtype);
-    part.depth = lesser(most, strip.depth - step);
-    with_stored<C>(dtype, [&](auto tag) { add_scaled_rows<typename decltype(tag)::type>(part); });
+    part.depth = lesser(kMost, strip.depth - step);
+    add(part);
   }
 }
 

@@ -1,4 +1,5 @@
-// The innermost loops of gemm.h. Each takes its multiply-add from Step::add(a, b, sum).
+// The innermost loops of gemm.h. Each takes its multiply-add from Step::add(a, b, sum), and
+// works on a copy of its Strip, which the compiler knows that no store changes.
 #pragma once
 
 #include "cpu/gemm.h"
@@ -76,7 +77,8 @@ ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t 
 }
 
 template <class Step, class C, int kRows>
-__attribute__((noinline)) void multiply_panels(Strip<C> s) {
+__attribute__((noinline)) void multiply_panels(const Strip<C>& strip) {
+  const Strip<C> s = strip;
   for (int64_t column = 0; column < s.columns; column += kPanelColumns<C>) {
     // With few panels, the time would go to waiting for the next strip of a layer's weights. Any
     // sooner than the last panel, that strip could push this one out of the cache.
@@ -99,10 +101,10 @@ template <class Step, class C>
 void multiply_by_panels(const Strip<C>& strip) {
   constexpr int64_t kWidth = kPanelColumns<C>;
   const int64_t rest = strip.columns % kWidth;
+  if (rest == 0) return multiply_whole_panels<Step>(strip);
   Strip<C> part = strip;
   part.columns -= rest;
   multiply_whole_panels<Step>(part);
-  if (rest == 0) return;
 
   alignas(kCacheLine) C last[kStripRows * kWidth];
   C* c = strip.c + part.columns;
@@ -154,7 +156,8 @@ ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column, i
 }
 
 template <class Step, class T>
-__attribute__((noinline)) void dot_columns(const Strip<Compute<T>> s) {
+__attribute__((noinline)) void dot_columns(const Strip<Compute<T>>& strip) {
+  const auto s = strip;
   // Each of four long columns comes from another quarter of b, which makes four long streams. Short
   // ones are neighbours, whose results are written together.
   static_assert(kStreams == 4);
@@ -188,9 +191,6 @@ ANYDEVICE_INLINE void scaled_rows_tile(const Strip<Compute<T>>& s, int64_t row, 
     for (int r = 0; r < kRows; ++r) left[r] = splat<Vec<C>>(load_one(a + r * s.a_pitch + step));
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
-      if (v * kLanes<C> * sizeof(T) % kCacheLine == 0) {
-        __builtin_prefetch(b + 16 * s.b_pitch + v * kLanes<C>);
-      }
       const Vec<C> right = in_register(load(b + v * kLanes<C>, width));
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) sums[r][v] = mul_add(left[r], right, sums[r][v]);
@@ -205,7 +205,8 @@ ANYDEVICE_INLINE void scaled_rows_tile(const Strip<Compute<T>>& s, int64_t row, 
 }
 
 template <class T>
-__attribute__((noinline)) void add_scaled_rows(const Strip<Compute<T>> s) {
+__attribute__((noinline)) void add_scaled_rows(const Strip<Compute<T>>& strip) {
+  const auto s = strip;
   constexpr int64_t kStep = kLanes<Compute<T>>;
   for_each_row_tile(s.rows, [&](int64_t row, auto count) __attribute__((always_inline)) {
     constexpr int kRows = decltype(count)::value;

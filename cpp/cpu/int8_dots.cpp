@@ -129,51 +129,84 @@ void round_blocks(void* rounded, const float* from, int64_t blocks) {
 
 // The next two classes give one block of a panel. `row` is the first of a vector's rows.
 
-// Decodes a block as it is used.
+// Decodes a block's codes as they are used.
 template <QuantizedFormat kFormat>
-struct PackedBlock {
+class PackedBlock {
+ public:
   using S = SchemeOf<kFormat>;
-  static constexpr Encoding kEncoding = encoding_of(kFormat);
 
-  const uint8_t* superblock;
-  int block;
-
-  ANYDEVICE_INLINE PackedBlock(const uint8_t* panel, uint64_t index)
-      : superblock(panel + index / kEncoding.blocks * kEncoding.superblock_bytes()),
-        block(static_cast<int>(index % kEncoding.blocks)) {}
-
-  ANYDEVICE_INLINE auto lines(int start, int64_t row) const {
-    return [first = superblock + start + 4 * row](int64_t line)
-               __attribute__((always_inline)) { return read<Words>(first + line * kLineBytes); };
-  }
-  ANYDEVICE_INLINE Floats float16(int64_t which, int64_t row) const {
-    return from_float16(read<Halves>(superblock + 2 * (which * kPanelRows + row)));
+  // Moves to one of a panel's blocks. For the first call and after a jump, `is_next` is false.
+  ANYDEVICE_INLINE void move_to(const uint8_t* panel, uint64_t index, bool is_next) {
+    superblock_ = panel + index / kEncoding.blocks * kEncoding.superblock_bytes();
+    block_ = static_cast<int>(index % kEncoding.blocks);
+    if (kEncoding.blocks > 1 && (block_ == 0 || !is_next)) decode_factors();
+    // Only 8-bit codes are read in order, which the CPU's own prefetching needs.
+    constexpr int64_t kShare =
+        kEncoding.bits == 8 ? 0 : kEncoding.superblock_bytes() / kEncoding.blocks;
+#pragma GCC unroll 16
+    for (int64_t byte = 0; byte < kShare; byte += kCacheLine)
+      __builtin_prefetch(panel + index * kShare + byte + 1280);
   }
 
   // With shorts, `which` is 0 for the first and third codes, and 1 for the others.
   ANYDEVICE_INLINE Words codes(int step, int which, int64_t row) const {
-    const Words all = codes_of(kEncoding.bits, step, lines(kEncoding.codes_start(block), row));
+    const Words all = codes_of(kEncoding.bits, step, lines(kEncoding.codes_start(block_), row));
     if (S::kShorts) return Words(which == 0 ? Shorts(all) & 255 : Shorts(all) >> 8);
     return kEncoding.bits == 8 && kSignedCodes ? all ^ 0x80808080 : all;
   }
 
   ANYDEVICE_INLINE Floats scale(int part, int64_t row) const {
-    const auto factors = lines(kEncoding.block_scales_start(), row);
-    if (kEncoding.blocks == 1) return float16(0, row);
-    const Ints factor = S::kParts == 2 ? Ints(half_block_factor_of(2 * block + part, factors)) >> 24
-                                       : Ints(scale_factor_of(block, factors));
-    return float16(0, row) * convert_lanes<float>(factor);
+    return kEncoding.blocks == 1 ? float16(0, row) : load(&factors_[block_][part][row]);
   }
 
   // The value of the middle code.
   ANYDEVICE_INLINE Floats offset(int64_t row) const {
-    Floats own = float16(1, row);
-    if (kEncoding.blocks > 1) {
-      const Words factor = offset_factor_of(block, lines(kEncoding.block_scales_start(), row));
-      own *= -convert_lanes<float>(Ints(factor));
-    }
-    return mul_add(scale(0, row), splat<Floats>(kEncoding.middle_code()), own);
+    return kEncoding.blocks == 1 ? centred(float16(0, row), float16(1, row)) : scale(1, row);
   }
+
+ private:
+  static constexpr Encoding kEncoding = encoding_of(kFormat);
+
+  ANYDEVICE_INLINE auto lines(int start, int64_t row) const {
+    return [first = superblock_ + start + 4 * row](int64_t line)
+               __attribute__((always_inline)) { return read<Words>(first + line * kLineBytes); };
+  }
+  ANYDEVICE_INLINE Floats float16(int64_t which, int64_t row) const {
+    return from_float16(read<Halves>(superblock_ + 2 * (which * kPanelRows + row)));
+  }
+  ANYDEVICE_INLINE static Floats centred(Floats scale, Floats offset) {
+    return mul_add(scale, splat<Floats>(kEncoding.middle_code()), offset);
+  }
+
+  // For all of a superblock at once, where every shift is a constant.
+  ANYDEVICE_INLINE void decode_factors() {
+    for (int64_t row = 0; row < kPanelRows; row += kLanes<float>) {
+      const Floats first = float16(0, row);
+      const Floats second = S::kHasOffset ? -float16(1, row) : first;
+      Words words[4];
+#pragma GCC unroll 4
+      for (int i = 0; i < 4; ++i) words[i] = lines(kEncoding.block_scales_start(), row)(i);
+      const auto line = [&](int i) { return words[i]; };
+#pragma GCC unroll 8
+      for (int block = 0; block < kEncoding.blocks; ++block) {
+        const auto factor = [&](int which) {
+          if (!S::kHasOffset)
+            return convert_lanes<float>(Ints(half_block_factor_of(2 * block + which, line)) >> 24);
+          return convert_lanes<float>(
+              Ints(which == 0 ? scale_factor_of(block, line) : offset_factor_of(block, line)));
+        };
+        const Floats scale = first * factor(0);
+        const Floats other = second * factor(1);
+        store(&factors_[block][0][row], scale);
+        store(&factors_[block][1][row], S::kHasOffset ? centred(scale, other) : other);
+      }
+    }
+  }
+
+  // In the K formats: each block's scale, and then its offset or its second half's scale.
+  alignas(kCacheLine) float factors_[kEncoding.blocks][2][kPanelRows];
+  const uint8_t* superblock_;
+  int block_;
 };
 
 // Two vectors' rows of a block, which have been decoded once for many rows of x.
@@ -293,17 +326,21 @@ __attribute__((flatten)) void multiply_panel(const PanelProduct& product) {
   // A copy, which the compiler knows that no store changes.
   const PanelProduct p = product;
   const auto* x = static_cast<const typename Packed::S::Rounded*>(p.x);
+  Packed packed[kStreams];
   std::memset(p.sums, 0, p.count * p.rows * kPanelRows * sizeof(float));
   if (p.rows <= kStreamedRows) {
     // Another core has just written x. Each of its lines would be a wait of its own.
     for (int64_t index = 0; index < p.rows * p.blocks; ++index) __builtin_prefetch(x + index);
-    for (int64_t index = 0; index < p.blocks; ++index) {
-      float* sums = p.sums;
-      for (int64_t panel = 0; panel < p.count; ++panel) {
-        const auto block_at = [&](int64_t) { return Packed(p.panels[panel], index); };
-        for (int64_t row = 0; row < p.rows; ++row, sums += kPanelRows) {
+    for (int64_t row = 0; row < p.rows; ++row, x += p.blocks) {
+      for (int64_t index = 0; index < p.blocks; ++index) {
+        for (int64_t panel = 0; panel < p.count; ++panel) {
+          Packed& block = packed[panel];
+          block.move_to(p.panels[panel], index, index > 0);
+          float* sums = p.sums + (panel * p.rows + row) * kPanelRows;
           for (int64_t first = 0; first < kPanelRows; first += kWidest * kLanes<float>) {
-            add_blocks<1, kWidest>(sums + first, x + row * p.blocks + index, 0, 1, block_at, first);
+            add_blocks<1, kWidest>(
+                sums + first, x + index, 0, 1, [&](int64_t) -> const Packed& { return block; },
+                first);
           }
         }
       }
@@ -318,7 +355,10 @@ __attribute__((flatten)) void multiply_panel(const PanelProduct& product) {
   for (int64_t start = 0; start < p.blocks; start += each) {
     const int64_t count = lesser(each, p.blocks - start);
     for (int64_t first = 0; first < kPanelRows; first += Decoded::kRows) {
-      for (int64_t i = 0; i < count; ++i) decoded[i].fill(Packed(p.panels[0], start + i), first);
+      for (int64_t i = 0; i < count; ++i) {
+        packed[0].move_to(p.panels[0], start + i, i > 0);
+        decoded[i].fill(packed[0], first);
+      }
       multiply_decoded(p.sums + first, x + start, p.rows, p.blocks, decoded, count);
     }
   }

@@ -82,6 +82,11 @@ class Product {
     const auto grain = static_cast<int64_t>(kTaskWork / work(block_rows_, block_columns_)) + 1;
     const auto run_blocks = [&](int64_t begin, int64_t end, C* scratch) {
       for (int64_t block = begin; block < end; ++block) {
+        // The divisions would be much of a tiny product's time.
+        if (across * down == 1) {
+          run_block(plan_.batch.at(block), 0, 0, scratch);
+          continue;
+        }
         run_block(plan_.batch.at(block / across / down), block / across % down * block_rows_,
                   block % across * block_columns_, scratch);
       }

@@ -51,13 +51,14 @@ ANYDEVICE_INLINE void write_line(uint8_t* first, int64_t line, Words words) {
 // The reverse of codes_of(), for the block whose steps' codes are codes(step).
 template <int kBits, class Codes>
 ANYDEVICE_INLINE void write_codes(uint8_t* to, Codes codes) {
-  constexpr int kHigh = kBits - 4;
-  Words lines[kBits] = {};
+  Words lines[kBits];
 #pragma GCC unroll 8
-  for (int step = 0; step < kBlockSteps; ++step) {
-    lines[step % 4] |= move_bits(codes(step), 4, 0, step / 4 * 4);
-    if constexpr (kHigh > 0)
-      lines[4 + step * kHigh / 8] |= move_bits(codes(step), kHigh, 4, step * kHigh % 8);
+  for (int step = 0; step < kBits; ++step) lines[step] = codes(step);
+#pragma GCC unroll 4
+  for (int step = kBits; step < kBlockSteps; ++step) {
+    for_each_piece(kBits, step, [&](int line, int count, int at, int from) {
+      lines[line] |= move_bits(codes(step), count, from, at);
+    });
   }
 #pragma GCC unroll 8
   for (int line = 0; line < kBits; ++line) write_line(to, line, lines[line]);
@@ -74,15 +75,12 @@ ANYDEVICE_INLINE void pack_8_bits(Encoding e, uint8_t* to, const Group& group) {
 }
 
 // After the float16s, a word with each value's fifth bit if there is one. Then the low four bits
-// of values i and i + 16 share byte i, as they do in a panel.
+// of values i and i + 16 share byte i.
+template <int kBits>
 ANYDEVICE_INLINE void pack_4_or_5_bits(Encoding e, uint8_t* to, const Group& group) {
   const int start = e.has_offset ? 4 : 2;
-  Words words[4];
-  group.read_words<4>(e.bits == 5 ? start + 4 : start, words);
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) write_line(to + e.codes_start(0), i, words[i]);
-  if (e.bits == 4) return;
-  group.read_words<4>(start, words);
+  Words words[4] = {};
+  if (kBits == 5) group.read_words<4>(start, words);
   // Bit 4 * step + i must go to 8 * i + step. Each round exchanges two bits of a bit's number.
   Words fifth = words[0];
   const auto exchange = [&](int distance, uint32_t lower) {
@@ -93,7 +91,10 @@ ANYDEVICE_INLINE void pack_4_or_5_bits(Encoding e, uint8_t* to, const Group& gro
   exchange(6, 0x00cc00cc);
   exchange(12, 0x0000f0f0);
   exchange(8, 0x0000ff00);
-  write_line(to + e.codes_start(0), 4, fifth);
+  group.read_words<4>(kBits == 5 ? start + 4 : start, words);
+  write_codes<kBits>(to + e.codes_start(0), [&](int step) {
+    return move_bits(words[step % 4], 4, step / 4 * 4, 0) | move_bits(fifth, 1, step, 4);
+  });
 }
 
 // Q4_K and Q5_K. After the float16s come 12 bytes of 6-bit factors, and for Q5_K 32 bytes whose bit
@@ -174,7 +175,7 @@ __attribute__((flatten)) void pack(uint8_t* panel, const uint8_t* from, int64_t 
       if constexpr (kEncoding.bits == 8) {
         pack_8_bits(kEncoding, to + 4 * first, group);
       } else if constexpr (kEncoding.blocks == 1) {
-        pack_4_or_5_bits(kEncoding, to + 4 * first, group);
+        pack_4_or_5_bits<kEncoding.bits>(kEncoding, to + 4 * first, group);
       } else if constexpr (kEncoding.has_offset) {
         pack_with_factors<kEncoding.bits>(kEncoding, to + 4 * first, group);
       } else {

@@ -62,14 +62,41 @@ struct Accumulator {
     }
   }
 
+  static C of_run(const T* run, int64_t count) {
+    if constexpr (!kSum && kIsFloat<T>) {
+      // Merge takes three instructions, to keep a NaN. A sum beside the extreme shows that there is
+      // none in one.
+      constexpr int64_t kStep = 4 * kLanes<C>;
+      const auto pick = [](auto a, auto b) {
+        return kSmallest ? min_or_second(a, b) : max_or_second(a, b);
+      };
+      V best[2] = {splat<V>(identity()), splat<V>(identity())};
+      V sums[2] = {};
+      // The last step overlaps the one before.
+      for (int64_t i = 0; count >= kStep && i < count; i += kStep) {
+        const T* own = run + lesser(i, count - kStep);
+#pragma GCC unroll 2
+        for (int64_t half = 0; half < 2; ++half, own += kStep / 2) {
+          const V a = load(own);
+          const V b = load(own + kLanes<C>);
+          best[half] = pick(best[half], pick(a, b));
+          sums[half] += a + b;
+        }
+      }
+      if (const V sum = sums[0] + sums[1]; count >= kStep && !any(sum != sum))
+        return fold(pick(best[0], best[1]), pick);
+    }
+    const auto step = [run](V so_far, int64_t i, auto width) {
+      return Merge{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
+    };
+    return fold(accumulate(0, count, splat<V>(identity()), step, Merge{}), Merge{});
+  }
+
   // Takes in up to kSumBlock contiguous elements, the first of which has index `first`.
   static void take_run(State& state, const T* run, int64_t count, int64_t first) {
     // The first bool that differs from the identity decides.
     if (kSame<T, Bool> && !kSum && state.value != identity()) return;
-    const auto step = [run](V so_far, int64_t i, auto width) {
-      return Merge{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
-    };
-    const C value = fold(accumulate(0, count, splat<V>(identity()), step, Merge{}), Merge{});
+    const C value = of_run(run, count);
     if constexpr (kPosition) {
       if (beats(value, state.value)) state = {value, first + find(run, count, value)};
     } else {
@@ -160,6 +187,11 @@ class Reducer {
 
   void run() const {
     const Context& context = call_.context;
+    if constexpr (kIsFloat<T> && !kPosition) {
+      const bool is_short = plan_.reduced.depth == 1 && length_ > 0 && length_ <= 16;
+      if (is_short && kept_.stride[0] == 1 && kept_.stride[1] == 1 && kept_.size <= kMaxColumns)
+        return run_short();
+    }
     if (parts_ == 1) {
       const int64_t grain = kGrain / group_ / greater<int64_t>(length_, 1);
       return context.parallel_for(groups_, grain, [&](int64_t begin, int64_t end) {
@@ -185,6 +217,31 @@ class Reducer {
   }
 
  private:
+  // For a few rows of a few contiguous outputs, where keeping states would be most of the work.
+  void run_short() const {
+    const Loop::Level lines = plan_.kept.level(1);
+    const auto divisor = static_cast<C>(mean_ ? length_ : 1);
+    call_.context.parallel_for(
+        plan_.kept.count(1), kGrain / length_ / kept_.size, [&](int64_t begin, int64_t end) {
+          while (begin < end) {
+            const Loop::Offsets at = plan_.kept.at(begin, 1);
+            const int64_t count = lesser(end - begin, lines.size - begin % lines.size);
+            for (int64_t line = 0; line < count; ++line) {
+              const T* in = call_.inputs[0].data<T>() + at.of[1] + line * lines.stride[1];
+              T* out = call_.outputs[0].data<T>() + at.of[0] + line * lines.stride[0];
+              for_each_vector<C>(kept_.size, [&](int64_t i, auto width) {
+                auto result = splat<Vec<C>>(R::identity());
+                for (int64_t row = 0; row < length_; ++row) {
+                  result = typename R::Merge{}(result, load(in + row * run_.stride[1] + i, width));
+                }
+                store(out + i, R::kSum ? result / divisor : result, width);
+              });
+            }
+            begin += count;
+          }
+        });
+  }
+
   // Neighbouring outputs along the innermost kept level.
   struct Group {
     int64_t out;

@@ -215,6 +215,15 @@ ANYDEVICE_INLINE bool any(M mask) {
 #endif
 }
 
+template <class M>
+ANYDEVICE_INLINE bool all(M mask) {
+#ifdef __x86_64__
+  return mask_bits(mask) == ~uint64_t{0} >> (64 - kVectorBytes);
+#else
+  return !any(~mask);
+#endif
+}
+
 // Combines half of the lanes with the other half, until kLeft are left.
 template <int64_t kLeft, class V, class Combine>
 ANYDEVICE_INLINE auto fold_to(V v, Combine combine) {

@@ -27,6 +27,13 @@ struct Candidate {
   }
 };
 
+// Integers in the values' order, with one for both zeros and one for every NaN. None is the lowest.
+template <class V>
+ANYDEVICE_INLINE Signed<V> keys_of(V x) {
+  const auto size = Signed<V>(absolute(x));
+  return x == x ? (Signed<V>(x) < 0 ? -size : size) : kHighest<Lane<Signed<V>>>;
+}
+
 // Keeps the best k of the values that it is fed, in room for `capacity` of them.
 template <class T>
 class Selection {
@@ -38,70 +45,128 @@ class Selection {
 
   void feed(const T* run, int64_t count, int64_t first) {
     if (first == 0) estimate_floor(run, count);
-    if (is_full_of_nan_) return;
-    for_each_vector<C>(count, [&](int64_t i, auto width) {
-      const Vec<C> x = load(run + i, width);
-      const auto wanted = ((x < floor_) | (x <= beaten_)) == 0;
-      if (!any(wanted)) return;
-      for (int64_t lane = 0; lane < lesser(kLanes<C>, count - i); ++lane) {
-        room_[held_] = {x[lane], first + i + lane};
-        held_ -= wanted[lane];
+    // The best k are all NaN already.
+    if (is_trimmed_ && bounds_.beaten != bounds_.beaten) return;
+    // The vectors that have a candidate are listed first, without a branch that could not be
+    // foreseen.
+    constexpr int64_t kChunk = 128;
+    for (int64_t start = 0; start < count; start += kChunk * kLanes<C>) {
+      int64_t hits[kChunk];
+      int64_t found = 0;
+      for_each_vector<C>(lesser(kChunk * kLanes<C>, count - start),
+                         [&, bounds = bounds_](int64_t i, auto width) {
+                           hits[found] = start + i;
+                           found += all(bounds.rules_out(load(run + start + i, width))) ? 0 : 1;
+                         });
+      for (int64_t hit = 0; hit < found; ++hit) {
+        const int64_t i = hits[hit];
+        if (i + kLanes<C> <= count) {
+          take(run + i, first + i, Whole{});
+        } else {
+          take(run + i, first + i, Part{count - i});
+        }
       }
-      if (held_ >= capacity_) trim();
-    });
+    }
   }
 
   // The best k, in order.
   const Candidate<C>* finish() {
     // Too few only if another thread changed the row after the floor was estimated.
-    while (held_ < k_) room_[held_++] = {floor_, 0};
+    while (held_ < k_) room_[held_++] = {bounds_.floor, 0};
+    if (!is_trimmed_ && held_ <= kRanked) return rank();
     if (held_ > 2 * k_) trim();
     std::sort(room_, room_ + held_);
     return room_;
   }
 
  private:
+  // The most candidates that rank() takes.
+  static constexpr int64_t kRanked = 48;
+
+  // Nothing below `floor` can be among the best. Nor can a later value that is at most `beaten`,
+  // since ties go to the earlier. NaN rules out none.
+  struct Bounds {
+    C floor = -kInfinity<C>;
+    C beaten = std::numeric_limits<C>::quiet_NaN();
+
+    ANYDEVICE_INLINE auto rules_out(Vec<C> x) const { return (x < floor) | (x <= beaten); }
+  };
+
+  template <class Width>
+  ANYDEVICE_INLINE void take(const T* values, int64_t first, Width width) {
+    const Vec<C> x = load(values, width);
+    // One bit for each lane.
+    constexpr uint64_t kFirstBytes = ~uint64_t{0} / ((1U << sizeof(C)) - 1);
+    uint64_t wanted = mask_bits(pad(~bounds_.rules_out(x), width, 0)) & kFirstBytes;
+    for (; wanted != 0; wanted &= wanted - 1) {
+      const int lane = __builtin_ctzll(wanted) / sizeof(C);
+      room_[held_++] = {x[lane], first + lane};
+    }
+    if (held_ >= capacity_) trim();
+  }
+
+  // Sorts a few candidates that are in the order of their positions, by counting those that come
+  // before each.
+  const Candidate<C>* rank() {
+    using Keys = Signed<Vec<C>>;
+    Lane<Keys> keys[kRanked];
+    for (int64_t i = 0; i < held_; ++i) keys[i] = keys_of(Vec<C, 1>{room_[i].value})[0];
+    for_each_vector<C>(held_, [&](int64_t first, auto width) {
+      const Keys own = load(keys + first, width);
+      Keys places = count_up<Keys>() + static_cast<Lane<Keys>>(first);
+      Keys ranks{};
+      // An earlier key that is equal counts too.
+      for (int64_t i = 0; i < held_; ++i, places -= 1) ranks -= keys[i] > own + (places > 0);
+      for (int64_t i = first; i < lesser(held_, first + kLanes<C>); ++i)
+        ranked_[ranks[i - first]] = room_[i];
+    });
+    return ranked_;
+  }
+
   // The k-th best of the maxima of disjoint groups is a value that at least k others reach.
   void estimate_floor(const T* run, int64_t count) {
     constexpr int64_t kGroups = 32;
     constexpr int64_t kVectors = kGroups / kLanes<C>;
     if (k_ > kGroups / 2 || count < 4 * kGroups) return;
     Vec<C> maxima[kVectors];
+#pragma GCC unroll 16
     for (auto& so_far : maxima) so_far = splat<Vec<C>>(-kInfinity<C>);
     for (int64_t i = 0; i + kGroups <= count; i += kGroups) {
+#pragma GCC unroll 16
       for (int64_t v = 0; v < kVectors; ++v) {
         maxima[v] = max_or_second(load(run + i + v * kLanes<C>), maxima[v]);
       }
     }
     C values[kGroups];
-    std::memcpy(values, maxima, sizeof values);
+#pragma GCC unroll 16
+    for (int64_t v = 0; v < kVectors; ++v) store(values + v * kLanes<C>, maxima[v]);
     Signed<Vec<C>> reached_by[kVectors] = {};
     for (const C value : values) {
+#pragma GCC unroll 16
       for (int64_t v = 0; v < kVectors; ++v) reached_by[v] -= value >= maxima[v];
     }
-    auto best = splat<Vec<C>>(floor_);
+    auto best = splat<Vec<C>>(bounds_.floor);
+#pragma GCC unroll 16
     for (int64_t v = 0; v < kVectors; ++v) {
       best = reached_by[v] >= static_cast<int>(k_) ? max_or_second(best, maxima[v]) : best;
     }
-    floor_ = fold(best, [](auto a, auto b) { return max_or_second(a, b); });
+    bounds_.floor = fold(best, [](auto a, auto b) { return max_or_second(a, b); });
   }
 
   void trim() {
     std::nth_element(room_, room_ + k_ - 1, room_ + held_);
     held_ = k_;
-    beaten_ = room_[k_ - 1].value;
-    is_full_of_nan_ = beaten_ != beaten_;
+    bounds_.beaten = room_[k_ - 1].value;
+    is_trimmed_ = true;
   }
 
   Candidate<C>* room_;
   int64_t k_;
   int64_t capacity_;
   int64_t held_ = 0;
-  // Nothing below this can be among the best.
-  C floor_ = -kInfinity<C>;
-  // Nor can a later value that is at most this, since ties go to the earlier. NaN rules out none.
-  C beaten_ = std::numeric_limits<C>::quiet_NaN();
-  bool is_full_of_nan_ = false;
+  Bounds bounds_;
+  bool is_trimmed_ = false;
+  Candidate<C> ranked_[kRanked];
 };
 
 // The rows that pick_best() takes.
@@ -115,14 +180,11 @@ void pick_best(Candidate<Compute<T>>* best, int64_t k, const T* row, int64_t cou
   using Key = Lane<Keys>;
   constexpr int64_t kStep = kLanes<C>;
   const auto larger = [](auto a, auto b) { return a > b ? a : b; };
-  // Integers in the values' order, with one for both zeros and one for every NaN. None is the
-  // lowest integer, which marks what has been taken.
+  // The lowest key marks what has been taken.
   Keys keys[kShortRow / kStep];
   Keys largest = splat<Keys>(kLowest<Key>);
   for_each_vector<C>(count, [&](int64_t i, auto width) {
-    const Vec<C> x = load(row + i, width);
-    const auto size = Keys(absolute(x));
-    const Keys key = x == x ? (Keys(x) < 0 ? -size : size) : kHighest<Key>;
+    const Keys key = keys_of(load(row + i, width));
     largest = larger(largest, keys[i / kStep] = pad(key, width, kLowest<Key>));
   });
   const int64_t vectors = ceil_div(count, kStep);
@@ -150,26 +212,42 @@ void run_top_k(const Call& call) {
   const RowPlan plan = plan_rows(call);
   const Loop::Level row = plan.row;
   const int64_t k = call.outputs[0].size(call.axis());
-  const int64_t rows = plan.rows.count();
-  const int64_t grain = ceil_div(kGrain / 2, row.size);
+  // Rows that lie side by side are gathered a cache line's worth at a time.
+  const Loop::Level line = plan.rows.level(0);
+  const bool gathers = row.stride[1] != 1 && line.stride[1] == 1 && row.size <= kPiece;
+  const int64_t batch = gathers ? kCacheLine / sizeof(T) : 1;
+  const int64_t pitch = (ceil_div(row.size * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
+  const int64_t grain = round_up(ceil_div(kGrain / 2, row.size), batch);
   const int64_t capacity = lesser(row.size, 2 * k + 32) + 1;
   const int64_t room = round_up(capacity + kLanes<C>, 4);
+  const int64_t gathered_size = gathers ? batch * pitch * sizeof(T) / sizeof(Candidate<C>) : 0;
 
   const auto run_rows = [&](int64_t begin, int64_t end, Candidate<C>* scratch) {
     alignas(kCacheLine) T dense[kPiece];
+    T* const gathered = reinterpret_cast<T*>(scratch + room);
+    int64_t gathered_first = begin;
+    int64_t gathered_end = begin;
     for (int64_t next = begin; next < end; ++next) {
       const Loop::Offsets at = plan.rows.at(next);
+      if (gathers && next == gathered_end) {
+        const int64_t count = lesser(batch, lesser(end - next, line.size - next % line.size));
+        copy_tile({gathered, pitch, 1}, {call.inputs[0].data<T>() + at.of[1], 1, row.stride[1]},
+                  count, row.size, sizeof(T));
+        gathered_first = next;
+        gathered_end = next + count;
+      }
       const auto piece = [&](int64_t first, int64_t count) -> const T* {
+        if (gathers) return gathered + (next - gathered_first) * pitch;
         T* run = call.inputs[0].data<T>() + at.of[1] + first * row.stride[1];
         if (row.stride[1] == 1) return run;
         copy_tile({dense, 0, 1}, {run, 0, row.stride[1]}, 1, count, sizeof(T));
         return dense;
       };
+      Selection<T> selection(scratch, k, capacity);
       const Candidate<C>* best = scratch;
       if (row.size <= kShortRow && k * row.size <= 8 * kShortRow) {
         pick_best(scratch, k, piece(0, row.size), row.size);
       } else {
-        Selection<T> selection(scratch, k, capacity);
         for (int64_t first = 0; first < row.size; first += kPiece) {
           const int64_t count = lesser(kPiece, row.size - first);
           selection.feed(piece(first, count), count, first);
@@ -182,7 +260,8 @@ void run_top_k(const Call& call) {
       }
     }
   };
-  parallel_with_scratch<Candidate<C>>(call.context, rows, grain, room, run_rows);
+  parallel_with_scratch<Candidate<C>>(call.context, plan.rows.count(), grain, room + gathered_size,
+                                      run_rows);
 }
 
 }  // namespace

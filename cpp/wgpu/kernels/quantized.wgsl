@@ -58,18 +58,34 @@ fn row_block(row: u32, block: u32) -> RowBlock {
   return RowBlock(start + i32(o.codes_start + own * o.bits * PANEL_ROWS + lane), scales, offset);
 }
 
+// The `count` bits at `first` in each byte.
+fn of_each_byte(word: u32, first: u32, count: u32) -> u32 {
+  return (word >> first) & (((1u << count) - 1u) * 0x01010101u);
+}
+
+// As codes_of() of common/quantized.h.
+fn codes_of(lines: i32, step: u32) -> u32 {
+  let bits = params.options.bits;
+  if step < bits {
+    return of_each_byte(line(lines, step), 0u, bits);
+  }
+  let spare = 8u - bits;
+  let first = (step - bits) * bits;
+  let number = select(first >> (spare / 2u), first / 3u, spare == 3u);
+  let skipped = first - number * spare;
+  var done = spare - skipped;
+  var codes = of_each_byte(line(lines, number), bits + skipped, done);
+  for (var next = number + 1u; done < bits; next++) {
+    codes |= of_each_byte(line(lines, next), bits, min(spare, bits - done)) << done;
+    done += spare;
+  }
+  return codes;
+}
+
 // The four values of one of a block's eight steps.
 fn decode_step(block: RowBlock, step: u32) -> Real4 {
   let o = params.options;
-  var codes = line(block.codes, select(step % 4u, step, o.bits == 8u));
-  if o.bits < 8u {
-    codes = (codes >> (step / 4u * 4u)) & 0x0f0f0f0fu;
-    let high = o.bits - 4u;
-    if high > 0u {
-      let rest = line(block.codes, 4u + step * high / 8u) >> (step * high % 8u);
-      codes |= (rest & (((1u << high) - 1u) * 0x01010101u)) << 4u;
-    }
-  }
+  let codes = codes_of(block.codes, step);
   let zero = select(1u << (o.bits - 1u), 0u, o.has_offset != 0u);
   let scale = select(block.scales.x, block.scales.y, step >= 4u);
   return scale * (Real4(unpack4xU8(codes)) - f32(zero)) + block.offset;
