@@ -139,13 +139,13 @@ class PackedBlock {
   ANYDEVICE_INLINE void move_to(const uint8_t* panel, uint64_t index, bool is_next) {
     superblock_ = panel + index / kEncoding.blocks * kEncoding.superblock_bytes();
     block_ = static_cast<int>(index % kEncoding.blocks);
-    if (kEncoding.blocks > 1 && (block_ == 0 || !is_next)) decode_factors();
     // Only 8-bit codes are read in order, which the CPU's own prefetching needs.
     constexpr int64_t kShare =
         kEncoding.bits == 8 ? 0 : kEncoding.superblock_bytes() / kEncoding.blocks;
 #pragma GCC unroll 16
     for (int64_t byte = 0; byte < kShare; byte += kCacheLine)
-      __builtin_prefetch(panel + index * kShare + byte + 1280);
+      __builtin_prefetch(panel + index * kShare + byte + kPrefetchBytes);
+    if (kEncoding.blocks > 1 && (block_ == 0 || !is_next)) decode_factors();
   }
 
   // With shorts, `which` is 0 for the first and third codes, and 1 for the others.
@@ -166,6 +166,7 @@ class PackedBlock {
 
  private:
   static constexpr Encoding kEncoding = encoding_of(kFormat);
+  static constexpr int64_t kPrefetchBytes = 1280;
 
   ANYDEVICE_INLINE auto lines(int start, int64_t row) const {
     return [first = superblock_ + start + 4 * row](int64_t line)
