@@ -19,7 +19,7 @@
 
 namespace anydevice {
 
-// `QuantizedFormat` of src/quantized/format.rs has the same values.
+// `QuantizedFormat` of src/tensor/format.rs has the same values.
 enum class QuantizedFormat : uint8_t { Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K };
 
 inline constexpr int kBlockValues = 32;

@@ -127,8 +127,9 @@ void multiply_by_rows(const Strip<C>& strip, DType dtype) {
   const auto add = [dtype](const Strip<C>& part) {
     with_stored<C>(dtype, [&](auto tag) { add_scaled_rows<typename decltype(tag)::type>(part); });
   };
-  if (strip.columns * itemsize_of(dtype) <= 512) return add(strip);
-  // Long rows are taken a few at a time, so that each is read in order.
+  if (magnitude(strip.b_pitch) <= 512 / itemsize_of(dtype)) return add(strip);
+  // Long rows are taken a few at a time, so that each is read in order. That changes the order of
+  // additions, so it must not depend on the strip's width, which the number of threads sets.
   constexpr int64_t kMost = 8;
   Strip<C> part = strip;
   for (int64_t step = 0; step < strip.depth; step += kMost, part.add = true) {

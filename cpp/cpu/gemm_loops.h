@@ -144,9 +144,11 @@ ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column, i
   for (int r = 0; r < kRows; ++r) {
     C* to = s.c + (row + r) * s.c_pitch + column;
     const auto totals = fold_each(sums[r], [](auto x, auto y) { return x + y; });
-    if (apart == 1 && column + 4 <= s.columns) {
-      write(to, s.add ? read<Vec<C, 4>>(to) + totals : totals);
-      continue;
+    if constexpr (kSame<C, float>) {
+      if (apart == 1 && column + 4 <= s.columns) {
+        write(to, s.add ? read<Vec<C, 4>>(to) + totals : totals);
+        continue;
+      }
     }
 #pragma GCC unroll 4
     for (int c = 0; c < 4; ++c, to += apart) {

@@ -134,8 +134,9 @@ void run(const Call& call, const RowPlan& plan) {
 
 bool run_short_rows(const Call& call, const RowPlan& plan) {
   const Loop::Level line = plan.rows.level(0);
-  const int64_t longest = line.stride[1] == 1 && line.stride[0] == 1 ? kLongest : 24;
-  if (plan.row.size > longest || line.size < kLanes<float>) return false;
+  const bool side_by_side =
+      line.stride[1] == 1 && line.stride[0] == 1 && line.size >= kLanes<float>;
+  if (plan.row.size > (side_by_side ? kLongest : 24)) return false;
   if (call.inputs[0].dtype() == DType::Float64) {
     run<double>(call, plan);
     return true;

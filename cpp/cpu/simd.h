@@ -281,16 +281,20 @@ ANYDEVICE_INLINE V zip(V a, V b) {
   return zip<Half>(a, b, std::make_index_sequence<kLanesOf<V>>{});
 }
 
-// As fold(), for four vectors at once.
+// As fold(), for four vectors at once. The result is a vector if that fits in 16 bytes.
 template <class V, class Combine>
-ANYDEVICE_INLINE Vec<Lane<V>, 4> fold_each(const V (&v)[4], Combine combine) {
+ANYDEVICE_INLINE auto fold_each(const V (&v)[4], Combine combine) {
   if constexpr (sizeof(Lane<V>) == 4) {
     const V even = combine(zip<0>(v[0], v[2]), zip<1>(v[0], v[2]));
     const V odd = combine(zip<0>(v[1], v[3]), zip<1>(v[1], v[3]));
     return fold_to<4>(combine(zip<0>(even, odd), zip<1>(even, odd)), combine);
   } else {
-    return Vec<Lane<V>, 4>{fold(v[0], combine), fold(v[1], combine), fold(v[2], combine),
-                           fold(v[3], combine)};
+    struct Four {
+      Lane<V> of[4];
+      ANYDEVICE_INLINE Lane<V> operator[](int i) const { return of[i]; }
+    };
+    return Four{
+        {fold(v[0], combine), fold(v[1], combine), fold(v[2], combine), fold(v[3], combine)}};
   }
 }
 

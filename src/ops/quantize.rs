@@ -36,7 +36,7 @@ pub fn quantize(weight: &Tensor, format: QuantizedFormat) -> Result<QuantizedTen
             let whole = blocks.rows - blocks.rows % PANEL_ROWS;
             let step = (PIECE_VALUES / blocks.columns).max(1).next_multiple_of(PANEL_ROWS);
             let pieces = (0..whole).step_by(step).map(|first| first..whole.min(first + step));
-            for rows in pieces.chain([whole..blocks.rows]).filter(|rows| !rows.is_empty()) {
+            for rows in pieces.chain(Some(whole..blocks.rows)).filter(|rows| !rows.is_empty()) {
                 let panels =
                     bytes.slice(0, rows.start / PANEL_ROWS..rows.end.div_ceil(PANEL_ROWS), 1)?;
                 let (scales, codes) = encode(&values.slice(0, rows, 1)?.astype(DType::Float32)?)?;

@@ -54,16 +54,16 @@ pub(crate) fn run_linear(
         let given: SmallVec<[_; 3]> = [x, &weight.bytes].into_iter().chain(options.bias).collect();
         let launch = Launch::new(&given)?;
         let bias = dense_vector("bias", options.bias, weight.blocks.rows, dtype)?;
-        let x = x.contiguous()?;
-        let inputs: SmallVec<[_; 3]> = [&x, &weight.bytes].into_iter().chain(&bias).collect();
         let options = Options {
             format: weight.format() as u8,
             as_in_file: weight.as_in_file,
             ..options.for_kernel()
         };
-        // SAFETY: the shapes and dtypes agree, and everything is contiguous.
-        write_contiguous(&launch, out, &shape, |out| unsafe {
-            launch.builtin(Op::QuantizedLinear, options, &inputs, &[out])
+        write_contiguous(&launch, out, &shape, |out| {
+            let x = x.contiguous()?;
+            let inputs: SmallVec<[_; 3]> = [&x, &weight.bytes].into_iter().chain(&bias).collect();
+            // SAFETY: the shapes and dtypes agree, and everything is contiguous.
+            unsafe { launch.builtin(Op::QuantizedLinear, options, &inputs, &[out]) }
         })
     })
 }

@@ -44,8 +44,11 @@ pub(crate) fn run_rope(
         let dtype = common_dtype(Op::Rope, x, &[])?;
         let turned = turned_features(given)?;
         let launch = Launch::new(&given)?.elementwise();
-        let (positions, frequencies) = (positions.astype(DType::Int64)?, frequencies.contiguous()?);
         let out = launch.output(out, x.shape(), dtype)?;
+        if out.numel() == 0 {
+            return Ok(out);
+        }
+        let (positions, frequencies) = (positions.astype(DType::Int64)?, frequencies.contiguous()?);
         let mut parts = [x, &out].map(Cow::Borrowed);
         if turned < x.shape()[3] {
             if !x.coincides_with(&out) {

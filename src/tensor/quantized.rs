@@ -56,12 +56,15 @@ impl Blocks {
             bail!(Shape, "{format} needs a tensor with at least one axis");
         };
         let (rows, row_bytes) = (outer.iter().product(), format.row_bytes(*columns)?);
+        if row_bytes > isize::MAX as usize / PANEL_ROWS {
+            bail!(Shape, "rows of {columns} values are too long for {format}");
+        }
         Ok(Self { shape: shape.into(), format, rows, columns: *columns, row_bytes })
     }
 
     /// The shape of the bytes, once they are panels.
     pub fn packed_shape(&self) -> [usize; 2] {
-        [self.rows.div_ceil(PANEL_ROWS), self.row_bytes.saturating_mul(PANEL_ROWS)]
+        [self.rows.div_ceil(PANEL_ROWS), self.row_bytes * PANEL_ROWS]
     }
 }
 

@@ -28,10 +28,11 @@ use crate::{DType, Device, QuantizedTensor, Result, Tensor};
 /// A load that takes longer shows a progress bar, if standard error is a terminal.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// One tensor of a GGUF file.
+/// One tensor of a GGUF file. Every type that can be read is one of these two, so a model can match
+/// on it in full.
 #[derive(Clone, Debug)]
 pub enum Weight {
-    /// Floats.
+    /// One element for each value.
     Dense(Tensor),
     /// Blocks.
     Quantized(QuantizedTensor),

@@ -93,8 +93,8 @@ void check_shape(int64_t rows, int64_t columns, const gpu::Limits& limits) {
   const Matrix row(1, columns);
   const TensorView x = whole.view();
   const TensorView outputs[] = {x, row.view(), column.view(), column.view()};
-  const Options along[] = {{0, 0, 1, -1, false, {}, false, false, false, false},
-                           {0, 0, 2, -1, false, {}, false, false, false, false}};
+  const Options along[] = {{0, 0, 1, -1, false, {}, false, false, false, false, false, {}, false},
+                           {0, 0, 2, -1, false, {}, false, false, false, false, false, {}, false}};
   const auto call = [&](Op op, int axis, int output) {
     return Call{
         *reinterpret_cast<const Context*>(kNoContext), op, along[axis], &x, 1, &outputs[output]};

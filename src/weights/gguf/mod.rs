@@ -51,9 +51,21 @@ pub(crate) fn load(path: &Path, options: LoadOptions<'_>, caller: &mut dyn Calle
     let filter = options.filter()?;
     let (first, metadata) = read_header(path, &filter)?;
     let mut files = vec![first];
-    for part in later_parts(path, &metadata).map_err(|error| error.in_file(path))? {
+    for (part, number) in
+        later_parts(path, &metadata).map_err(|error| error.in_file(path))?.zip(1..)
+    {
         caller.check_interrupt()?;
-        files.push(read_header(&part, &filter)?.0);
+        let (file, own) = read_header(&part, &filter)?;
+        let agree = |key: &str| own.get(key) == metadata.get(key);
+        if own.get("split.no").and_then(MetadataValue::as_usize) != Some(number)
+            || !agree("split.count")
+            || !agree("split.tensors.count")
+        {
+            let problem =
+                format!("this is not part {} of the same model as the first file", number + 1);
+            return Err(Error::new(ErrorKind::Format, problem).in_file(&part));
+        }
+        files.push(file);
     }
     let mut names = HashSet::new();
     if let Some(entry) =

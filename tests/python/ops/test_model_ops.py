@@ -174,6 +174,13 @@ def test_what_does_not_suit_a_quantized_weight_is_refused_and_leaves_out_alone()
     assert repr(weight) == f"QuantizedTensor(shape=(4, 64), format=q8_0, device={x.device})"
 
 
+def test_an_empty_result_copies_no_input():
+    many = ad.broadcast_to(there(normal(32)), (2**40, 32))
+    assert ad.linear(many, ad.quantize(many[:0], "q8_0")).shape == (2**40, 0)
+    positions = ad.broadcast_to(there(1, "int32"), (2**40,))
+    assert ad.rope(many[None, None][:, :0], positions, many[0, :4]).shape == (1, 0, 2**40, 32)
+
+
 @pytest.mark.skipif(DEVICE == "cpu", reason="needs a second device")
 def test_a_weight_is_not_moved_to_x():
     with refused(ValueError, "cannot mix tensors on"):

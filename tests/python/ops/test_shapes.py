@@ -95,3 +95,24 @@ def test_many_rows_are_sorted_stably_at_every_size_of_network(dtype, descending)
         expected = (backward if descending else np.sort(x, kind="stable")).tobytes()
         assert ad.sort(x, descending=descending).numpy().tobytes() == expected
         assert ad.sort(x.T, axis=0, descending=descending).numpy().T.tobytes() == expected
+
+
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("rows", [1, 3, 6, 16, 50])
+def test_each_way_of_multiplying_is_the_same_on_any_number_of_threads(rows, dtype):
+    def results(threads):
+        ad.set_num_threads(threads)
+        found = []
+        for inner, columns in (4096, 256), (300, 200), (1030, 7):
+            a, b = normal(rows, inner, dtype=dtype), normal(inner, columns, dtype=dtype)
+            found += [ad.matmul(a, b), ad.linear(a, b.T.copy())]
+        q, cache = normal(1, 2, rows, 32, dtype=dtype), normal(1, 1, 900, 32, dtype=dtype)
+        return [x.numpy().tobytes() for x in [*found, ad.attention(q, cache, cache, causal=True)]]
+
+    assert results(1) == results(2) == results(7)
+
+
+@pytest.mark.parametrize("op", [ad.softmax, ad.log_softmax, ad.layer_norm, ad.rms_norm])
+def test_a_short_rows_result_does_not_depend_on_how_many_there_are(op):
+    x = normal(64, 16)
+    assert_array_equal(op(x).numpy()[:3], op(x[:3]).numpy())

@@ -189,6 +189,9 @@ def test_a_split_model_is_loaded_from_its_first_file(tmp_path):
     assert model.metadata["k"] == 1
     with refused(ValueError, "one of a model's 3 files; load the first"):
         ad.load_gguf(second)
+    third.write_bytes(second.read_bytes())
+    with refused(ValueError, "not part 3 of the same model"):
+        ad.load_gguf(first)
     third.unlink()
     with refused(FileNotFoundError, third.name):
         ad.load_gguf(first)
