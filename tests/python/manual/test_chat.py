@@ -7,7 +7,7 @@ import vulkan
 from support import python_example, rust_example
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
-PROMPT = "w7 w30 w11 w64 w3"
+PROMPT = "w19 w78 w39 w55 w36"
 
 both_languages = pytest.mark.parametrize(
     "example", [rust_example, pytest.param(python_example, marks=pytest.mark.peers)]
