@@ -10,10 +10,23 @@ from functools import partial
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-# PTX from this compiler loads on drivers from CUDA 12.1, for cards from sm_75.
-OPTIONS = ["--gpu-architecture=compute_75", "--std=c++17", "--device-as-default-execution-space"]
-TARGETS = ["sm_75", "sm_80", "sm_90", "sm_120"]
-MOST_BYTES = 5_000_000
+# PTX from this compiler loads on drivers from CUDA 12.1.
+OPTIONS = ["--std=c++17", "--device-as-default-execution-space"]
+TARGETS = [75, 80, 90, 120]
+MOST_BYTES = 7_000_000
+
+
+def oldest_target(file: Path) -> int:
+    return 80 if file.stem.endswith("_sm80") else 75
+
+
+def kernels_last(ptx: str) -> str:
+    """Moves functions before the kernels, and drops unused constants. cpp/cuda/launch.cpp can then
+    load one kernel, as the text before the first and its own."""
+    constant = r"(?m)^\.global \.align \d+ \.\w+ (\w+)(?: = \S+)?;\n"
+    ptx = re.sub(constant, lambda line: line[0] if ptx.count(line[1]) > 1 else "", ptx)
+    pieces = re.split(r"(?m)^(?=\.visible \.entry |\.func )", ptx)
+    return "".join(sorted(pieces, key=lambda piece: piece.startswith(".visible .entry ")))
 
 
 def compile_ptx(tools: Path, source: Path) -> str:
@@ -24,10 +37,10 @@ def compile_ptx(tools: Path, source: Path) -> str:
     nvrtc.nvrtcCreateProgram(
         ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
     )
-    options = [
-        option.encode()
-        for option in [*OPTIONS, f"-I{ROOT}/cpp", f"-I{ROOT}/include", f"-I{source.parent}"]
-    ]
+    # A copy of the kernels elsewhere comes with its own cuda/kernels folder.
+    folders = [source.parents[2], ROOT / "cpp", ROOT / "include", source.parent]
+    flags = [*OPTIONS, f"--gpu-architecture=compute_{oldest_target(source)}"]
+    options = [option.encode() for option in [*flags, *(f"-I{folder}" for folder in folders)]]
     failed = nvrtc.nvrtcCompileProgram(
         program, len(options), (ctypes.c_char_p * len(options))(*options)
     )
@@ -43,10 +56,11 @@ def compile_ptx(tools: Path, source: Path) -> str:
         sys.exit(log or f"{source.name}: NVRTC failed with status {failed}")
     lines = (re.sub(r"\s+", " ", line).strip() for line in result("PTX").splitlines())
     code = "".join(f"{line}\n" for line in lines if line and not line.startswith("//"))
-    return f"// @generated from {source.name} by scripts/ptx; do not edit.\n{code}"
+    return f"// @generated from {source.name} by scripts/ptx; do not edit.\n{kernels_last(code)}"
 
 
-def assembly_faults(tools: Path, ptx: Path, target: str) -> list[str]:
+def assembly_faults(tools: Path, ptx: Path, capability: int) -> list[str]:
+    target = f"sm_{capability}"
     ptxas = [str(tools / "nvidia/cu13/bin/ptxas"), "--verbose", f"--gpu-name={target}"]
     result = subprocess.run([*ptxas, "-o", "/dev/null", str(ptx)], capture_output=True, text=True)
     spills = re.findall(r"properties for (\S+)\n.*?(\d+) bytes spill stores", result.stderr)
@@ -59,7 +73,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", type=Path, help="where scripts/requirements/cuda.txt is installed")
     parser.add_argument("--check", action="store_true", help="fail if it is stale, or spills")
+    parser.add_argument("--print", type=Path, metavar="FILE", help="only print one file's PTX")
     arguments = parser.parse_args()
+    if arguments.print:
+        print(compile_ptx(arguments.tools, arguments.print.resolve()), end="")
+        return
     sources = sorted(ROOT.glob("cpp/cuda/kernels/*.cu"))
     outputs = [ROOT / f"cpp/cuda/ptx/{source.stem}.ptx" for source in sources]
     for source in ROOT.glob("examples/*/*.cu"):
@@ -81,7 +99,9 @@ def main() -> None:
         if (size := sum(map(len, texts))) > MOST_BYTES:
             faults.append(f"the PTX has {size} bytes, over the limit of {MOST_BYTES}")
         if arguments.check and not faults:
-            jobs = [(arguments.tools, output, target) for output in outputs for target in TARGETS]
+            jobs = [
+                (arguments.tools, o, t) for o in outputs for t in TARGETS if t >= oldest_target(o)
+            ]
             faults += [
                 f for found in pool.map(lambda job: assembly_faults(*job), jobs) for f in found
             ]

@@ -14,6 +14,8 @@ struct Library {
   std::string path_or_reason;
   // That of its cuBLASLt, or zero if it has none.
   size_t partner_version = 0;
+  LtFunctions lt_calls{};
+  bool has_lt = true;
 };
 
 struct State {
@@ -59,6 +61,12 @@ std::string dotted(size_t version) {
          std::to_string(version % 100);
 }
 
+template <class Function>
+bool find(Function& function, void* library, const char* name) {
+  function = reinterpret_cast<Function>(dlsym(library, name));
+  return function != nullptr;
+}
+
 Library load() {
   const char* setting = std::getenv("ANYDEVICE_CUBLAS");  // NOLINT(concurrency-mt-unsafe)
   const std::string chosen = setting != nullptr ? setting : "";
@@ -71,14 +79,16 @@ Library load() {
       void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | only_if_loaded);
       if (handle == nullptr) continue;
       Library library{{}, true, name};
-#define ANYDEVICE_FIND(ours, theirs, ...)                                                      \
-  library.calls.ours = reinterpret_cast<decltype(library.calls.ours)>(dlsym(handle, #theirs)); \
-  library.usable &= library.calls.ours != nullptr;
+#define ANYDEVICE_FIND(ours, theirs, ...) \
+  library.usable &= find(library.calls.ours, handle, #theirs);
       ANYDEVICE_BLAS_FUNCTIONS(ANYDEVICE_FIND)
       if (!library.usable) continue;
       // This finds the cuBLASLt that the loader has paired it with.
       void* partner = dlsym(handle, "cublasLtGetVersion");
       if (partner != nullptr) library.partner_version = reinterpret_cast<size_t (*)()>(partner)();
+#define ANYDEVICE_FIND_IN_LT(ours, theirs, ...) \
+  library.has_lt &= find(library.lt_calls.ours, handle, #theirs);
+      ANYDEVICE_LT_FUNCTIONS(ANYDEVICE_FIND_IN_LT)
       return library;
     }
   }
@@ -87,6 +97,7 @@ Library load() {
 
 void open(Blas& blas, const Library& library) {
   blas.calls = &library.calls;
+  blas.lt_calls = &library.lt_calls;
   blas.description = "anydevice's own kernel, as " + library.path_or_reason;
   if (!library.usable) return;
   cublasContext* handle = nullptr;
@@ -102,6 +113,7 @@ void open(Blas& blas, const Library& library) {
   if (status == 0) status = library.calls.create(&handle);
   // This mode has no TF32, and sums halves in float32 throughout.
   if (status == 0) status = library.calls.set_math_mode(handle, kFullPrecisionSums);
+  if (status == 0 && library.has_lt) status = library.lt_calls.create(&blas.lt_handle);
   if (status != 0) {
     blas.description += " failed with status " + std::to_string(status);
     return;

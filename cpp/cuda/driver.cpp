@@ -46,6 +46,7 @@ void load() {
   };
 #define ANYDEVICE_FIND(ours, theirs, ...) find(loaded.ours, #theirs);
   ANYDEVICE_DRIVER_FUNCTIONS(ANYDEVICE_FIND)
+  ANYDEVICE_OLDER_DRIVER_FUNCTIONS(ANYDEVICE_FIND)
 
   const Status status = loaded.version != nullptr ? loaded.version(&loaded.cuda_version) : -1;
   if (status == kStubLibrary) {

@@ -3,14 +3,18 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 
 // The handles are the driver's own opaque types.
 struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
+struct CUgraph_st;
+struct CUgraphNode_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
 struct CUstream_st;
+struct CUuserObject_st;
 
 namespace anydevice::cuda {
 
@@ -27,6 +31,7 @@ using Pool = CUmemPoolHandle_st*;
   X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                          \
   X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                               \
   X(kNotReady, CUDA_ERROR_NOT_READY, 600)                               \
+  X(kImplicitlyCaptured, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)       \
   X(kProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)      \
   X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
   X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
@@ -34,9 +39,12 @@ using Pool = CUmemPoolHandle_st*;
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)            \
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                \
   X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
+  X(kReadAndWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)               \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
   X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                    \
   X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                 \
+  X(kUnorderedDestructor, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)         \
+  X(kMoveReference, CU_GRAPH_USER_OBJECT_MOVE, 1)                       \
   X(kErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                              \
   X(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)               \
   X(kArgumentBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)          \
@@ -54,46 +62,68 @@ struct PoolProperties {
   void* reserved[9];
 };
 
+// CUmemAccessDesc.
+struct PoolAccess {
+  int location_type;
+  int location_id;
+  int flags;
+};
+
 // Ours, the exported symbol, then the parameters. Each returns a Status.
-#define ANYDEVICE_DRIVER_FUNCTIONS(X)                                                     \
-  X(init, cuInit, unsigned)                                                               \
-  X(version, cuDriverGetVersion, int*)                                                    \
-  X(error_text, cuGetErrorString, Status, const char**)                                   \
-  X(device_count, cuDeviceGetCount, int*)                                                 \
-  X(device, cuDeviceGet, int*, int)                                                       \
-  X(device_name, cuDeviceGetName, char*, int, int)                                        \
-  X(attribute, cuDeviceGetAttribute, int*, int, int)                                      \
-  X(retain_context, cuDevicePrimaryCtxRetain, CUctx_st**, int)                            \
-  X(push_context, cuCtxPushCurrent_v2, CUctx_st*)                                         \
-  X(pop_context, cuCtxPopCurrent_v2, CUctx_st**)                                          \
-  X(synchronize_context, cuCtxSynchronize, void)                                          \
-  X(synchronize_stream, cuStreamSynchronize, Stream)                                      \
-  X(is_capturing, cuStreamIsCapturing, Stream, int*)                                      \
-  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                       \
-  X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                           \
-  X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                          \
-  X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                             \
-  X(allocate_in_order, cuMemAllocFromPoolAsync, Address*, size_t, Pool, Stream)           \
-  X(free_in_order, cuMemFreeAsync, Address, Stream)                                       \
-  X(allocate, cuMemAlloc_v2, Address*, size_t)                                            \
-  X(free, cuMemFree_v2, Address)                                                          \
-  X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Stream)                   \
-  X(download, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Stream)                       \
-  X(fill, cuMemsetD8Async, Address, unsigned char, size_t, Stream)                        \
-  X(create_event, cuEventCreate, Event*, unsigned)                                        \
-  X(record_event, cuEventRecord, Event, Stream)                                           \
-  X(query_event, cuEventQuery, Event)                                                     \
-  X(destroy_event, cuEventDestroy_v2, Event)                                              \
-  X(wait_for_event, cuStreamWaitEvent, Stream, Event, unsigned)                           \
-  X(load_module, cuModuleLoadDataEx, CUmod_st**, const void*, unsigned, int*, void**)     \
-  X(find_function, cuModuleGetFunction, CUfunc_st**, CUmod_st*, const char*)              \
-  X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned, \
+#define ANYDEVICE_DRIVER_FUNCTIONS(X)                                                            \
+  X(init, cuInit, unsigned)                                                                      \
+  X(version, cuDriverGetVersion, int*)                                                           \
+  X(error_text, cuGetErrorString, Status, const char**)                                          \
+  X(device_count, cuDeviceGetCount, int*)                                                        \
+  X(device, cuDeviceGet, int*, int)                                                              \
+  X(device_name, cuDeviceGetName, char*, int, int)                                               \
+  X(attribute, cuDeviceGetAttribute, int*, int, int)                                             \
+  X(retain_context, cuDevicePrimaryCtxRetain, CUctx_st**, int)                                   \
+  X(current_context, cuCtxGetCurrent, CUctx_st**)                                                \
+  X(push_context, cuCtxPushCurrent_v2, CUctx_st*)                                                \
+  X(pop_context, cuCtxPopCurrent_v2, CUctx_st**)                                                 \
+  X(synchronize_context, cuCtxSynchronize, void)                                                 \
+  X(synchronize_stream, cuStreamSynchronize, Stream)                                             \
+  X(is_capturing, cuStreamIsCapturing, Stream, int*)                                             \
+  X(exchange_capture_mode, cuThreadExchangeStreamCaptureMode, int*)                              \
+  X(create_user_object, cuUserObjectCreate, CUuserObject_st**, void*, void (*)(void*), unsigned, \
+    unsigned)                                                                                    \
+  X(give_to_graph, cuGraphRetainUserObject, CUgraph_st*, CUuserObject_st*, unsigned, unsigned)   \
+  X(can_access_peer, cuDeviceCanAccessPeer, int*, int, int)                                      \
+  X(set_pool_access, cuMemPoolSetAccess, Pool, const PoolAccess*, size_t)                        \
+  X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                                  \
+  X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                                 \
+  X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                                    \
+  X(allocate_in_order, cuMemAllocFromPoolAsync, Address*, size_t, Pool, Stream)                  \
+  X(free_in_order, cuMemFreeAsync, Address, Stream)                                              \
+  X(allocate, cuMemAlloc_v2, Address*, size_t)                                                   \
+  X(free, cuMemFree_v2, Address)                                                                 \
+  X(allocate_pinned, cuMemHostAlloc, void**, size_t, unsigned)                                   \
+  X(free_pinned, cuMemFreeHost, void*)                                                           \
+  X(copy_to_peer, cuMemcpyPeerAsync, Address, CUctx_st*, Address, CUctx_st*, size_t, Stream)     \
+  X(upload, cuMemcpyHtoDAsync_v2, Address, const void*, size_t, Stream)                          \
+  X(download, cuMemcpyDtoHAsync_v2, void*, Address, size_t, Stream)                              \
+  X(fill, cuMemsetD8Async, Address, unsigned char, size_t, Stream)                               \
+  X(create_event, cuEventCreate, Event*, unsigned)                                               \
+  X(record_event, cuEventRecord, Event, Stream)                                                  \
+  X(query_event, cuEventQuery, Event)                                                            \
+  X(destroy_event, cuEventDestroy_v2, Event)                                                     \
+  X(wait_for_event, cuStreamWaitEvent, Stream, Event, unsigned)                                  \
+  X(load_module, cuModuleLoadDataEx, CUmod_st**, const void*, unsigned, int*, void**)            \
+  X(find_function, cuModuleGetFunction, CUfunc_st**, CUmod_st*, const char*)                     \
+  X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned,        \
     unsigned, unsigned, Stream, void**, void**)
+
+// Likewise. These have newer versions, which a driver for CUDA 12.1 lacks.
+#define ANYDEVICE_OLDER_DRIVER_FUNCTIONS(X)                                             \
+  X(describe_capture, cuStreamGetCaptureInfo_v2, Stream, int*, uint64_t*, CUgraph_st**, \
+    CUgraphNode_st* const**, size_t*)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
 #define ANYDEVICE_DECLARE_FUNCTION(ours, theirs, ...) Status (*ours)(__VA_ARGS__);
 struct Driver {
   ANYDEVICE_DRIVER_FUNCTIONS(ANYDEVICE_DECLARE_FUNCTION)
+  ANYDEVICE_OLDER_DRIVER_FUNCTIONS(ANYDEVICE_DECLARE_FUNCTION)
   // 1000 times the major version of CUDA that it supports, plus 10 times the minor.
   int cuda_version;
 };

@@ -11,14 +11,20 @@ namespace {
 // What our PTX needs; src/discover/nvidia/ reports the same.
 constexpr int kOldestCapability = 75;
 
-// What leave() needs on this thread.
-struct Entered {
-  int depth = 0;
-  // The caller's.
-  int capture_mode = 0;
-  const Driver* calls = nullptr;
+// One call of enter() that has not been left.
+struct Frame {
+  CUctx_st* context;
+  // What pops the context, or null if it was current already.
+  Status (*pop)(CUctx_st**);
 };
-thread_local Entered entered;
+
+// Those of this thread. An op nests three, and a deleter that it runs may start another.
+struct Frames {
+  static constexpr int kMost = 32;
+  Frame of[kMost];
+  int depth;
+};
+thread_local Frames frames;
 
 void check_index(int index) {
   int count = 0;
@@ -55,7 +61,6 @@ CUmod_st* load_module(const void* image, size_t bytes) {
 Gpu::Gpu(int index) {
   const Driver& calls = driver();
   check_index(index);
-  int device = 0;
   check(calls.device(&device, index), "find the device");
   const auto attribute = [&](int which) {
     int value = 0;
@@ -72,7 +77,8 @@ Gpu::Gpu(int index) {
          capability);
   }
   const bool has_pools = attribute(kPoolsSupported) != 0;
-  check(calls.retain_context(&context_, device), "make a context");
+  const RelaxedCapture relaxed;
+  check(calls.retain_context(&context, device), "make a context");
   if (!has_pools) return;
   // A pool of our own, since the default one's settings belong to the whole process.
   const PoolProperties properties{kPinnedAllocation, 0, kDeviceLocation, device, {}};
@@ -96,18 +102,25 @@ Gpu& Gpu::at(int index) {
 
 void Gpu::enter() const {
   const Driver& calls = driver();
-  check(calls.push_context(context_), "use its context");
-  if (entered.depth++ > 0) return;
-  entered.calls = &calls;
-  entered.capture_mode = kRelaxedCapture;
-  // This fails only for an unknown mode.
-  calls.exchange_capture_mode(&entered.capture_mode);
+  if (frames.depth == Frames::kMost) fail(ErrorKind::Kernel, "CUDA ops are nested too deeply");
+  CUctx_st* current = frames.depth > 0 ? frames.of[frames.depth - 1].context : nullptr;
+  if (current == nullptr) check(calls.current_context(&current), "find the current context");
+  if (current != context) check(calls.push_context(context), "use its context");
+  frames.of[frames.depth++] = {context, current != context ? calls.pop_context : nullptr};
 }
 
 void Gpu::leave() noexcept {
-  if (--entered.depth == 0) entered.calls->exchange_capture_mode(&entered.capture_mode);
-  CUctx_st* ours = nullptr;
-  entered.calls->pop_context(&ours);
+  Frame& frame = frames.of[--frames.depth];
+  if (frame.pop != nullptr) frame.pop(&frame.context);
+}
+
+void Gpu::open_pool_to(const Gpu& peer) {
+  if (pool == nullptr || opened_to_[peer.device].exchange(true)) return;
+  int connected = 0;
+  const PoolAccess access{kDeviceLocation, peer.device, kReadAndWrite};
+  // If either call fails, the driver takes copies through the host instead.
+  driver().can_access_peer(&connected, peer.device, device);
+  if (connected != 0) driver().set_pool_access(pool, &access, 1);
 }
 
 bool Gpu::has_used(std::string_view kernel) {
@@ -118,15 +131,21 @@ bool Gpu::has_used(std::string_view kernel) {
 }
 
 CUfunc_st* Gpu::function(const void* image, size_t bytes, const char* kernel) {
-  const std::lock_guard lock(modules_lock_);
+  std::unique_lock lock(modules_lock_);
   Module& module = modules_[{image, bytes}];
   if (const auto known = module.functions.find(kernel); known != module.functions.end()) {
     return known->second;
   }
-  if (module.handle == nullptr) module.handle = load_module(image, bytes);
+  lock.unlock();
   CUfunc_st* found = nullptr;
-  check(driver().find_function(&found, module.handle, kernel),
-        ("find the kernel " + std::string(kernel)).c_str());
+  {
+    const std::lock_guard loading(module.loading);
+    const RelaxedCapture relaxed;
+    if (module.handle == nullptr) module.handle = load_module(image, bytes);
+    check(driver().find_function(&found, module.handle, kernel),
+          ("find the kernel " + std::string(kernel)).c_str());
+  }
+  lock.lock();
   return module.functions[kernel] = found;
 }
 

@@ -1,6 +1,7 @@
 // Launching the built-in CUDA kernels.
 #pragma once
 
+#include <initializer_list>
 #include <string>
 #include <string_view>
 
@@ -10,6 +11,22 @@
 namespace anydevice::cuda {
 
 gpu::Limits limits_of(const Call& call);
+int64_t processors_of(const Call& call);
+
+// For a kernel whose blocks take one item at a time.
+inline Grid blocks_for(const Call& call, int64_t items, int threads) {
+  return gpu::grid_for(limits_of(call), items, threads, threads);
+}
+
+// Whether the result is of a half type, and the GPU runs the kernels of the *_sm80.cu files.
+bool has_tensor_cores(const Call& call);
+// Tensor cores cut their sums off rather than round them, so longer ones are taken in parts.
+inline constexpr int64_t kLongestTensorSum = 16384;
+
+// Whether the view's address, and each of these strides of it, is a multiple of `bytes`.
+bool is_aligned(const TensorView& view, std::initializer_list<int64_t> strides, int bytes);
+
+inline void* data_of(const TensorView* view) { return view != nullptr ? view->data() : nullptr; }
 
 // Such as "unary_f32". Bool and the integers but uint64 share "unary_int".
 std::string kernel_name(const std::string& stem, DType dtype);

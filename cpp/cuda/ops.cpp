@@ -1,4 +1,4 @@
-// Every family but the products, which have files of their own. gpu/plan.h divides the work, and
+// The families that have no file of their own. gpu/plan.h divides the work, and
 // these functions add the addresses and name the kernel.
 
 #include "cuda/ops.h"
@@ -10,8 +10,6 @@ namespace anydevice::cuda {
 namespace {
 
 Stream stream_of(const Call& call) { return static_cast<Stream>(call.context.stream()); }
-
-void* data_of(const TensorView* view) { return view != nullptr ? view->data() : nullptr; }
 
 IntegerFormat format_of(DType dtype) {
   const DTypeRow& row = row_of(dtype);
@@ -54,6 +52,30 @@ void cast(const Call& call) {
   }
 }
 
+// False unless the copy's input is contiguous along another level than its output, and both of
+// those fill a good part of a tile.
+bool transpose(const Call& call) {
+  constexpr int64_t kShortest = kTransposeTile / 4;
+  const TensorView& out = call.outputs[0];
+  const Loop loop = plan_elementwise(out, call.inputs, 1);
+  TransposeParams p{loop.level(0), {}, {}, out.data(), call.inputs[0].data()};
+  if (p.along_out.stride[0] != 1 || p.along_out.size < kShortest ||
+      magnitude(p.along_out.stride[1]) <= 1) {
+    return false;
+  }
+  for (int index = 1; index < loop.depth; ++index) {
+    const Loop::Level& level = loop.levels[index];
+    const bool suits = p.along_in.size == 0 && level.stride[1] == 1 && level.size >= kShortest;
+    (suits ? p.along_in : p.others.levels[p.others.depth++]) = level;
+  }
+  if (p.along_in.size == 0) return false;
+  const int64_t tiles = p.others.count() * ceil_div(p.along_out.size, kTransposeTile) *
+                        ceil_div(p.along_in.size, kTransposeTile);
+  launch(call, "copy", "transpose_" + std::to_string(out.itemsize()),
+         blocks_for(call, tiles, kThreads), p);
+  return true;
+}
+
 // NOLINTNEXTLINE(misc-no-recursion): each level has at most a 64th of the elements
 void scan_rows(const Call& call, const RowPlan& loops, void* out, const void* in, DType dtype) {
   const auto [work, grid] = gpu::plan_scan(loops, limits_of(call));
@@ -81,6 +103,7 @@ RowKernel row_kernel(OpTag<Op::RmsNorm>) { return {"norm", RowVariant::Plain}; }
 // One value from the device. This waits for the stream.
 template <class T>
 T read_back(const Call& call, const T* value) {
+  const RelaxedCapture relaxed;
   T copy = 0;
   check(driver().download(&copy, address(value), sizeof copy, stream_of(call)), "read the indices");
   check(driver().synchronize_stream(stream_of(call)), "finish its work");
@@ -107,6 +130,7 @@ void copy(const Call& call) {
   const TensorView& out = call.outputs[0];
   const DType from = call.inputs[0].dtype();
   if (from != out.dtype() || (from == DType::Bool && !call.is_scalar(0))) return cast(call);
+  if (transpose(call)) return;
   map(call, "copy", "move_" + std::to_string(out.itemsize()), gpu::kPackBytes / out.itemsize());
 }
 
@@ -183,29 +207,6 @@ void take(const Call& call) {
 }
 
 void put(const Call& call) { take(call); }
-
-void top_k(const Call& call) {
-  const auto [work, grid] = gpu::plan_top_k(call, limits_of(call));
-  const TensorView& x = call.inputs[0];
-  launch(call, "top_k", "top_k_" + std::to_string(x.itemsize()), grid,
-         TopKParams{work, x.data(), data_of(call.sorted_values()),
-                    static_cast<int64_t*>(data_of(call.sorted_positions())),
-                    sort_order(x.dtype(), !call.options.descending),
-                    call.context.scratch<int64_t>(2 * grid.blocks * work.room)});
-}
-
-void sort(const Call& call) { top_k(call); }
-
-void attention(const Call& call) {
-  const AttentionPlan p = plan_attention(call);
-  const int64_t tiles =
-      p.batch * p.heads * ceil_div(p.queries, kQueries) * ceil_div(p.value_size, kValueColumns);
-  launch(call, "attention", kernel_name("attention", call),
-         gpu::grid_for(limits_of(call), tiles, kAttentionThreads, kAttentionThreads),
-         AttentionParams{p,
-                         {call.outputs[0].data(), call.inputs[0].data(), call.inputs[1].data(),
-                          call.inputs[2].data(), p.has_mask ? call.inputs[3].data() : nullptr}});
-}
 
 void rope(const Call& call) {
   const RopePlan p = plan_rope(call);

@@ -1,9 +1,25 @@
 // The ops on quantized weights.
 
-#include "cuda/launch.h"
 #include "cuda/ops.h"
+#include "cuda/product.h"
 
 namespace anydevice::cuda {
+
+namespace {
+
+void multiply_by_dots(const Call& call, QuantizedParams p) {
+#define ANYDEVICE_NAME(format) "quantized_dots_" #format,
+  constexpr const char* kNames[] = {ANYDEVICE_QUANTIZED_FORMATS(ANYDEVICE_NAME)};
+  const int64_t blocks = ceil_div(p.n, kPanelRows) * ceil_div(p.m, kFewRows);
+  // A block reads 2,048 columns at once, so shorter parts would end no sooner.
+  split_steps(p, lesser(2 * processors_of(call) / blocks, p.k / 2048), kBlockValues);
+  in_parts(call, p, [&](const MatmulParams& sums) {
+    launch(call, "quantized", kNames[static_cast<int>(call.options.format)],
+           blocks_for(call, blocks * p.parts, kRowThreads), QuantizedParams{sums, p.weights});
+  });
+}
+
+}  // namespace
 
 void quantized_linear(const Call& call) {
   const QuantizedPlan plan = plan_quantized_linear(call);
@@ -19,11 +35,11 @@ void quantized_linear(const Call& call) {
   p.a_strides = {plan.k, 1};
   p.activation = call.options.activation;
   p.weights = {call.inputs[1].data<uint8_t>(), plan.panel_bytes, encoding_of(call.options.format)};
-  const bool few = p.m <= kFewRows;
-  const int64_t blocks =
-      few ? ceil_div(p.n, kPanelRows) : ceil_div(p.m, kTile) * ceil_div(p.n, kTile);
-  launch(call, "quantized", few ? "quantized_dots" : "quantized_tiled",
-         gpu::grid_for(limits_of(call), blocks, kThreads, kThreads), p);
+  p.parts = 1;
+  if (p.m <= 4 * kFewRows && is_aligned(call.inputs[0], {}, gpu::kPackBytes))
+    return multiply_by_dots(call, p);
+  launch(call, "quantized", "quantized_tiled",
+         blocks_for(call, ceil_div(p.m, kTile) * ceil_div(p.n, kTile), kThreads), p);
 }
 
 void dequantize(const Call& call) {

@@ -190,15 +190,6 @@ Planned<Take> plan_take(const Call& call, const Limits& limits) {
   return {work, grid_for(limits, work.packs, 1, limits.threads)};
 }
 
-Planned<TopK> plan_top_k(const Call& call, const Limits& limits) {
-  const RowPlan loops = anydevice::plan_rows(call);
-  const int64_t k = call.outputs[0].size(call.axis());
-  const TopK work{loops.rows, loops.row, loops.rows.count(), k, next_power_of_two(k)};
-  const int64_t wanted = round_up(ceil_div(work.row.size, 8), limits.subgroup);
-  const auto threads = static_cast<int>(lesser<int64_t>(limits.row_threads, wanted));
-  return {work, grid_for(limits, work.count, threads, threads)};
-}
-
 bool suits_dot_products(const MatmulPlan& plan) {
   return lesser(plan.m, plan.n) <= 4 && plan.a.column == 1 && plan.b.row == 1;
 }

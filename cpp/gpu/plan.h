@@ -55,7 +55,6 @@ int row_team_width(const RowPlan& loops, const Limits& limits, int pack);
 Planned<Scan> plan_scan(const RowPlan& loops, const Limits& limits);
 
 Planned<Take> plan_take(const Call& call, const Limits& limits);
-Planned<TopK> plan_top_k(const Call& call, const Limits& limits);
 
 // Whether a product is a matrix times a few vectors, all contiguous along the inner axis. Each of
 // its results is then best computed as one dot product, rather than in tiles.

@@ -91,14 +91,4 @@ struct Take {
   bool indexed_packed;
 };
 
-// top_k and sort. A block takes a row.
-struct TopK {
-  Loop rows;
-  Loop::Level row;
-  int64_t count;
-  int64_t k;
-  // The candidates that a block sorts: k rounded up to a power of two.
-  int64_t room;
-};
-
 }  // namespace anydevice::gpu

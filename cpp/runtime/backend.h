@@ -46,7 +46,7 @@ class Backend {
   virtual void trim(int /*index*/) {}
 
   // These two copy between the host and a device with memory of its own, in the stream's order.
-  // An upload fills a whole allocation.
+  // An upload fills a whole allocation, unless it is from pinned memory.
   // Unless `wait` is false they wait for the copy. If it is, the caller keeps `from` as it is until
   // an event that it then records has happened.
   virtual void upload(int /*index*/, Location /*to*/, const void* /*from*/, size_t /*bytes*/,
@@ -58,6 +58,19 @@ class Backend {
     fail(ErrorKind::Kernel, "this device has no memory apart from the host's");
   }
 
+  // Host memory that uploads read directly, and so at full speed. Null if there is none to be had.
+  virtual void* allocate_pinned(int /*index*/, size_t /*bytes*/) { return nullptr; }
+  virtual void release_pinned(int /*index*/, void* /*memory*/) {}
+
+  // Whether copy_to_peer() works. If not, copies between two devices go through the host.
+  virtual bool copies_to_peers() { return false; }
+  // Copies in the stream's order to new memory on the default stream of `peer`, another open device
+  // of this back end, and waits for that.
+  virtual void copy_to_peer(int /*index*/, Location /*from*/, int /*peer*/, Location /*to*/,
+                            size_t /*bytes*/, void* /*stream*/) {
+    fail(ErrorKind::Kernel, "this device cannot copy to another");
+  }
+
   // The next group is for devices whose work goes on after a kernel's function has returned.
 
   // These two surround each op's host code, on one thread.
@@ -65,14 +78,17 @@ class Backend {
   virtual void leave(int /*index*/) {}
   // Waits for all work on the device.
   virtual void synchronize(int /*index*/) {}
+  virtual void synchronize_stream(int index, void* /*stream*/) { synchronize(index); }
   // Makes the work that `waiting` gets from now on wait for what `other` has been given so far.
   virtual void wait_for_stream(int /*index*/, void* /*waiting*/, void* /*other*/) {}
   // A new event, which happens once the work that the stream has been given so far is done.
   virtual void* record_event(int /*index*/, void* /*stream*/) { return nullptr; }
   // Whether the event has happened. If so, it is destroyed.
   virtual bool finish_event(int /*index*/, void* /*event*/) { return true; }
-  // Whether the stream is recording a graph, rather than running the work that it is given.
-  virtual bool is_capturing(int /*index*/, void* /*stream*/) { return false; }
+  // A number for the graph that the stream is recording, or 0 if it runs the work that it is given.
+  virtual uint64_t capture_of(int /*index*/, void* /*stream*/) { return 0; }
+  // Has any thread store 1 in `gone`, atomically, once that graph can no longer run.
+  virtual void watch_graph(int /*index*/, void* /*stream*/, uint8_t* /*gone*/) {}
 
   // The rest is optional.
 

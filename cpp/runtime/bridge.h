@@ -44,13 +44,20 @@ void trim(Device device);
 void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream,
             bool wait);
 void download(Device device, uint8_t* to, Location from, size_t bytes, size_t stream);
+uint8_t* allocate_pinned(Device device, size_t bytes);
+void release_pinned(Device device, uint8_t* memory);
+bool copies_to_peers(Device device);
+void copy_to_peer(Device device, Location from, Device peer, Location to, size_t bytes,
+                  size_t stream);
 void enter(Device device);
 void leave(Device device);
 void synchronize(Device device);
+void synchronize_stream(Device device, size_t stream);
 void wait_for_stream(Device device, size_t waiting, size_t other);
 size_t record_event(Device device, size_t stream);
 bool finish_event(Device device, size_t event);
-bool is_capturing(Device device, size_t stream);
+uint64_t capture_of(Device device, size_t stream);
+void watch_graph(Device device, size_t stream, uint8_t* gone);
 rust::String list_kernels(Device device);
 void add_package_folder(rust::Str folder);
 

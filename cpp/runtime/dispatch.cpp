@@ -139,11 +139,30 @@ void download(Device device, uint8_t* to, Location from, size_t bytes, size_t st
   backend_of(device).download(device.index(), to, from, bytes, handle(stream));
 }
 
+uint8_t* allocate_pinned(Device device, size_t bytes) {
+  return static_cast<uint8_t*>(backend_of(device).allocate_pinned(device.index(), bytes));
+}
+
+void release_pinned(Device device, uint8_t* memory) {
+  backend_of(device).release_pinned(device.index(), memory);
+}
+
+bool copies_to_peers(Device device) { return backend_of(device).copies_to_peers(); }
+
+void copy_to_peer(Device device, Location from, Device peer, Location to, size_t bytes,
+                  size_t stream) {
+  backend_of(device).copy_to_peer(device.index(), from, peer.index(), to, bytes, handle(stream));
+}
+
 void enter(Device device) { backend_of(device).enter(device.index()); }
 
 void leave(Device device) { backend_of(device).leave(device.index()); }
 
 void synchronize(Device device) { backend_of(device).synchronize(device.index()); }
+
+void synchronize_stream(Device device, size_t stream) {
+  backend_of(device).synchronize_stream(device.index(), handle(stream));
+}
 
 void wait_for_stream(Device device, size_t waiting, size_t other) {
   backend_of(device).wait_for_stream(device.index(), handle(waiting), handle(other));
@@ -157,8 +176,12 @@ bool finish_event(Device device, size_t event) {
   return backend_of(device).finish_event(device.index(), handle(event));
 }
 
-bool is_capturing(Device device, size_t stream) {
-  return backend_of(device).is_capturing(device.index(), handle(stream));
+uint64_t capture_of(Device device, size_t stream) {
+  return backend_of(device).capture_of(device.index(), handle(stream));
+}
+
+void watch_graph(Device device, size_t stream, uint8_t* gone) {
+  backend_of(device).watch_graph(device.index(), handle(stream), gone);
 }
 
 rust::String list_kernels(Device device) {

@@ -1,4 +1,4 @@
-"""Checks that anydevice never spoils torch's capture of a CUDA graph.
+"""Checks that torch's capture of a CUDA graph records our ops, and that we never spoil one.
 
 During a capture, one event query or allocation on any thread can be enough to spoil it.
 """
@@ -14,29 +14,33 @@ from .protocol import Settings, fail
 
 def expect_refusal(x: torch.Tensor) -> None:
     try:
-        ad.exp(x)
+        ad.sum(x).tolist()
     except ad.Error as error:
         if "cannot be captured" not in str(error):
-            fail(f"an op during the capture gave another error: {error}")
+            fail(f"a wait during the capture gave another error: {error}")
     else:
-        fail("an op during the capture was not refused")
+        fail("a wait during the capture was not refused")
 
 
 def capture_around(
     device: str, stream: torch.cuda.Stream, meanwhile: Callable[[], object] = lambda: None
 ) -> None:
-    """Captures two of torch's kernels with our calls between them, and checks the replays."""
+    """Captures our ops between two of torch's, and checks the replays."""
     x = torch.zeros(1024, device=device)
     # These load the kernels, and may leave anydevice with borrowed arrays to release.
     ad.exp(x * 2 + 1)
     ad.exp(ad.from_dlpack(x * 2))
+    weight = ad.from_dlpack(torch.eye(32)).to(device)
     graph = torch.cuda.CUDAGraph()
     with torch.cuda.graph(graph, stream=stream):
         doubled = x * 2
         expect_refusal(x)
         meanwhile()
-        expect_refusal(doubled)
-        result = doubled + 1
+        rows = ad.take(ad.from_dlpack(doubled).reshape(32, 32), list(range(32)))
+        result = torch.from_dlpack(ad.linear(rows, weight) @ weight) + 1
+    # The graph must keep what it uses.
+    del rows, weight
+    ad.empty_cache(device)
     for value in (3, 5):
         x.fill_(value)
         graph.replay()

@@ -42,6 +42,12 @@ def stable_top_k(x: torch.Tensor, k: int) -> tuple[torch.Tensor, torch.Tensor]:
     return values[..., :k], indices[..., :k]
 
 
+def grouped_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torch.Tensor:
+    """The definition, with no copy of the keys for each head that shares them."""
+    rows = q.reshape(*k.shape[:2], -1, q.shape[-1])
+    return ((rows @ k.mT / q.shape[-1] ** 0.5).softmax(-1) @ v).reshape(*q.shape[:3], -1)
+
+
 def difference(found: torch.Tensor, expected: torch.Tensor) -> str | None:
     if found.shape != expected.shape:
         return f"the shape is {tuple(found.shape)}, and torch's is {tuple(expected.shape)}"

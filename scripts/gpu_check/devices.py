@@ -34,3 +34,5 @@ def two_gpus(settings: Settings) -> None:
         raise SkippedError("needs two GPUs")
     ours = torch.from_dlpack(ad.zeros(8, device=settings.device) + 1)
     assert ours.to("cuda:1").sum().item() == 8
+    moved = ad.arange(1 << 20, device=settings.device).to("cuda:1")
+    assert torch.from_dlpack(moved).equal(torch.arange(1 << 20, device="cuda:1"))

@@ -14,6 +14,7 @@ FAILED_OP = re.compile(r"  (\S+) +\d+ cases +FAILED")
 KERNEL = re.compile(r"^  kernel (\S+) (launched|not launched)$", re.MULTILINE)
 TOTAL = re.compile(r"^[1-9]\d* passed, 0 failed$", re.MULTILINE)
 SANITIZER_REPORT = re.compile(r"^={9} +(?!COMPUTE-SANITIZER)(\S.*)$", re.MULTILINE)
+ONLY_WITH_CUBLAS = {"epilogue_f32", "epilogue_f64", "batch_addresses"}
 USES_CUBLAS = "matmul by cuBLAS"
 
 
@@ -102,7 +103,7 @@ def kernel_coverage(settings: Settings) -> None:
     missed = [name for name in launched if not launched[name]]
     print(f"{len(launched) - len(missed)} of {len(launched)} kernels were launched")
     without_cublas = USES_CUBLAS not in saved_output(settings, "op_table").read_text()
-    if missed and without_cublas and all(name.startswith("epilogue_") for name in missed):
-        raise SkippedError(f"cuBLAS is not in use, and {', '.join(missed)} run only after it")
+    if missed and without_cublas and set(missed) <= ONLY_WITH_CUBLAS:
+        raise SkippedError(f"cuBLAS is not in use, and {', '.join(missed)} run only with it")
     if missed:
         fail(f"never launched: {', '.join(missed)}")

@@ -12,7 +12,7 @@ import anydevice as ad
 import torch
 import torch.nn.functional as F
 
-from .compare import Case, stable_top_k
+from .compare import Case, grouped_attention, stable_top_k
 from .protocol import Settings, fail
 
 # See grid_for in cpp/gpu/plan.cpp, and limits_of in cpp/cuda/launch.cpp.
@@ -48,6 +48,12 @@ def elementwise(blocks: int, device: str) -> Iterator[Case]:
     yield Case("less", [x, y], ad.less, torch.less)
     yield Case("where", [x > 0, x, y], ad.where, torch.where)
     yield Case("clip", [x], partial(ad.clip, min=-1, max=1), partial(torch.clip, min=-1, max=1))
+    yield Case(
+        "transpose",
+        [randn(blocks, 16, 17)],
+        lambda x: ad.from_dlpack(x).mT.contiguous(),
+        lambda x: x.mT,
+    )
     picks = torch.randint(1000, (threads + 1,), device=device)
     yield Case("take", [randn(1000, 4), picks], ad.take, lambda x, picks: x[picks])
 
@@ -87,12 +93,48 @@ def along_rows(blocks: int, device: str) -> Iterator[Case]:
         partial(torch.cumsum, dim=1),
     )
     yield Case("top_k", [randn(blocks, 300)], partial(ad.top_k, k=5), partial(stable_top_k, k=5))
-    yield Case(
-        "attention",
-        [randn(blocks, 1, length, 16) for length in (3, 40, 40)],
-        ad.attention,
-        lambda q, k, v: (q @ k.mT / 4).softmax(-1) @ v,
-    )
+    # A thread takes one element of a run, of which each of these rows has two.
+    best = [partial(f, k=128) for f in (ad.top_k, stable_top_k)]
+    yield Case("top_k of long rows", [randn(blocks, 4100)], *best)
+
+
+def attention(blocks: int, device: str) -> Iterator[Case]:
+    for name, dtype, queries, keys in [
+        ("plainly", torch.float32, (blocks, 1, 9, 16), (blocks, 1, 40, 16)),
+        ("on tensor cores", torch.bfloat16, (blocks, 1, 9, 16), (blocks, 1, 40, 16)),
+        ("for one query, in two parts", torch.float32, (1, 2 * blocks, 1, 256), (1, 1, 520, 256)),
+    ]:
+        inputs = [torch.randn(shape, dtype=dtype, device=device) for shape in (queries, keys, keys)]
+        yield Case(f"attention {name}", inputs, ad.attention, grouped_attention)
+
+
+def model_ops(blocks: int, device: str) -> Iterator[Case]:
+    def whole_numbers(rows: int) -> torch.Tensor:
+        """Rows that quantizing leaves as they are."""
+        x = torch.randint(-127, 128, (rows, 32), device=device).float()
+        return x.index_fill_(1, torch.tensor(0, device=device), 127)
+
+    def quantized(weight: torch.Tensor) -> ad.QuantizedTensor:
+        own = ad.from_dlpack(weight)
+        return ad.quantize(own.to("cpu"), "q8_0").to(own.device)
+
+    # A block takes 32 rows of the weight, or a tile of 64; a thread dequantizes four values.
+    weight = whole_numbers(64 * blocks)
+    for rows in (1, 17):
+        inputs = [whole_numbers(rows), weight]
+        yield Case(
+            f"quantized, {rows} rows", inputs, lambda x, w: ad.linear(x, quantized(w)), F.linear
+        )
+    yield Case("dequantize", [weight], lambda w: quantized(w).dequantize(), lambda w: w)
+
+    def turned(x: torch.Tensor, at: torch.Tensor, frequencies: torch.Tensor) -> torch.Tensor:
+        turns = torch.polar(torch.ones_like(frequencies), at[:, None] * frequencies)
+        return torch.cat(torch.view_as_real(torch.complex(*x.chunk(2, -1)) * turns).unbind(-1), -1)
+
+    # A thread takes one pair.
+    x = torch.randn(1, 1, 32 * blocks, 16, device=device)
+    positions = torch.randint(20, x.shape[2:3], device=device)
+    yield Case("rope", [x, positions, torch.rand(8, device=device)], ad.rope, turned)
 
 
 def products(blocks: int, device: str) -> Iterator[Case]:
@@ -101,6 +143,11 @@ def products(blocks: int, device: str) -> Iterator[Case]:
     yield Case(
         "matmul in tiles", [randn(blocks, 9, 40), randn(blocks, 40, 7)], ad.matmul, torch.bmm
     )
+    halves = [randn(blocks, 9, 16).bfloat16(), randn(blocks, 16, 7).bfloat16()]
+    yield Case("matmul on tensor cores", halves, ad.matmul, torch.bmm)
+    # For cuBLAS, a thread lists the addresses of one product.
+    pairs = [randn(128 * blocks, 1, 4, 4), randn(2, 4, 4)]
+    yield Case("matmul in a batch of two levels", pairs, ad.matmul, torch.matmul)
     yield Case("linear in dots", [randn(4 * blocks + 1, 40), randn(2, 40)], ad.linear, F.linear)
     # After cuBLAS, a thread gives one element its bias and activation.
     yield Case(
@@ -111,7 +158,7 @@ def products(blocks: int, device: str) -> Iterator[Case]:
     )
 
 
-FAMILIES = [elementwise, reductions, along_rows, products]
+FAMILIES = [elementwise, reductions, along_rows, attention, model_ops, products]
 
 
 def compare_all(cases: Iterator[Case]) -> None:

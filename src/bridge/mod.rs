@@ -79,6 +79,7 @@ mod ffi {
         fn list_kernels(device: Device) -> Result<String>;
         fn supports(device: Device, op: Op, dtype: u8) -> Result<bool>;
         fn has_addresses(device: Device) -> Result<bool>;
+        fn copies_to_peers(device: Device) -> Result<bool>;
         fn synchronize(device: Device) -> Result<()>;
         fn trim(device: Device) -> Result<()>;
 
@@ -117,10 +118,25 @@ mod ffi {
             bytes: usize,
             stream: usize,
         ) -> Result<()>;
+        unsafe fn allocate_pinned(device: Device, bytes: usize) -> Result<*mut u8>;
+        /// The memory is that of one `allocate_pinned`, and no upload still reads it.
+        unsafe fn release_pinned(device: Device, memory: *mut u8) -> Result<()>;
+        /// `from` has the bytes, and `to` has room for them on `peer`, an open device of the same type.
+        unsafe fn copy_to_peer(
+            device: Device,
+            from: Location,
+            peer: Device,
+            to: Location,
+            bytes: usize,
+            stream: usize,
+        ) -> Result<()>;
         /// Each `enter` that succeeds gets one `leave`, on the same thread.
         unsafe fn enter(device: Device) -> Result<()>;
         unsafe fn leave(device: Device) -> Result<()>;
-        unsafe fn is_capturing(device: Device, stream: usize) -> Result<bool>;
+        unsafe fn synchronize_stream(device: Device, stream: usize) -> Result<()>;
+        unsafe fn capture_of(device: Device, stream: usize) -> Result<u64>;
+        /// The stream is capturing. `gone` is valid until it is set, even if this fails.
+        unsafe fn watch_graph(device: Device, stream: usize, gone: *mut u8) -> Result<()>;
         unsafe fn wait_for_stream(device: Device, waiting: usize, other: usize) -> Result<()>;
         unsafe fn record_event(device: Device, stream: usize) -> Result<usize>;
         /// `event` came from `record_event`, and has not yet been reported as finished.

@@ -76,12 +76,30 @@ impl Tolerance {
         (found - expected).abs() <= relative * expected.abs() + absolute * epsilon + smallest
     }
 
-    pub fn compare(self, found: &Array, expected: &Array, dtype: DType) -> Result<()> {
+    /// What this becomes where terms were rounded to a half type, and their sizes sum to `terms`.
+    fn with_rounded(self, terms: f64, dtype: DType) -> Self {
+        let Self::Roundings { relative, absolute } = self else { return self };
+        let rounding = 0.5_f64.powi(if dtype == DType::Float16 { 11 } else { 8 });
+        Self::Roundings {
+            relative,
+            absolute: absolute + terms * rounding / f64::from(f32::EPSILON),
+        }
+    }
+
+    /// `terms` is as for `Case::rounded_terms`.
+    pub fn compare(
+        self,
+        found: &Array,
+        expected: &Array,
+        terms: Option<&Array>,
+        dtype: DType,
+    ) -> Result<()> {
         if found.shape != expected.shape {
             bail!(Kernel, "the shape is {}, not {}", Tuple(&found.shape), Tuple(&expected.shape));
         }
         for (index, (&found, &expected)) in found.values.iter().zip(&expected.values).enumerate() {
-            if !self.allows(found, expected, dtype) {
+            let own = terms.map_or(self, |terms| self.with_rounded(terms.values[index], dtype));
+            if !own.allows(found, expected, dtype) {
                 bail!(Kernel, "element {index} is {found:?}, not {expected:?}");
             }
         }

@@ -138,6 +138,8 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
             case.inputs.iter().map(|input| input.draw(dtype, awkward, repeat, &mut random));
         let arrays: Vec<Array> = arrays.collect::<Result<_>>()?;
         let expected = (case.reference)(&arrays);
+        let on_tensor_cores = device.device_type() == DeviceType::CUDA && dtype.itemsize() == 2;
+        let terms = case.rounded_terms.as_ref().filter(|_| on_tensor_cores).map(|of| of(&arrays));
         for (input_strides, out_strides) in layouts {
             let place = |((input, array), strides): ((&Input, _), _)| {
                 Placed::new(array, (input.dtype)(dtype), strides, device).map(Placed::into_view)
@@ -151,7 +153,9 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
                 Some(strides) => Placed::blank(&expected.shape, result_dtype, strides, device)
                     .and_then(|out| (case.run)(&inputs, Some(out.view())).and_then(|_| out.read())),
             };
-            match found.and_then(|found| tolerance.compare(&found, &expected, result_dtype)) {
+            match found.and_then(|found| {
+                tolerance.compare(&found, &expected, terms.as_ref(), result_dtype)
+            }) {
                 Ok(()) => outcome.passed += 1,
                 Err(error) => outcome.failures.push(format!(
                     "{}{}, laid out {:?} to {out_strides:?}: {error}",

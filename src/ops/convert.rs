@@ -8,8 +8,8 @@ use crate::tensor::layout::{Dims, Layout, Tuple};
 use crate::{DType, Device, Element, Result, Tensor, runtime};
 
 impl Tensor {
-    /// This tensor on `device`: a copy, unless it is there already. It waits for the copy, which
-    /// between two GPUs goes through the host.
+    /// This tensor on `device`: a copy, unless it is there already. It waits for the copy, which goes
+    /// through the host unless both devices are CUDA's.
     ///
     /// # Errors
     ///
@@ -20,12 +20,20 @@ impl Tensor {
             device if device == Device::CPU || self.device() == Device::CPU => {
                 self.transfer(device)
             }
+            device
+                if device.device_type() == self.device().device_type()
+                    && bridge::copies_to_peers(device)? =>
+            {
+                self.transfer(device)
+            }
             device => self.transfer(Device::CPU)?.transfer(device),
         })
     }
 
-    /// Copies from the host to another device, or back, and waits for that.
+    /// Copies from the host to another device, or back, or to a peer, and waits for that.
     fn transfer(&self, device: Device) -> Result<Self> {
+        Launch::new(&[self])?.check_can_wait(None)?;
+        Launch::on(device)?.check_can_wait(None)?;
         let dense = self.contiguous()?;
         let inputs = [&dense];
         let (source, target) = (Launch::new(&inputs)?, Launch::on(device)?);
@@ -40,6 +48,12 @@ impl Tensor {
                 let (device, stream) = (self.device(), stream.handle());
                 // SAFETY: both tensors are contiguous and of this size, and `out` is on the host.
                 Ok(unsafe { bridge::download(device, to.address(), from, bytes, stream) }?)
+            })?;
+        } else if self.device() != Device::CPU {
+            source.in_order(&inputs, &[], |stream| {
+                let (own, stream) = (self.device(), stream.handle());
+                // SAFETY: both tensors are contiguous and of this size, and `out` is new on the peer.
+                Ok(unsafe { bridge::copy_to_peer(own, from, device, to, bytes, stream) }?)
             })?;
         } else {
             target.in_order(&inputs, &[&out], |stream| {

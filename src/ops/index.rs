@@ -40,6 +40,9 @@ pub(crate) fn run_take(
         let from_host = indices.device() == Device::CPU && x.device() != Device::CPU;
         let given = [x, indices];
         let launch = Launch::new(&given[..if from_host { 1 } else { 2 }])?;
+        if !from_host {
+            launch.check_can_wait(out)?;
+        }
         let out = launch.output(out, &shape_of_slices(x, indices, axis), x.dtype())?;
         let size = x.shape()[axis];
         let indices = match from_host {

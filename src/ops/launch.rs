@@ -1,9 +1,11 @@
 //! The steps that every op takes: agree on a device, find an output, and call a kernel.
 
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
+use std::sync::Arc;
 
 use smallvec::SmallVec;
 
+use super::capture::Capture;
 use super::dtypes;
 use super::number::Number;
 use crate::bridge::{self, Context, Op, Options, TensorView};
@@ -22,12 +24,19 @@ pub(crate) struct Launch<'a> {
     device: Device,
     /// The stream of the first argument that another framework lent for this call, if any.
     foreign_stream: Cell<Option<Stream>>,
-    /// Whether [`begin`](Self::begin) has run.
-    begun: Cell<bool>,
+    /// On a GPU, what [`begin`](Self::begin) has settled.
+    queue: OnceCell<Queue>,
     /// Whether the output may be one of the inputs.
     in_place: bool,
     /// Whether the kernel takes tensors at any address, as the built-in ones of the CPU do.
     any_alignment: bool,
+}
+
+/// Where a launch's work goes.
+struct Queue {
+    stream: Stream,
+    /// Present if the stream records the work in a graph.
+    capture: Option<Arc<Capture>>,
 }
 
 fn writer_of(tensor: &Tensor) -> Option<Stream> {
@@ -56,21 +65,32 @@ impl<'a> Launch<'a> {
             inputs: &[],
             device,
             foreign_stream: Cell::new(None),
-            begun: Cell::new(device == Device::CPU),
+            queue: OnceCell::new(),
             in_place: false,
             any_alignment: device == Device::CPU,
         })
     }
 
-    /// Refuses a stream that is capturing a graph, and lets go of memory that earlier work has
-    /// finished with. It must follow the choice of the stream, and come before any use of it.
-    #[inline]
-    fn begin(&self) -> Result<()> {
-        if self.begun.replace(true) {
+    /// On a GPU, settles the stream, and lets go of memory that earlier work has finished with.
+    fn begin(&self) -> Result<&Queue> {
+        if let Some(queue) = self.queue.get() {
+            return Ok(queue);
+        }
+        let stream = self.choose_stream()?;
+        let capture = Capture::join(self.device, stream)?;
+        pending::release_finished(self.device)?;
+        Ok(self.queue.get_or_init(|| Queue { stream, capture }))
+    }
+
+    /// Fails during a capture. An op that waits for the device calls this before anything else.
+    pub fn check_can_wait(&self, out: Option<&Tensor>) -> Result<()> {
+        if self.device == Device::CPU {
             return Ok(());
         }
-        self.stream().refuse_capture(self.device)?;
-        pending::release_finished(self.device)
+        if let Some(out) = out.filter(|out| out.device() == self.device) {
+            self.adopt_stream_of(out);
+        }
+        self.choose_stream()?.check_can_wait(self.device)
     }
 
     #[inline]
@@ -86,10 +106,14 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// A foreign argument's stream, else the one that last wrote the first input, else the default.
-    #[inline]
-    fn stream(&self) -> Stream {
-        self.foreign_stream.get().or_else(|| writer_of(self.inputs.first()?)).unwrap_or_default()
+    /// A foreign argument's stream, else that of a capture which this thread has joined, else the one
+    /// that last wrote the first input, else the default.
+    fn choose_stream(&self) -> Result<Stream> {
+        if let Some(foreign) = self.foreign_stream.get() {
+            return Ok(foreign);
+        }
+        let joined = Stream::joined(self.device)?;
+        Ok(joined.or_else(|| writer_of(self.inputs.first()?)).unwrap_or_default())
     }
 
     /// Lets the output be an input, for kernels that read each element only to write that element.
@@ -108,8 +132,13 @@ impl<'a> Launch<'a> {
     pub fn output(&self, out: Option<&Tensor>, shape: &[usize], dtype: DType) -> Result<Tensor> {
         let Some(out) = out else {
             dtypes::check_device_holds(self.device, dtype)?;
-            self.begin()?;
-            return Tensor::uninitialised(shape, dtype, self.device, self.stream());
+            if self.device == Device::CPU {
+                return Tensor::uninitialised(shape, dtype, Device::CPU, Stream::DEFAULT);
+            }
+            return match self.begin()? {
+                Queue { stream, capture: Some(capture) } => capture.allocate(shape, dtype, *stream),
+                Queue { stream, .. } => Tensor::uninitialised(shape, dtype, self.device, *stream),
+            };
         };
         if out.device() != self.device {
             bail!(
@@ -140,8 +169,10 @@ impl<'a> Launch<'a> {
                 "out overlaps the input of shape {shape}, which it would overwrite too early"
             );
         }
-        self.adopt_stream_of(out);
-        self.begin()?;
+        if self.device != Device::CPU {
+            self.adopt_stream_of(out);
+            self.begin()?;
+        }
         Ok(out.clone())
     }
 
@@ -170,19 +201,20 @@ impl<'a> Launch<'a> {
         if self.device == Device::CPU {
             return Ok(host);
         }
-        let out = self.output(None, shape, T::DTYPE)?;
-        let (device, bytes) = (self.device, host.numel() * size_of::<T>());
+        let (device, queue) = (self.device, self.begin()?);
+        dtypes::check_device_holds(device, T::DTYPE)?;
+        // The values are the same in each replay of a graph, so they are copied once, outside it.
+        let stream = if queue.capture.is_some() { Stream::DEFAULT } else { queue.stream };
+        let out = Tensor::uninitialised(shape, T::DTYPE, device, stream)?;
+        let (to, from, bytes) = (out.location(), host.location().address(), host.nbytes());
         if bytes > 0 {
-            self.in_order(&[], &[&out], |stream| {
-                let (to, from) = (out.location(), host.location().address());
-                // SAFETY: both tensors are contiguous and of this size. Nothing else has the host's,
-                // which is held until the stream is done with it.
-                let started =
-                    unsafe { bridge::upload(device, to, from, bytes, stream.handle(), false) };
-                let started = started.map_err(Error::from);
-                pending::hold(device, stream, Box::new(host));
-                started
-            })?;
+            // SAFETY: both tensors are contiguous and of this size. Nothing else has the host's, which
+            // is held until the stream is done with it.
+            let started =
+                unsafe { bridge::upload(device, to, from, bytes, stream.handle(), false) };
+            let started = started.map_err(Error::from);
+            pending::hold(device, stream, Box::new(host));
+            started?;
         }
         Ok(out)
     }
@@ -198,8 +230,10 @@ impl<'a> Launch<'a> {
         if self.device == Device::CPU {
             return work(Stream::DEFAULT);
         }
-        self.begin()?;
-        let (device, stream) = (self.device, self.stream());
+        let (device, &Queue { stream, ref capture }) = (self.device, self.begin()?);
+        if let Some(capture) = capture {
+            inputs.iter().chain(outputs).for_each(|tensor| capture.hold(tensor));
+        }
         let uses = || {
             let tensors =
                 inputs.iter().map(|t| (t, false)).chain(outputs.iter().map(|t| (t, true)));
@@ -243,9 +277,11 @@ impl<'a> Launch<'a> {
         }
         let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
-            runtime::with_context(self.device, stream, image, |context| {
-                kernel(context, input_views, output_views)
-            })
+            let kernel = |context: &Context| kernel(context, input_views, output_views);
+            match self.queue.get().and_then(|queue| queue.capture.as_ref()) {
+                Some(capture) => capture.with_context(stream, image, kernel),
+                None => runtime::with_context(self.device, stream, image, kernel),
+            }
         })
     }
 

@@ -65,6 +65,7 @@ macro_rules! axis_options {
 
 pub(crate) mod assign;
 pub(crate) mod attention;
+mod capture;
 pub(crate) mod compare;
 mod convert;
 mod create;

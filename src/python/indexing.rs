@@ -9,7 +9,7 @@ use super::Object;
 use super::arguments::{integer, is_array, is_sequence, wrong_type};
 use super::errors::{Expected, explain};
 use super::numbers::{from_numbers, number_for};
-use super::operands::{Argument, compute, try_array, work_of};
+use super::operands::{Argument, Work, compute, try_array, work_of};
 use crate::error::{bail, named};
 use crate::ops::{Operand, assign, indexed};
 use crate::tensor::layout::Tuple;
@@ -127,12 +127,9 @@ fn resolve(tensor: &Tensor, key: &Object<'_>) -> PyResult<indexed::Key> {
     Ok(indexed::Key { view, arrays, apart })
 }
 
-/// A bound on the work of using a key. Indices on a GPU are waited for, however few they are.
-fn work_of_key(key: &indexed::Key) -> usize {
-    key.arrays.iter().fold(work_of(&[key.view.shape()]), |work, (_, array)| match array.device() {
-        Device::CPU => work.saturating_mul(array.numel().max(1)),
-        _ => usize::MAX,
-    })
+fn work_of_key(key: &indexed::Key) -> Work {
+    let sizes = key.arrays.iter().map(|(_, array)| array.numel().max(1));
+    Work::on(key.view.device(), sizes.fold(work_of(&[key.view.shape()]), usize::saturating_mul))
 }
 
 pub(super) fn get(tensor: &Tensor, key: &Object<'_>) -> PyResult<Tensor> {

@@ -7,7 +7,7 @@ use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use super::Object;
 use super::arguments::integers;
-use super::operands::{self, compute, try_array};
+use super::operands::{self, Work, compute, try_array};
 use super::operators::{
     NotNumPy, binary, compare, in_place, not_implemented, reflected, without_modulus,
 };
@@ -35,7 +35,7 @@ impl PyTensor {
         py: Python<'_>,
         body: impl FnOnce(&Tensor) -> crate::Result<Tensor> + Send,
     ) -> PyResult<Self> {
-        compute(py, self.0.numel(), || body(&self.0)).map(Self::from)
+        compute(py, Work::of(&self.0), || body(&self.0)).map(Self::from)
     }
 
     /// The tensor's one element, which `function` needs.

@@ -79,18 +79,53 @@ impl<'a> Argument<'a> {
         }
     }
 
-    pub fn shape(&self) -> &[usize] {
-        if let Self::Array(tensor) = self { tensor.shape() } else { &[] }
+    pub fn tensor(&self) -> Option<&Tensor> {
+        if let Self::Array(tensor) = self { Some(tensor) } else { None }
     }
 }
 
-/// Runs `body`, without the GIL if `work`, a bound on the elements that it touches, is large.
+/// How long an op may take.
+#[derive(Clone, Copy)]
+pub(super) enum Work {
+    Short,
+    Long,
+}
+
+impl Work {
+    /// `elements` is a bound on those that the op touches. On a GPU even the smallest op may have
+    /// to compile its kernel, or wait for room in a queue.
+    #[inline]
+    pub fn on(device: Device, elements: usize) -> Self {
+        if elements < SHORT_WORK && device == Device::CPU { Self::Short } else { Self::Long }
+    }
+
+    /// For an op that goes through `x` once.
+    #[inline]
+    pub fn of(x: &Tensor) -> Self {
+        Self::on(x.device(), work_of(&[x.shape()]))
+    }
+
+    /// For an elementwise op.
+    #[inline]
+    pub fn of_broadcast<const N: usize>(arguments: [Option<&Tensor>; N]) -> Self {
+        if arguments.iter().flatten().any(|tensor| tensor.device() != Device::CPU) {
+            return Self::Long;
+        }
+        let shapes = arguments.map(|tensor| tensor.map_or(&[][..], Tensor::shape));
+        Self::on(Device::CPU, work_of_broadcast(&shapes))
+    }
+}
+
+/// Runs `body`, without the GIL if it may take long.
 pub(super) fn compute<T: Send>(
     py: Python<'_>,
-    work: usize,
+    work: Work,
     body: impl FnOnce() -> Result<T> + Send,
 ) -> PyResult<T> {
-    Ok(if work < SHORT_WORK { body() } else { py.detach(body) }?)
+    Ok(match work {
+        Work::Short => body(),
+        Work::Long => py.detach(body),
+    }?)
 }
 
 /// A bound on the size of anything that has these shapes, even once an empty axis is reduced away.
@@ -102,7 +137,7 @@ pub(super) fn work_of(shapes: &[&[usize]]) -> usize {
 pub(super) fn call<'py>(
     py: Python<'py>,
     op: &str,
-    work: usize,
+    work: Work,
     out: Option<&Object<'py>>,
     body: impl FnOnce(Option<&Tensor>) -> Result<Tensor> + Send,
 ) -> PyResult<Object<'py>> {
@@ -129,12 +164,12 @@ pub(super) fn unary<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, x) = (x.py(), Argument::new(op.name(), x)?);
     let run = if op.is_comparison() { compare::run_classification } else { elementwise::run_unary };
-    call(py, op.name(), work_of(&[x.shape()]), out, |out| run(op, x.operand(), out))
+    call(py, op.name(), Work::of_broadcast([x.tensor()]), out, |out| run(op, x.operand(), out))
 }
 
 /// A bound on the size of what these shapes broadcast to.
 #[inline]
-pub(super) fn work_of_broadcast(shapes: &[&[usize]]) -> usize {
+fn work_of_broadcast(shapes: &[&[usize]]) -> usize {
     if shapes.iter().all(|shape| shape.is_empty() || *shape == shapes[0]) {
         return work_of(&shapes[..1]);
     }
@@ -151,7 +186,7 @@ pub(super) fn binary<'py>(
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let run = if op.is_comparison() { compare::run_comparison } else { elementwise::run_binary };
-    let work = work_of_broadcast(&[a.shape(), b.shape()]);
+    let work = Work::of_broadcast([a.tensor(), b.tensor()]);
     call(py, op.name(), work, out, |out| run(op, a.operand(), b.operand(), out))
 }
 
@@ -161,5 +196,6 @@ pub(super) fn matmul<'py>(
     b: &Tensor,
     out: Option<&Object<'py>>,
 ) -> PyResult<Object<'py>> {
-    call(py, "matmul", work_of(&[a.shape(), b.shape()]), out, |out| matrix::run_matmul(a, b, out))
+    let work = Work::on(a.device(), work_of(&[a.shape(), b.shape()]));
+    call(py, "matmul", work, out, |out| matrix::run_matmul(a, b, out))
 }

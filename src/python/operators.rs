@@ -8,7 +8,7 @@ use super::Object;
 use super::arguments::is_sequence;
 use super::lender::{Lender, Library};
 use super::numbers::number;
-use super::operands::{self, Argument, compute};
+use super::operands::{self, Argument, Work, compute};
 use super::tensor::PyTensor;
 use crate::bridge::Op;
 use crate::error::bail;
@@ -104,7 +104,7 @@ pub(super) fn compare<'py>(
 /// it is the usual test for NaN.
 fn compare_with_itself<'py>(this: &Bound<'py, PyTensor>, op: Op) -> PyResult<Object<'py>> {
     let (py, x, truth) = (this.py(), &this.get().0, op == Op::Equal);
-    match compute(py, x.numel(), || Ok(run_comparison(op, x.into(), x.into(), None).ok()))? {
+    match compute(py, Work::of(x), || Ok(run_comparison(op, x.into(), x.into(), None).ok()))? {
         Some(element) if !truth && x.numel() == 1 => PyTensor::from(element).into_bound_py_any(py),
         Some(elements) => PyTensor::with_truth(elements, truth).into_bound_py_any(py),
         None => truth.into_bound_py_any(py),

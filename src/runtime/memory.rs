@@ -9,7 +9,8 @@ use crate::{Device, Error, ErrorKind, Result, bridge};
 #[inline]
 pub(crate) fn allocate(device: Device, bytes: usize, stream: Stream) -> Result<Buffer> {
     Buffer::try_new(device, bytes, stream).or_else(|error| {
-        if error.kind() != ErrorKind::OutOfMemory {
+        // Making room needs a wait, which would spoil a capture.
+        if error.kind() != ErrorKind::OutOfMemory || pending::is_any_capturing(device)? {
             return Err(error);
         }
         release_unused(device)?;

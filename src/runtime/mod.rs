@@ -12,12 +12,14 @@ pub(crate) mod pending;
 pub(crate) mod per_device;
 mod pool;
 mod services;
+mod staging;
 mod streams;
 
 pub(crate) use buffer::Buffer;
 pub use pool::{get_num_threads, set_num_threads};
-pub(crate) use services::with_context;
-pub(crate) use streams::{Stream, StreamUse};
+pub(crate) use services::{with_context, with_scratch_from};
+pub(crate) use staging::Staging;
+pub(crate) use streams::{CaptureId, Stream, StreamUse};
 
 use crate::{Device, DeviceType, Error, Result, bridge};
 

@@ -1,11 +1,12 @@
 //! Releasing device memory that no tensor holds, but that unfinished work may still use.
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::atomic::{AtomicU8, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use super::buffer::Buffer;
 use super::per_device::{DEVICES, PerDevice};
-use super::streams::{Stream, StreamUse};
+use super::streams::{CaptureId, Stream, StreamUse, wait_refused};
 use crate::{Device, Error, Result, bridge};
 
 /// What keeps a tensor's memory alive.
@@ -25,6 +26,22 @@ struct Queues {
     /// Memory that was dropped while one of its streams was capturing a graph. Freeing it, or
     /// recording an event on that stream, would have become part of the graph.
     postponed: Vec<(Box<StreamUse>, Owner)>,
+    graphs: Vec<Graph>,
+}
+
+/// A graph that our ops were captured in.
+struct Graph {
+    /// The driver sets this once the graph can no longer run.
+    gone: Arc<AtomicU8>,
+    /// Its capture, until that is seen to have ended.
+    capture: Option<(Stream, CaptureId)>,
+    _owner: Box<dyn Send + Sync>,
+}
+
+impl Graph {
+    fn is_gone(&self) -> bool {
+        self.gone.load(Ordering::Acquire) != 0
+    }
 }
 
 static PENDING: PerDevice<Mutex<Option<Box<Queues>>>> =
@@ -38,7 +55,13 @@ fn with_queues<T>(device: Device, action: impl FnOnce(&mut Queues) -> T) -> T {
 /// Drops `owner` once the work on the memory's streams is done. If the device can't say when that
 /// is, as in a forked child, the memory is kept for good.
 pub(crate) fn release(device: Device, mut streams: Box<StreamUse>, owner: Owner) {
-    let last_stream = match streams.is_being_captured(device) {
+    if matches!(owner, Owner::StreamOrdered(_)) && streams.is_only_on(streams.writer()) {
+        return;
+    }
+    let must_postpone = streams.is_being_captured(device).and_then(|captured| {
+        Ok(captured || (streams.has_other_consumers() && is_any_capturing(device)?))
+    });
+    let last_stream = match must_postpone {
         Ok(true) => return with_queues(device, |queues| queues.postponed.push((streams, owner))),
         Ok(false) => streams.join(device),
         Err(error) => Err(error),
@@ -60,9 +83,51 @@ pub(crate) fn hold(device: Device, stream: Stream, owner: Box<dyn Send + Sync>) 
     }
 }
 
+/// Drops `owner` once the graph that `stream` is capturing can no longer run.
+pub(crate) fn hold_for_graph(
+    device: Device,
+    stream: Stream,
+    id: CaptureId,
+    owner: Box<dyn Send + Sync>,
+) -> Result<()> {
+    let gone = Arc::new(AtomicU8::new(0));
+    // SAFETY: a `Stream` is valid on its device, and the flag is kept until it is set.
+    if let Err(error) = unsafe { bridge::watch_graph(device, stream.handle(), gone.as_ptr()) } {
+        std::mem::forget(gone);
+        return Err(error.into());
+    }
+    let graph = Graph { gone, capture: Some((stream, id)), _owner: owner };
+    with_queues(device, |queues| queues.graphs.push(graph));
+    Ok(())
+}
+
+/// Whether any thread is capturing a graph with our ops in it. A wait for the device would spoil that.
+pub(super) fn is_any_capturing(device: Device) -> Result<bool> {
+    // The CPU's memory stays usable after a fork, which may have left the lock held.
+    if device == Device::CPU {
+        return Ok(false);
+    }
+    with_queues(device, |queues| {
+        for graph in queues.graphs.iter_mut().filter(|graph| !graph.is_gone()) {
+            if let Some((stream, id)) = graph.capture
+                && stream.capture(device)? == Some(id)
+            {
+                return Ok(true);
+            }
+            graph.capture = None;
+        }
+        Ok(false)
+    })
+}
+
 /// Drops the owners whose work is done, up to the first whose work is not. `device` is open.
 pub(crate) fn release_finished(device: Device) -> Result<()> {
-    for (streams, owner) in with_queues(device, |queues| std::mem::take(&mut queues.postponed)) {
+    let (graphs, postponed) = with_queues(device, |queues| {
+        let gone = queues.graphs.extract_if(.., |graph| graph.is_gone());
+        (gone.collect::<Vec<_>>(), std::mem::take(&mut queues.postponed))
+    });
+    drop(graphs);
+    for (streams, owner) in postponed {
         release(device, streams, owner);
     }
     let next_finished = |queues: &mut Queues| -> Result<_> {
@@ -80,6 +145,9 @@ pub(crate) fn release_finished(device: Device) -> Result<()> {
 /// Waits for an open device, and lets go of the borrowed memory that its work was using.
 pub(super) fn finish_work(device: Device) -> Result<()> {
     if device != Device::CPU {
+        if is_any_capturing(device)? {
+            return Err(wait_refused(device));
+        }
         bridge::synchronize(device)?;
         release_finished(device)?;
     }

@@ -6,19 +6,37 @@
 //!
 //! We remember only streams that outlive all tensors: the default one, and those that a framework's
 //! DLPack table gives. So one can be waited for when that is needed, and ops record no events.
+//!
+//! A stream that is capturing a graph records its work instead of running it. It can be ordered only
+//! with other streams of the same capture.
 
+use std::cell::Cell;
+use std::num::NonZeroU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
 use crate::bridge;
 use crate::error::bail;
-use crate::{Device, Error, Result};
+use crate::{Device, Error, ErrorKind, Result};
 
 /// A stream, as the device's driver knows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 #[repr(transparent)]
 pub(crate) struct Stream(usize);
+
+/// Tells the capture of one graph from every other.
+pub(crate) type CaptureId = NonZeroU64;
+
+thread_local! {
+    /// The stream on which an op of this thread was last captured, until that capture is seen to end.
+    static JOINED: Cell<Option<(Device, Stream, CaptureId)>> = const { Cell::new(None) };
+}
+
+pub(super) fn wait_refused(device: Device) -> Error {
+    let message = format!("this waits for {device}, so it cannot be captured in a CUDA graph");
+    Error::new(ErrorKind::InvalidArgument, message)
+}
 
 impl Stream {
     /// CUDA's legacy default stream, and the CPU's only one.
@@ -40,22 +58,45 @@ impl Stream {
         self.0
     }
 
-    /// Whether work on this stream would be recorded in a graph rather than run.
-    fn is_capturing(self, device: Device) -> Result<bool> {
+    /// The capture that would record work on this stream, if there is one.
+    pub fn capture(self, device: Device) -> Result<Option<CaptureId>> {
+        if self == Self::DEFAULT {
+            return Ok(None);
+        }
         // SAFETY: a `Stream` is valid on its device.
-        Ok(self != Self::DEFAULT && unsafe { bridge::is_capturing(device, self.0) }?)
+        Ok(CaptureId::new(unsafe { bridge::capture_of(device, self.0) }?))
     }
 
-    /// Fails if the stream is capturing a graph, whose replay would use memory that its tensors have
-    /// since freed. Any other use of the stream would spoil the capture, so this comes first.
-    pub fn refuse_capture(self, device: Device) -> Result<()> {
-        if self.is_capturing(device)? {
-            bail!(
-                InvalidArgument,
-                "ops cannot be captured in a CUDA graph, and the stream is capturing one"
-            );
+    /// Notes that an op of this thread is being captured on this stream.
+    pub fn join_capture(self, device: Device, id: CaptureId) {
+        JOINED.set(Some((device, self, id)));
+    }
+
+    /// The stream of the capture that this thread has joined, while that lasts.
+    pub fn joined(device: Device) -> Result<Option<Self>> {
+        let Some((_, stream, id)) = JOINED.get().filter(|joined| joined.0 == device) else {
+            return Ok(None);
+        };
+        if stream.capture(device)? == Some(id) {
+            return Ok(Some(stream));
+        }
+        JOINED.set(None);
+        Ok(None)
+    }
+
+    /// Call this before the host waits for the device. It fails if this stream is capturing, or the
+    /// thread has joined a capture: a replay could not wait, and the wait would spoil the capture.
+    pub fn check_can_wait(self, device: Device) -> Result<()> {
+        if self.capture(device)?.is_some() || Self::joined(device)?.is_some() {
+            return Err(wait_refused(device));
         }
         Ok(())
+    }
+
+    /// Waits on the host for the work that this stream has been given.
+    pub fn synchronize(self, device: Device) -> Result<()> {
+        // SAFETY: a `Stream` is valid on its device.
+        unsafe { bridge::synchronize_stream(device, self.0) }.map_err(Error::from)
     }
 
     /// Makes the work that this stream gets from now on wait for what `other` has been given so far.
@@ -63,10 +104,18 @@ impl Stream {
         if self == other {
             return Ok(());
         }
-        self.refuse_capture(device)?;
-        other.refuse_capture(device)?;
-        // SAFETY: a `Stream` is valid on its device.
-        unsafe { bridge::wait_for_stream(device, self.0, other.0) }.map_err(Error::from)
+        match (self.capture(device)?, other.capture(device)?) {
+            (own, others) if own == others => {
+                // SAFETY: a `Stream` is valid on its device.
+                unsafe { bridge::wait_for_stream(device, self.0, other.0) }.map_err(Error::from)
+            }
+            // A graph cannot wait for work outside it, so that work is finished now.
+            (Some(_), None) => other.synchronize(device),
+            _ => bail!(
+                InvalidArgument,
+                "a tensor is in use on a stream that is capturing a CUDA graph, which this call is no part of"
+            ),
+        }
     }
 }
 
@@ -87,6 +136,10 @@ impl State {
     /// The streams on which we have given the memory work.
     fn own_streams(&self) -> impl Iterator<Item = Stream> {
         self.readers.iter().copied().chain([self.writer])
+    }
+
+    fn has_other_consumers(&self) -> bool {
+        self.consumers.iter().any(|&consumer| consumer != self.writer)
     }
 }
 
@@ -130,9 +183,19 @@ impl StreamUse {
     }
 
     /// Call this once `stream` has been given the work. The owner of borrowed memory knows only its
-    /// own stream, so that stream must wait for ours.
+    /// own stream, so that stream must wait for ours, unless ours has only recorded the work.
     pub fn after_use(&self, device: Device, stream: Stream) -> Result<()> {
-        if self.borrowed { self.writer().wait_for(stream, device) } else { Ok(()) }
+        let owner = self.writer();
+        if self.borrowed && owner != stream && owner.capture(device)? == stream.capture(device)? {
+            owner.wait_for(stream, device)?;
+        }
+        Ok(())
+    }
+
+    /// Whether no other stream has used the memory since this one wrote it.
+    pub fn is_only_on(&self, stream: Stream) -> bool {
+        let state = self.state();
+        state.own_streams().chain(state.consumers.iter().copied()).all(|user| user == stream)
     }
 
     /// Makes `consumer`, another library's stream, wait for all our work on the memory so far.
@@ -147,13 +210,20 @@ impl StreamUse {
     /// Whether any stream on which we have used the memory is capturing a graph.
     pub(super) fn is_being_captured(&mut self, device: Device) -> Result<bool> {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        state.own_streams().try_fold(false, |found, own| Ok(found || own.is_capturing(device)?))
+        state
+            .own_streams()
+            .try_fold(false, |found, own| Ok(found || own.capture(device)?.is_some()))
+    }
+
+    /// Whether [`join`](Self::join) would wait for the whole device.
+    pub(super) fn has_other_consumers(&self) -> bool {
+        self.state().has_other_consumers()
     }
 
     /// Makes one stream wait for every use of the memory so far, and returns that stream.
     pub(super) fn join(&mut self, device: Device) -> Result<Stream> {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
-        if state.consumers.iter().any(|&consumer| consumer != state.writer) {
+        if state.has_other_consumers() {
             // The consumer's stream may be gone, so we wait for the whole device instead.
             bridge::synchronize(device)?;
         }

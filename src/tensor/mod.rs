@@ -173,6 +173,15 @@ impl Tensor {
         })
     }
 
+    /// Another tensor in this one's memory.
+    ///
+    /// # Safety
+    ///
+    /// Every element of `layout` lies in the storage.
+    pub(crate) unsafe fn reuse_as(&self, layout: Layout, dtype: DType) -> Self {
+        self.reinterpret(layout, dtype)
+    }
+
     /// `layout` must name only memory that `self` has.
     fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
         let base = if let Source::ViewOf(base) = &self.0.source { base } else { self };

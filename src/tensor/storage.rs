@@ -137,6 +137,11 @@ impl Storage {
         self.sets_stream
     }
 
+    /// Whether it is an argument of one call, whose owner reuses it only in its stream's order.
+    pub fn is_lent_in_stream_order(&self) -> bool {
+        self.sets_stream && matches!(self.owner, Some(Owner::StreamOrdered(_)))
+    }
+
     #[inline]
     pub fn streams(&self) -> Option<&StreamUse> {
         self.streams.as_deref()

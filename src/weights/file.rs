@@ -9,6 +9,7 @@ use std::time::SystemTime;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::{Caller, Weight};
+use crate::runtime::{Staging, Stream};
 use crate::tensor::layout::Layout;
 use crate::tensor::{Blocks, Storage};
 use crate::{DType, Error, QuantizedTensor, Result, Tensor};
@@ -110,16 +111,38 @@ pub(super) struct OpenFile<'a> {
 }
 
 impl OpenFile<'_> {
+    /// Fills `bytes` with the entry's own, from `offset`.
+    fn read_at(
+        &self,
+        entry: &Entry,
+        offset: usize,
+        bytes: &mut [u8],
+        caller: &mut dyn Caller,
+    ) -> Result<()> {
+        let starts = (entry.start + offset as u64..).step_by(READ_BYTES);
+        bytes.chunks_mut(READ_BYTES).zip(starts).try_for_each(|(piece, start)| {
+            self.file.read_exact_at(piece, start).map_err(|error| Error::io(self.path, error))?;
+            caller.check_interrupt()
+        })
+    }
+
+    /// Reads a dense tensor to the staging's device, with no copy of the whole on the host.
+    pub fn read_through(
+        &self,
+        staging: &mut Staging,
+        entry: &Entry,
+        (dtype, shape): (DType, &[usize]),
+        caller: &mut dyn Caller,
+    ) -> Result<Weight> {
+        let tensor = Tensor::uninitialised(shape, dtype, staging.device(), Stream::DEFAULT)?;
+        let read = |offset, bytes: &mut [u8]| self.read_at(entry, offset, bytes, caller);
+        // SAFETY: the tensor is new on the default stream, and is contiguous.
+        unsafe { staging.upload(tensor.location(), tensor.nbytes(), read) }?;
+        Ok(Weight::Dense(tensor))
+    }
+
     pub fn read(&self, entry: &Entry, caller: &mut dyn Caller) -> Result<Weight> {
-        let mut read = |offset: usize, bytes: &mut [u8]| {
-            let starts = (entry.start + offset as u64..).step_by(READ_BYTES);
-            bytes.chunks_mut(READ_BYTES).zip(starts).try_for_each(|(piece, start)| {
-                self.file
-                    .read_exact_at(piece, start)
-                    .map_err(|error| Error::io(self.path, error))?;
-                caller.check_interrupt()
-            })
-        };
+        let mut read = |offset, bytes: &mut [u8]| self.read_at(entry, offset, bytes, caller);
         Ok(match &entry.stored {
             Stored::Dense(dtype, shape) => {
                 Weight::Dense(Tensor::filled_by(shape, *dtype, |bytes| read(0, bytes))?)

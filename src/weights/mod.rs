@@ -10,7 +10,7 @@ mod placing;
 mod safetensors;
 mod shards;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap, hash_map};
 use std::marker::PhantomData;
 use std::path::Path;
 use std::time::Duration;
@@ -18,10 +18,11 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 pub(crate) use self::caller::Caller;
-use self::file::{Entry, WeightFile};
+use self::file::{Entry, Stored, WeightFile};
 use self::filter::Filter;
 pub use self::gguf::{Gguf, MetadataValue, load_gguf};
 use crate::error::bail;
+use crate::runtime::Staging;
 use crate::text::{Printable, Quoted};
 use crate::{DType, Device, QuantizedTensor, Result, Tensor};
 
@@ -186,18 +187,26 @@ fn load_files(
     let mut patient = true;
 
     let mut tensors = BTreeMap::new();
+    let mut stagings = HashMap::new();
     for file in files {
         let open = file.reopen()?;
         // SAFETY: whoever set `mmap` has promised that the file will not change.
         let mapping = options.mmap.then(|| unsafe { open.map() }).transpose()?;
         for (entry, device) in file.entries.iter().zip(&mut devices) {
             caller.check_interrupt()?;
-            let on_host = match &mapping {
-                Some(mapping) => mapping.tensor(entry),
-                None => open.read(entry, caller),
-            };
             let cast = entry.cast(options.dtype).map(|(_, wanted)| wanted);
-            let tensor = on_host.and_then(|own| own.converted(cast, device));
+            let staging = match stagings.entry(device) {
+                hash_map::Entry::Occupied(known) => known.into_mut(),
+                hash_map::Entry::Vacant(new) => new.insert(Staging::new(device)?),
+            };
+            let converted = |own: Weight| own.converted(cast, device);
+            let tensor = match (staging, &entry.stored, &mapping) {
+                (Some(staging), Stored::Dense(dtype, shape), _) if cast.is_none() => {
+                    open.read_through(staging, entry, (*dtype, shape), caller)
+                }
+                (_, _, Some(mapping)) => mapping.tensor(entry).and_then(converted),
+                (_, _, None) => open.read(entry, caller).and_then(converted),
+            };
             tensors.insert(entry.name.clone(), tensor.map_err(|e| e.within(Quoted(&entry.name)))?);
             progress.inc(entry.bytes as u64);
             if patient && progress.elapsed() > PATIENCE {
@@ -206,5 +215,6 @@ fn load_files(
             }
         }
     }
+    stagings.values().flatten().try_for_each(Staging::wait)?;
     Ok(tensors)
 }

@@ -2,6 +2,7 @@
 
 #include <cuda.h>
 #ifdef ANYDEVICE_CHECK_CUBLAS
+#include <cublasLt.h>
 #include <cublas_v2.h>
 #endif
 
@@ -32,6 +33,10 @@ template <>
 struct Plain<const CUmemPoolProps> {
   using type = const PoolProperties;
 };
+template <>
+struct Plain<const CUmemAccessDesc> {
+  using type = const PoolAccess;
+};
 template <class Result, class... Parameters>
 struct Plain<Result(Parameters...)> {
   using type = typename Plain<Result>::type(typename Plain<Parameters>::type...);
@@ -49,14 +54,22 @@ constexpr bool same_text(const char* a, const char* b) {
 // The header turns the name of a function that has a newer version into that version's.
 #define CHECK_VERSION(ours, theirs, ...) static_assert(same_text(#theirs, TEXT(theirs)));
 
+// The header declares functions' older versions only in this mode.
+#ifdef __CUDA_API_VERSION_INTERNAL
+ANYDEVICE_OLDER_DRIVER_FUNCTIONS(CHECK_FUNCTION)
+#else
 ANYDEVICE_DRIVER_CONSTANTS(CHECK_CONSTANT)
 ANYDEVICE_DRIVER_FUNCTIONS(CHECK_FUNCTION)
 ANYDEVICE_DRIVER_FUNCTIONS(CHECK_VERSION)
+#endif
 
 static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
 static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps, handleTypes));
 static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));
 static_assert(offsetof(PoolProperties, location_id) == offsetof(CUmemPoolProps, location.id));
+static_assert(sizeof(PoolAccess) == sizeof(CUmemAccessDesc));
+static_assert(offsetof(PoolAccess, location_id) == offsetof(CUmemAccessDesc, location.id));
+static_assert(offsetof(PoolAccess, flags) == offsetof(CUmemAccessDesc, flags));
 
 #ifdef ANYDEVICE_CHECK_CUBLAS
 // C++ callers get a second cublasGemmStridedBatchedEx, whose compute type is a cudaDataType.
@@ -66,6 +79,28 @@ using Multiply = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperati
                                 long long, int, cublasComputeType_t, cublasGemmAlgo_t);
 #define cublasGemmStridedBatchedEx *static_cast<Multiply*>(cublasGemmStridedBatchedEx)
 
+using MultiplyListed = cublasStatus_t(cublasHandle_t, cublasOperation_t, cublasOperation_t, int,
+                                      int, int, const void*, const void* const*, cudaDataType, int,
+                                      const void* const*, cudaDataType, int, const void*,
+                                      void* const*, cudaDataType, int, int, cublasComputeType_t,
+                                      cublasGemmAlgo_t);
+#define cublasGemmBatchedEx *static_cast<MultiplyListed*>(cublasGemmBatchedEx)
+
+#define SAME(theirs, ours) \
+  template <>              \
+  struct Plain<theirs> {   \
+    using type = ours;     \
+  };
+SAME(cublasLtMatmulDescOpaque_t, void)
+SAME(cublasLtMatrixLayoutOpaque_t, void)
+SAME(cublasLtMatmulPreferenceOpaque_t, void)
+SAME(const cublasLtMatmulAlgo_t, const LtAlgorithm)
+SAME(cublasLtMatmulHeuristicResult_t, LtChoice)
+static_assert(sizeof(LtChoice) == sizeof(cublasLtMatmulHeuristicResult_t));
+static_assert(offsetof(LtChoice, workspace_bytes) ==
+              offsetof(cublasLtMatmulHeuristicResult_t, workspaceSize));
+
+ANYDEVICE_LT_FUNCTIONS(CHECK_FUNCTION)
 ANYDEVICE_BLAS_CONSTANTS(CHECK_CONSTANT)
 ANYDEVICE_BLAS_FUNCTIONS(CHECK_FUNCTION)
 #endif

@@ -100,7 +100,6 @@ void check_shape(int64_t rows, int64_t columns, const gpu::Limits& limits) {
         *reinterpret_cast<const Context*>(kNoContext), op, along[axis], &x, 1, &outputs[output]};
   };
   check_grid(gpu::plan_map(call(Op::Exp, 0, 0), limits, 4).grid, limits);
-  check_grid(gpu::plan_top_k(call(Op::TopK, 1, 2), limits).grid, limits);
   for (const int axis : {0, 1}) {
     check_teams(gpu::plan_rows(call(Op::Softmax, axis, 0), limits), limits);
     check_teams(gpu::plan_scan(plan_rows(call(Op::CumulativeSum, axis, 0)), limits), limits);

@@ -120,7 +120,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
   const std::pair<CUdevice_attribute, int> known[] = {
       {CU_DEVICE_ATTRIBUTE_INTEGRATED, card.is("unified")},
       // So few that the op table's large cases need every kernel's outer loop.
-      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 1},
+      {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, card.is("wide") ? 132 : 1},
       {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, !card.is("poolless")},
       {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, card.bus},
       {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 0},

@@ -1,7 +1,8 @@
 // The machine that the stand-in libraries pretend to be. Tests describe it in the environment:
 //
 //   STANDIN_GPUS     cards in PCI order, as "NAME,GIB,SM,SPEED[,TRAIT...];..."
-//                    traits: mig (two instances), unified, lost, full, poolless
+//                    traits: mig (two instances), unified, lost, full, poolless, wide (132
+//                    multiprocessors, not 1), alone (no link to another card)
 //   STANDIN_VERSION  the driver's CUDA version, such as 13000
 //   STANDIN_FAULT    stub, hang or crash
 #pragma once

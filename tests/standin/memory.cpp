@@ -29,13 +29,30 @@ std::map<CUdeviceptr, Allocation>& allocations() {
 size_t held[128];
 uint64_t threshold = 0;
 int trims = 0;
+// For each device, whether another may reach its pool.
+bool reachable[128][128];
+int direct_copies = 0;
+
+// By their first byte.
+std::map<const char*, size_t>& pinned() {
+  static auto* all = new std::map<const char*, size_t>;
+  return *all;
+}
+size_t uploaded_from_pinned = 0;
+
+bool is_pinned(const void* data, size_t bytes) {
+  const auto* first = static_cast<const char*>(data);
+  const auto after = pinned().upper_bound(first);
+  return after != pinned().begin() &&
+         first + bytes <= std::prev(after)->first + std::prev(after)->second;
+}
 
 void* host(CUdeviceptr address) {
   return reinterpret_cast<void*>(address);  // NOLINT(performance-no-int-to-ptr)
 }
 
-CUresult check_range(CUdeviceptr address, size_t bytes) {
-  if (is_device_memory(address, bytes)) return CUDA_SUCCESS;
+CUresult check_range(CUdeviceptr address, size_t bytes, CUcontext context = current()) {
+  if (is_device_memory(address, bytes, context)) return CUDA_SUCCESS;
   return complain(CUDA_ERROR_INVALID_VALUE, "the range is not live memory of this device");
 }
 
@@ -49,11 +66,11 @@ void give_back(CUdeviceptr address) {
 
 }  // namespace
 
-bool is_device_memory(CUdeviceptr address, size_t bytes) {
+bool is_device_memory(CUdeviceptr address, size_t bytes, CUcontext context) {
   auto after = allocations().upper_bound(address);
   if (after == allocations().begin()) return false;
   const auto& [start, allocation] = *--after;
-  return allocation.context == current() && !allocation.freed &&
+  return allocation.context == context && !allocation.freed &&
          address + bytes <= start + allocation.bytes;
 }
 
@@ -65,6 +82,9 @@ using namespace standin;
 extern "C" size_t standin_held(CUdevice device) { return held[device]; }
 extern "C" int standin_trims() { return trims; }
 extern "C" uint64_t standin_threshold() { return threshold; }
+extern "C" int standin_direct_copies() { return direct_copies; }
+extern "C" size_t standin_pinned() { return pinned().size(); }
+extern "C" size_t standin_uploaded_from_pinned() { return uploaded_from_pinned; }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   STANDIN_ENTER();
@@ -136,11 +156,59 @@ CUresult cuMemFreeAsync(CUdeviceptr address, CUstream stream) {
   return CUDA_SUCCESS;
 }
 
+CUresult cuDeviceCanAccessPeer(int* can, CUdevice device, CUdevice peer) {
+  STANDIN_TRY(check_device(device));
+  STANDIN_TRY(check_device(peer));
+  *can = visible()[device].is("alone") || visible()[peer].is("alone") ? 0 : 1;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* access, size_t count) {
+  STANDIN_ENTER();
+  int can = 0;
+  STANDIN_TRY(cuDeviceCanAccessPeer(&can, access->location.id, pool->device));
+  if (can == 0 || count != 1 || access->location.type != CU_MEM_LOCATION_TYPE_DEVICE ||
+      access->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
+    return complain(CUDA_ERROR_INVALID_VALUE, "that device cannot be given this access");
+  }
+  reachable[pool->device][access->location.id] = true;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
+                           CUcontext from_context, size_t bytes, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(check_range(to, bytes, to_context));
+  STANDIN_TRY(check_range(from, bytes, from_context));
+  direct_copies += reachable[to_context->device][current()->device] ? 1 : 0;
+  stream->work.emplace_back([=] { std::memcpy(host(to), host(from), bytes); });
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemHostAlloc(void** data, size_t bytes, unsigned /*flags*/) {
+  STANDIN_ENTER();
+  STANDIN_TRY(check_capture_mode());
+  if (visible()[current()->device].is("full")) return CUDA_ERROR_OUT_OF_MEMORY;
+  *data = std::malloc(bytes);
+  pinned()[static_cast<char*>(*data)] = bytes;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuMemFreeHost(void* data) {
+  STANDIN_ENTER();
+  explicit_bzero(data, pinned().at(static_cast<char*>(data)));
+  pinned().erase(static_cast<char*>(data));
+  std::free(data);
+  return CUDA_SUCCESS;
+}
+
 // Both copies treat the host's memory as pinned, and so touch it only when their turn comes.
 CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstream stream) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
   STANDIN_TRY(check_range(to, bytes));
+  uploaded_from_pinned += is_pinned(from, bytes) ? bytes : 0;
   stream->work.emplace_back([=] { std::memcpy(host(to), from, bytes); });
   return CUDA_SUCCESS;
 }
@@ -155,8 +223,8 @@ CUresult cuMemcpyDtoHAsync(void* to, CUdeviceptr from, size_t bytes, CUstream st
 
 CUresult cuMemsetD8Async(CUdeviceptr to, unsigned char value, size_t bytes, CUstream stream) {
   STANDIN_ENTER();
-  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(find(stream));
   STANDIN_TRY(check_range(to, bytes));
-  stream->work.emplace_back([=] { std::memset(host(to), value, bytes); });
+  stream->add([=] { std::memset(host(to), value, bytes); });
   return CUDA_SUCCESS;
 }

@@ -1,10 +1,12 @@
 // The stand-in's modules and launches. It reads the PTX that it is given, holds each launch to what
-// that declares, and runs the same kernel from a library in $STANDIN_KERNELS.
+// that declares, and runs the kernel's translation from a library in $STANDIN_KERNELS.
 
 #include <dlfcn.h>
 
+#include <atomic>
 #include <cstring>
 #include <map>
+#include <thread>
 
 #include "queue.h"
 #include "threads.h"
@@ -25,6 +27,10 @@ namespace standin {
 namespace {
 
 int modules_loaded = 0;
+size_t kernels_loaded = 0;
+// A test can stall the compiler, to see what goes on meanwhile.
+std::atomic<bool> stalling{false};
+std::atomic<bool> stalled{false};
 
 // From ".param .u64 name" or ".param .align 8 .b8 name[24]".
 void add_parameter(CUfunc_st& function, const std::string& line) {
@@ -77,10 +83,20 @@ using namespace standin;
 
 // For tests.
 extern "C" int standin_modules_loaded() { return modules_loaded; }
+extern "C" size_t standin_kernels_loaded() { return kernels_loaded; }
+extern "C" void standin_stall_loads(int stall) { stalling = stall != 0; }
+extern "C" int standin_is_stalled() { return stalled ? 1 : 0; }
 
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
                             CUjit_option* options, void** values) {
+  // It gives up after ten seconds, so that a test fails rather than hangs.
+  for (int turn = 0; stalling && turn < 10000; ++turn) {
+    stalled = true;
+    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+  }
+  stalled = false;
   STANDIN_ENTER();
+  STANDIN_TRY(check_capture_mode());
   *module = new CUmod_st;
   const CUresult result = parse(static_cast<const char*>(image), **module);
   if (result != CUDA_SUCCESS && count == 2 && options[0] == CU_JIT_ERROR_LOG_BUFFER &&
@@ -88,6 +104,7 @@ CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
     std::snprintf(static_cast<char*>(values[0]), reinterpret_cast<size_t>(values[1]),
                   "no usable .target");
   }
+  kernels_loaded += (*module)->functions.size();
   modules_loaded += result == CUDA_SUCCESS ? 1 : 0;
   return result;
 }
@@ -101,21 +118,22 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
   if (kernel != nullptr && kernel->argument_bytes == (*function)->argument_bytes)
     return CUDA_SUCCESS;
   return complain(CUDA_ERROR_NOT_FOUND,
-                  std::string(name) + " differs between the PTX and the source");
+                  std::string(name) + " has no translation that fits its PTX");
 }
 
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                         CUstream stream, void** separate, void** extra) {
   STANDIN_ENTER();
-  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(find(stream));
   if (function->context != current())
     return complain(CUDA_ERROR_INVALID_HANDLE, "another context's kernel");
-  if (grid_y * grid_z * block_y * block_z != 1 || shared != 0 || separate != nullptr) {
+  if (grid_y * grid_z * block_y * block_z != 1 || separate != nullptr) {
     return complain(CUDA_ERROR_NOT_SUPPORTED,
                     "only flat launches with one argument buffer are emulated");
   }
-  if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > function->most_threads) {
+  if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > function->most_threads ||
+      shared > kMostSharedBytes) {
     return complain(CUDA_ERROR_INVALID_VALUE, function->name + " is launched past its limits");
   }
   if (extra == nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER ||
@@ -126,11 +144,12 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                     function->name + " is given arguments of the wrong size");
   }
   const char* first = static_cast<const char*>(extra[1]);
-  stream->work.emplace_back([=, arguments = std::vector(first, first + function->argument_bytes)] {
+  stream->add([=, arguments = std::vector(first, first + function->argument_bytes)] {
     if (function->context->fault != CUDA_SUCCESS) return;
+    dynamic_shared_bytes = shared;
     if (run_grid(*function->kernel, arguments.data(), grid_x, block_x)) return;
-    function->context->fault =
-        complain(CUDA_ERROR_LAUNCH_FAILED, function->name + " shuffles in part of a warp");
+    function->context->fault = complain(CUDA_ERROR_LAUNCH_FAILED,
+                                        function->name + " needs a whole warp, and has only part");
   });
   return CUDA_SUCCESS;
 }

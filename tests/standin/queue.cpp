@@ -3,12 +3,14 @@
 #include <atomic>
 #include <cstring>
 #include <map>
-#include <utility>
 
 struct CUevent_st {
+  CUcontext context;
   CUstream stream = nullptr;
   // It has happened once this much of the stream's work has finished.
   uint64_t position = 0;
+  // The capture that it was recorded in, if any.
+  CUgraph graph = nullptr;
 };
 
 namespace standin {
@@ -16,11 +18,9 @@ namespace {
 
 thread_local CUcontext stack[8];
 thread_local int depth = 0;
-thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
-CUstream capturing = nullptr;
 // The entry point whose next call fails.
 char doomed[64];
-int calls = 0;
+std::atomic<int> calls{0};
 std::atomic<int> host_waits{0};
 std::atomic<int> live_events{0};
 
@@ -31,19 +31,6 @@ void run_until(CUstream stream, uint64_t position) {
     next();
     ++stream->finished;
   }
-}
-
-CUresult spoil_capture(const char* reason) {
-  capturing->capture = CU_STREAM_CAPTURE_STATUS_INVALIDATED;
-  return complain(CUDA_ERROR_STREAM_CAPTURE_UNSUPPORTED, reason);
-}
-
-CUresult find(CUstream& stream) {
-  if (stream == nullptr || stream == CU_STREAM_LEGACY) stream = current()->streams[0];
-  for (CUstream own : current()->streams) {
-    if (own == stream && !own->destroyed) return CUDA_SUCCESS;
-  }
-  return complain(CUDA_ERROR_INVALID_HANDLE, "not a live stream of the current context");
 }
 
 CUstream new_stream(CUcontext context) {
@@ -59,14 +46,11 @@ std::recursive_mutex& driver_lock() {
 
 CUcontext current() { return depth > 0 ? stack[depth - 1] : nullptr; }
 
-CUresult check_capture_mode() {
-  if (capturing == nullptr || capture_mode == CU_STREAM_CAPTURE_MODE_RELAXED) return CUDA_SUCCESS;
-  return spoil_capture("an unsafe call during a capture, outside relaxed mode");
-}
+void count_call() { ++calls; }
 
 CUresult check_context(const char* function) {
   STANDIN_TRY(status());
-  ++calls;
+  count_call();
   if (std::strcmp(function, doomed) == 0) {
     doomed[0] = '\0';
     return CUDA_ERROR_UNKNOWN;
@@ -80,9 +64,18 @@ CUresult complain(CUresult result, const std::string& message) {
   return result;
 }
 
+CUresult find(CUstream& stream) {
+  if (stream == nullptr || stream == CU_STREAM_LEGACY) stream = current()->streams[0];
+  for (CUstream own : current()->streams) {
+    if (own == stream && !own->destroyed) return CUDA_SUCCESS;
+  }
+  return complain(CUDA_ERROR_INVALID_HANDLE, "not a live stream of the current context");
+}
+
 CUresult resolve(CUstream& stream) {
   STANDIN_TRY(find(stream));
-  return stream == capturing ? spoil_capture("a use of a stream that is capturing") : CUDA_SUCCESS;
+  return stream->graph != nullptr ? spoil_capture("a use of a stream that is capturing")
+                                  : CUDA_SUCCESS;
 }
 
 void finish(CUstream stream) { run_until(stream, stream->finished + stream->work.size()); }
@@ -118,6 +111,7 @@ CUresult cuDevicePrimaryCtxRetain(CUcontext* context, CUdevice device) {
 }
 
 CUresult cuCtxPushCurrent(CUcontext context) {
+  count_call();
   STANDIN_TRY(status());
   if (context == nullptr || depth == 8) return complain(CUDA_ERROR_INVALID_CONTEXT, "bad push");
   stack[depth++] = context;
@@ -125,12 +119,14 @@ CUresult cuCtxPushCurrent(CUcontext context) {
 }
 
 CUresult cuCtxPopCurrent(CUcontext* context) {
+  count_call();
   if (depth == 0) return complain(CUDA_ERROR_INVALID_CONTEXT, "no context to pop");
   *context = stack[--depth];
   return CUDA_SUCCESS;
 }
 
 CUresult cuCtxGetCurrent(CUcontext* context) {
+  count_call();
   *context = current();
   return status();
 }
@@ -157,35 +153,6 @@ CUresult cuStreamDestroy(CUstream stream) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
-  STANDIN_ENTER();
-  STANDIN_TRY(resolve(stream));
-  stream->capture = CU_STREAM_CAPTURE_STATUS_ACTIVE;
-  capturing = stream;
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamEndCapture(CUstream stream, CUgraph* /*graph*/) {
-  STANDIN_ENTER();
-  capturing = nullptr;
-  return std::exchange(stream->capture, CU_STREAM_CAPTURE_STATUS_NONE) ==
-                 CU_STREAM_CAPTURE_STATUS_ACTIVE
-             ? CUDA_SUCCESS
-             : CUDA_ERROR_STREAM_CAPTURE_INVALIDATED;
-}
-
-CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {
-  std::swap(*mode, capture_mode);
-  return CUDA_SUCCESS;
-}
-
-CUresult cuStreamIsCapturing(CUstream stream, CUstreamCaptureStatus* capture) {
-  STANDIN_ENTER();
-  STANDIN_TRY(find(stream));
-  *capture = stream->capture;
-  return CUDA_SUCCESS;
-}
-
 CUresult cuStreamSynchronize(CUstream stream) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
@@ -197,7 +164,7 @@ CUresult cuStreamSynchronize(CUstream stream) {
 
 CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
   STANDIN_ENTER();
-  *event = new CUevent_st;
+  *event = new CUevent_st{current()};
   ++live_events;
   return CUDA_SUCCESS;
 }
@@ -211,21 +178,30 @@ CUresult cuEventDestroy(CUevent event) {
 
 CUresult cuEventRecord(CUevent event, CUstream stream) {
   STANDIN_ENTER();
-  STANDIN_TRY(resolve(stream));
-  *event = {stream, stream->finished + stream->work.size()};
+  STANDIN_TRY(find(stream));
+  if (event->context != current())
+    return complain(CUDA_ERROR_INVALID_HANDLE, "another context's event");
+  *event = {current(), stream, stream->finished + stream->work.size(), stream->graph};
   return CUDA_SUCCESS;
 }
 
 CUresult cuEventQuery(CUevent event) {
   STANDIN_ENTER();
   STANDIN_TRY(check_capture_mode());
+  if (event->graph != nullptr) return spoil_capture("a query of a captured event");
   const bool happened = event->stream == nullptr || event->stream->finished >= event->position;
   return happened ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {
   STANDIN_ENTER();
-  STANDIN_TRY(resolve(stream));
+  STANDIN_TRY(find(stream));
+  if (event->graph != nullptr) {
+    // The stream joins the capture.
+    stream->graph = event->graph;
+    return CUDA_SUCCESS;
+  }
+  if (stream->graph != nullptr) return spoil_capture("a wait for work outside the capture");
   stream->work.emplace_back(
       [as_recorded = *event] { run_until(as_recorded.stream, as_recorded.position); });
   return CUDA_SUCCESS;

@@ -6,8 +6,12 @@
 #include <sys/mman.h>
 
 #include <algorithm>
+#include <numeric>
+#include <random>
+#include <vector>
 
 standin::Index threadIdx, blockIdx, blockDim, gridDim;
+unsigned standin::dynamic_shared_bytes;
 
 // NOLINTBEGIN(bugprone-reserved-identifier): TSan's names, which are null without it
 extern "C" {
@@ -37,10 +41,9 @@ standin_switch:
 namespace standin {
 namespace {
 
-constexpr unsigned kWarp = 32;
 constexpr size_t kStackBytes = (128 << 10) + 64;
 
-enum class State : uint8_t { Ready, AtShuffle, AtBarrier, Done };
+enum class State : uint8_t { Ready, AtWarp, AtBarrier, Done };
 
 struct Fiber {
   void* stack = nullptr;
@@ -53,9 +56,9 @@ Fiber scheduler;
 const Kernel* running = nullptr;
 const char* running_arguments = nullptr;
 // These alternate, since a thread can reach the next meeting before another has left this one.
-unsigned shuffles = 0;
+unsigned meetings = 0;
 unsigned barriers = 0;
-uint32_t words[2][kWarp];
+alignas(16) char mailboxes[2][kMailboxBytes];
 // Addresses for TSan to order by.
 char block_start, block_end, barrier_tokens[2];
 
@@ -101,15 +104,15 @@ void create(Fiber& fiber, unsigned number) {
 
 // Runs it until each thread is at a barrier or done.
 bool run_warp(unsigned first, unsigned end) {
-  for (;; ++shuffles) {
-    unsigned shuffling = 0;
+  for (;; ++meetings) {
+    unsigned waiting = 0;
     for (unsigned thread = first; thread < end; ++thread) {
       if (fibers[thread].state == State::Done) continue;
       threadIdx.x = thread;
       switch_between(scheduler, fibers[thread]);
-      shuffling += fibers[thread].state == State::AtShuffle ? 1 : 0;
+      waiting += fibers[thread].state == State::AtWarp ? 1 : 0;
     }
-    if (shuffling != kWarp) return shuffling == 0;
+    if (waiting != kWarp) return waiting == 0;
   }
 }
 
@@ -137,8 +140,12 @@ bool run_grid(const Kernel& kernel, const char* arguments, unsigned blocks, unsi
   running_arguments = arguments;
   gridDim = {blocks, 1, 1};
   blockDim = {threads, 1, 1};
-  // Backwards, since nothing promises an order.
-  for (unsigned block = blocks; block-- > 0;) {
+  // The seed is fixed, so that a failure repeats.
+  static std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed)
+  std::vector<unsigned> order(blocks);
+  std::iota(order.begin(), order.end(), 0);
+  std::shuffle(order.begin(), order.end(), random);
+  for (const unsigned block : order) {
     blockIdx.x = block;
     if (!run_block(threads)) return false;
   }
@@ -152,11 +159,10 @@ void barrier() {
   acquire(token);
 }
 
-uint32_t shuffle(uint32_t word, unsigned lane) {
-  uint32_t* round = words[shuffles % 2];
-  round[threadIdx.x % kWarp] = word;
-  yield(State::AtShuffle);
-  return round[lane % kWarp];
-}
+uint32_t shuffle(uint32_t word, unsigned lane) { return gather(word)[lane % kWarp]; }
+
+void* mailbox() { return mailboxes[meetings % 2]; }
+
+void wait_for_warp() { yield(State::AtWarp); }
 
 }  // namespace standin

@@ -1,9 +1,9 @@
-// Attention with an online softmax. A block takes kQueries queries through the keys, a warp's worth
-// at a time, with the tiles in shared memory. A lane has one key while scoring and two columns of
-// the values while summing, for each of its warp's queries.
+// Attention of any dtype and size, with an online softmax. A block takes kQueries queries through
+// the keys, a warp's worth at a time, with the tiles in shared memory. A lane has one key while
+// scoring and two columns of the values while summing, for each of its warp's queries.
 
 #include "common/long_sum.h"
-#include "cuda/kernels/team.cuh"
+#include "cuda/kernels/attention.cuh"
 
 namespace anydevice::cuda {
 
@@ -41,16 +41,24 @@ struct Head {
   // The score, scaled and masked.
   ANYDEVICE_INLINE C score(C product, int64_t query, int64_t key) const {
     if (query >= p.queries || key >= p.keys_seen_by(query)) return -infinity<C>();
+    const C scaled = product * static_cast<C>(p.scale);
+    if (!p.has_mask) return scaled;
     const int64_t at = p.mask.offset(batch, head, query, key);
-    C bias = 0;
-    if (p.mask_dtype == DType::Bool) {
-      bias = static_cast<const uint8_t*>(p.data.mask)[at] != 0 ? 0 : -infinity<C>();
-    } else if (p.has_mask) {
-      bias = kIsHalf<T> && p.mask_dtype == DType::Float32
-                 ? static_cast<const C*>(p.data.mask)[at]
-                 : widen(static_cast<const T*>(p.data.mask)[at]);
+    return biased(scaled, with_mask<T>(p, [=](auto bias_at) { return bias_at(at); }));
+  }
+
+  // Whether each result that the tile has now is finite. The whole block must call this.
+  ANYDEVICE_INLINE bool is_finite(int64_t first_query, int64_t first_column) const {
+    const int64_t column = lesser(first_column + threadIdx.x % kValueColumns, p.value_size - 1);
+    // Zero times anything else is NaN.
+    C zero = 0;
+#pragma unroll
+    for (int row = 0; row < kQueries; row += kAttentionThreads / kValueColumns) {
+      const int64_t query = lesser(first_query + row + threadIdx.x / kValueColumns, p.queries - 1);
+      zero +=
+          0 * widen(static_cast<const T*>(p.data.out)[p.out.offset(batch, head, query, column)]);
     }
-    return bias == -infinity<C>() ? bias : product * static_cast<C>(p.scale) + bias;
+    return across_team(zero, kAttentionThreads, [](C a, C b) { return a + b; }) == 0;
   }
 };
 
@@ -60,6 +68,7 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
                                      int64_t first_column) {
   using C = Compute<T>;
   const AttentionParams& p = own.p;
+  if (kIsHalf<T> && p.repairs && own.is_finite(first_query, first_column)) return;
   // `left` holds queries and then weights. The padding puts a column of keys in different banks.
   __shared__ C left[kWarp][kWarp];
   __shared__ C keys[kWarp][kWarp + 1];
@@ -97,8 +106,7 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
       const C score = own.score(products[row], first_query + first_row + row, key + lane);
       const C top =
           fmax(largest[row], across_team(score, kWarp, [](C a, C b) { return fmax(a, b); }));
-      // A row with nothing to attend to yet must not subtract an infinity from itself.
-      const C shift = top == -infinity<C>() ? 0 : top;
+      const C shift = shift_for(top);
       const C factor = exp(largest[row] - shift);
       const C weight = exp(score - shift);
       left[first_row + row][lane] = score == -infinity<C>() ? kMasked : weight;

@@ -12,6 +12,41 @@ ANYDEVICE_INLINE void move(const MapParams& p) {
   });
 }
 
+// A block reads a tile along the input and writes it along the output, so that neighbouring threads
+// always use neighbouring addresses.
+template <class T>
+ANYDEVICE_INLINE void transpose(const TransposeParams& p) {
+  constexpr int kSide = kTransposeTile;
+  constexpr int kLinesAtOnce = kThreads / kSide;
+  // The padding puts a column in different banks.
+  __shared__ T tile[kSide][kSide + greater<int>(1, 4 / sizeof(T))];
+  const int own = threadIdx.x % kSide;
+  const int first_line = threadIdx.x / kSide;
+  const int64_t across = ceil_div(p.along_out.size, kSide);
+  const int64_t down = ceil_div(p.along_in.size, kSide);
+  for (int64_t item = blockIdx.x; item < p.others.count() * down * across; item += gridDim.x) {
+    const Loop::Offsets at = p.others.at(item / across / down);
+    const int64_t row = item / across % down * kSide;
+    const int64_t column = item % across * kSide;
+    const int rows = static_cast<int>(lesser<int64_t>(kSide, p.along_in.size - row));
+    const int columns = static_cast<int>(lesser<int64_t>(kSide, p.along_out.size - column));
+    const T* in = static_cast<const T*>(p.in) + at.of[1] + row + lesser(own, rows - 1);
+    T* out = static_cast<T*>(p.out) + at.of[0] + column + own;
+#pragma unroll
+    for (int turn = 0; turn < kSide; turn += kLinesAtOnce) {
+      const int line = turn + first_line;
+      tile[line][own] = in[(column + lesser(line, columns - 1)) * p.along_out.stride[1]];
+    }
+    __syncthreads();
+#pragma unroll
+    for (int turn = 0; turn < kSide; turn += kLinesAtOnce) {
+      const int line = turn + first_line;
+      if (line < rows && own < columns) out[(row + line) * p.along_in.stride[0]] = tile[own][line];
+    }
+    __syncthreads();
+  }
+}
+
 // A cast goes through the one of float, double, int64 and uint64 that holds its source exactly.
 template <class Hub>
 struct Cast {
@@ -104,8 +139,9 @@ ANYDEVICE_INLINE void cast(const MapParams& p) {
   });
 }
 
-#define ANYDEVICE_DEFINE(suffix, T) \
-  ANYDEVICE_KERNEL(move_##suffix, kThreads, MapParams) { move<T>(p); }
+#define ANYDEVICE_DEFINE(suffix, T)                                    \
+  ANYDEVICE_KERNEL(move_##suffix, kThreads, MapParams) { move<T>(p); } \
+  ANYDEVICE_KERNEL(transpose_##suffix, kThreads, TransposeParams) { transpose<T>(p); }
 ANYDEVICE_SIZES(ANYDEVICE_DEFINE)
 
 ANYDEVICE_KERNEL(cast_f32, kThreads, MapParams) { cast<float>(p); }

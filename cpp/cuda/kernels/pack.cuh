@@ -2,32 +2,22 @@
 #pragma once
 
 #include "common/float8.h"
+#include "cuda/kernels/instructions.cuh"
 #include "cuda/kernels/params.h"
 
-// Declares an entry point. Its argument can be indexed in place, without a copy on the stack.
+// Declares an entry point, of which `resident` blocks must fit in a processor's registers. Its
+// argument can be indexed in place, without a copy on the stack.
+#define ANYDEVICE_RESIDENT_KERNEL(name, threads, resident, Params) \
+  extern "C" __global__ void __launch_bounds__(threads, resident)  \
+      name(const __grid_constant__ Params p)
 // Asking for one resident block stops the assembler from spilling registers to fit in one more.
-#define ANYDEVICE_KERNEL(name, threads, Params) \
-  extern "C" __global__ void __launch_bounds__(threads, 1) name(const __grid_constant__ Params p)
+#define ANYDEVICE_KERNEL(name, threads, Params) ANYDEVICE_RESIDENT_KERNEL(name, threads, 1, Params)
 
 // Each of these expands to DEFINE(suffix, type) for a group of dtypes.
 #define ANYDEVICE_FLOATS(DEFINE) \
   DEFINE(f16, Float16) DEFINE(bf16, BFloat16) DEFINE(f32, float) DEFINE(f64, double)
 #define ANYDEVICE_SIZES(DEFINE) \
   DEFINE(1, uint8_t) DEFINE(2, uint16_t) DEFINE(4, uint32_t) DEFINE(8, uint64_t)
-
-#ifdef __CUDACC_RTC__
-ANYDEVICE_INLINE float half_bits_to_float(uint16_t bits) {
-  float value;
-  asm("cvt.f32.f16 %0, %1;" : "=f"(value) : "h"(bits));
-  return value;
-}
-
-ANYDEVICE_INLINE uint16_t float_to_half_bits(float value) {
-  uint16_t bits;
-  asm("cvt.rn.f16.f32 %0, %1;" : "=h"(bits) : "f"(value));
-  return bits;
-}
-#endif
 
 namespace anydevice::cuda {
 
@@ -79,7 +69,7 @@ struct alignas(8) Word8 {
 template <int kBytes>
 using Word = If<kBytes % 16 == 0, Word16, If<kBytes % 8 == 0, Word8, uint32_t>>;
 
-// `count` elements from `first`, `stride` apart. The rest of the pack is unspecified, but defined.
+// `count` elements from `first`, `stride` apart. The rest of the pack is zero.
 template <int N, class T>
 ANYDEVICE_INLINE Pack<T, N> load_pack(const T* first, int64_t stride, int64_t count, bool packed) {
   using W = Word<N * sizeof(T)>;
@@ -95,6 +85,52 @@ ANYDEVICE_INLINE Pack<T, N> load_pack(const T* first, int64_t stride, int64_t co
     for (int i = 0; i < N; ++i) pack.of[i] = i < count ? first[i * stride] : T{};
   }
   return pack;
+}
+
+// A pack of floats as it was loaded. A thread waits for a load only when it first uses the result,
+// and taking halves out of their words is a use. So several of these can be on their way at once.
+template <class T, int N>
+struct Fetched {
+  using Unit = If<kIsHalf<T>, uint32_t, T>;
+  static constexpr int kUnits = kIsHalf<T> ? N / 2 : N;
+  Pack<Unit, kUnits> units;
+};
+
+// As load_pack(), for widen().
+template <int N, class T>
+ANYDEVICE_INLINE Fetched<T, N> fetch_pack(const T* first, int64_t stride, int64_t count,
+                                          bool packed) {
+  if constexpr (kIsHalf<T>) {
+    if (packed && count >= N)
+      return {load_pack<N / 2>(reinterpret_cast<const uint32_t*>(first), 1, N / 2, true)};
+    const Pack<T, N> halves = load_pack<N>(first, stride, count, false);
+    Fetched<T, N> fetched;
+#pragma unroll
+    for (int i = 0; i < N / 2; ++i) {
+      fetched.units.of[i] = __byte_perm(static_cast<uint32_t>(halves.of[2 * i]),
+                                        static_cast<uint32_t>(halves.of[2 * i + 1]), 0x5410);
+    }
+    return fetched;
+  } else {
+    return {load_pack<N>(first, stride, count, packed)};
+  }
+}
+
+template <class T, int N>
+ANYDEVICE_INLINE Pack<Compute<T>, N> widen(const Fetched<T, N>& fetched) {
+  if constexpr (kIsHalf<T>) {
+    Pack<float, N> values;
+#pragma unroll
+    for (int i = 0; i < N; ++i) {
+      const uint32_t word = fetched.units.of[i / 2];
+      values.of[i] = kSame<T, BFloat16>
+                         ? __uint_as_float(i % 2 == 0 ? word << 16 : word & 0xffff0000)
+                         : half_bits_to_float(word >> (i % 2 * 16));
+    }
+    return values;
+  } else {
+    return fetched.units;
+  }
 }
 
 template <int N, class T>

@@ -97,18 +97,64 @@ struct TakeParams : gpu::Take {
   bool is_put;
 };
 
-struct TopKParams : gpu::TopK {
+// A tile of the transpose has this side.
+inline constexpr int kTransposeTile = 64;
+
+// A copy whose output is contiguous along one level, and whose input is along another.
+struct TransposeParams {
+  Loop::Level along_out;
+  Loop::Level along_in;
+  Loop others;
+  void* out;
+  const void* in;
+};
+
+// The elements that each thread takes when a block makes a run.
+inline constexpr int kSortEach = 8;
+
+// Each row's sorted runs. A run has the best `length` of `span` neighbouring elements, or all of
+// them if they are fewer.
+struct Runs {
+  int64_t count;
+  int64_t span;
+  int64_t length;
+  // Of 4 bytes each, or of 8 for elements of that size.
+  void* keys;
+  int64_t* positions;
+
+  ANYDEVICE_INLINE int64_t start(int64_t row, int64_t run) const {
+    return (row * count + run) * length;
+  }
+};
+
+struct TopKParams {
+  Loop rows;
+  Loop::Level row;
+  // The rows of this launch.
+  int64_t first_row;
+  int64_t count;
+  int64_t k;
   const void* in;
   // Either may be null.
   void* values;
   int64_t* indices;
-  // The highest key comes first.
   SortOrder order;
-  // For each block, `room` candidates of 16 bytes.
-  void* candidates;
+  Runs from;
+  Runs to;
+  // A first run's length, rounded up to a power of two. Shared memory has this many keys, and as
+  // many positions of 2 bytes.
+  int room;
 };
 
+// The side of a block's tile of a product.
 inline constexpr int kTile = 64;
+// On tensor cores: a block's threads, the side of its tile, and the steps that it takes at a time.
+inline constexpr int kTensorThreads = 128;
+inline constexpr int kTensorTile = 128;
+inline constexpr int kTensorDepth = 32;
+// Without tiles, this many rows of a meet a column of b at a time, in packs of kDotPack steps.
+inline constexpr int kFewRows = 4;
+inline constexpr int kDotPack = 8;
 
 struct MatmulParams {
   Loop batch;
@@ -124,16 +170,37 @@ struct MatmulParams {
   Strides a_strides;
   Strides b_strides;
   Activation activation;
+  bool out_packed;
+  bool a_packed;
+  bool b_packed;
+  // Of a team that takes a dot product.
+  int width;
+  // If over 1, blocks take `part_length` steps each. `out` is then dense float32 sums, part after
+  // part, which the epilogue adds.
+  int64_t parts;
+  int64_t part_length;
 };
+
+// Where each matrix of a batch starts, for cuBLAS.
+struct AddressParams {
+  // Its strides are in bytes.
+  Loop batch;
+  int64_t batches;
+  // Those of out, a and b.
+  uint64_t first[3];
+  // All of out's, then a's, then b's.
+  uint64_t* addresses;
+};
+
+// In the order of QuantizedFormat.
+#define ANYDEVICE_QUANTIZED_FORMATS(X) \
+  X(Q8_0) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q4_K) X(Q5_K) X(Q6_K)
 
 struct QuantizedWeights {
   const uint8_t* data;
   int64_t panel_bytes;
   Encoding encoding;
 };
-
-// Up to this many rows of x meet quantized weights without tiles.
-inline constexpr int kFewRows = 4;
 
 // The weights take the place of b.
 struct QuantizedParams : MatmulParams {
@@ -159,10 +226,27 @@ struct RopeParams : RopePlan {
   const float* frequencies;
 };
 
-// A block of the attention kernel takes this many queries, and this many columns of the values.
+// A block of the plain attention kernel takes this many queries, and this many columns of the
+// values.
 inline constexpr int kQueries = 32;
 inline constexpr int kValueColumns = 64;
 inline constexpr int kAttentionThreads = 128;
+
+// On tensor cores, a block takes this many query rows. For a key size rounded up to 64, 128 or 256,
+// it takes as many keys at a time, and columns of the values, as its registers hold.
+inline constexpr int kTensorQueries = 64;
+ANYDEVICE_INLINE constexpr int tensor_keys(int size) { return size > 128 ? 32 : 64; }
+ANYDEVICE_INLINE constexpr int tensor_columns(int size) { return size > 128 ? 128 : size; }
+
+// For few queries: a block's threads and query rows, the elements of a lane's pack, and the keys
+// that a team has on their way at once.
+inline constexpr int kDecodeThreads = 128;
+inline constexpr int kDecodeRows = 4;
+inline constexpr int kDecodePack = 8;
+inline constexpr int kDecodeKeys = 4;
+
+// The floats that precede the sums of a partial result; see attention.cuh.
+inline constexpr int kPartialHead = 2;
 
 struct AttentionParams : AttentionPlan {
   struct {
@@ -172,6 +256,18 @@ struct AttentionParams : AttentionPlan {
     const void* v;
     const void* mask;
   } data;
+  // If over 1, blocks take `part_length` keys each, and leave their results in `partials`.
+  int64_t parts;
+  int64_t part_length;
+  float* partials;
+  // Of a team that takes a key.
+  int width;
+  bool out_packed;
+  bool q_packed;
+  bool k_packed;
+  bool v_packed;
+  // Whether the plain kernel skips each tile whose results are there already, and are all finite.
+  bool repairs;
 };
 
 }  // namespace anydevice::cuda

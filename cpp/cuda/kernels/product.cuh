@@ -21,6 +21,11 @@ ANYDEVICE_INLINE void write_result(const MatmulParams& p, int64_t start, int64_t
   static_cast<T*>(p.out)[at] = narrow<T>(activate(p.activation, sum));
 }
 
+// Where one part's sums go, if there are several.
+ANYDEVICE_INLINE float* partial_sums(const MatmulParams& p, int64_t part) {
+  return static_cast<float*>(p.out) + part * p.batches * p.m * p.n;
+}
+
 // Sums are carried after this many terms; see common/long_sum.h.
 inline constexpr int kTermsPerCarry = 256;
 

@@ -56,42 +56,109 @@ ANYDEVICE_KERNEL(quantized_tiled, kThreads, QuantizedParams) {
       p, [&](int64_t /*start*/, int64_t column) { return QuantizedSlab(p.weights, column, p.n); });
 }
 
-// For at most kFewRows rows of x. A block takes a panel, a lane one row of that, and each warp some
-// of the row's blocks.
-ANYDEVICE_KERNEL(quantized_dots, kThreads, QuantizedParams) {
-  constexpr int kWarps = kThreads / kWarp;
+// One block of one row, in registers.
+template <QuantizedFormat kFormat>
+class HeldBlock {
+ public:
+  ANYDEVICE_INLINE void load(const uint8_t* panel, int row, int64_t block) {
+    const RowBlock<WidenFloat16> stored(encoding_of(kFormat), panel, row, block);
+#pragma unroll
+    for (int i = 0; i < kBits; ++i) lines_[i] = stored.line(i);
+    scales_[0] = stored.scale(0);
+    scales_[1] = stored.scale(1);
+    offset_ = stored.offset();
+  }
+
+  // Adds its product with each of `rows` rows of x, which are `stride` apart.
+  ANYDEVICE_INLINE void multiply(const float* x, int64_t stride, int rows,
+                                 float (&sums)[kFewRows]) const {
+    constexpr int kHalf = kBlockValues / 2;
+    float weights[kBlockValues];
+#pragma unroll
+    for (int i = 0; i < kBlockValues; ++i) {
+      const uint32_t codes = codes_of(kBits, i / 4, [&](int line) { return lines_[line]; });
+      // A conversion from an integer is slow. These are the bits of 2^23 plus the code.
+      const float code = __uint_as_float(__byte_perm(codes, 0x4b000000, 0x7440 + i % 4));
+      weights[i] = code - (0x1p23F + (kHasOffset ? 0 : 1 << (kBits - 1)));
+      // Without an offset, scaling the sum instead saves an instruction for each value.
+      if (kHasOffset) weights[i] = weights[i] * scales_[0] + offset_;
+    }
+#pragma unroll
+    for (int row = 0; row < kFewRows; ++row) {
+      if (row > 0 && row >= rows) break;
+#pragma unroll
+      for (int half = 0; half < 2; ++half) {
+        const auto values = load_pack<kHalf>(x + row * stride + half * kHalf, 1, kHalf, true);
+        float sum = 0;
+#pragma unroll
+        for (int i = 0; i < kHalf; ++i) sum += weights[half * kHalf + i] * values.of[i];
+        sums[row] += kHasOffset ? sum : sum * scales_[half];
+      }
+    }
+  }
+
+ private:
+  static constexpr int kBits = encoding_of(kFormat).bits;
+  static constexpr bool kHasOffset = encoding_of(kFormat).has_offset;
+  uint32_t lines_[kBits];
+  float scales_[2];
+  float offset_;
+};
+
+// For few rows of x, which is aligned. A block takes kFewRows of those and one part of a panel. A
+// lane takes one row of the panel, and each warp some of the row's blocks.
+template <QuantizedFormat kFormat>
+ANYDEVICE_INLINE void quantized_dots(const QuantizedParams& p) {
+  constexpr int kWarps = kRowThreads / kWarp;
+  // The blocks that a warp has on their way at once.
+  constexpr int kAtOnce = encoding_of(kFormat).bits > 5 ? 3 : 4;
   static_assert(kPanelRows == kWarp && kFewRows <= kWarps);
   __shared__ float partials[kWarps][kFewRows][kWarp];
   const int lane = threadIdx.x % kWarp;
   const int warp = threadIdx.x / kWarp;
-  for (int64_t panel = blockIdx.x; panel < ceil_div(p.n, kPanelRows); panel += gridDim.x) {
-    const int64_t column = panel * kPanelRows + lane;
+  const int64_t groups = ceil_div(p.m, kFewRows);
+  const int64_t items = ceil_div(p.n, kPanelRows) * p.parts * groups;
+  for (int64_t item = blockIdx.x; item < items; item += gridDim.x) {
+    const int64_t row = item % groups * kFewRows;
+    const int64_t part = item / groups % p.parts;
+    const int64_t panel = item / groups / p.parts;
+    const int rows = static_cast<int>(lesser<int64_t>(kFewRows, p.m - row));
+    const float* x = static_cast<const float*>(p.a) + row * p.k;
+    const int64_t end = lesser(p.k, (part + 1) * p.part_length) / kBlockValues;
     float sums[kFewRows] = {};
-    for (int64_t block = warp; block < p.k / kBlockValues; block += kWarps) {
-      const auto own = block_of(p.weights, column, block);
-      float weights[kBlockSteps][4];
+#pragma unroll 1
+    for (int64_t first = part * p.part_length / kBlockValues + warp; first < end;
+         first += kWarps * kAtOnce) {
+      HeldBlock<kFormat> held[kAtOnce];
 #pragma unroll
-      for (int step = 0; step < kBlockSteps; ++step) own.decode(step, weights[step]);
+      for (int i = 0; i < kAtOnce; ++i) {
+        held[i].load(p.weights.data + panel * p.weights.panel_bytes, lane,
+                     lesser(first + i * kWarps, end - 1));
+      }
 #pragma unroll
-      for (int row = 0; row < kFewRows; ++row) {
-        if (row >= p.m) break;
-        const float* x = static_cast<const float*>(p.a) + row * p.k + block * kBlockValues;
-        float sum = 0;
-#pragma unroll
-        for (int i = 0; i < kBlockValues; ++i) sum += weights[i / 4][i % 4] * x[i];
-        sums[row] += sum;
+      for (int i = 0; i < kAtOnce; ++i) {
+        const int64_t block = first + i * kWarps;
+        if (block < end) held[i].multiply(x + block * kBlockValues, p.k, rows, sums);
       }
     }
 #pragma unroll
-    for (int row = 0; row < kFewRows; ++row) partials[warp][row][lane] = sums[row];
+    for (int i = 0; i < kFewRows; ++i) partials[warp][i][lane] = sums[i];
     __syncthreads();
-    if (warp < p.m && column < p.n) {
+    const int64_t column = panel * kPanelRows + lane;
+    if (warp < rows && column < p.n) {
       float sum = 0;
-      for (const auto& part : partials) sum += part[warp][lane];
-      write_result<float>(p, 0, warp, column, sum);
+      for (const auto& own : partials) sum += own[warp][lane];
+      if (p.parts > 1) partial_sums(p, part)[(row + warp) * p.n + column] = sum;
+      if (p.parts == 1) write_result<float>(p, 0, row + warp, column, sum);
     }
     __syncthreads();
   }
 }
+
+#define ANYDEVICE_DEFINE(format)                                            \
+  ANYDEVICE_KERNEL(quantized_dots_##format, kRowThreads, QuantizedParams) { \
+    quantized_dots<QuantizedFormat::format>(p);                             \
+  }
+ANYDEVICE_QUANTIZED_FORMATS(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

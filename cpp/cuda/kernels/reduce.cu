@@ -66,14 +66,32 @@ struct Extreme {
   }
 };
 
-// `count` values from the input's element number `first`, `stride` apart.
+// The packs that a thread has on their way at once. Integers are widened as they are loaded, which
+// waits for them, so they gain nothing from more than one.
+template <class T>
+inline constexpr int kAtOnce = kIsFloat<T> ? 4 : 1;
+
+// `count` values from the input's element number `first`, `stride` apart, for values_of().
 template <class T, int N>
-ANYDEVICE_INLINE Pack<Value<T>, N> read(const ReduceParams& p, int64_t first, int64_t stride,
-                                        int64_t count) {
-  return load_values<T>(p.format, [&](auto element) {
-    return load_pack<N>(static_cast<const decltype(element)*>(p.in) + first, stride, count,
-                        p.packed);
-  });
+ANYDEVICE_INLINE auto fetch(const ReduceParams& p, int64_t first, int64_t stride, int64_t count) {
+  if constexpr (kIsFloat<T>) {
+    return fetch_pack<N>(static_cast<const T*>(p.in) + first, stride, count, p.packed);
+  } else {
+    return load_values<T>(p.format, [&](auto element) {
+      return load_pack<N>(static_cast<const decltype(element)*>(p.in) + first, stride, count,
+                          p.packed);
+    });
+  }
+}
+
+template <class T, int N>
+ANYDEVICE_INLINE Pack<Compute<T>, N> values_of(const Fetched<T, N>& fetched) {
+  return widen(fetched);
+}
+
+template <class T, int N>
+ANYDEVICE_INLINE Pack<T, N> values_of(const Pack<T, N>& values) {
+  return values;
 }
 
 // Hands on one part of output number `output`, which lies at `at`.
@@ -107,21 +125,33 @@ ANYDEVICE_INLINE void along(const ReduceParams& p) {
     const Loop::Offsets at = p.kept.at(real ? output : 0);
     const int64_t end = real ? lesser(packs, (part + 1) * share) : 0;
     auto state = R::start(p.reduction.combine);
-#pragma unroll 2
-    for (int64_t pack = part * share + lane; pack < end; pack += p.width) {
-      const int64_t line = p.reduced.depth > 1 ? pack / per_run : 0;
-      const int64_t column = (pack - line * per_run) * N;
-      const int64_t first = at.of[1] + p.reduced.at(line, 1).of[1] + column * run.stride[1];
-      const int count = static_cast<int>(lesser<int64_t>(N, run.size - column));
-      const auto x = read<T, N>(p, first, run.stride[1], count);
-      // The pack is reduced first, so that a sum takes one term for each pack.
-      auto own = R::of(x.of[0], line * run.size + column);
+#pragma unroll 1
+    for (int64_t first = part * share + lane; first < end; first += kAtOnce<T> * p.width) {
+      decltype(fetch<T, N>(p, 0, 0, 0)) fetched[kAtOnce<T>];
+      int64_t index[kAtOnce<T>];
+      int count[kAtOnce<T>];
 #pragma unroll
-      for (int i = 1; i < N; ++i) {
-        if (i < count)
-          own = R::merge(p.reduction.combine, own, R::of(x.of[i], line * run.size + column + i));
+      for (int turn = 0; turn < kAtOnce<T>; ++turn) {
+        const int64_t pack = lesser(first + turn * p.width, end - 1);
+        const int64_t line = p.reduced.depth > 1 ? pack / per_run : 0;
+        const int64_t column = (pack - line * per_run) * N;
+        const int64_t start = at.of[1] + p.reduced.at(line, 1).of[1] + column * run.stride[1];
+        index[turn] = line * run.size + column;
+        count[turn] = static_cast<int>(lesser<int64_t>(N, run.size - column));
+        fetched[turn] = fetch<T, N>(p, start, run.stride[1], count[turn]);
       }
-      state = R::merge(p.reduction.combine, state, own);
+#pragma unroll
+      for (int turn = 0; turn < kAtOnce<T>; ++turn) {
+        const auto x = values_of(fetched[turn]);
+        // The pack is reduced first, so that a sum takes one term for each pack.
+        auto own = R::of(x.of[0], index[turn]);
+#pragma unroll
+        for (int i = 1; i < N; ++i) {
+          if (i < count[turn])
+            own = R::merge(p.reduction.combine, own, R::of(x.of[i], index[turn] + i));
+        }
+        if (first + turn * p.width < end) state = R::merge(p.reduction.combine, state, own);
+      }
     }
     state = merge_team<R>(p, state, p.width);
     if (real && lane == 0) emit<R>(p, output, at.of[0], part, state);
@@ -150,13 +180,25 @@ ANYDEVICE_INLINE void across(const ReduceParams& p) {
 #pragma unroll
     for (auto& state : states) state = R::start(p.reduction.combine);
     const int64_t end = count > 0 ? lesser(p.length, (part + 1) * share) : 0;
-#pragma unroll 4
-    for (int64_t step = part * share + row; step < end; step += height) {
-      const int64_t first = at.of[1] + column * line.stride[1] + p.reduced.at(step).of[1];
-      const auto x = read<T, N>(p, first, line.stride[1], count);
+#pragma unroll 1
+    for (int64_t first = part * share + row; first < end; first += kAtOnce<T> * height) {
+      decltype(fetch<T, N>(p, 0, 0, 0)) fetched[kAtOnce<T>];
 #pragma unroll
-      for (int i = 0; i < N; ++i)
-        states[i] = R::merge(p.reduction.combine, states[i], R::of(x.of[i], step));
+      for (int turn = 0; turn < kAtOnce<T>; ++turn) {
+        const int64_t step = lesser(first + turn * height, end - 1);
+        const int64_t start = at.of[1] + column * line.stride[1] + p.reduced.at(step).of[1];
+        fetched[turn] = fetch<T, N>(p, start, line.stride[1], count);
+      }
+#pragma unroll
+      for (int turn = 0; turn < kAtOnce<T>; ++turn) {
+        const int64_t step = first + turn * height;
+        const auto x = values_of(fetched[turn]);
+#pragma unroll
+        for (int i = 0; i < N; ++i) {
+          if (step < end)
+            states[i] = R::merge(p.reduction.combine, states[i], R::of(x.of[i], step));
+        }
+      }
     }
 #pragma unroll
     for (int i = 0; i < N; ++i) gathered[i][threadIdx.x] = states[i];

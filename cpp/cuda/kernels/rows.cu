@@ -20,7 +20,7 @@ class Row {
     in_ = static_cast<const T*>(p.in) + at.of[1];
 #pragma unroll
     for (int pack = 0; pack < gpu::kHeldPacks; ++pack) {
-      if (first_ + pack * step_ < size_) held_[pack] = load(first_ + pack * step_);
+      if (first_ + pack * step_ < size_) held_[pack] = fetch(first_ + pack * step_);
     }
   }
 
@@ -75,9 +75,9 @@ class Row {
     return start;
   }
 
-  ANYDEVICE_INLINE Pack<T, N> load(int64_t column) const {
+  ANYDEVICE_INLINE Fetched<T, N> fetch(int64_t column) const {
     const int64_t stride = p_.row.stride[1];
-    return load_pack<N>(in_ + column * stride, stride, size_ - column, p_.in_packed);
+    return fetch_pack<N>(in_ + column * stride, stride, size_ - column, p_.in_packed);
   }
 
   template <class Body>
@@ -88,7 +88,7 @@ class Row {
     }
 #pragma unroll 1
     for (int64_t column = first_ + gpu::kHeldPacks * step_; column < size_; column += step_) {
-      body(column, widen(load(column)));
+      body(column, widen(fetch(column)));
     }
   }
 
@@ -98,7 +98,7 @@ class Row {
   int64_t size_;
   int first_;
   int step_;
-  Pack<T, N> held_[gpu::kHeldPacks] = {};
+  Fetched<T, N> held_[gpu::kHeldPacks] = {};
 };
 
 template <class T>

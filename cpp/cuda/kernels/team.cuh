@@ -18,13 +18,20 @@ ANYDEVICE_INLINE V exchange(V value, int distance) {
   return value;
 }
 
+// Gives each lane the combination of `width` neighbours' values. The whole warp must call this.
+template <class V, class Merge>
+ANYDEVICE_INLINE V across_lanes(V value, int width, Merge merge) {
+  for (int distance = width / 2; distance > 0; distance /= 2) {
+    value = merge(value, exchange(value, distance));
+  }
+  return value;
+}
+
 // Gives each thread the combination of its team's values. The whole block must call this.
 template <class V, class Merge>
 ANYDEVICE_INLINE V across_team(V value, int width, Merge merge) {
   __shared__ V by_warp[kWarp];
-  for (int distance = lesser(width, int{kWarp}) / 2; distance > 0; distance /= 2) {
-    value = merge(value, exchange(value, distance));
-  }
+  value = across_lanes(value, lesser(width, int{kWarp}), merge);
   if (width <= kWarp) return value;
   if (threadIdx.x % kWarp == 0) by_warp[threadIdx.x / kWarp] = value;
   __syncthreads();

@@ -1,81 +1,113 @@
-// The k largest values of each row. A block finds the k-th by radix selection, a byte at a time,
-// collects those that reach it, and sorts them. `sort` is this with every value wanted. T is an
-// unsigned integer of the elements' size.
+// The k best values of each row, in order. `sort` is this with every value wanted.
+//
+// A block takes a stretch of a row, finds its best k by radix selection, and sorts them into a run.
+// Later launches merge a row's runs, several at a time, and keep the best k of each merger.
+// T is an unsigned integer of the elements' size. The best has the highest key, and then the lowest
+// position.
 
-#include "cuda/kernels/pack.cuh"
+#include "cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
 
-// A value and its position, as one number that is larger for the better one and never ties.
-struct Rank {
-  uint64_t value;
-  uint64_t position;
+template <class T>
+using Key = If<sizeof(T) == 8, uint64_t, uint32_t>;
 
-  ANYDEVICE_INLINE bool operator<(const Rank& other) const {
-    return value != other.value ? value < other.value : position < other.position;
+// Puts an element at `place` of a run of `p.to`, or of the result if that has only one.
+template <class T>
+ANYDEVICE_INLINE void emit(const TopKParams& p, int64_t row, int64_t run, int64_t place, Key<T> key,
+                           int64_t position) {
+  if (p.to.count > 1) {
+    const int64_t at = p.to.start(row, run) + place;
+    static_cast<Key<T>*>(p.to.keys)[at] = key;
+    p.to.positions[at] = position;
+    return;
   }
-  ANYDEVICE_INLINE Rank operator&(const Rank& mask) const {
-    return {value & mask.value, position & mask.position};
+  const Loop::Offsets at = p.rows.at(p.first_row + row);
+  if (p.values != nullptr) {
+    static_cast<T*>(p.values)[at.of[0] + place * p.row.stride[0]] =
+        static_cast<const T*>(p.in)[at.of[1] + position * p.row.stride[1]];
   }
-  // Bytes 15 to 8 are the value's.
-  ANYDEVICE_INLINE int byte(int which) const {
-    return static_cast<int>((which < 8 ? position : value) >> (which % 8 * 8) & 255);
-  }
-  ANYDEVICE_INLINE Rank with_byte(int which, uint64_t bits) const {
-    bits <<= which % 8 * 8;
-    return {value | (which < 8 ? 0 : bits), position | (which < 8 ? bits : 0)};
-  }
+  if (p.indices != nullptr) p.indices[at.of[2] + place * p.row.stride[2]] = position;
+}
+
+inline constexpr int kBins = 256;
+
+struct Cut {
+  int bin;
+  // How many of that bin's elements are wanted, and whether that is all of them.
+  int wanted;
+  bool whole;
 };
 
-struct Selection {
-  // Ranks that reach `floor`, in the bytes of `mask`, are the best k.
-  Rank floor;
-  Rank mask;
-};
-
-template <class T, class RankAt>
-ANYDEVICE_INLINE Selection find_floor(const TopKParams& p, RankAt rank_at) {
-  __shared__ unsigned long long counts[256];
-  __shared__ int found_byte;
-  __shared__ int64_t found_wanted;
-  Selection found{};
-  int64_t wanted = p.k < p.row.size ? p.k : 0;
-  for (int which = 7 + sizeof(T); which >= 0 && wanted > 0; --which) {
-    if (which < 8 && (p.row.size - 1) >> (8 * which) == 0) continue;
-    for (int bin = threadIdx.x; bin < 256; bin += blockDim.x) counts[bin] = 0;
-    __syncthreads();
-    for (int64_t i = threadIdx.x; i < p.row.size; i += blockDim.x) {
-      const Rank rank = rank_at(i);
-      const Rank known = rank & found.mask;
-      if (!(known < found.floor) && !(found.floor < known))
-        atomicAdd(&counts[rank.byte(which)], 1ULL);
-    }
-    __syncthreads();
-    if (threadIdx.x == 0) {
-      int bin = 255;
-      for (; bin > 0 && static_cast<int64_t>(counts[bin]) < wanted; --bin) wanted -= counts[bin];
-      found_byte = bin;
-      // Once a whole bin is wanted, later bytes decide nothing.
-      found_wanted = static_cast<int64_t>(counts[bin]) == wanted ? 0 : wanted;
-    }
-    __syncthreads();
-    found = {found.floor.with_byte(which, found_byte), found.mask.with_byte(which, 255)};
-    wanted = found_wanted;
+// The first warp finds the bin that holds the `wanted`-th element from the top.
+ANYDEVICE_INLINE void find_cut(const uint32_t (&counts)[kBins], int wanted, Cut& cut) {
+  constexpr int kEach = kBins / kWarp;
+  const int lane = threadIdx.x;
+  int total = 0;
+  for (int i = 0; i < kEach; ++i) total += counts[lane * kEach + i];
+  for (int distance = 1; distance < kWarp; distance *= 2) {
+    const int other = exchange(total, distance);
+    if ((lane & distance) == 0) wanted -= other;
+    total += other;
   }
-  return found;
+  for (int bin = lane * kEach + kEach - 1; bin >= lane * kEach; --bin) {
+    const int count = counts[bin];
+    if (wanted > 0 && wanted <= count) cut = {bin, wanted, wanted == count};
+    wanted -= count;
+  }
+}
+
+// The position in the stretch of a thread's i-th element.
+ANYDEVICE_INLINE int own_position(int i) { return i * blockDim.x + threadIdx.x; }
+
+// Which of this thread's elements are among the block's best `wanted`. The result and `open`, the
+// elements that it has, are sets with one bit for each.
+template <class T>
+ANYDEVICE_INLINE uint32_t select(const Key<T> (&keys)[kSortEach], uint32_t open, int wanted) {
+  __shared__ uint32_t counts[kBins];
+  __shared__ Cut cut;
+  uint32_t chosen = 0;
+  // The key's bytes decide, and then the position's two.
+#pragma unroll 1
+  for (int which = sizeof(T) + 1;; --which) {
+    const auto digit = [&](int i) -> int {
+      return (which >= 2 ? keys[i] >> (8 * which - 16) : ~own_position(i) >> (8 * which)) & 255;
+    };
+    for (int bin = threadIdx.x; bin < kBins; bin += blockDim.x) counts[bin] = 0;
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kSortEach; ++i) {
+      if ((open >> i & 1) != 0) atomicAdd(&counts[digit(i)], 1U);
+    }
+    __syncthreads();
+    if (threadIdx.x < kWarp) find_cut(counts, wanted, cut);
+    __syncthreads();
+#pragma unroll
+    for (int i = 0; i < kSortEach; ++i) {
+      if (digit(i) > cut.bin) chosen |= open & 1U << i;
+      if (digit(i) != cut.bin) open &= ~(1U << i);
+    }
+    if (cut.whole) return chosen | open;
+    wanted = cut.wanted;
+  }
 }
 
 // A bitonic sort, best first, of a power of two of them.
-ANYDEVICE_INLINE void sort(Rank* ranks, int64_t count) {
-  for (int64_t length = 2; length <= count; length *= 2) {
-    for (int64_t gap = length / 2; gap > 0; gap /= 2) {
-      for (int64_t pair = threadIdx.x; pair < count / 2; pair += blockDim.x) {
-        const int64_t first = 2 * pair - (pair & (gap - 1));
-        const Rank a = ranks[first];
-        const Rank b = ranks[first + gap];
-        if ((a < b) != ((first & length) == 0)) continue;
-        ranks[first] = b;
-        ranks[first + gap] = a;
+template <class K>
+ANYDEVICE_INLINE void sort(K* keys, uint16_t* positions, int count) {
+  for (int length = 2; length <= count; length *= 2) {
+    for (int gap = length / 2; gap > 0; gap /= 2) {
+      for (int pair = threadIdx.x; pair < count / 2; pair += blockDim.x) {
+        const int first = 2 * pair - (pair & (gap - 1));
+        const K a = keys[first];
+        const K b = keys[first + gap];
+        const uint16_t i = positions[first];
+        const uint16_t j = positions[first + gap];
+        if ((a != b ? a < b : i > j) != ((first & length) == 0)) continue;
+        keys[first] = b;
+        keys[first + gap] = a;
+        positions[first] = j;
+        positions[first + gap] = i;
       }
       __syncthreads();
     }
@@ -83,41 +115,84 @@ ANYDEVICE_INLINE void sort(Rank* ranks, int64_t count) {
 }
 
 template <class T>
-ANYDEVICE_INLINE void top_k(const TopKParams& p) {
-  __shared__ unsigned long long collected;
-  Rank* best = static_cast<Rank*>(p.candidates) + blockIdx.x * p.room;
-  const int64_t last = p.row.size - 1;
-  for (int64_t row = blockIdx.x; row < p.count; row += gridDim.x) {
-    const Loop::Offsets at = p.rows.at(row);
-    const T* in = static_cast<const T*>(p.in) + at.of[1];
-    const auto rank_at = [&](int64_t i) {
-      return Rank{p.order.key(in[i * p.row.stride[1]]), static_cast<uint64_t>(last - i)};
-    };
-    // The padding names a real position, in case the row changes while it is read.
-    for (int64_t i = threadIdx.x; i < p.room; i += blockDim.x) best[i] = {};
+ANYDEVICE_INLINE void make_runs(const TopKParams& p) {
+  __shared__ uint32_t collected;
+  auto* best = dynamic_shared<Key<T>>();
+  auto* positions = reinterpret_cast<uint16_t*>(best + p.room);
+  for (int64_t item = blockIdx.x; item < p.count * p.to.count; item += gridDim.x) {
+    const int64_t row = item / p.to.count;
+    const int64_t run = item % p.to.count;
+    const int64_t first = run * p.to.span;
+    const int size = static_cast<int>(lesser(p.to.span, p.row.size - first));
+    const int wanted = static_cast<int>(lesser<int64_t>(p.k, size));
+    const T* in = static_cast<const T*>(p.in) + p.rows.at(p.first_row + row).of[1];
+    Key<T> keys[kSortEach];
+    uint32_t own = 0;
+#pragma unroll
+    for (int i = 0; i < kSortEach; ++i) {
+      keys[i] = p.order.key(in[(first + lesser(own_position(i), size - 1)) * p.row.stride[1]]);
+      own |= own_position(i) < size ? 1U << i : 0;
+    }
+    // The padding loses to every element.
+    for (int i = wanted + threadIdx.x; i < p.room; i += blockDim.x) {
+      best[i] = 0;
+      positions[i] = kHighest<uint16_t>;
+    }
     if (threadIdx.x == 0) collected = 0;
-    __syncthreads();
-    const Selection found = find_floor<T>(p, rank_at);
-    for (int64_t i = threadIdx.x; i <= last; i += blockDim.x) {
-      const Rank rank = rank_at(i);
-      if ((rank & found.mask) < found.floor) continue;
-      const auto slot = static_cast<int64_t>(atomicAdd(&collected, 1ULL));
-      if (slot < p.k) best[slot] = rank;
+    if (wanted < size) own = select<T>(keys, own, wanted);
+#pragma unroll
+    for (int i = 0; i < kSortEach; ++i) {
+      if ((own >> i & 1) == 0) continue;
+      const int slot = wanted < size ? atomicAdd(&collected, 1U) : own_position(i);
+      best[slot] = keys[i];
+      positions[slot] = own_position(i);
     }
     __syncthreads();
-    sort(best, p.room);
-    for (int64_t i = threadIdx.x; i < p.k; i += blockDim.x) {
-      const int64_t index = last - static_cast<int64_t>(best[i].position);
-      auto* values = static_cast<T*>(p.values);
-      if (values != nullptr) values[at.of[0] + i * p.row.stride[0]] = in[index * p.row.stride[1]];
-      if (p.indices != nullptr) p.indices[at.of[2] + i * p.row.stride[2]] = index;
-    }
+    sort(best, positions, p.room);
+    for (int i = threadIdx.x; i < wanted; i += blockDim.x)
+      emit<T>(p, row, run, i, best[i], first + positions[i]);
     __syncthreads();
   }
 }
 
-#define ANYDEVICE_DEFINE(suffix, T) \
-  ANYDEVICE_KERNEL(top_k_##suffix, kRowThreads, TopKParams) { top_k<T>(p); }
+// A thread takes an element, and counts those that come before it in each run of its merger.
+template <class T>
+ANYDEVICE_INLINE void merge_runs(const TopKParams& p) {
+  const Runs& from = p.from;
+  const auto* keys = static_cast<const Key<T>*>(from.keys);
+  const auto length_of = [&](int64_t run) {
+    return lesser(from.length, p.row.size - run * from.span);
+  };
+  const int64_t merged = p.to.span / from.span;
+  for_each_index(p.count * from.count * from.length, [&](int64_t at) {
+    const int64_t row = at / from.length / from.count;
+    const int64_t run = at / from.length % from.count;
+    int64_t place = at % from.length;
+    if (place >= length_of(run)) return;
+    const Key<T> key = keys[at];
+    const int64_t first = run / merged * merged;
+    const int64_t end = lesser(first + merged, from.count);
+    for (int64_t other = first; other < end && place < p.k; ++other) {
+      const Key<T>* others = keys + from.start(row, other);
+      int64_t low = 0;
+      for (int64_t high = other == run ? 0 : length_of(other); low < high;) {
+        const int64_t middle = (low + high) >> 1;
+        // An earlier run has the lower positions, and wins a tie.
+        if (others[middle] > key || (others[middle] == key && other < run)) {
+          low = middle + 1;
+        } else {
+          high = middle;
+        }
+      }
+      place += low;
+    }
+    if (place < p.k) emit<T>(p, row, run / merged, place, key, from.positions[at]);
+  });
+}
+
+#define ANYDEVICE_DEFINE(suffix, T)                                                              \
+  ANYDEVICE_RESIDENT_KERNEL(make_runs_##suffix, kRowThreads, 2, TopKParams) { make_runs<T>(p); } \
+  ANYDEVICE_KERNEL(merge_runs_##suffix, kThreads, TopKParams) { merge_runs<T>(p); }
 ANYDEVICE_SIZES(ANYDEVICE_DEFINE)
 
 }  // namespace anydevice::cuda

@@ -22,7 +22,7 @@ enum Mask {
 pub(super) fn attentions(cases: &mut Vec<Case>) {
     // Batch, heads, key heads, queries, keys, key size and value size; the mask's shape; and
     // whether causal.
-    let shapes: [([usize; 7], Option<Shape>, bool); 17] = [
+    let shapes: [([usize; 7], Option<Shape>, bool); 23] = [
         ([1, 2, 2, 3, 0, 4, 5], None, false),
         ([1, 1, 1, 1, 1, 1, 1], Some(&[]), true),
         ([2, 3, 3, 5, 9, 8, 7], Some(&[2, 1, 1, 9]), false),
@@ -40,6 +40,15 @@ pub(super) fn attentions(cases: &mut Vec<Case>) {
         ([1, 2, 1, 1, 140, 3, 3], Some(&[140]), false),
         // A block of rows on the CPU ends among the heads of one query.
         ([1, 5, 1, 41, 41, 4, 4], None, true),
+        // Each size of tile on tensor cores, with rows that wide loads can take.
+        ([1, 4, 2, 40, 70, 24, 24], None, true),
+        ([1, 2, 1, 5, 66, 72, 72], Some(&[66]), false),
+        ([1, 1, 1, 6, 34, 136, 136], None, true),
+        // The keys are split, and some queries see none of the last part.
+        ([1, 1, 1, 9, 260, 8, 8], None, true),
+        ([1, 3, 1, 1, 290, 32, 32], Some(&[290]), false),
+        // Only the plain kernel takes keys this long.
+        ([1, 1, 1, 2, 5, 260, 3], None, false),
         // Keys of no size give equal weights, which a long sum finds hardest.
         ([1, 1, 1, 2, 40_001, 0, 2], None, true),
     ];
@@ -65,6 +74,11 @@ pub(super) fn attentions(cases: &mut Vec<Case>) {
                 let mut case = Case {
                     detail: format!("with causal {causal} and the mask {:?}", mask.map(|_| kind)),
                     tolerance: Tolerance::of_sum(keys, 128.0 + keys.min(600) as f64),
+                    rounded_terms: Some(Box::new(move |x| {
+                        let mut with_sizes = x.to_vec();
+                        with_sizes[2] = x[2].map(f64::abs);
+                        expect(&with_sizes)
+                    })),
                     ..Case::new(Op::Attention, &[&q, &k, &v], run, expect)
                 };
                 // A rounding of a large score would be a large change in its weight.

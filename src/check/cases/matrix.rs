@@ -18,7 +18,7 @@ pub(super) fn tolerance(inner: usize) -> Tolerance {
 }
 
 pub(super) fn products(cases: &mut Vec<Case>) {
-    let shapes: [[Shape; 2]; 23] = [
+    let shapes: [[Shape; 2]; 28] = [
         [&[37], &[37]],
         [&[0, 4], &[4, 3]],
         [&[5, 0], &[0, 7]],
@@ -38,6 +38,13 @@ pub(super) fn products(cases: &mut Vec<Case>) {
         [&[1, 300], &[300, 1030]],
         [&[70, 401], &[401, 290]],
         [&[400, 33], &[33, 40]],
+        // Rows that wide loads can take: in one tile, split by steps, in a batch of two levels,
+        // and in several bands of tiles.
+        [&[24, 72], &[72, 136]],
+        [&[8, 600], &[600, 16]],
+        [&[2, 1, 8, 16], &[3, 16, 8]],
+        [&[1160, 16], &[16, 136]],
+        [&[2, 4200], &[4200]],
         [&[2, 9001], &[9001, 3]],
         [&[400_001], &[400_001]],
         [&[3, 70_001], &[70_001, 3]],
@@ -62,13 +69,15 @@ pub(super) const ACTIVATIONS: [(Option<Activation>, Function); 4] = [
 ];
 
 pub(super) fn linears(cases: &mut Vec<Case>) {
-    let shapes: [[Shape; 2]; 6] = [
+    let shapes: [[Shape; 2]; 8] = [
         [&[33], &[21, 33]],
         [&[4, 0], &[5, 0]],
         [&[9, 20], &[1, 20]],
         [&[2, 5, 40], &[35, 40]],
         [&[31, 12], &[19, 12]],
         [&[16, 400], &[130, 400]],
+        [&[8, 520], &[16, 520]],
+        [&[3, 1096], &[5, 1096]],
     ];
     for (activation, f) in ACTIVATIONS {
         let long: [Shape; 2] = [&[2, 70_001], &[2, 70_001]];

@@ -56,6 +56,9 @@ pub(super) struct Case {
     pub result_dtype: Box<dyn Fn(DType) -> DType>,
     pub takes_out: bool,
     pub tolerance: Tolerance,
+    /// For an op that rounds its terms to a half type on tensor cores: the sum of their sizes, for
+    /// each result.
+    pub rounded_terms: Option<Box<Reference>>,
     /// Which of the op's dtypes it is for.
     only: fn(DType) -> bool,
     /// Whether it gets all of those even if it is large.
@@ -82,6 +85,7 @@ impl Case {
             result_dtype: Box::new(|dtype| dtype),
             takes_out: true,
             tolerance: Tolerance::absolute(0.0),
+            rounded_terms: None,
             only: |_| true,
             every_dtype: false,
             brief: false,

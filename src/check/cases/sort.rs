@@ -8,7 +8,7 @@ use crate::ops::{self, SortOptions, TopKOptions};
 use crate::{DType, Tensor};
 
 pub(super) fn top_ks(cases: &mut Vec<Case>) {
-    let shapes: [(Shape, usize, usize); 9] = [
+    let shapes: [(Shape, usize, usize); 10] = [
         (&[3, 4], 1, 0),
         (&[1], 0, 1),
         (&[4, 21], 1, 21),
@@ -16,6 +16,7 @@ pub(super) fn top_ks(cases: &mut Vec<Case>) {
         (&[2, 700], 1, 90),
         (&[2, 40, 3], 1, 4),
         (&[3, 30_011], 1, 10),
+        (&[4100], 0, 7),
         (&[10_500], 0, 3000),
         (&[70_001], 0, 50),
     ];
@@ -41,7 +42,7 @@ pub(super) fn top_ks(cases: &mut Vec<Case>) {
 }
 
 pub(super) fn sorts(cases: &mut Vec<Case>) {
-    let shapes: [(Shape, usize); 8] = [
+    let shapes: [(Shape, usize); 10] = [
         (&[3, 0], 1),
         (&[1], 0),
         (&[5, 7], 1),
@@ -50,6 +51,8 @@ pub(super) fn sorts(cases: &mut Vec<Case>) {
         (&[530], 0),
         (&[2, 5003], 1),
         (&[19, 70], 1),
+        (&[4100], 0),
+        (&[16_500], 0),
     ];
     for (name, positions) in [("sort", false), ("argsort", true)] {
         for (row, (shape, axis)) in shapes.into_iter().enumerate() {

@@ -8,7 +8,7 @@ use crate::ops::number::Number;
 use crate::python::Object;
 use crate::python::arguments::{sizes, wrong_type};
 use crate::python::numbers::number_for;
-use crate::python::operands::{array, compute};
+use crate::python::operands::{Work, array, compute};
 use crate::python::tensor::PyTensor;
 use crate::tensor::layout::{Layout, Tuple};
 use crate::{DType, Device, Result, Tensor};
@@ -44,9 +44,8 @@ impl Spec {
         py: Python<'_>,
         make: impl FnOnce(&[usize], DType, Device) -> Result<Tensor> + Send,
     ) -> PyResult<PyTensor> {
-        // The first use of a GPU starts it, which is slow.
         let count = self.shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
-        let work = if self.device == Device::CPU { count } else { usize::MAX };
+        let work = Work::on(self.device, count);
         compute(py, work, || make(&self.shape, self.dtype, self.device)).map(PyTensor::from)
     }
 

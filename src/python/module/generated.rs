@@ -8,7 +8,7 @@ use crate::bridge::{Op, with_declared_ops};
 use crate::ops::{self, ReduceOptions, SoftmaxOptions};
 use crate::python::Object;
 use crate::python::arguments::integers;
-use crate::python::operands::{self, Argument, array, call, work_of};
+use crate::python::operands::{self, Argument, Work, array, call};
 
 fn reduction<'py>(
     op: Op,
@@ -17,7 +17,7 @@ fn reduction<'py>(
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let (py, x) = (x.py(), array(op.name(), "x", x)?);
-    let work = work_of(&[x.shape()]);
+    let work = Work::of(&x);
     call(py, op.name(), work, out, |out| ops::reduce::run_reduction(op, &x, options, out))
 }
 
@@ -66,7 +66,7 @@ macro_rules! function {
             let (py, name) = (x.py(), stringify!($name));
             let options = axis.options(concat!(stringify!($name), ": axis"), SoftmaxOptions::axis)?;
             let x = array(name, "x", x)?;
-            call(py, name, x.numel(), out, |out| ops::rows::run_softmax(Op::$op, &x, options, out))
+            call(py, name, Work::of(&x), out, |out| ops::rows::run_softmax(Op::$op, &x, options, out))
         }
     };
     (Handwritten $($rest:tt)*) => {};

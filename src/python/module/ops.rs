@@ -15,7 +15,7 @@ use crate::python::Object;
 use crate::python::arguments::{count, integer, wrong_type};
 use crate::python::indexing::try_indices;
 use crate::python::operands::{
-    self, Argument, array, call, compute, optional_array, work_of, work_of_broadcast,
+    self, Argument, Work, array, call, compute, optional_array, work_of,
 };
 use crate::python::tensor::PyTensor;
 
@@ -66,7 +66,7 @@ fn norm_function<'py>(
     let (weight, bias) =
         (optional_array(name, "weight", weight)?, optional_array(name, "bias", bias)?);
     let norm = Norm { weight: weight.as_deref(), bias: bias.as_deref(), eps: Some(eps) };
-    call(py, name, x.numel(), out, |out| ops::rows::run_norm(op, &x, norm, out))
+    call(py, name, Work::of(&x), out, |out| ops::rows::run_norm(op, &x, norm, out))
 }
 
 /// ``(x - mean) / sqrt(variance + eps) * weight + bias``, along the last axis.
@@ -112,17 +112,12 @@ pub(super) fn take<'py>(
         || wrong_type("take: indices", "a list, a Tensor or another DLPack array", indices);
     if let Some(weight) = PyQuantizedTensor::within(x) {
         let indices = try_indices("take", indices)?.ok_or_else(refusal)?;
-        return call(py, "take", usize::MAX, out, |out| {
+        return call(py, "take", Work::Long, out, |out| {
             ops::quantized::run_take_rows(weight, &indices, options, out)
         });
     }
     let (x, indices) = (array("take", "x", x)?, try_indices("take", indices)?.ok_or_else(refusal)?);
-    // With indices on a GPU it waits for the stream, however small it is.
-    let work = if indices.device() == crate::Device::CPU {
-        work_of(&[x.shape(), indices.shape()])
-    } else {
-        usize::MAX
-    };
+    let work = Work::on(x.device(), work_of(&[x.shape(), indices.shape()]));
     call(py, "take", work, out, |out| ops::index::run_take(&x, &indices, options, out))
 }
 
@@ -139,7 +134,7 @@ pub(super) fn top_k(
     let (py, k, options) =
         (x.py(), count("top_k: k", k)?, axis.options("top_k: axis", TopKOptions::axis)?);
     let x = array("top_k", "x", x)?;
-    let (values, indices) = compute(py, x.numel(), || ops::top_k(&x, k, options))?;
+    let (values, indices) = compute(py, Work::of(&x), || ops::top_k(&x, k, options))?;
     Ok((values.into(), indices.into()))
 }
 
@@ -152,7 +147,7 @@ fn sort_function<'py>(
 ) -> PyResult<Object<'py>> {
     let options = axis.options(&format!("{name}: axis"), SortOptions::axis)?.descending(descending);
     let (py, x) = (x.py(), array(name, "x", x)?);
-    let work = x.numel().saturating_mul(16);
+    let work = Work::on(x.device(), x.numel().saturating_mul(16));
     call(py, name, work, out, |out| ops::sort::run_sort(&x, options, name == "argsort", out))
 }
 
@@ -201,9 +196,7 @@ pub(super) fn cumulative_sum<'py>(
     let axis = axis.map(|axis| integer("cumulative_sum: axis", axis)).transpose()?;
     let (x, options) =
         (array(name, "x", x)?, CumulativeSumOptions { axis, dtype, include_initial });
-    call(py, name, work_of(&[x.shape()]), out, |out| {
-        ops::scan::run_cumulative_sum(&x, options, out)
-    })
+    call(py, name, Work::of(&x), out, |out| ops::scan::run_cumulative_sum(&x, options, out))
 }
 
 /// ``a`` where ``condition`` is true and ``b`` elsewhere, all broadcast.
@@ -220,7 +213,7 @@ pub(super) fn choose<'py>(
     let (py, name) = (a.py(), Op::Where.name());
     let condition = array(name, "the condition", condition)?;
     let (a, b) = (Argument::new(name, a)?, Argument::new(name, b)?);
-    let work = work_of_broadcast(&[condition.shape(), a.shape(), b.shape()]);
+    let work = Work::of_broadcast([Some(&condition), a.tensor(), b.tensor()]);
     call(py, name, work, out, |out| {
         ops::ternary::run_where(&condition, a.operand(), b.operand(), out)
     })
@@ -240,10 +233,9 @@ pub(super) fn clip<'py>(
     let [min, max] =
         [min, max].map(|bound| bound.map(|bound| Argument::new(name, bound)).transpose());
     let bounds = [min?, max?];
-    let [low, high] =
-        bounds.each_ref().map(|bound| bound.as_ref().map_or(&[][..], Argument::shape));
+    let [low, high] = bounds.each_ref().map(|bound| bound.as_ref()?.tensor());
     let [min, max] = bounds.each_ref().map(|bound| bound.as_ref().map(Argument::operand));
-    let work = work_of_broadcast(&[x.shape(), low, high]);
+    let work = Work::of_broadcast([x.tensor(), low, high]);
     call(py, name, work, out, |out| {
         ops::ternary::run_clip(x.operand(), ClipOptions { min, max }, out)
     })
@@ -277,13 +269,13 @@ pub(super) fn linear<'py>(
     let (x, bias) = (array("linear", "x", x)?, optional_array("linear", "bias", bias)?);
     let options = LinearOptions { bias: bias.as_deref(), activation };
     if let Some(weight) = PyQuantizedTensor::within(weight) {
-        let work = work_of(&[x.shape(), weight.shape()]);
+        let work = Work::on(x.device(), work_of(&[x.shape(), weight.shape()]));
         return call(py, "linear", work, out, |out| {
             ops::quantized::run_linear(&x, weight, options, out)
         });
     }
     let weight = array("linear", "weight", weight)?;
-    let work = work_of(&[x.shape(), weight.shape()]);
+    let work = Work::on(x.device(), work_of(&[x.shape(), weight.shape()]));
     call(py, "linear", work, out, |out| ops::matrix::run_linear(&x, &weight, options, out))
 }
 
@@ -310,7 +302,7 @@ pub(super) fn attention<'py>(
     let (q, k, v) = (array(name, "q", q)?, array(name, "k", k)?, array(name, "v", v)?);
     let mask = optional_array(name, "mask", mask)?;
     let options = AttentionOptions { mask: mask.as_deref(), causal, scale };
-    let work = work_of(&[q.shape(), v.shape()]);
+    let work = Work::on(q.device(), work_of(&[q.shape(), v.shape()]));
     call(py, name, work, out, |out| ops::attention::run_attention([&q, &k, &v], options, out))
 }
 
@@ -332,7 +324,7 @@ pub(super) fn rope<'py>(
     let (x, positions) = (array(name, "x", x)?, array(name, "positions", positions)?);
     let frequencies = array(name, "frequencies", frequencies)?;
     let options = RopeOptions::default().interleaved(interleaved);
-    call(py, name, x.numel(), out, |out| {
+    call(py, name, Work::of(&x), out, |out| {
         ops::rope::run_rope([&x, &positions, &frequencies], options, out)
     })
 }

@@ -10,7 +10,7 @@ use crate::ops::join::{run_concat, run_stack};
 use crate::ops::{ConcatOptions, StackOptions};
 use crate::python::Object;
 use crate::python::arguments::{integer, integers, is_sequence, sizes, wrong_type};
-use crate::python::operands::{array, call, lasting_array};
+use crate::python::operands::{Work, array, call, lasting_array};
 use crate::python::tensor::PyTensor;
 
 /// Calls `join` on the arrays of a list.
@@ -27,7 +27,8 @@ fn joining<'py>(
     let tensors: Vec<_> =
         objects.iter().map(|object| array(op, "each item", object)).collect::<PyResult<_>>()?;
     let tensors: Vec<&Tensor> = tensors.iter().map(Cow::as_ref).collect();
-    let work = tensors.iter().fold(0, |work: usize, tensor| work.saturating_add(tensor.numel()));
+    let count = tensors.iter().fold(0, |count: usize, tensor| count.saturating_add(tensor.numel()));
+    let work = tensors.first().map_or(Work::Short, |first| Work::on(first.device(), count));
     call(arrays.py(), op, work, out, |out| join(&tensors, out))
 }
 

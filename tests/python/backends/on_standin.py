@@ -5,6 +5,7 @@ import ctypes
 import gc
 import os
 import pickle
+import time
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -13,7 +14,7 @@ import framework
 import numpy as np
 import pytest
 import safetensors.numpy
-from framework import Array, Plain, TorchTensor, capture, cuda, new_stream, read
+from framework import Array, Plain, TorchTensor, cuda, new_stream, read
 from numpy.testing import assert_array_equal
 from producer import contents
 from support import refused
@@ -39,11 +40,78 @@ def export(tensor, stream):
     return capsule, contents(capsule).tensor.data
 
 
-def test_ptx_is_loaded_once_per_family_on_first_use():
+def test_each_kernel_is_loaded_alone_and_once_on_first_use():
     x = on_gpu([1], "cuda:1")
-    before = cuda.standin_modules_loaded()
+    modules, kernels = cuda.standin_modules_loaded(), cuda.standin_kernels_loaded()
     ad.exp(x), ad.tanh(x), ad.exp(x.astype("float32"))
-    assert cuda.standin_modules_loaded() == before + 1
+    assert (cuda.standin_modules_loaded(), cuda.standin_kernels_loaded()) == (
+        modules + 1,
+        kernels + 1,
+    )
+
+
+def test_other_threads_run_their_ops_while_a_kernel_is_compiled():
+    x, wide = on_gpu([1]), ad.asarray([1.0], "float64", "cuda")
+    x + x
+    cuda.standin_stall_loads(1)
+    with ThreadPoolExecutor(1) as pool:
+        first_use = pool.submit(ad.exp, wide)
+        while not (cuda.standin_is_stalled() or first_use.done()):
+            time.sleep(0.001)
+        found = (x + x).tolist(), cuda.standin_is_stalled()
+        cuda.standin_stall_loads(0)
+    assert (found, first_use.result().tolist()) == (([2], 1), pytest.approx([np.e]))
+
+
+def driver_calls(op):
+    """Those of the op and of dropping its result, once it has run before."""
+    gc.collect()
+    ad.synchronize("cuda")
+    op()
+    before = cuda.standin_calls()
+    op()
+    return cuda.standin_calls() - before
+
+
+@pytest.mark.parametrize("op", [ad.add, ad.rms_norm, ad.matmul, lambda x, _: ad.sum(x)])
+def test_a_small_op_makes_few_driver_calls(op):
+    x, elsewhere = on_gpu([1, 2]), on_gpu([1, 2], "cuda:1")
+    assert driver_calls(lambda: op(x, x)) == 2
+    # This context is not the current one.
+    assert driver_calls(lambda: op(elsewhere, elsewhere)) == 4
+    theirs = TorchTensor([1, 2])
+    assert driver_calls(lambda: op(theirs, theirs)) == 2
+    framework.current_stream = new_stream()
+    assert driver_calls(lambda: op(theirs, theirs)) == 6
+    on_side_stream = ad.exp(theirs)
+    assert driver_calls(lambda: op(on_side_stream, on_side_stream)) == 6
+
+
+@pytest.mark.parametrize(("peer", "direct"), [("cuda:1", 1), ("cuda:2", 0)])
+def test_a_copy_to_another_gpu_needs_none_of_our_host_memory(peer, direct):
+    framework.current_stream = new_stream()
+    x = ad.negative(Array([1, 2, 3]))[::-1]
+    before = cuda.standin_direct_copies()
+    ad.DeviceConfig(max_memory={"cpu": 0}).apply()
+    moved = x.to(peer)
+    ad.DeviceConfig().apply()
+    assert (moved.tolist(), cuda.standin_direct_copies() - before) == ([-3, -2, -1], direct)
+
+
+@pytest.mark.parametrize("mmap", [False, True])
+def test_weights_are_read_into_pinned_memory_piece_by_piece(tmp_path, mmap):
+    saved = {"long": np.arange(5_000_001, dtype="i4"), "none": np.ones((0, 3)), "z": np.ones(3)}
+    safetensors.numpy.save_file(saved, path := tmp_path / "model.safetensors")
+    before = cuda.standin_uploaded_from_pinned()
+    weights = ad.load_safetensors(path, ad.DeviceConfig(device="cuda:0"), mmap=mmap)
+    assert (cuda.standin_uploaded_from_pinned() - before, cuda.standin_pinned()) == (20_000_028, 0)
+    for name, array in saved.items():
+        assert_array_equal(weights[name].to("cpu"), array)
+
+
+def test_weights_load_though_no_memory_can_be_pinned(tmp_path):
+    safetensors.numpy.save_file({"w": np.ones(3)}, path := tmp_path / "model.safetensors")
+    assert ad.load_safetensors(path, ad.DeviceConfig(device="cuda:2"))["w"].tolist() == [1, 1, 1]
 
 
 def test_tensors_move_between_all_devices_and_the_callers_context_stays():
@@ -130,49 +198,6 @@ def test_a_consumers_stream_is_ordered_after_ours_and_may_then_be_destroyed():
     assert list(values) == [5, 10]
 
 
-@pytest.mark.parametrize("kind", [Array, TorchTensor])
-def test_an_op_on_a_capturing_stream_is_refused_and_the_capture_is_unharmed(kind):
-    side = framework.current_stream = new_stream()
-    x, ours = kind([1, 2]), on_gpu([3, 4])
-    # This leaves an event to query, and a result that was last written on the side stream.
-    earlier = ad.exp(Array([0, 0]))
-    attempts = [
-        lambda: ad.negative(x),
-        lambda: ad.negative(ours, out=x),
-        lambda: ad.layer_norm(x, ours[::-1]),
-        lambda: ad.top_k(x, 1),
-        lambda: ad.add(ours, earlier),
-        lambda: earlier.to("cpu"),
-        lambda: export(ours, side),
-    ]
-    with capture(side):
-        for attempt in attempts:
-            with refused(ValueError, "ops cannot be captured in a CUDA graph"):
-                attempt()
-    assert (read(x.address, 2, side), earlier.tolist()) == ([1, 2], [1, 1])
-
-
-def test_work_on_other_streams_does_not_spoil_a_capture_and_frees_wait_for_its_end():
-    ad.synchronize("cuda")
-    held = cuda.standin_held(0)
-    side = framework.current_stream = new_stream()
-    x = Array([0])
-    dropped = [ad.exp(x), ad.from_dlpack(x)]
-    with capture(side), ThreadPoolExecutor(1) as pool:
-        dropped.clear()
-        assert pool.submit(lambda: (on_gpu([1, 2]) * 2).tolist()).result() == [2, 4]
-    for _ in range(2):
-        ad.synchronize("cuda")
-    assert (x.deleted, cuda.standin_held(0)) == (2, held + 4)
-
-
-def test_the_callers_capture_mode_is_restored():
-    (on_gpu([1]) + 1).tolist()
-    mode = ctypes.c_int(0)
-    framework.call("cuThreadExchangeStreamCaptureMode", ctypes.byref(mode))
-    assert mode.value == 0
-
-
 def test_a_failed_query_is_an_error_and_releases_nothing():
     x = Array([1, 2])
     result = ad.exp(x)
@@ -206,6 +231,7 @@ def test_torchs_inputs_are_released_at_once(on_side_stream):
 
 def test_a_failure_to_get_scratch_memory_keeps_its_kind():
     x, indices, out = on_gpu([1]), ad.asarray([0], device="cuda"), on_gpu([0])
+    ad.empty_cache("cuda")
     cuda.standin_fail_next(b"cuMemAllocFromPoolAsync")
     with refused(RuntimeError, "take: CUDA could not allocate memory"):
         ad.take(x, indices, out=out)
@@ -290,7 +316,7 @@ def test_each_mistake_has_its_own_error_and_the_process_goes_on():
 def test_memory_that_is_waiting_to_be_freed_is_reclaimed_before_giving_up():
     for _ in range(3):
         assert ad.zeros(200_000, device="cuda:2").shape == (200_000,)
-    ad.synchronize("cuda:2")
+    ad.empty_cache("cuda:2")
     assert cuda.standin_held(2) == 0
 
 

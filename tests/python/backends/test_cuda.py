@@ -23,20 +23,32 @@ from support import (
 )
 
 pytestmark = standin.linux_only
-KERNELS = ROOT / "cpp/cuda/kernels"
+WITH_TILES = ["--op=matmul", "--op=linear", "--op=attention"]
 
 
 def doctor(env, *arguments, status=0):
     return command("doctor", "--device", "cuda", *arguments, env=env, status=status)
 
 
-def test_the_op_table_passes_and_launches_every_kernel_that_does_not_follow_cublas():
+def test_the_op_table_passes_and_launches_every_kernel_that_does_not_serve_cublas():
     result = doctor(running_machine(), "--kernels")
     unused = re.findall(r"kernel (\w+) not launched", result.stdout)
-    assert unused == [f"epilogue_{dtype}" for dtype in ("f16", "bf16", "f32", "f64")]
+    assert set(unused) <= {"epilogue_f32", "epilogue_f64", "batch_addresses"}
+    assert "kernel tensor_attention_256_bf16 launched" in result.stdout
     assert "not supported" not in result.stdout
     assert "on cuda:0: Stand-in GPU, sm_90; matmul by anydevice's own kernel" in result.stdout
     assert cases_passed(result) > 20_000
+
+
+def test_a_turing_card_does_without_the_newer_instructions():
+    result = doctor(running_machine("Turing,16,75,1"), "--no-huge", "--kernels", *WITH_TILES)
+    assert "tensor_" not in result.stdout
+    assert cases_passed(result) > 1000
+
+
+def test_work_is_split_among_many_processors():
+    ops = [*WITH_TILES, "--op=linear_quantized", "--op=sum"]
+    assert cases_passed(doctor(running_machine("H,16,90,1,wide"), "--no-huge", *ops)) > 1000
 
 
 @pytest.mark.sanitizers
@@ -55,6 +67,7 @@ def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
 
 
 @pytest.mark.sanitizers
+@pytest.mark.peers
 @pytest.mark.parametrize(
     ("sanitizer", "file", "right", "wrong", "report"),
     [
@@ -71,17 +84,8 @@ def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
     ids=["global write", "shared write", "missing barrier"],
 )
 def test_a_planted_fault_fails_the_table(sanitizer, file, right, wrong, report):
-    planted = standin.BUILDS / f"planted-{report.replace(' ', '-')}"
-    shutil.copytree(KERNELS, planted / "cuda/kernels", dirs_exist_ok=True)
-    text = (KERNELS / file).read_text()
-    assert text.count(right) == 1
-    (planted / "cuda/kernels" / file).write_text(text.replace(right, wrong))
-    library = standin.kernel_library(
-        KERNELS / "rows.cu", ROOT / "cpp/cuda/ptx/rows.ptx", sanitizer, [planted]
-    )
-    result = doctor(
-        running_machine(sanitizer=sanitizer, first=[library]), "--op", "softmax", status=None
-    )
+    first = standin.with_faults([(file, right, wrong)], ["rows"], sanitizer)
+    result = doctor(running_machine(sanitizer=sanitizer, first=first), "--op=softmax", status=None)
     assert result.returncode != 0
     assert report in result.stderr
 
@@ -102,6 +106,21 @@ def test_products_pass_through_cublas():
     result = doctor(env, "--op", "matmul", "--op", "linear")
     assert "matmul by cuBLAS 13.1" in result.stdout
     assert cases_passed(result) > 1000
+
+
+def test_a_bias_and_a_batch_of_permuted_heads_each_take_one_call_of_cublas():
+    code = """
+        import ctypes, anydevice as ad
+        x = ad.full((4, 16, 3, 8), 1, "bfloat16", "cuda")
+        scores = x.permute(0, 2, 1, 3) @ x.permute(0, 2, 3, 1)
+        library = ctypes.CDLL("libcublas.so.13")
+        print(float(ad.min(scores)), library.standin_blas_products())
+        print(float(ad.min(ad.linear(scores, scores[0, 0], scores[0, 0, 0]))))
+        print(library.standin_blas_products(), library.standin_lt_products())
+        print(library.standin_lt_objects())
+    """
+    env = running_machine(ANYDEVICE_CUBLAS=standin.blas() / "libcublas.so.13")
+    assert python(code, env=env).split() == ["8.0", "1", "1032.0", "1", "1", "0"]
 
 
 @pytest.fixture
@@ -132,8 +151,12 @@ def test_cublas_is_not_used_beside_another_versions_cublaslt(with_pips_cublas):
 
 
 def test_streams_lifetimes_and_errors():
-    env = running_machine("A,16,90,1;A,16,90,1;A,16,90,1,full")
+    env = running_machine("A,16,90,1;A,16,90,1;A,16,90,1,full,alone")
     assert " passed" in run_tests("backends/on_standin.py", env=env)
+
+
+def test_graphs():
+    assert " passed" in run_tests("backends/graphs_on_standin.py", env=running_machine())
 
 
 @pytest.mark.slow
@@ -190,6 +213,7 @@ def check_declarations(*flags):
 
 def test_our_driver_declarations_match_cuda_h():
     check_declarations()
+    check_declarations("-D__CUDA_API_VERSION_INTERNAL")
 
 
 @pytest.mark.peers

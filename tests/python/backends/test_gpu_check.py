@@ -16,7 +16,6 @@ from standin import running_machine
 from support import HELPERS, ROOT, run
 
 SCRIPT = [sys.executable, ROOT / "scripts/gpu-check"]
-KERNELS = ROOT / "cpp/cuda/kernels"
 NO_GPU = "import types; cuda = types.SimpleNamespace(is_available=lambda: False)"
 NO_VULKAN = {"VK_DRIVER_FILES": "none.json", "VK_ICD_FILENAMES": "none.json"}
 HEALTHY = 'print("  add   9 cases  ok"); print("9 passed, 0 failed")'
@@ -55,28 +54,11 @@ def scripted(doctor=None, torch=NO_GPU):
     return {"PYTHONPATH": paths, "ANYDEVICE_CUBLAS": ""}
 
 
-def with_faults(name, faults, families):
-    """These kernel families for the stand-in, after replacing the right text in some files."""
-    planted = standin.BUILDS / f"planted-{name}"
-    folder = planted / "cuda/kernels"
-    folder.mkdir(parents=True, exist_ok=True)
-    for source in KERNELS.iterdir():
-        (folder / source.name).write_text(source.read_text())
-    for file, right, wrong in faults:
-        text = (folder / file).read_text()
-        assert text.count(right) == 1, f"{file} no longer has {right!r} just once"
-        (folder / file).write_text(text.replace(right, wrong))
-    ptx = ROOT / "cpp/cuda/ptx"
-    return [
-        standin.kernel_library(folder / f"{family}.cu", ptx / f"{family}.ptx", includes=[planted])
-        for family in families
-    ]
-
-
 @standin.linux_only
+@pytest.mark.peers
 def test_a_fault_planted_in_add_is_the_first_failure_named():
     faults = [("binary.cu", f"(a) {sign} Wrapping<C>(b);", f"(a) {sign} b + 1;") for sign in "+-"]
-    env = scripted() | running_machine(first=with_faults("sums", faults, ["binary"]))
+    env = scripted() | running_machine(first=standin.with_faults(faults, ["binary"]))
     output = gpu_check("--quick", "--op=negative", "--op=subtract", "--op=add", env=env, status=1)
     failures = re.findall(r"FAILED: (\w+)", output)
     assert failures[:2] == ["add", "subtract"]
@@ -203,7 +185,7 @@ def listing_kernels(matmul_by, with_cublas, without_cublas):
         ("cuBLAS", "unary epilogue", "tiled", 0, "3 of 3 kernels were launched"),
         ("cuBLAS", "epilogue", "", 1, "kernel_coverage: never launched: unary_f32, tiled_f32\n"),
         ("cuBLAS", "unary", "tiled", 1, "kernel_coverage: never launched: epilogue_f32\n"),
-        ("our kernel", "unary tiled", "tiled", None, "and epilogue_f32 run only after it"),
+        ("our kernel", "unary tiled", "tiled", None, "and epilogue_f32 run only with it"),
     ],
 )
 def test_every_kernel_must_be_launched_with_cublas_or_without(
@@ -249,6 +231,10 @@ def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
         "large_grids",
         "large_grids_without_cublas",
         "timings",
+        "timings_without_cublas",
+        "first_use",
+        "quantized_timings",
+        "whole_model",
     ]
 
 
@@ -310,7 +296,7 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
     launches = "".join(result.stderr for result in large_grids(env))
 
     def kinds(names):
-        return {re.sub(r"_([a-z]*\d+|int)$", "", name) for name in names}
+        return {re.sub(r"(_([a-z]*\d+|int|[rc]{2}|Q.*))+$", "", name) for name in names}
 
     grids = re.findall(r"^(\w+) (\d+)$", launches, re.M)
     largest = max(int(blocks) for _, blocks in grids)

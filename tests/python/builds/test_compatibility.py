@@ -242,7 +242,7 @@ def test_its_custom_kernel_example_passes_on_the_cpu_and_the_stand_in(release, t
     paths = os.pathsep.join(filter(None, [str(installed), os.environ.get("PYTHONPATH")]))
     run_python_tests(release, project, tmp_path / "cpu.xml", "tests", PYTHONPATH=paths)
 
-    kernels = standin.kernel_library(project / "rope.cu", project / "rope.ptx", includes=[project])
+    kernels = standin.kernel_library((project / "rope.ptx").read_text())
     env = standin.running_machine(first=[kernels], ROPE_DEVICE="cuda", PYTHONPATH=paths)
     run_python_tests(release, project, tmp_path / "cuda.xml", "tests", **env)
 

@@ -40,7 +40,7 @@ def example_tests(project, installed, **env):
 
 
 def on_standin():
-    kernels = standin.kernel_library(EXAMPLE / "rope.cu", EXAMPLE / "rope.ptx", includes=[EXAMPLE])
+    kernels = standin.kernel_library((EXAMPLE / "rope.ptx").read_text())
     return standin.running_machine(first=[kernels], ROPE_DEVICE="cuda")
 
 

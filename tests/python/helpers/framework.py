@@ -34,11 +34,17 @@ def new_stream():
 @contextlib.contextmanager
 def capture(stream):
     """Captures a graph in global mode, as `torch.cuda.graph` does. It fails if that was spoiled."""
+    graph = handle()
     call("cuStreamBeginCapture_v2", stream, 0)
     try:
-        yield
+        yield graph
     finally:
-        call("cuStreamEndCapture", stream, None)
+        call("cuStreamEndCapture", stream, c.byref(graph))
+
+
+def replay(graph):
+    call("standin_replay", graph, current_stream)
+    call("cuCtxSynchronize")
 
 
 def read(address, count, stream):

@@ -9,9 +9,11 @@ import platform
 import re
 import shutil
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import ptx
 import pytest
 from support import CXX, ROOT, run
 
@@ -39,19 +41,25 @@ def complete_or_absent(path):
     partial.rename(path)
 
 
-def build(name, sources, flags=(), text=None, also=()):
-    """The folder that holds the shared library `name`. `text` is one more source, and `also` are
-    other files that it depends on."""
+def with_headers(code):
+    """The code, and that of the stand-in's headers that it includes."""
+    paths = [SOURCES / name for name in re.findall(r'#include "(.+)"', code)]
+    return code + "".join(with_headers(path.read_text()) for path in paths)
+
+
+def build(name, sources, flags=(), text=None, link=()):
+    """The folder that holds the shared library `name`. `text` is one more source. `link` are flags
+    for libraries that it finds by name at run time, so a change in those needs no new build."""
     digest = hashlib.sha256(repr((name, sources, flags, text)).replace(str(ROOT), "").encode())
-    for path in [*sorted(SOURCES.glob("*.h")), *(SOURCES / source for source in sources), *also]:
-        digest.update(path.read_bytes())
+    code = (text or "") + "".join((SOURCES / source).read_text() for source in sources)
+    digest.update(with_headers(code).encode())
     folder = BUILDS / digest.hexdigest()[:16]
     if not (folder / name).exists():
         folder.mkdir(parents=True, exist_ok=True)
         options = ["-std=c++17", "-O1", "-g1", "-shared", "-fPIC", f"-Wl,-soname,{name}", *flags]
         sources = [*sources, *(["-xc++", "-"] if text else [])]
         with complete_or_absent(folder / name) as partial:
-            run(*CXX, *options, *sources, "-o", partial, cwd=SOURCES, input=text)
+            run(*CXX, *options, *link, *sources, "-o", partial, cwd=SOURCES, input=text)
     return folder
 
 
@@ -66,8 +74,8 @@ def nvml():
 
 @functools.cache
 def driver():
-    sources = ["devices.cpp", "memory.cpp", "modules.cpp", "queue.cpp", "threads.cpp"]
-    return build("libcuda.so.1", sources, [cuda_headers()])
+    names = ["devices", "graphs", "memory", "modules", "queue", "tensor_cores", "threads"]
+    return build("libcuda.so.1", [f"{name}.cpp" for name in names], [cuda_headers(), "-O2"])
 
 
 def with_driver():
@@ -90,41 +98,43 @@ def blas():
         partner,
         "-Wl,--enable-new-dtags,-rpath,$ORIGIN",
     ]
-    folder = build("libcublas.so.13", ["blas.cpp"], flags)
+    folder = build("libcublas.so.13", ["blas.cpp", "blas_lt.cpp"], flags)
     if not (folder / partner.name).exists():
         with complete_or_absent(folder / partner.name) as partial:
             shutil.copy(partner, partial)
     return folder
 
 
-def kernel_library(source, ptx, sanitizer=None, includes=()):
-    """The kernels of a .cu file, built for the CPU. A misaligned access traps, as on a GPU."""
-    names = re.findall(r"\.entry (\w+)", ptx.read_text())
-    text = f'#include "language.h"\n{source.read_text()}\nnamespace anydevice::cuda {{\n'
-    text += "".join(f"STANDIN_KERNEL({name})\n" for name in names) + "}\n"
-    folders = [*includes, ROOT / "cpp", ROOT / "include"]
-    flags = [f"-I{folder}" for folder in folders] + ["-fno-strict-aliasing", *with_driver()]
-    flags += ["-Werror=switch", "-fsanitize=alignment", "-fsanitize-undefined-trap-on-error"]
-    # -fno-weak lets ASan guard shared memory, which is a template's static variable here.
-    extra = {"address": ["--param=asan-stack=0", "-fno-weak"], "thread": []}
+def kernel_library(module, sanitizer=None):
+    """The kernels of a PTX text, translated and built for the CPU."""
+    flags = ["-fno-strict-aliasing", "-fwrapv", "-ffp-contract=off", "-fno-math-errno"]
+    extra = {"address": ["--param=asan-stack=0"], "thread": []}
     flags += [f"-fsanitize={sanitizer}", *extra[sanitizer]] if sanitizer else []
-    also = sorted(
-        path
-        for folder in folders
-        for path in [*folder.glob("**/*.*h"), *folder.glob("**/ops.def")]
-        if "cpu" not in path.parts
-    )
-    return build("libkernels.so", [], flags, text, also) / "libkernels.so"
+    text = ptx.translate(module)
+    return build("libkernels.so", [], flags, text, link=with_driver()) / "libkernels.so"
 
 
 @functools.cache
 def kernels(sanitizer=None):
-    def family(source):
-        return kernel_library(source, ROOT / f"cpp/cuda/ptx/{source.stem}.ptx", sanitizer)
-
+    """Those of the PTX that we ship."""
     driver()
+    modules = [path.read_text() for path in sorted(ROOT.glob("cpp/cuda/ptx/*.ptx"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        return list(pool.map(family, sorted(ROOT.glob("cpp/cuda/kernels/*.cu"))))
+        return list(pool.map(lambda module: kernel_library(module, sanitizer), modules))
+
+
+def with_faults(faults, families, sanitizer=None):
+    """Libraries of some of our .cu files, with each (file, right text, wrong text) of `faults`
+    planted in the kernels' folder. This needs the compiler that scripts/ptx installs."""
+    with tempfile.TemporaryDirectory() as copy:
+        folder = Path(shutil.copytree(ROOT / "cpp/cuda/kernels", Path(copy, "cuda/kernels")))
+        for file, right, wrong in faults:
+            text = (folder / file).read_text()
+            assert text.count(right) == 1, f"{file} no longer has {right!r} just once"
+            (folder / file).write_text(text.replace(right, wrong))
+        compiler = [sys.executable, ROOT / "scripts/ptx.py", Path(sys.prefix, "cuda-tools")]
+        modules = [run(*compiler, "--print", folder / f"{name}.cu").stdout for name in families]
+    return [kernel_library(module, sanitizer) for module in modules]
 
 
 def machine(gpus="Stand-in GPU,16,90,1", libraries=None, **variables):
