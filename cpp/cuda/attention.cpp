@@ -46,7 +46,12 @@ void attend_on_tensor_cores(const Call& call, AttentionParams p) {
   const auto size = static_cast<int>(greater<int64_t>(64, gpu::next_power_of_two(p.key_size)));
   const int64_t blocks =
       count_shares(p, kTensorQueries) * ceil_div(p.value_size, tensor_columns(size));
-  split_keys(call, p, blocks, tensor_keys(size), kLongestTensorSum);
+  // A long prompt takes all its keys in one sum, since the scratch would grow with its square.
+  constexpr int64_t kMostPartials = int64_t{1} << 26;
+  const int64_t per_part = p.batch * p.heads * p.queries * (kPartialHead + p.value_size);
+  const int64_t most_parts = greater<int64_t>(1, kMostPartials / per_part);
+  split_keys(call, p, blocks, tensor_keys(size),
+             greater(kLongestTensorSum, ceil_div(p.keys, most_parts)));
   launch(call, "attention_sm80", kernel_name("tensor_attention_" + std::to_string(size), call),
          blocks_for(call, blocks * p.parts, kTensorThreads), p);
   merge_parts(call, p);

@@ -88,6 +88,11 @@ pub(crate) fn assign(target: &Tensor, value: Operand<'_>) -> Result<()> {
     }
 }
 
+/// Fails unless the host can wait for `indices`, which are on a GPU, to write `values` to `target`.
+pub(super) fn check_can_read(indices: &Tensor, target: &Tensor, values: Operand<'_>) -> Result<()> {
+    Launch::new(&[target, indices])?.check_can_wait(values.resolve(Some(target))?.tensor())
+}
+
 pub(crate) fn put(
     target: &Tensor,
     indices: &Tensor,
@@ -96,7 +101,7 @@ pub(crate) fn put(
 ) -> Result<()> {
     let axis = resolve_axis(axis, target.shape())?;
     if indices.device() != Device::CPU {
-        Launch::new(&[target, indices])?;
+        check_can_read(indices, target, values)?;
     }
     let values = match values.resolve(Some(target))? {
         Value::Tensor(values) => detached_from(target, values)?,

@@ -33,6 +33,15 @@ fn identity(tensor: &Tensor) -> usize {
     std::ptr::from_ref(tensor.storage()).addr()
 }
 
+impl Tensor {
+    /// Makes this thread's later ops follow the capture that the tensor's owner is making, if any.
+    #[cfg(feature = "python")]
+    pub(crate) fn join_capture(&self) -> Result<()> {
+        let Some(streams) = self.storage().streams() else { return Ok(()) };
+        Capture::join(self.device(), streams.writer()).map(drop)
+    }
+}
+
 impl Capture {
     /// The capture that `stream` is making, if any. This thread's later ops follow it.
     pub fn join(device: Device, stream: Stream) -> Result<Option<Arc<Self>>> {

@@ -1,6 +1,6 @@
 //! Indexing by arrays, as NumPy does it, in terms of `take`, `put` and `where`.
 
-use super::assign::{detached_from, fitted, put};
+use super::assign::{check_can_read, detached_from, fitted, put};
 use super::index::{TakeOptions, positions, run_take};
 use super::launch::Launch;
 use super::operand::{Operand, Value};
@@ -37,6 +37,9 @@ impl Key {
             && mask.dtype() == DType::Bool
         {
             return self.write_masked(*axis, mask, value);
+        }
+        for (_, array) in self.arrays.iter().filter(|(_, array)| array.device() != Device::CPU) {
+            check_can_read(array, &self.view, value)?;
         }
         let Flat { base, axis, indices } = self.flatten()?;
         // The base may not show that the view overlaps itself.

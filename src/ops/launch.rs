@@ -76,10 +76,27 @@ impl<'a> Launch<'a> {
         if let Some(queue) = self.queue.get() {
             return Ok(queue);
         }
-        let stream = self.choose_stream()?;
-        let capture = Capture::join(self.device, stream)?;
+        let asked = self.stream_asked_for()?;
+        let stream = asked.unwrap_or_else(|| self.stream_of_first_input());
+        let capture = match asked {
+            Some(_) => Capture::join(self.device, stream)?,
+            None => stream.check_not_capturing(self.device).map(|()| None)?,
+        };
         pending::release_finished(self.device)?;
         Ok(self.queue.get_or_init(|| Queue { stream, capture }))
+    }
+
+    /// Joins the capture, if there is one. An op calls this before it copies any input, so that the
+    /// copy is recorded too.
+    #[inline]
+    pub fn settle(&self, out: Option<&Tensor>) -> Result<()> {
+        if self.device == Device::CPU {
+            return Ok(());
+        }
+        if let Some(out) = out.filter(|out| out.device() == self.device) {
+            self.adopt_stream_of(out);
+        }
+        self.begin().map(drop)
     }
 
     /// Fails during a capture. An op that waits for the device calls this before anything else.
@@ -90,7 +107,8 @@ impl<'a> Launch<'a> {
         if let Some(out) = out.filter(|out| out.device() == self.device) {
             self.adopt_stream_of(out);
         }
-        self.choose_stream()?.check_can_wait(self.device)
+        let stream = self.stream_asked_for()?.unwrap_or_else(|| self.stream_of_first_input());
+        stream.check_can_wait(self.device)
     }
 
     #[inline]
@@ -106,14 +124,16 @@ impl<'a> Launch<'a> {
         }
     }
 
-    /// A foreign argument's stream, else that of a capture which this thread has joined, else the one
-    /// that last wrote the first input, else the default.
-    fn choose_stream(&self) -> Result<Stream> {
-        if let Some(foreign) = self.foreign_stream.get() {
-            return Ok(foreign);
+    /// A foreign argument's stream, or else that of a capture which this thread has joined.
+    fn stream_asked_for(&self) -> Result<Option<Stream>> {
+        match self.foreign_stream.get() {
+            None => Stream::joined(self.device),
+            foreign => Ok(foreign),
         }
-        let joined = Stream::joined(self.device)?;
-        Ok(joined.or_else(|| writer_of(self.inputs.first()?)).unwrap_or_default())
+    }
+
+    fn stream_of_first_input(&self) -> Stream {
+        self.inputs.first().and_then(|first| writer_of(first)).unwrap_or_default()
     }
 
     /// Lets the output be an input, for kernels that read each element only to write that element.
@@ -169,10 +189,7 @@ impl<'a> Launch<'a> {
                 "out overlaps the input of shape {shape}, which it would overwrite too early"
             );
         }
-        if self.device != Device::CPU {
-            self.adopt_stream_of(out);
-            self.begin()?;
-        }
+        self.settle(Some(out))?;
         Ok(out.clone())
     }
 

@@ -163,6 +163,7 @@ fn product(
     shape.extend((!a_is_row).then_some(*m).into_iter().chain((!b_is_column).then_some(*n)));
 
     let launch = Launch::new(&given)?;
+    launch.settle(out)?;
     let bias = dense_vector("bias", options.bias, *n, dtype)?;
     let out = launch.output(out, &shape, dtype)?;
     let inputs: SmallVec<[_; 3]> = [&*left, &*right].into_iter().chain(&bias).collect();

@@ -53,6 +53,7 @@ pub(crate) fn run_linear(
         };
         let given: SmallVec<[_; 3]> = [x, &weight.bytes].into_iter().chain(options.bias).collect();
         let launch = Launch::new(&given)?;
+        launch.settle(out)?;
         let bias = dense_vector("bias", options.bias, weight.blocks.rows, dtype)?;
         let options = Options {
             format: weight.format() as u8,
@@ -90,6 +91,9 @@ pub(crate) fn run_take_rows(
         }
         let given = [&weight.bytes, indices];
         let launch = Launch::new(&given[..if indices.device() == Device::CPU { 1 } else { 2 }])?;
+        if indices.device() != Device::CPU {
+            launch.check_can_wait(out)?;
+        }
         let mut rows = positions(indices, 0, count)?;
         let (count, mut source) = (rows.len(), weight.clone());
         if weight.as_in_file {

@@ -125,6 +125,7 @@ pub(crate) fn run_norm(op: Op, x: &Tensor, norm: Norm<'_>, out: Option<&Tensor>)
             bail!(InvalidArgument, "eps must be finite and not negative, but is {eps}");
         }
         let launch = Launch::new(&given)?;
+        launch.settle(out)?;
         let weight = dense_vector("weight", norm.weight, x.shape()[axis], parameter_dtype)?;
         let bias = dense_vector("bias", norm.bias, x.shape()[axis], parameter_dtype)?;
         let out = launch.output(out, x.shape(), dtype)?;

@@ -42,7 +42,11 @@ pub(super) fn import(op: &str, object: &Object<'_>, usage: Use) -> PyResult<Opti
         }
         Library::Other => from_other(op, object, table, terms)?,
     };
-    Ok(tensor.transpose().map_err(|error| error.within(op))?)
+    let tensor = tensor.transpose().map_err(|error| error.within(op))?;
+    if let (Some(tensor), Use::Lasting) = (&tensor, usage) {
+        tensor.join_capture()?;
+    }
+    Ok(tensor)
 }
 
 type Imported = PyResult<Option<Result<Tensor>>>;

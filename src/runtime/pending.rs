@@ -101,6 +101,12 @@ pub(crate) fn hold_for_graph(
     Ok(())
 }
 
+/// Whether the graph of this capture still exists, and the capture has not been seen to end.
+pub(super) fn holds_graph(device: Device, id: CaptureId) -> bool {
+    let matches = |graph: &Graph| !graph.is_gone() && graph.capture.is_some_and(|own| own.1 == id);
+    with_queues(device, |queues| queues.graphs.iter().any(matches))
+}
+
 /// Whether any thread is capturing a graph with our ops in it. A wait for the device would spoil that.
 pub(super) fn is_any_capturing(device: Device) -> Result<bool> {
     // The CPU's memory stays usable after a fork, which may have left the lock held.

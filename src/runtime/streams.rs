@@ -16,8 +16,8 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
+use super::pending;
 use crate::bridge;
-use crate::error::bail;
 use crate::{Device, Error, ErrorKind, Result};
 
 /// A stream, as the device's driver knows it.
@@ -29,12 +29,17 @@ pub(crate) struct Stream(usize);
 pub(crate) type CaptureId = NonZeroU64;
 
 thread_local! {
-    /// The stream on which an op of this thread was last captured, until that capture is seen to end.
+    /// The capture that an op of this thread last joined, and its stream, until that is seen to end.
     static JOINED: Cell<Option<(Device, Stream, CaptureId)>> = const { Cell::new(None) };
 }
 
 pub(super) fn wait_refused(device: Device) -> Error {
     let message = format!("this waits for {device}, so it cannot be captured in a CUDA graph");
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
+fn outside_capture() -> Error {
+    let message = "a tensor is in use on a stream that is capturing a CUDA graph, which this call is no part of";
     Error::new(ErrorKind::InvalidArgument, message)
 }
 
@@ -77,11 +82,18 @@ impl Stream {
         let Some((_, stream, id)) = JOINED.get().filter(|joined| joined.0 == device) else {
             return Ok(None);
         };
-        if stream.capture(device)? == Some(id) {
-            return Ok(Some(stream));
-        }
         JOINED.set(None);
-        Ok(None)
+        // Once the graph is gone, its stream may be gone too.
+        if !pending::holds_graph(device, id) || stream.capture(device)? != Some(id) {
+            return Ok(None);
+        }
+        stream.join_capture(device, id);
+        Ok(Some(stream))
+    }
+
+    /// Call this before giving the stream work that has not asked to be part of a graph.
+    pub fn check_not_capturing(self, device: Device) -> Result<()> {
+        self.capture(device)?.map_or(Ok(()), |_| Err(outside_capture()))
     }
 
     /// Call this before the host waits for the device. It fails if this stream is capturing, or the
@@ -111,10 +123,7 @@ impl Stream {
             }
             // A graph cannot wait for work outside it, so that work is finished now.
             (Some(_), None) => other.synchronize(device),
-            _ => bail!(
-                InvalidArgument,
-                "a tensor is in use on a stream that is capturing a CUDA graph, which this call is no part of"
-            ),
+            _ => Err(outside_capture()),
         }
     }
 }

@@ -111,7 +111,8 @@ template <QuantizedFormat kFormat>
 ANYDEVICE_INLINE void quantized_dots(const QuantizedParams& p) {
   constexpr int kWarps = kRowThreads / kWarp;
   // The blocks that a warp has on their way at once.
-  constexpr int kAtOnce = encoding_of(kFormat).bits > 5 ? 3 : 4;
+  constexpr int kBits = encoding_of(kFormat).bits;
+  constexpr int kAtOnce = kBits == 8 ? 2 : (kBits == 6 ? 3 : 4);
   static_assert(kPanelRows == kWarp && kFewRows <= kWarps);
   __shared__ float partials[kWarps][kFewRows][kWarp];
   const int lane = threadIdx.x % kWarp;

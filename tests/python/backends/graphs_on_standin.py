@@ -135,6 +135,63 @@ def test_what_must_wait_is_refused_and_leaves_nothing_in_the_graph(side):
     assert cuda.standin_graph_size(graph) == 1
 
 
+def test_another_threads_op_is_never_recorded(side):
+    x = TorchTensor([1, 2])
+    earlier = ad.negative(x)
+    with capture(side) as graph, ThreadPoolExecutor(1) as pool:
+        for tensor in (earlier, ad.negative(x)):
+            with refused(ValueError, "this call is no part of"):
+                pool.submit(ad.exp, tensor).result()
+    assert cuda.standin_graph_size(graph) == 1
+
+
+def test_from_dlpack_joins_the_capture(side):
+    x = TorchTensor([1, 2])
+    with capture(side) as graph:
+        result = -ad.from_dlpack(x)
+    x.write([3, 4])
+    replay(graph)
+    assert result.tolist() == [-3, -4]
+
+
+@pytest.mark.parametrize("op", ["put", "assign", "assign by two", "quantized take"])
+def test_indices_on_the_gpu_are_refused_in_the_first_op_too(op, side):
+    x, ours, indices = TorchTensor([1]), on_gpu([[3], [4]]), ad.asarray([0], device="cuda")
+    weight, row = ad.quantize(ad.zeros((1, 32)), "q8_0").to("cuda"), TorchTensor([0] * 32)
+    attempt = {
+        "put": lambda: ad.put(ours, indices, x),
+        "assign": lambda: ours.__setitem__(indices, x),
+        "assign by two": lambda: ours.__setitem__((indices, indices), x),
+        "quantized take": lambda: ad.take(weight, indices.reshape(()), out=row),
+    }[op]
+    with capture(side) as graph, refused(ValueError, "so it cannot be captured"):
+        attempt()
+    assert cuda.standin_graph_size(graph) == 0
+
+
+@pytest.mark.parametrize("op", ["layer_norm", "linear"])
+def test_the_copy_of_a_strided_bias_is_recorded_too(op, side):
+    x, bias = TorchTensor([0, 0]), on_gpu([0, 0, 0, 0])
+    weight = on_gpu([1, 1] if op == "layer_norm" else [[1, 1], [1, 1]])
+    with capture(side) as graph:
+        result = getattr(ad, op)(x, weight, bias[::2])
+    bias[::2] = on_gpu([5, 6])
+    ad.synchronize("cuda")
+    replay(graph)
+    assert result.tolist() == [5, 6]
+
+
+def test_a_thread_forgets_the_stream_of_a_graph_that_is_gone(side):
+    framework.current_stream = brief = new_stream()
+    x = TorchTensor([1, 2])
+    with capture(brief) as graph:
+        ad.negative(x, out=x)
+    call("cuGraphDestroy", graph)
+    call("cuStreamDestroy_v2", brief)
+    framework.current_stream = side
+    assert (on_gpu([1]) + 1).tolist() == [2]
+
+
 def test_a_full_budget_does_not_spoil_the_capture(side):
     x = TorchTensor([1, 2])
     ad.DeviceConfig(max_memory={0: 0}).apply()
