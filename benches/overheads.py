@@ -1,5 +1,6 @@
-"""What is not a kernel: importing, selecting, and reading a large config."""
+"""What is not a kernel: importing, selecting, reading a large config and planning."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -34,9 +35,29 @@ def _config_growth(extension: str) -> str:
     return f"{duration(large)}, which is {large / small:.1f} times the {duration(small)} of 10,000"
 
 
+def _plan_seconds(count: int) -> float:
+    """Of the command, for a mixture of experts on four GPUs."""
+    header = {
+        f"model.layers.{n // 2000}.experts.{n % 2000}.weight": {
+            "dtype": "U8",
+            "shape": [16],
+            "data_offsets": [16 * n, 16 * n + 16],
+        }
+        for n in range(count)
+    }
+    text = json.dumps(header).encode()
+    node = Path(__file__).parents[1] / "tests/fixtures/inventories/four-gpu-node.json"
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.safetensors")
+        path.write_bytes(len(text).to_bytes(8, "little") + text + bytes(16 * count))
+        command = [Path(sys.executable).with_name("anydevice"), "plan", path, "--inventory", node]
+        return race({"plan": partial(subprocess.check_output, command)})["plan"]
+
+
 def measure() -> Iterator[tuple[str, str]]:
     ours, numpys = _import_seconds("anydevice"), _import_seconds("numpy")
     yield "`import anydevice`", f"{duration(ours)}, which is {ours / numpys:.1%} of `import numpy`"
     yield '`select("auto")`', duration(race({"select": ad.select})["select"])
     for extension in ("json", "toml", "yaml"):
         yield f"Reading and looking up 100,000 modules, .{extension}", _config_growth(extension)
+    yield "`anydevice plan` of 200,000 tensors", duration(_plan_seconds(200_000))

@@ -47,6 +47,8 @@ mod layout_checks;
 mod limits;
 #[cfg(feature = "runtime")]
 pub mod ops;
+#[cfg(all(feature = "config", feature = "runtime"))]
+mod plan;
 #[cfg(feature = "wgpu")]
 mod portable;
 #[cfg(feature = "python")]
@@ -70,14 +72,16 @@ pub use device::{
 #[cfg(fuzzing)]
 pub use discover::mask::Mask;
 pub use error::{Error, ErrorKind, Result};
+#[cfg(all(feature = "config", feature = "runtime"))]
+pub use plan::Plan;
 #[cfg(all(fuzzing, feature = "runtime"))]
 pub use weights::gguf::gguf_ranges;
 #[cfg(feature = "discover")]
 pub use {
     discover::{DeviceInfo, Inventory, discover},
     select::{
-        Candidate, MemorySize, Reason, ReasonKind, Request, SelectOptions, Selection, select,
-        select_device, select_device_with,
+        Candidate, MemorySize, Prefer, Reason, ReasonKind, Request, SelectOptions, Selection,
+        select, select_all, select_device, select_device_with,
     },
 };
 #[cfg(feature = "runtime")]

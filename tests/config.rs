@@ -78,7 +78,14 @@ fn a_fault_gets_its_file_its_line_and_the_fix() {
         ("devcie", "\"cpu\"", "did you mean \"device\"?"),
         ("max-memory", "1", "did you mean \"max_memory\"?"),
         ("threads", "0", "1 to 1024"),
-        ("version", "2", "format version 2 is newer"),
+        ("version", "3", "format version 3 is newer"),
+        ("prefer", "\"fre\"", "write \"total\" or \"free\""),
+        ("reserve", "0.15", "write \"15%\""),
+        ("reserve", "\"101%\"", "from 0% to 100%"),
+        ("max_memory", "{\"selectde\": 1}", "did you mean \"selected\"?"),
+        ("max_memory", "{\"disk\": \"5%\"}", "give it a size"),
+        ("max_memory", "{\"GPU-3f\": 1, \"gpu-3F\": 2}", "two keys for one device"),
+        ("device_map", "{\"a\": \"npu:128\"}", "must be 0 to 127"),
         ("device", "\"cdua:0\"", "did you mean \"cuda:0\"?"),
         ("device_map", "\"balanecd\"", "did you mean \"balanced\"?"),
         (
@@ -110,10 +117,10 @@ fn a_newer_version_is_named_before_the_keys_that_it_brings() {
     let message = read("json", r#"{"affinity": [], "version": 3}"#).unwrap_err().to_string();
     assert!(message.contains("format version 3 is newer"), "{message}");
     assert!(
-        bincode::deserialize::<DeviceConfig>(&[2, 0, 0, 0])
+        bincode::deserialize::<DeviceConfig>(&[3, 0, 0, 0])
             .unwrap_err()
             .to_string()
-            .contains("version 2")
+            .contains("version 3")
     );
 }
 

@@ -1,11 +1,11 @@
-//! Every stored type through every format, and the files of format 1, which must always open.
+//! Every stored type through every format, and the files of each format, which must always open.
 
 use std::fmt::Debug;
 use std::fs;
 
 use anydevice::{
     Device, DeviceConfig, DeviceType, ErrorKind, Inventory, MemorySize, NativeRuntimeBackendKind,
-    Placement, ProcessorTarget, ReasonKind, Request, SelectOptions, Selection,
+    Placement, Prefer, ProcessorTarget, ReasonKind, Request, SelectOptions, Selection,
 };
 use fastrand::Rng;
 use serde::de::DeserializeOwned;
@@ -62,6 +62,7 @@ fn placement(random: &mut Rng) -> Placement {
     match random.i8(-8..21) {
         ..-3 => Placement::Index(random.u8(..128)),
         -3..0 => Placement::Disk,
+        20 if random.bool() => pick(random, &["npu:1", "mlu", "musa:127"]).parse().unwrap(),
         repr => device(random, if repr == 11 { 13 } else { repr }).into(),
     }
 }
@@ -108,6 +109,16 @@ fn config(random: &mut Rng) -> DeviceConfig {
         config.set_backends(["all", "cuda", "xpu"].into_iter().take(random.usize(..4))).unwrap();
         config.set_threads(random.usize(1..=1024)).unwrap();
         config.set_min_memory(size(random));
+    }
+    let quantities = ["0%", "12.5%", "0.0001%", "100%", "3GiB", "0"];
+    match random.u8(..6) {
+        0 => config.set_prefer(Prefer::Free),
+        1 => config.set_reserve(pick(random, &quantities)).unwrap(),
+        2 => {
+            let key = pick(random, &["selected", "GPU-3f2a", "MIG-1e3", "cpu", "3"]);
+            config.add_budget_str(key, pick(random, &quantities)).unwrap();
+        }
+        _ => {}
     }
     for _ in 0..random.usize(..6) {
         // A repeat is refused, and changes nothing.
@@ -175,18 +186,65 @@ fn a_saved_config_reads_back_whole_and_in_order() {
     }
 }
 
+/// A format's config as each kind of file has it. Each must be written back as the same bytes.
+fn stored_configs(format: &str) -> Vec<DeviceConfig> {
+    let folder = tempfile::tempdir().unwrap();
+    let open = |extension| {
+        let path = format!("tests/fixtures/{format}/config.{extension}");
+        let bytes = fs::read(&path).unwrap();
+        let config: DeviceConfig = match extension {
+            "bincode" => bincode::deserialize(&bytes).unwrap(),
+            "postcard" => postcard::from_bytes(&bytes).unwrap(),
+            "msgpack" => rmp_serde::from_slice(&bytes).unwrap(),
+            _ => DeviceConfig::from_file(&path).unwrap(),
+        };
+        let again = match extension {
+            "bincode" => bincode::serialize(&config).unwrap(),
+            "postcard" => postcard::to_stdvec(&config).unwrap(),
+            "msgpack" => rmp_serde::to_vec(&config).unwrap(),
+            _ => {
+                let copy = folder.path().join("config").with_extension(extension);
+                config.save(&copy).unwrap();
+                fs::read(copy).unwrap()
+            }
+        };
+        assert_eq!(again, bytes, "{path}");
+        config
+    };
+    ["toml", "json", "yaml", "bincode", "postcard", "msgpack"].map(open).into()
+}
+
+#[test]
+fn configs_of_format_2_open() {
+    let node = Inventory::from_file("tests/fixtures/inventories/four-gpu-node.json").unwrap();
+    for config in stored_configs("v2") {
+        assert_eq!((config.prefer(), config.reserve()), (Prefer::Free, Some("12.5%".into())));
+        assert_eq!(config.max_memory().count(), 2);
+        let budgets = config.max_memory_on(&node).unwrap().into_iter();
+        let budgets: Vec<_> = budgets.map(|(key, size)| format!("{key}={size}")).collect();
+        assert_eq!(
+            budgets,
+            ["cuda:0=20GiB", "cpu=256GiB", "disk=1TB", "cuda:2=8GiB", "cuda:1=72GiB"]
+        );
+        let map: Vec<_> =
+            config.device_map().map(|(name, place)| format!("{name}={place}")).collect();
+        assert_eq!(map, ["encoder=npu:1", "=cpu"]);
+    }
+}
+
+#[cfg(feature = "runtime")]
+#[test]
+fn a_plan_goes_through_every_format() {
+    let text = fs::read_to_string("tests/fixtures/v2/plan.json").unwrap();
+    let plan: anydevice::Plan = serde_json::from_str(&text).unwrap();
+    assert_eq!(plan.to_json(), text.trim_end());
+    assert_eq!(plan.bytes().last(), Some((Placement::Disk, 4000)));
+    through_all(plan);
+}
+
 #[test]
 fn configs_of_format_1_open() {
-    let bytes = |name| fs::read(format!("tests/fixtures/v1/{name}")).unwrap();
-    let file = |name| DeviceConfig::from_file(format!("tests/fixtures/v1/{name}")).unwrap();
-    for config in [
-        file("config.toml"),
-        file("config.json"),
-        file("config.yaml"),
-        bincode::deserialize(&bytes("config.bincode")).unwrap(),
-        postcard::from_bytes(&bytes("config.postcard")).unwrap(),
-        rmp_serde::from_slice(&bytes("config.msgpack")).unwrap(),
-    ] {
+    for config in stored_configs("v1") {
         assert_eq!(config.device().to_string(), "cuda,cpu");
         assert_eq!(config.backends().unwrap(), ["cuda".into(), "cpu".into()]);
         assert_eq!((config.min_memory(), config.threads()), (Some((8 << 30).into()), Some(4)));

@@ -18,27 +18,30 @@ class Llama:
             }
             for prefix in (f"blk.{number}." for number in range(model.layers))
         ]
-        self.frequencies = ad.asarray(model.frequencies, "float32", self.embedding.device)
+        # Each layer runs where its weights are.
+        self.devices = [layer["attn_norm.weight"].device for layer in self.layers]
+        self.frequencies = {device: model.frequencies.to(device) for device in self.devices}
         shape = (1, model.key_heads, capacity, model.head_size)
         self.caches = [
-            [ad.empty(shape, model.cache_dtype, self.embedding.device) for _ in "kv"]
-            for _ in self.layers
+            [ad.empty(shape, model.cache_dtype, device) for _ in "kv"] for device in self.devices
         ]
 
     def logits(self, tokens: list[int]) -> ad.Tensor:
         """Takes the next tokens, and scores each one that could follow them."""
         start, end = self.length, self.length + len(tokens)
-        positions = ad.arange(start, end, device=self.embedding.device)
-        x = ad.take(self.embedding, tokens).astype("float32")
-        for layer, cache in zip(self.layers, self.caches, strict=True):
+        x, device = ad.take(self.embedding, tokens).astype("float32"), None
+        for layer, cache, own in zip(self.layers, self.caches, self.devices, strict=True):
+            if own != device:
+                x, positions, device = x.to(own), ad.arange(start, end, device=own), own
             x += self._attend(layer, cache, self._norm(x, layer["attn_norm.weight"]), positions)
             h = self._norm(x, layer["ffn_norm.weight"])
             gated = ad.linear(h, layer["ffn_gate.weight"], activation="silu")
             gated *= ad.linear(h, layer["ffn_up.weight"])
             x += ad.linear(gated, layer["ffn_down.weight"])
         self.length = end
-        h = self._norm(x[-1], self.model.weights["output_norm.weight"])
-        return ad.linear(h, self.model.weights.get("output.weight", self.embedding))
+        norm = self.model.weights["output_norm.weight"]
+        head = self.model.weights.get("output.weight", self.embedding)
+        return ad.linear(self._norm(x[-1].to(norm.device), norm).to(head.device), head)
 
     def _norm(self, x: ad.Tensor, weight: ad.Tensor) -> ad.Tensor:
         return ad.rms_norm(x, weight, eps=self.model.eps)
@@ -54,8 +57,9 @@ class Llama:
             .permute(0, 2, 1, 3)
             for name in ("attn_q.weight", "attn_k.weight", "attn_v.weight")
         )
+        frequencies = self.frequencies[x.device]
         for part in q, k:
-            ad.rope(part, positions, self.frequencies, interleaved=self.model.interleaved, out=part)
+            ad.rope(part, positions, frequencies, interleaved=self.model.interleaved, out=part)
         keys, values = cache
         keys[:, :, start:end] = k
         values[:, :, start:end] = v

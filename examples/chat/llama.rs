@@ -10,8 +10,10 @@ use crate::checkpoint::Checkpoint;
 
 pub struct Llama<'a> {
     model: &'a Checkpoint,
-    pub device: Device,
-    frequencies: Tensor,
+    /// Each layer runs where its weights are.
+    pub devices: Vec<Device>,
+    /// For each layer.
+    frequencies: Vec<Tensor>,
     /// Each layer's keys and values.
     caches: Vec<[Tensor; 2]>,
     length: usize,
@@ -20,18 +22,23 @@ pub struct Llama<'a> {
 impl<'a> Llama<'a> {
     /// `capacity` is the most tokens that it will be given in all.
     pub fn new(model: &'a Checkpoint, capacity: usize) -> Result<Self> {
-        let device = model.weight("token_embd")?.device();
-        let frequencies = model.frequencies()?.to(device)?;
-        let shape = [1, model.key_heads, capacity, 2 * frequencies.numel()];
-        let cache = || Tensor::zeros(&shape, model.cache_dtype, device);
-        let caches = (0..model.layers).map(|_| Ok([cache()?, cache()?])).collect::<Result<_>>()?;
-        Ok(Self { model, device, frequencies, caches, length: 0 })
+        let on_host = model.frequencies()?;
+        let shape = [1, model.key_heads, capacity, 2 * on_host.numel()];
+        let (mut devices, mut frequencies, mut caches) = (Vec::new(), Vec::new(), Vec::new());
+        for layer in 0..model.layers {
+            let device = model.weight(&format!("blk.{layer}.attn_norm"))?.device();
+            let cache = || Tensor::zeros(&shape, model.cache_dtype, device);
+            devices.push(device);
+            frequencies.push(on_host.to(device)?);
+            caches.push([cache()?, cache()?]);
+        }
+        Ok(Self { model, devices, frequencies, caches, length: 0 })
     }
 
     /// Takes the next tokens, and scores each one that could follow them.
     pub fn logits(&mut self, tokens: &[u32]) -> Result<Tensor> {
         let (start, end) = (self.length, self.length + tokens.len());
-        let positions = Tensor::arange(start as i64, end as i64, 1, DType::Int64, self.device)?;
+        let mut positions = Tensor::arange(start as i64, end as i64, 1, DType::Int64, Device::CPU)?;
         let tokens = Tensor::from_slice(tokens, &[tokens.len()])?;
         let mut x = match self.model.weight("token_embd")? {
             Weight::Dense(rows) => ops::take(rows, &tokens, Default::default())?,
@@ -39,6 +46,7 @@ impl<'a> Llama<'a> {
         }
         .astype(DType::Float32)?;
         for layer in 0..self.model.layers {
+            (x, positions) = (x.to(self.devices[layer])?, positions.to(self.devices[layer])?);
             let name = |part: &str| format!("blk.{layer}.{part}");
             let mixed = self.attend(layer, &self.norm(&x, &name("attn_norm"))?, &positions)?;
             Out::new(&mut x).add(Operand::OUT, &mixed)?;
@@ -50,7 +58,8 @@ impl<'a> Llama<'a> {
         }
         self.length = end;
         let head = if self.model.weight("output").is_ok() { "output" } else { "token_embd" };
-        self.project(&self.norm(&x.at(0, -1)?, "output_norm")?, head)
+        let last = x.at(0, -1)?.to(self.model.weight("output_norm")?.device())?;
+        self.project(&self.norm(&last, "output_norm")?.to(self.model.weight(head)?.device())?, head)
     }
 
     fn attend(&mut self, layer: usize, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
@@ -58,12 +67,12 @@ impl<'a> Llama<'a> {
         let (start, end) = (self.length, self.length + x.shape()[0]);
         let heads = |part: &str| -> Result<Tensor> {
             let all = self.project(x, &format!("blk.{layer}.{part}"))?;
-            let size = 2 * self.frequencies.numel() as isize;
+            let size = 2 * self.frequencies[layer].numel() as isize;
             Ok(all.reshape(&[1, count, -1, size])?.permute(&[0, 2, 1, 3])?)
         };
         let (q, k, v) = (heads("attn_q")?, heads("attn_k")?, heads("attn_v")?);
         let pairing = RopeOptions::default().interleaved(self.model.interleaved);
-        let turn = |part| ops::rope(part, positions, &self.frequencies, pairing);
+        let turn = |part| ops::rope(part, positions, &self.frequencies[layer], pairing);
         let [keys, values] = &mut self.caches[layer];
         Out::new(keys).slice(2, start..end, 1)?.assign(&turn(&k)?)?;
         Out::new(values).slice(2, start..end, 1)?.assign(&v)?;

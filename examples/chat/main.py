@@ -40,8 +40,10 @@ def encode(prompt: str, model: checkpoint.Checkpoint, tokenizer: Tokenizer) -> l
     return tokenizer.encode(text, add_special_tokens=False).ids
 
 
-def run(prompt: str, model: Path | None, tokenizer: Path | None, device: str, tokens: int) -> None:
-    config = ad.DeviceConfig(device=device, backends="builtin")
+def run(
+    prompt: str, model: Path | None, tokenizer: Path | None, config: ad.DeviceConfig, tokens: int
+) -> None:
+    config.apply()
     model = model or download()
     tokenizer = tokenizer or checkpoint.folder_of(model) / "tokenizer.json"
     words = Tokenizer.from_str(tokenizer.read_text("utf-8-sig"))
@@ -50,7 +52,8 @@ def run(prompt: str, model: Path | None, tokenizer: Path | None, device: str, to
     if not given:
         raise ValueError("the prompt has no tokens")
     llama = Llama(loaded, len(given) + tokens)
-    print(f"running on {llama.embedding.device}", file=sys.stderr)
+    devices = dict.fromkeys(map(str, [llama.embedding.device, *llama.devices]))
+    print(f"running on {', '.join(devices)}", file=sys.stderr)
     stream = DecodeStream(skip_special_tokens=True)
     for _ in range(tokens):
         token = ad.argmax(llama.logits(given)).item()
@@ -70,10 +73,16 @@ if __name__ == "__main__":
         "--model", type=Path, help=f"a .gguf file, or safetensors (default: {MODEL})"
     )
     parser.add_argument("--tokenizer", type=Path, help="default: tokenizer.json beside the model")
-    parser.add_argument("--device", default="auto")
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument("--device", default="auto")
+    where.add_argument("--config", type=Path, help="a device config, which may split the model")
     parser.add_argument("--tokens", type=int, default=256, help="the most to generate")
+    given = parser.parse_args()
     try:
-        run(**vars(parser.parse_args()))
+        config = ad.DeviceConfig(device=given.device, backends="builtin")
+        if given.config:
+            config = ad.DeviceConfig.from_file(given.config)
+        run(given.prompt, given.model, given.tokenizer, config, given.tokens)
     except KeyError as error:
         sys.exit(f"chat: the model has no {error}")
     except (ad.Error, OSError, TemplateError, ValueError) as error:

@@ -30,6 +30,9 @@ struct Arguments {
     tokenizer: Option<PathBuf>,
     #[arg(long, default_value = "auto")]
     device: Request,
+    /// A device config, which may split the model
+    #[arg(long, conflicts_with = "device")]
+    config: Option<PathBuf>,
     /// The most to generate
     #[arg(long, default_value_t = 256)]
     tokens: u32,
@@ -58,6 +61,8 @@ fn run(arguments: Arguments) -> Result<()> {
     let mut config = DeviceConfig::default();
     config.set_device(arguments.device);
     config.set_backends(["builtin"])?;
+    let config = arguments.config.map_or(Ok(config), DeviceConfig::from_file)?;
+    config.apply()?;
     let path = arguments.model.map_or_else(|| hub::cached_weights(MODEL, &FILES), Ok)?;
     let words = arguments.tokenizer.unwrap_or(checkpoint::folder_of(&path).join("tokenizer.json"));
     let words: Tokenizer = checkpoint::read_text(&words)?.parse()?;
@@ -67,7 +72,10 @@ fn run(arguments: Arguments) -> Result<()> {
         return Err("the prompt has no tokens".into());
     }
     let mut llama = llama::Llama::new(&model, given.len() + arguments.tokens as usize)?;
-    eprintln!("running on {}", llama.device);
+    let all = [model.weight("token_embd")?.device()].into_iter().chain(llama.devices.clone());
+    let mut devices: Vec<_> = all.map(|device| device.to_string()).collect();
+    devices.dedup();
+    eprintln!("running on {}", devices.join(", "));
     let (mut stream, mut out) = (words.decode_stream(true), io::stdout());
     for _ in 0..arguments.tokens {
         let token = ops::argmax(&llama.logits(&given)?, Default::default())?.item::<i64>()? as u32;

@@ -2,6 +2,7 @@
 
 mod config;
 mod doctor;
+mod plan;
 mod select;
 
 use std::ffi::OsString;
@@ -17,6 +18,8 @@ enum Command {
     List(select::ListArguments),
     /// Print the device that a request resolves to
     Select(select::Arguments),
+    /// Place a checkpoint on the devices, and show how full each is
+    Plan(plan::Arguments),
     /// Check a config file, and print its canonical form
     Config(config::Arguments),
     /// Run every kernel against a float64 reference
@@ -32,6 +35,10 @@ enum Failure {
     Output(#[from] io::Error),
 }
 
+fn warn(message: &str) {
+    let _ = writeln!(io::stderr(), "anydevice: warning: {message}");
+}
+
 /// Runs a command line, the program's name first, and gives the exit status.
 pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let command = match Command::try_parse_from(arguments) {
@@ -45,6 +52,7 @@ pub fn run(arguments: impl IntoIterator<Item = OsString>) -> u8 {
     let result = match command {
         Command::List(arguments) => select::list(&arguments, out),
         Command::Select(arguments) => select::run(arguments, out),
+        Command::Plan(arguments) => plan::run(arguments, out),
         Command::Config(arguments) => config::run(&arguments, out),
         Command::Doctor(arguments) => doctor::run(&arguments, out),
     };

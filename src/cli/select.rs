@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use super::Failure;
 use crate::select::{parse_backends, select_in};
-use crate::{Candidate, DeviceConfig, Inventory, MemorySize};
+use crate::{Candidate, DeviceConfig, Inventory, MemorySize, Prefer};
 
 #[derive(clap::Args)]
 pub(super) struct ListArguments {
@@ -44,6 +44,9 @@ pub(super) struct Arguments {
     /// The least free memory, such as 8GiB
     #[arg(long, value_name = "SIZE")]
     min_memory: Option<MemorySize>,
+    /// Rank GPUs by their total or their free memory [default: total]
+    #[arg(long, value_name = "MEMORY")]
+    prefer: Option<Prefer>,
     /// This process's rank on its machine [default: the launcher's]
     #[arg(long, value_name = "RANK")]
     local_rank: Option<usize>,
@@ -68,11 +71,17 @@ pub(super) fn run(arguments: Arguments, out: &mut dyn Write) -> Result<(), Failu
     if let Some(size) = arguments.min_memory {
         options = options.min_memory(size);
     }
+    if let Some(prefer) = arguments.prefer {
+        options = options.prefer(prefer);
+    }
     if let Some(rank) = arguments.local_rank {
         options = options.local_rank(rank);
     }
     let inventory = arguments.inventory.map(Inventory::from_file).transpose()?;
-    let selection = select_in(&request, inventory.as_ref(), options)?;
+    let (selection, warning) = select_in(&request, inventory.as_ref(), options)?;
+    if let Some(warning) = warning {
+        super::warn(&warning);
+    }
 
     if arguments.json {
         let candidates: Vec<_> = selection.candidates().iter().map(candidate_json).collect();

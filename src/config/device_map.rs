@@ -13,16 +13,36 @@ use super::{Name, Placement};
 use crate::limits::MAX_NAME_BYTES;
 use crate::text::{Quoted, module_prefixes, nearest, numbers_as_text};
 
-/// What transformers takes in place of a map.
-const STRATEGIES: [&str; 4] = ["auto", "balanced", "balanced_low_0", "sequential"];
 /// The most tables that one name may be spread over, as TOML's dotted keys are.
 const MAX_DEPTH: usize = 32;
+
+/// A way of dividing a model among devices, as transformers names them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Strategy {
+    Auto,
+    Balanced,
+    BalancedLow0,
+    Sequential,
+}
+
+impl Strategy {
+    const ALL: [Self; 4] = [Self::Auto, Self::Balanced, Self::BalancedLow0, Self::Sequential];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Auto => "auto",
+            Self::Balanced => "balanced",
+            Self::BalancedLow0 => "balanced_low_0",
+            Self::Sequential => "sequential",
+        }
+    }
+}
 
 /// Maps are equal whatever their order, as Python's are.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(super) enum DeviceMap {
     Modules(IndexMap<String, Placement>),
-    Strategy(&'static str),
+    Strategy(Strategy),
 }
 
 impl Default for DeviceMap {
@@ -33,7 +53,11 @@ impl Default for DeviceMap {
 
 impl Hash for DeviceMap {
     fn hash<H: Hasher>(&self, state: &mut H) {
-        (self.strategy(), self.iter().map(|(name, _)| name.len()).sum::<usize>()).hash(state);
+        (
+            self.strategy().map(Strategy::name),
+            self.iter().map(|(name, _)| name.len()).sum::<usize>(),
+        )
+            .hash(state);
     }
 }
 
@@ -42,14 +66,14 @@ impl DeviceMap {
         if let Self::Modules(modules) = self { Some(modules) } else { None }
     }
 
-    pub fn strategy(&self) -> Option<&'static str> {
-        if let Self::Strategy(name) = self { Some(name) } else { None }
+    pub fn strategy(&self) -> Option<Strategy> {
+        if let Self::Strategy(own) = self { Some(*own) } else { None }
     }
 
     pub fn from_strategy(name: &str) -> Option<Self> {
-        STRATEGIES
+        Strategy::ALL
             .into_iter()
-            .find(|known| known.eq_ignore_ascii_case(name.trim()))
+            .find(|known| known.name().eq_ignore_ascii_case(name.trim()))
             .map(Self::Strategy)
     }
 
@@ -57,10 +81,10 @@ impl DeviceMap {
         self.modules().into_iter().flatten().map(|(name, &placement)| (name.as_str(), placement))
     }
 
-    /// The placement of the longest prefix of `name` that ends at a dot, where `""` matches all.
-    pub fn find(&self, name: &str) -> Option<Placement> {
+    /// The longest prefix of `name` that ends at a dot and is listed, where `""` matches all.
+    pub fn find<'a>(&self, name: &'a str) -> Option<(&'a str, Placement)> {
         let modules = self.modules()?;
-        module_prefixes(name).find_map(|module| modules.get(module).copied())
+        module_prefixes(name).find_map(|module| Some((module, *modules.get(module)?)))
     }
 }
 
@@ -96,7 +120,7 @@ impl Serialize for DeviceMap {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match self {
             Self::Modules(modules) => serializer.collect_map(modules),
-            Self::Strategy(name) => serializer.serialize_str(name),
+            Self::Strategy(own) => serializer.serialize_str(own.name()),
         }
     }
 }
@@ -142,13 +166,14 @@ impl<'de> Visitor<'de> for Subtree<'_> {
         if let Some(strategy) = DeviceMap::from_strategy(text).filter(|_| outermost) {
             return Ok(Some(strategy));
         }
-        let placement = text.parse().map_err(|error| match nearest(text, STRATEGIES) {
-            Some(meant) if outermost => {
-                format!("unknown strategy {}; did you mean \"{meant}\"?", Quoted(text))
-            }
-            _ if outermost => format!("device_map: {error}"),
-            _ => format!("module {}: {error}", Quoted(self.name)),
-        });
+        let placement =
+            text.parse().map_err(|error| match nearest(text, Strategy::ALL.map(Strategy::name)) {
+                Some(meant) if outermost => {
+                    format!("unknown strategy {}; did you mean \"{meant}\"?", Quoted(text))
+                }
+                _ if outermost => format!("device_map: {error}"),
+                _ => format!("module {}: {error}", Quoted(self.name)),
+            });
         placement
             .and_then(|placement| insert(self.modules, self.name, placement))
             .map_err(E::custom)?;

@@ -10,7 +10,7 @@ use toml::de::{DeTable, DeValue};
 
 use super::DeviceConfig;
 use super::device_map::DeviceMap;
-use super::stored::Document;
+use super::stored::{Document, NEWEST};
 use crate::discover::version::Versioned;
 use crate::files::{self, Fault};
 use crate::{Error, ErrorKind, Result};
@@ -80,7 +80,7 @@ impl Format {
             Ok(document) => document.map(|document| document.0).unwrap_or_default(),
             Err(fault) => {
                 let newer = self
-                    .parse::<Versioned>(&text)
+                    .parse::<Versioned<NEWEST>>(&text)
                     .err()
                     .filter(|own| own.message.contains("format version"));
                 return Err(newer.unwrap_or(fault));

@@ -1,7 +1,9 @@
 //! [`DeviceConfig`]: a device choice that is kept in a file.
 
+mod budget;
 mod device_map;
 mod formats;
+mod machine;
 mod placement;
 mod stored;
 
@@ -10,17 +12,25 @@ use std::fmt;
 use serde::de::Visitor;
 use serde::{Deserialize, Deserializer};
 
+pub(crate) use self::budget::{BudgetKey, Quantity};
 use self::device_map::DeviceMap;
+pub(crate) use self::device_map::Strategy;
 #[cfg(feature = "cli")]
 pub(crate) use self::formats::Format;
+pub(crate) use self::machine::Machine;
+#[cfg(feature = "runtime")]
+pub(crate) use self::machine::{is_gpu, numbered_gpu};
 pub use self::placement::Placement;
 use crate::error::bail;
 use crate::select::parse_backends;
-use crate::text::numbers_as_text;
+use crate::text::{Quoted, numbers_as_text};
 use crate::{
-    Error, ErrorKind, MemorySize, NativeRuntimeBackendKind as Backend, Request, Result,
-    SelectOptions, Selection,
+    Error, ErrorKind, Inventory, MemorySize, NativeRuntimeBackendKind as Backend, Prefer, Request,
+    Result, SelectOptions, Selection,
 };
+
+/// More than format 1 could name.
+const MAX_BUDGETS: usize = 4096;
 
 /// Which device to use and how, with Hugging Face's `device_map` and `max_memory`.
 ///
@@ -48,14 +58,16 @@ pub struct DeviceConfig {
     device: Request,
     backends: Option<Vec<Backend>>,
     min_memory: Option<MemorySize>,
+    prefer: Prefer,
     threads: Option<usize>,
-    /// Indices, then devices, then the disk.
-    max_memory: Vec<(Placement, MemorySize)>,
+    pub(crate) reserve: Option<Quantity>,
+    /// In the order of the keys.
+    pub(crate) max_memory: Vec<(BudgetKey, Quantity)>,
     device_map: DeviceMap,
 }
 
 impl DeviceConfig {
-    /// Chooses a device of this machine by `device`, `backends` and `min_memory`.
+    /// Chooses a device of this machine by `device`, `backends`, `min_memory` and `prefer`.
     ///
     /// # Errors
     ///
@@ -64,9 +76,9 @@ impl DeviceConfig {
         crate::select_device_with(&self.device, &self.select_options())
     }
 
-    /// `backends` and `min_memory`, for [`select`](crate::select) on another inventory.
+    /// `backends`, `min_memory` and `prefer`, for [`select`](crate::select) on another inventory.
     pub fn select_options(&self) -> SelectOptions {
-        let mut options = SelectOptions::default();
+        let mut options = SelectOptions::default().prefer(self.prefer);
         (options.backends, options.min_memory) = (self.backends.clone(), self.min_memory);
         options
     }
@@ -74,6 +86,11 @@ impl DeviceConfig {
     /// Where `device_map` puts a module or tensor: the entry for the longest prefix of `name` that
     /// ends at a dot, with `""` matching every name.
     pub fn device_for(&self, name: &str) -> Option<Placement> {
+        self.entry_for(name).map(|(_, placement)| placement)
+    }
+
+    /// The same, with the prefix.
+    pub(crate) fn entry_for<'a>(&self, name: &'a str) -> Option<(&'a str, Placement)> {
         self.device_map.find(name)
     }
 
@@ -97,9 +114,41 @@ impl DeviceConfig {
         self.threads
     }
 
-    /// The budget of each device that has one.
+    /// Which memory ranks GPUs of one kind.
+    pub fn prefer(&self) -> Prefer {
+        self.prefer
+    }
+
+    /// What a plan leaves free on each device, such as `2GiB` or `15%`, if that is set.
+    pub fn reserve(&self) -> Option<String> {
+        self.reserve.map(|reserve| reserve.to_string())
+    }
+
+    /// The entries of `max_memory` that give a placement a size. [`max_memory_on`](Self::max_memory_on)
+    /// has the others too.
     pub fn max_memory(&self) -> impl Iterator<Item = (Placement, MemorySize)> {
-        self.max_memory.iter().copied()
+        self.max_memory.iter().filter_map(|(key, quantity)| match key {
+            BudgetKey::Place(placement) => Some((*placement, quantity.size()?)),
+            BudgetKey::Uuid(_) | BudgetKey::Selected => None,
+        })
+    }
+
+    /// The budget of each device of `inventory` that has one on this rank, and of the disk. Where two
+    /// keys name one device, the lesser counts.
+    ///
+    /// # Errors
+    ///
+    /// For an ambiguous UUID, a share of an unknown amount, or `selected` where nothing can be.
+    pub fn max_memory_on(&self, inventory: &Inventory) -> Result<Vec<(Placement, MemorySize)>> {
+        let mut machine = Machine::new(self, Some(inventory))?;
+        let budgets = machine.budgets()?;
+        machine.warnings.iter().for_each(|warning| log::warn!("{warning}"));
+        Ok(budgets.into_iter().map(|(placement, bytes)| (placement, bytes.into())).collect())
+    }
+
+    /// Whether some budget has a meaning only on a given machine.
+    pub(crate) fn has_relative_budgets(&self) -> bool {
+        self.max_memory().count() < self.max_memory.len()
     }
 
     /// Each module and its placement, in the order written. One device for all is the module `""`.
@@ -107,8 +156,12 @@ impl DeviceConfig {
         self.device_map.iter()
     }
 
-    /// The name of transformers' strategy, such as `auto`, where `device_map` is one.
+    /// The name of the strategy, such as `auto`, where `device_map` is one.
     pub fn strategy(&self) -> Option<&str> {
+        self.planned_by().map(Strategy::name)
+    }
+
+    pub(crate) fn planned_by(&self) -> Option<Strategy> {
         self.device_map.strategy()
     }
 
@@ -137,6 +190,35 @@ impl DeviceConfig {
         self.min_memory = Some(size.into());
     }
 
+    /// Sets which memory ranks GPUs of one kind.
+    pub fn set_prefer(&mut self, prefer: Prefer) {
+        self.prefer = prefer;
+    }
+
+    /// Sets what a plan leaves free on each device: a size, or a share such as `15%`.
+    ///
+    /// # Errors
+    ///
+    /// If it is neither.
+    pub fn set_reserve(&mut self, reserve: &str) -> Result<()> {
+        self.reserve = Some(reserve.parse()?);
+        Ok(())
+    }
+
+    /// Replaces `device_map` with `auto`, `balanced`, `balanced_low_0` or `sequential`.
+    ///
+    /// # Errors
+    ///
+    /// For any other name.
+    pub fn set_strategy(&mut self, name: &str) -> Result<()> {
+        let Some(strategy) = DeviceMap::from_strategy(name) else {
+            let known = "auto, balanced, balanced_low_0 or sequential";
+            bail!(InvalidArgument, "unknown strategy {}; write {known}", Quoted(name));
+        };
+        self.device_map = strategy;
+        Ok(())
+    }
+
     /// Sets the most threads per CPU op.
     ///
     /// # Errors
@@ -158,22 +240,34 @@ impl DeviceConfig {
         placement: impl Into<Placement>,
         size: impl Into<MemorySize>,
     ) -> Result<()> {
-        let placement = storable(placement.into())?;
-        if let Some((earlier, _)) =
-            self.max_memory().find(|(earlier, _)| earlier.is_alias_of(placement))
-        {
+        let key = BudgetKey::Place(storable(placement.into())?);
+        self.insert_budget(key, Quantity::Size(size.into()))
+    }
+
+    /// Adds an entry to `max_memory` as a file has it, such as `selected` or `GPU-3f2a` with `90%`.
+    ///
+    /// # Errors
+    ///
+    /// If either does not parse, or the key is there already.
+    pub fn add_budget_str(&mut self, key: &str, value: &str) -> Result<()> {
+        self.insert_budget(key.parse()?, value.parse()?)
+    }
+
+    fn insert_budget(&mut self, key: BudgetKey, quantity: Quantity) -> Result<()> {
+        if let Some((earlier, _)) = self.max_memory.iter().find(|(own, _)| own.is_alias_of(&key)) {
             bail!(
                 InvalidArgument,
-                "max_memory has two keys for one device, {earlier} and {placement}; keep one"
+                "max_memory has two keys for one device, {earlier} and {key}; keep one"
             );
         }
-        let order = |placement| match placement {
-            Placement::Index(index) => (0, 0, Some(index.into())),
-            Placement::Device(device) => (1, device.device_type().repr, device.index()),
-            Placement::Disk => (2, 0, None),
-        };
-        let at = self.max_memory.partition_point(|&(other, _)| order(other) < order(placement));
-        self.max_memory.insert(at, (placement, size.into()));
+        if key == BudgetKey::Place(Placement::Disk) && quantity.size().is_none() {
+            bail!(InvalidArgument, "max_memory gives the disk {quantity}; give it a size");
+        }
+        if self.max_memory.len() == MAX_BUDGETS {
+            bail!(InvalidArgument, "max_memory has more than {MAX_BUDGETS} keys");
+        }
+        let at = self.max_memory.partition_point(|(other, _)| other.order() < key.order());
+        self.max_memory.insert(at, (key, quantity));
         Ok(())
     }
 
@@ -187,8 +281,8 @@ impl DeviceConfig {
         let placement = storable(placement.into())?;
         match &mut self.device_map {
             DeviceMap::Modules(modules) => device_map::insert(modules, name, placement),
-            DeviceMap::Strategy(name) => {
-                Err(format!("device_map is the strategy \"{name}\", not a map"))
+            DeviceMap::Strategy(own) => {
+                Err(format!("device_map is the strategy \"{}\", not a map", own.name()))
             }
         }
         .map_err(|message| Error::new(ErrorKind::InvalidArgument, message))

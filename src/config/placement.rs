@@ -22,19 +22,54 @@ pub enum Placement {
     Device(Device),
     /// Left in the weights' file, and mapped from there.
     Disk,
+    /// A device of one of torch's plugins, such as Ascend's `npu:1`. c10 knows each as `privateuseone`.
+    #[non_exhaustive]
+    Plugin {
+        /// One of `npu`, `mlu`, `musa`, `sdaa` and `neuron`.
+        name: &'static str,
+        /// The index, if one was written.
+        index: Option<u8>,
+    },
 }
 
+const PLUGINS: [&str; 5] = ["npu", "mlu", "musa", "sdaa", "neuron"];
+
 impl Placement {
+    /// The device that it names on any machine.
+    pub(crate) fn device(self) -> Option<Device> {
+        match self {
+            Self::Device(device) => Some(device),
+            Self::Plugin { index, .. } => {
+                Device::new(DeviceType::PrivateUse1, index.unwrap_or(0).into()).ok()
+            }
+            Self::Index(_) | Self::Disk => None,
+        }
+    }
+
+    fn parse_plugin(text: &str) -> Result<Option<Self>> {
+        let (own, rest) = text.split_at(text.find(':').unwrap_or(text.len()));
+        let Some(name) = PLUGINS.into_iter().find(|name| name.eq_ignore_ascii_case(own.trim()))
+        else {
+            return Ok(None);
+        };
+        match rest.strip_prefix(':').map(|index| index.trim().parse()).transpose() {
+            Ok(index @ (None | Some(..=127))) => Ok(Some(Self::Plugin { name, index })),
+            _ => bail!(InvalidArgument, "the device index in {} must be 0 to 127", Quoted(text)),
+        }
+    }
+
     /// Equal for any two that can name one device, such as `0`, `cuda` and `cuda:0`.
     pub(super) fn is_alias_of(self, other: Self) -> bool {
         match (self, other) {
-            (Self::Device(a), Self::Device(b)) => a.canonical() == b.canonical(),
             (Self::Index(index), Self::Device(device))
             | (Self::Device(device), Self::Index(index)) => {
                 matches!(device.device_type(), DeviceType::CUDA | DeviceType::HIP)
                     && device.canonical().index() == Some(index.into())
             }
-            _ => self == other,
+            _ => self
+                .device()
+                .zip(other.device())
+                .map_or(self == other, |(a, b)| a.canonical() == b.canonical()),
         }
     }
 }
@@ -59,6 +94,9 @@ impl FromStr for Placement {
                 ),
             };
         }
+        if let Some(plugin) = Self::parse_plugin(name)? {
+            return Ok(plugin);
+        }
         match nearest(name, ["disk"]) {
             Some(disk) if name.eq_ignore_ascii_case(disk) => Ok(Self::Disk),
             Some(_) => {
@@ -75,6 +113,8 @@ impl fmt::Display for Placement {
             Self::Index(index) => index.fmt(f),
             Self::Device(device) => device.fmt(f),
             Self::Disk => f.pad("disk"),
+            Self::Plugin { name, index: None } => f.pad(name),
+            Self::Plugin { name, index: Some(index) } => f.pad(&format!("{name}:{index}")),
         }
     }
 }

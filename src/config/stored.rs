@@ -7,15 +7,26 @@ use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+use super::budget::{BudgetKey, Quantity};
 use super::device_map::{self, DeviceMap};
 use super::{DeviceConfig, Name, Placement};
 use crate::discover::version::Version;
 use crate::select::{NamesVisitor, parse_backends};
 use crate::text::{Quoted, nearest, numbers_as_text};
-use crate::{MemorySize, NativeRuntimeBackendKind as Backend, Request};
+use crate::{MemorySize, NativeRuntimeBackendKind as Backend, Prefer, Request};
 
 /// `version` is not among them, so that a struct that flattens a config can have its own.
-const KEYS: [&str; 6] = ["device", "backends", "min_memory", "threads", "max_memory", "device_map"];
+const KEYS: [&str; 8] = [
+    "device",
+    "backends",
+    "min_memory",
+    "prefer",
+    "threads",
+    "reserve",
+    "max_memory",
+    "device_map",
+];
+pub(super) const NEWEST: u32 = 2;
 
 /// A config as the whole of a file, which has a version and no unknown keys.
 pub(crate) struct Document<C>(pub C);
@@ -32,6 +43,72 @@ struct Layout1(
     Vec<(String, Placement)>,
 );
 
+/// What follows version 2: then `prefer`, `reserve`, and the budgets that the first part cannot hold.
+/// It can never change.
+#[derive(Serialize, Deserialize)]
+struct Layout2(Layout1, Prefer, Option<String>, Vec<(String, String)>);
+
+impl Layout2 {
+    fn new(config: &DeviceConfig) -> Self {
+        let budgets = config.max_memory.iter();
+        let relative =
+            budgets.filter(|own| !matches!(own, (BudgetKey::Place(_), Quantity::Size(_))));
+        let relative = relative.map(|(key, quantity)| (key.to_string(), quantity.to_string()));
+        Self(Layout1::new(config), config.prefer, config.reserve(), relative.collect())
+    }
+
+    fn into_config<E: de::Error>(self) -> Result<DeviceConfig, E> {
+        let Self(first, prefer, reserve, budgets) = self;
+        let mut config = DeviceConfig { prefer, ..first.into_config()? };
+        reserve.map_or(Ok(()), |reserve| config.set_reserve(&reserve)).map_err(E::custom)?;
+        for (key, value) in budgets {
+            config.add_budget_str(&key, &value).map_err(E::custom)?;
+        }
+        Ok(config)
+    }
+}
+
+impl DeviceConfig {
+    /// The oldest format that holds it, so that the first release still reads all that it could.
+    fn version(&self) -> Version<NEWEST> {
+        let keys = self.max_memory().map(|(placement, _)| placement);
+        let mut placements = keys.chain(self.device_map().map(|(_, placement)| placement));
+        let is_new = self.prefer != Prefer::default()
+            || self.reserve.is_some()
+            || self.has_relative_budgets()
+            || placements.any(|placement| matches!(placement, Placement::Plugin { .. }));
+        Version(if is_new { 2 } else { 1 })
+    }
+
+    /// Reads a nested config, and refuses an unknown key as a config's own file does. Without this,
+    /// `devcie = "cuda:2"` is skipped, and the device is `auto`.
+    ///
+    /// ```
+    /// use anydevice::DeviceConfig;
+    ///
+    /// #[derive(Debug, serde::Deserialize)]
+    /// struct Job {
+    ///     #[serde(deserialize_with = "DeviceConfig::deserialize_strict")]
+    ///     devices: DeviceConfig,
+    /// }
+    ///
+    /// let error = serde_json::from_str::<Job>(r#"{"devices": {"devcie": "cuda:2"}}"#).unwrap_err();
+    /// assert!(error.to_string().contains(r#"did you mean "device"?"#));
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// As [`from_file`](Self::from_file).
+    pub fn deserialize_strict<'de, D: Deserializer<'de>>(
+        deserializer: D,
+    ) -> Result<Self, D::Error> {
+        match deserializer.is_human_readable() {
+            true => Document::deserialize(deserializer).map(|document| document.0),
+            false => Self::deserialize(deserializer),
+        }
+    }
+}
+
 impl Layout1 {
     fn new(config: &DeviceConfig) -> Self {
         Self(
@@ -39,7 +116,7 @@ impl Layout1 {
             config.backends.clone(),
             config.min_memory,
             config.threads,
-            config.max_memory.clone(),
+            config.max_memory().collect(),
             config.strategy().map(String::from),
             config.device_map().map(|(name, placement)| (name.to_owned(), placement)).collect(),
         )
@@ -71,14 +148,15 @@ struct Budgets<B>(B);
 
 impl Serialize for Budgets<&DeviceConfig> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        serializer
-            .collect_map(self.0.max_memory().map(|(placement, size)| (placement.to_string(), size)))
+        serializer.collect_map(
+            self.0.max_memory.iter().map(|(key, quantity)| (key.to_string(), quantity)),
+        )
     }
 }
 
 fn write_table<S: Serializer>(
     config: &DeviceConfig,
-    version: Option<Version>,
+    version: Option<Version<NEWEST>>,
     serializer: S,
 ) -> Result<S::Ok, S::Error> {
     let budgets = (!config.max_memory.is_empty()).then_some(Budgets(config));
@@ -94,12 +172,15 @@ fn write_table<S: Serializer>(
         }};
     }
     let device = Some(&config.device);
+    let prefer = Some(config.prefer).filter(|&prefer| prefer != Prefer::default());
     present_fields!(
         "version" => version,
         "device" => device,
         "backends" => config.backends,
         "min_memory" => config.min_memory,
+        "prefer" => prefer,
         "threads" => config.threads,
+        "reserve" => config.reserve,
         "max_memory" => budgets,
         "device_map" => device_map
     )
@@ -107,16 +188,17 @@ fn write_table<S: Serializer>(
 
 impl Serialize for DeviceConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match serializer.is_human_readable() {
-            true => write_table(self, None, serializer),
-            false => (Version::CURRENT, Layout1::new(self)).serialize(serializer),
+        match self.version() {
+            _ if serializer.is_human_readable() => write_table(self, None, serializer),
+            first @ Version(1) => (first, Layout1::new(self)).serialize(serializer),
+            second => (second, Layout2::new(self)).serialize(serializer),
         }
     }
 }
 
 impl Serialize for Document<&DeviceConfig> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        write_table(self.0, Some(Version::CURRENT), serializer)
+        write_table(self.0, Some(self.0.version()), serializer)
     }
 }
 
@@ -185,12 +267,11 @@ impl<'de> Visitor<'de> for ConfigVisitor {
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut items: A) -> Result<DeviceConfig, A::Error> {
-        let _: Version =
-            items.next_element()?.ok_or_else(|| de::Error::invalid_length(0, &self))?;
-        items
-            .next_element::<Layout1>()?
-            .ok_or_else(|| de::Error::invalid_length(1, &self))?
-            .into_config()
+        let missing = |count| de::Error::invalid_length(count, &self);
+        match items.next_element::<Version<NEWEST>>()?.ok_or_else(|| missing(0))? {
+            Version(1) => items.next_element::<Layout1>()?.ok_or_else(|| missing(1))?.into_config(),
+            _ => items.next_element::<Layout2>()?.ok_or_else(|| missing(1))?.into_config(),
+        }
     }
 
     // A null is the same as no key, since YAML gives one to a key with nothing after it.
@@ -200,12 +281,14 @@ impl<'de> Visitor<'de> for ConfigVisitor {
             map.next_key_seed(KeySeed { whole_file: self.whole_file, seen: &mut seen })?
         {
             match key {
-                "version" => _ = map.next_value::<Option<Version>>()?,
+                "version" => _ = map.next_value::<Option<Version<NEWEST>>>()?,
                 "device" => config.device = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "backends" => {
                     config.backends = map.next_value::<Option<Backends>>()?.map(|list| list.0)
                 }
                 "min_memory" => config.min_memory = map.next_value()?,
+                "prefer" => config.prefer = map.next_value::<Option<_>>()?.unwrap_or_default(),
+                "reserve" => config.reserve = map.next_value()?,
                 "threads" => {
                     config.threads = map.next_value::<Option<Threads>>()?.map(|count| count.0)
                 }
@@ -258,22 +341,22 @@ impl Visitor<'_> for Threads {
     numbers_as_text!();
 }
 
-impl<'de> Deserialize<'de> for Budgets<Vec<(Placement, MemorySize)>> {
+impl<'de> Deserialize<'de> for Budgets<Vec<(BudgetKey, Quantity)>> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_map(Budgets(DeviceConfig::default()))
     }
 }
 
 impl<'de> Visitor<'de> for Budgets<DeviceConfig> {
-    type Value = Budgets<Vec<(Placement, MemorySize)>>;
+    type Value = Budgets<Vec<(BudgetKey, Quantity)>>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a table from devices to sizes, such as cpu = \"64GiB\"")
     }
 
     fn visit_map<A: MapAccess<'de>>(mut self, mut map: A) -> Result<Self::Value, A::Error> {
-        while let Some((placement, size)) = map.next_entry::<Placement, MemorySize>()? {
-            self.0.add_budget(placement, size).map_err(de::Error::custom)?;
+        while let Some((key, quantity)) = map.next_entry()? {
+            self.0.insert_budget(key, quantity).map_err(de::Error::custom)?;
         }
         Ok(Budgets(self.0.max_memory))
     }

@@ -7,8 +7,11 @@ use crate::{DeviceType, ProcessorTarget};
 pub(crate) const NPU_BACKENDS: [(&str, &str, &str); 2] =
     [("intel_vpu", "intel-npu", "Intel NPU"), ("amdxdna", "amd-npu", "AMD NPU")];
 
-pub(super) fn probe() -> Result<Found, String> {
-    let npus = sysfs::entries("/sys/class/accel").into_iter().filter_map(|entry| {
+/// c10 has a device type for this driver's alone.
+const GAUDI: &str = "habanalabs";
+
+fn all() -> impl Iterator<Item = DeviceInfo> {
+    sysfs::entries("/sys/class/accel").into_iter().filter_map(|entry| {
         // Some drivers add a control node beside each device.
         entry.file_name()?.to_str()?.strip_prefix("accel")?.parse::<u32>().ok()?;
         let driver = sysfs::link_name(entry.join("device/driver"))?;
@@ -22,6 +25,17 @@ pub(super) fn probe() -> Result<Found, String> {
             integrated: known.is_some(),
             ..DeviceInfo::new(DeviceType::PrivateUse1.into(), ProcessorTarget::Npu, name)
         })
-    });
+    })
+}
+
+pub(super) fn probe() -> Result<Found, String> {
+    let npus = all().filter(|npu| npu.name != GAUDI);
     Found::some_or(npus.collect(), "the kernel lists no accel device")
+}
+
+/// The note of [`probe`] serves for both.
+pub(super) fn probe_gaudi() -> Result<Found, String> {
+    let named =
+        |card| DeviceInfo { backend: DeviceType::HPU.into(), name: "Intel Gaudi".into(), ..card };
+    Ok(Found { devices: all().filter(|npu| npu.name == GAUDI).map(named).collect(), note: None })
 }

@@ -1,9 +1,9 @@
 //! AMD's GPUs, from the topology that the KFD driver publishes.
 
-use std::collections::HashMap;
+use std::io::ErrorKind;
 use std::path::Path;
 
-use super::mask::Mask;
+use super::mask::{Mask, Repeat};
 use super::{DeviceInfo, Found, sysfs};
 use crate::{DeviceType, ProcessorTarget};
 
@@ -14,18 +14,12 @@ const APUS: [&str; 13] = [
     "gfx1150", "gfx1151", "gfx1152", "gfx1153",
 ];
 
-fn properties(folder: &Path) -> HashMap<String, u64> {
-    let text = sysfs::text(folder.join("properties")).unwrap_or_default();
-    let pairs = text.lines().filter_map(|line| line.split_once(' '));
-    pairs.filter_map(|(key, value)| Some((key.to_owned(), value.parse().ok()?))).collect()
-}
-
 fn gpu(node: &Path) -> Option<DeviceInfo> {
-    let all = properties(node);
+    let all = sysfs::numbers(node.join("properties"));
     let get = |key| all.get(key).copied().unwrap_or(0);
     let render_node = format!("renderD{}", get("drm_render_minor"));
-    // A container sees the topology of every card, but the render nodes only of its own.
-    if get("simd_count") == 0 || !Path::new("/dev/dri").join(&render_node).exists() {
+    if get("simd_count") == 0 || sysfs::try_node(Path::new("/dev/dri").join(&render_node)).is_err()
+    {
         return None;
     }
     let card = Path::new("/sys/class/drm").join(render_node).join("device");
@@ -35,11 +29,17 @@ fn gpu(node: &Path) -> Option<DeviceInfo> {
         sysfs::text(card.join("product_name")).unwrap_or_else(|| format!("AMD GPU {target}"));
 
     // Heap types 1 and 2 are the visible and the invisible part of the card's own memory.
-    let banks = sysfs::entries(node.join("mem_banks")).into_iter().map(|bank| properties(&bank));
+    let banks = sysfs::entries(node.join("mem_banks"))
+        .into_iter()
+        .map(|bank| sysfs::numbers(bank.join("properties")));
     let own = banks.filter(|bank| matches!(bank.get("heap_type"), Some(1 | 2)));
     let total =
         own.filter_map(|bank| bank.get("size_in_bytes").copied()).reduce(u64::saturating_add);
-    let used = sysfs::number(card.join("mem_info_vram_used"));
+    let info = |name: &str| sysfs::number(card.join(format!("mem_info_{name}")));
+    // An APU's size can be that of its GTT, the host memory that it may map, not of its carve-out.
+    let in_gtt = total.zip(info("vram_total")).is_some_and(|(total, own)| total > own);
+    let mapped = info("gtt_used").filter(|_| in_gtt).unwrap_or(0);
+    let used = info("vram_used").map(|used| used.saturating_add(mapped));
     let location = get("location_id");
     Some(DeviceInfo {
         memory_total: total,
@@ -61,13 +61,16 @@ pub(super) fn probe() -> Result<Found, String> {
     if !Path::new(NODES).exists() {
         return Err("the amdgpu compute driver is not loaded".into());
     }
-    if !Path::new("/dev/kfd").exists() {
-        return Err("/dev/kfd is missing; a container needs it passed in".into());
-    }
+    sysfs::try_node("/dev/kfd").map_err(|error| match error.kind() {
+        ErrorKind::NotFound => "/dev/kfd is missing; a container needs it passed in".to_owned(),
+        _ => format!("/dev/kfd cannot be opened ({error}); is the user in its group?"),
+    })?;
     let cards = sysfs::entries(NODES).iter().filter_map(|node| gpu(node)).collect();
-    let found = Found::some_or(cards, "no AMD GPU has a render node in /dev/dri")?;
+    let found =
+        Found::some_or(cards, "no AMD GPU has a render node in /dev/dri that can be opened")?;
     // HIP reads CUDA's variable where its own is not set.
     let hip = Mask::read("HIP_VISIBLE_DEVICES").or_else(|| Mask::read("CUDA_VISIBLE_DEVICES"));
-    let masks = [Mask::read("ROCR_VISIBLE_DEVICES"), hip];
-    Ok(masks.iter().flatten().fold(found, |found, mask| mask.apply(found)))
+    let rocr = Mask::read("ROCR_VISIBLE_DEVICES");
+    let found = rocr.iter().fold(found, |found, mask| mask.apply_as_amd(found, Repeat::Ends));
+    Ok(hip.iter().fold(found, |found, mask| mask.apply_as_amd(found, Repeat::IsSkipped)))
 }

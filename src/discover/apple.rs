@@ -9,12 +9,10 @@ fn probe_platform(os: &str, architecture: &str) -> Result<Found, String> {
     if (os, architecture) != ("macos", "aarch64") {
         return Err("not Apple silicon".into());
     }
-    let host = cpu::describe();
+    let name = cpu::describe().name;
     let gpu = DeviceInfo {
-        memory_total: host.memory_total,
-        memory_free: host.memory_free,
         integrated: true,
-        ..DeviceInfo::new(DeviceType::MPS.into(), ProcessorTarget::Gpu, host.name)
+        ..DeviceInfo::new(DeviceType::MPS.into(), ProcessorTarget::Gpu, name)
     };
     Ok(Found { devices: vec![gpu], note: None })
 }

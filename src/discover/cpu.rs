@@ -1,10 +1,8 @@
 //! The host's processor and memory, as far as this process may use them.
 
-use sysinfo::{
-    CpuRefreshKind, MemoryRefreshKind, ProcessRefreshKind, ProcessesToUpdate, RefreshKind, System,
-};
+use sysinfo::{CpuRefreshKind, MemoryRefreshKind, RefreshKind, System};
 
-use super::{DeviceInfo, Found};
+use super::{DeviceInfo, Found, cgroup};
 use crate::{Device, ProcessorTarget};
 
 /// The architecture, and the widest vectors that it has of those that our kernels use.
@@ -22,14 +20,6 @@ fn architecture() -> String {
     format!("{}{vectors}", std::env::consts::ARCH)
 }
 
-/// The limits of this process's own cgroup and those above it, as a batch scheduler sets them.
-fn cgroup_limits(system: &mut System) -> Option<sysinfo::CGroupLimits> {
-    let own = sysinfo::get_current_pid().ok()?;
-    let only = ProcessRefreshKind::nothing().without_tasks();
-    system.refresh_processes_specifics(ProcessesToUpdate::Some(&[own]), false, only);
-    system.process(own)?.cgroup_limits()
-}
-
 /// The CPU always exists, however little the system says about it.
 pub(super) fn describe() -> DeviceInfo {
     let mut info = DeviceInfo {
@@ -40,7 +30,7 @@ pub(super) fn describe() -> DeviceInfo {
     let wanted = RefreshKind::nothing()
         .with_cpu(CpuRefreshKind::nothing())
         .with_memory(MemoryRefreshKind::nothing().with_ram());
-    let Ok(mut system) = System::new_with_specifics(wanted) else {
+    let Ok(system) = System::new_with_specifics(wanted) else {
         return info;
     };
     if let Some(brand) =
@@ -49,10 +39,8 @@ pub(super) fn describe() -> DeviceInfo {
         brand.clone_into(&mut info.name);
     }
     let (mut total, mut free) = (system.total_memory(), system.available_memory());
-    if let Some(limits) = cgroup_limits(&mut system) {
-        total = total.min(limits.total_memory);
-        // A cgroup's use includes page cache, which gives way; its resident memory does not.
-        free = free.min(total.saturating_sub(limits.rss));
+    for limit in cgroup::limits() {
+        (total, free) = (total.min(limit.total), free.min(limit.free));
     }
     if total > 0 {
         (info.memory_total, info.memory_free) = (Some(total), Some(free));

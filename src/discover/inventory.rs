@@ -110,6 +110,17 @@ impl DeviceInfo {
         self.unsupported.as_deref()
     }
 
+    /// Whether its UUID starts so, in any case.
+    pub(crate) fn has_uuid(&self, prefix: &str) -> bool {
+        let start = self.uuid().and_then(|uuid| uuid.get(..prefix.len()));
+        start.is_some_and(|start| start.eq_ignore_ascii_case(prefix))
+    }
+
+    /// What is free, or else the total.
+    pub(crate) fn memory_available(&self) -> Option<u64> {
+        self.memory_free.or(self.memory_total)
+    }
+
     /// Whether the two are one card, seen through different back ends or Vulkan drivers.
     pub fn is_same_card(&self, other: &Self) -> bool {
         let equal = |a: Option<&str>, b: Option<&str>| {
@@ -151,7 +162,7 @@ pub struct Inventory {
 
 impl Inventory {
     pub(super) fn empty() -> Self {
-        Self { version: Version::CURRENT, devices: Vec::new(), notes: BTreeMap::new() }
+        Self { version: Version::default(), devices: Vec::new(), notes: BTreeMap::new() }
     }
 
     /// Reads what `anydevice list --json` printed.

@@ -1,4 +1,4 @@
-//! `CUDA_VISIBLE_DEVICES` and its kin, read as torch reads them.
+//! `CUDA_VISIBLE_DEVICES` and its kin, each read as its own runtime reads it.
 
 use super::{DeviceInfo, Found};
 use crate::text::Printable;
@@ -8,6 +8,21 @@ use crate::text::Printable;
 pub struct Mask {
     variable: &'static str,
     value: String,
+}
+
+/// What a second mention of a device does to an AMD mask.
+#[derive(PartialEq)]
+pub(super) enum Repeat {
+    Ends,
+    IsSkipped,
+}
+
+/// The one UUID that starts with `entry`, in any case.
+fn only_match(entry: &str, uuids: &[Option<&str>]) -> Option<usize> {
+    let starts =
+        |uuid: &str| uuid.get(..entry.len()).is_some_and(|s| s.eq_ignore_ascii_case(entry));
+    let mut matches = (0..uuids.len()).filter(|&index| uuids[index].is_some_and(starts));
+    matches.next().filter(|_| entry.len() > "GPU-".len() && matches.next().is_none())
 }
 
 /// The number that an entry starts with.
@@ -40,7 +55,7 @@ impl Mask {
             && self.value.split(',').next().and_then(leading_number).is_none()
     }
 
-    /// The positions of the visible devices, in their new order.
+    /// The positions of the devices that CUDA sees, in their new order.
     pub fn visible(&self, uuids: &[Option<&str>]) -> Vec<usize> {
         let resolve = |entry: &str| match self.id_prefix() {
             None => leading_number(entry).filter(|&index| index < uuids.len()),
@@ -68,11 +83,49 @@ impl Mask {
         format!("{}={} leaves {left} of {all} device{plural}", self.variable, Printable(value))
     }
 
-    pub(super) fn apply(&self, found: Found) -> Found {
+    pub(super) fn apply_as_cuda(&self, found: Found) -> Found {
         let uuids: Vec<_> = found.devices.iter().map(DeviceInfo::uuid).collect();
-        let devices: Vec<_> =
-            self.visible(&uuids).iter().map(|&i| found.devices[i].clone()).collect();
-        let own = (devices.len() < uuids.len()).then(|| self.describe(devices.len(), uuids.len()));
+        self.keep(&self.visible(&uuids), found)
+    }
+
+    /// Numbers and UUIDs may be mixed. An entry that names nothing ends the list.
+    pub(super) fn apply_as_amd(&self, found: Found, repeat: Repeat) -> Found {
+        let uuids: Vec<_> = found.devices.iter().map(DeviceInfo::uuid).collect();
+        let resolve = |entry: &str| {
+            let number = entry.trim().parse().ok().filter(|&index| index < uuids.len());
+            number.or_else(|| only_match(entry.trim(), &uuids))
+        };
+        let mut visible = Vec::new();
+        for index in self.value.split(',').map_while(resolve) {
+            if !visible.contains(&index) {
+                visible.push(index);
+            } else if repeat == Repeat::Ends {
+                break;
+            }
+        }
+        self.keep(&visible, found)
+    }
+
+    /// For a mask that only hides devices, and keeps their order. `0.1`, a part of card 0, counts
+    /// as that card.
+    pub(super) fn apply_as_set(&self, found: Found) -> Found {
+        let listed: Vec<_> = self.value.split(',').filter_map(leading_number).collect();
+        self.retain(found, |index| listed.contains(&index))
+    }
+
+    pub fn text(&self) -> &str {
+        &self.value
+    }
+
+    pub(super) fn retain(&self, found: Found, is_visible: impl Fn(usize) -> bool) -> Found {
+        let visible: Vec<_> = (0..found.devices.len()).filter(|&index| is_visible(index)).collect();
+        self.keep(&visible, found)
+    }
+
+    fn keep(&self, visible: &[usize], found: Found) -> Found {
+        let all = found.devices.len();
+        let devices: Vec<_> = visible.iter().map(|&i| found.devices[i].clone()).collect();
+        let own = (devices.len() < all).then(|| self.describe(devices.len(), all));
         let note =
             found.note.into_iter().chain(own).reduce(|first, next| format!("{first}, and {next}"));
         Found { devices, note }

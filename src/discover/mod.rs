@@ -4,6 +4,7 @@
 mod accel;
 mod amd;
 mod apple;
+mod cgroup;
 mod cpu;
 mod intel;
 mod inventory;
@@ -44,7 +45,7 @@ pub(crate) struct Probe {
     run: fn() -> Result<Found, String>,
 }
 
-pub(crate) const PROBES: [Probe; 8] = [
+pub(crate) const PROBES: [Probe; 9] = [
     Probe { device_type: DeviceType::CPU, target: ProcessorTarget::Cpu, run: cpu::probe },
     Probe { device_type: DeviceType::CUDA, target: ProcessorTarget::Gpu, run: nvidia::probe },
     Probe { device_type: DeviceType::HIP, target: ProcessorTarget::Gpu, run: amd::probe },
@@ -52,6 +53,7 @@ pub(crate) const PROBES: [Probe; 8] = [
     Probe { device_type: DeviceType::XPU, target: ProcessorTarget::Gpu, run: intel::probe },
     Probe { device_type: DeviceType::Vulkan, target: ProcessorTarget::Gpu, run: vulkan::probe },
     Probe { device_type: DeviceType::XLA, target: ProcessorTarget::Tpu, run: tpu::probe },
+    Probe { device_type: DeviceType::HPU, target: ProcessorTarget::Npu, run: accel::probe_gaudi },
     Probe { device_type: DeviceType::PrivateUse1, target: ProcessorTarget::Npu, run: accel::probe },
 ];
 
@@ -60,8 +62,8 @@ pub(crate) use accel::NPU_BACKENDS;
 impl Probe {
     /// The back end that its note is filed under. NPUs have one each, and share a note.
     pub fn backend(&self) -> Backend {
-        match self.target {
-            ProcessorTarget::Npu => "npu".into(),
+        match self.device_type {
+            DeviceType::PrivateUse1 => "npu".into(),
             _ => self.device_type.into(),
         }
     }
@@ -97,7 +99,20 @@ pub(crate) fn discover_only(wanted: impl Fn(&Probe) -> bool) -> Inventory {
         }
         inventory.notes.extend(found.note.map(|note| (probe.backend(), note)));
     }
+    share_host_memory(&mut inventory.devices);
     inventory
+}
+
+/// An integrated GPU has no more memory than the host, and all of that if it reports none.
+fn share_host_memory(devices: &mut [DeviceInfo]) {
+    let mut host = devices.first().filter(|first| first.device == Device::CPU).cloned();
+    let least = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
+    for gpu in devices.iter_mut().filter(|own| own.integrated && own.target == ProcessorTarget::Gpu)
+    {
+        let host = host.get_or_insert_with(cpu::describe);
+        gpu.memory_total = gpu.memory_total.or(host.memory_total);
+        gpu.memory_free = least(least(gpu.memory_free, gpu.memory_total), host.memory_free);
+    }
 }
 
 /// The Vulkan device that is the same card as `device`, which is AMD's or Intel's.

@@ -1,5 +1,6 @@
 //! Reading Linux's sysfs, where a missing file only means that something is not there.
 
+use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -14,6 +15,19 @@ pub(super) fn number(path: impl AsRef<Path>) -> Option<u64> {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
     }
+}
+
+/// A file with a name and a number on each line.
+pub(super) fn numbers(path: impl AsRef<Path>) -> HashMap<String, u64> {
+    let text = text(path).unwrap_or_default();
+    let pairs = text.lines().filter_map(|line| line.split_once(' '));
+    pairs.filter_map(|(key, value)| Some((key.to_owned(), value.parse().ok()?))).collect()
+}
+
+/// Opens a device's node as its runtime would, and closes it. A container sees every card in sysfs,
+/// but has the nodes only of its own, and a user may lack the right to use one.
+pub(super) fn try_node(path: impl AsRef<Path>) -> std::io::Result<()> {
+    fs::File::options().read(true).write(true).open(path).map(drop)
 }
 
 /// A folder's entries, with `node2` before `node10`.

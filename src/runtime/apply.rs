@@ -2,6 +2,7 @@
 
 use super::budget::Budget;
 use super::{memory, per_device, pool};
+use crate::config::Machine;
 use crate::{Device, DeviceConfig, DeviceType, Placement, Request, Result};
 
 impl DeviceConfig {
@@ -11,10 +12,10 @@ impl DeviceConfig {
     ///
     /// # Errors
     ///
-    /// If a back end fails to free its cached memory.
+    /// As [`max_memory_on`](Self::max_memory_on), or if a back end fails to free its cached memory.
     pub fn apply(&self) -> Result<()> {
+        let budget_of = self.budgets()?;
         self.threads().map_or(Ok(()), pool::set_num_threads)?;
-        let budget_of = self.budgets();
         for device in per_device::all_devices() {
             Budget::of(device).set_limit(budget_of(device));
         }
@@ -22,17 +23,20 @@ impl DeviceConfig {
     }
 
     /// A function from an open device to its `max_memory`.
-    pub(crate) fn budgets(&self) -> impl Fn(Device) -> Option<usize> {
+    pub(crate) fn budgets(&self) -> Result<impl Fn(Device) -> Option<usize>> {
         let numbered = self.type_of_numbered_gpus();
-        move |device| {
+        let mut all: Vec<_> = self.max_memory().map(|(own, size)| (own, size.bytes())).collect();
+        // Plain sizes need no look at the machine.
+        if self.has_relative_budgets() {
+            all.extend(Machine::new(self, None)?.budgets()?);
+        }
+        Ok(move |device| {
             let names_it = |placement| match placement {
                 Placement::Index(index) => Device::new(numbered, index.into()) == Ok(device),
-                Placement::Device(own) => own.canonical() == device,
-                Placement::Disk => false,
+                named => named.device().is_some_and(|own| own.canonical() == device),
             };
-            let mut sizes = self.max_memory().filter(|&(placement, _)| names_it(placement));
-            sizes.next().map(|(_, size)| size.bytes() as usize)
-        }
+            all.iter().filter(|own| names_it(own.0)).map(|own| own.1 as usize).min()
+        })
     }
 
     /// What an integer key of `max_memory` counts: CUDA's devices, unless the config selects a GPU

@@ -1,25 +1,59 @@
 //! [`SelectOptions`]: the limits on a choice, and the process's place under a launcher.
 
+use std::fmt;
+use std::str::FromStr;
+
+use super::launcher::LocalRank;
 use super::{MemorySize, Request};
 use crate::error::bail;
 use crate::text::Quoted;
-use crate::{DeviceType, NativeRuntimeBackendKind as Backend, Result};
+use crate::{DeviceType, Error, NativeRuntimeBackendKind as Backend, Result};
 
 pub(super) const OVERRIDE: &str = "ANYDEVICE_DEVICE";
 /// The name in `backends` for every back end that this build has kernels for.
 pub(super) const BUILTIN: &str = "builtin";
 
-/// Those of torchrun, Open MPI, MPICH and SLURM. Earlier launchers run inside later ones.
-const RANK_VARIABLES: [&str; 4] =
-    ["LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK", "MPI_LOCALRANKID", "SLURM_LOCALID"];
+/// Which memory ranks GPUs of one kind. It prints, parses and is stored as `total` or `free`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Prefer {
+    /// The larger device wins, so every call gives the same answer.
+    #[default]
+    Total,
+    /// The device with more free memory wins, or with more in total where that is not known.
+    Free,
+}
+
+impl fmt::Display for Prefer {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Total => "total",
+            Self::Free => "free",
+        })
+    }
+}
+
+impl FromStr for Prefer {
+    type Err = Error;
+
+    fn from_str(text: &str) -> Result<Self> {
+        match text.trim().to_lowercase().as_str() {
+            "total" => Ok(Self::Total),
+            "free" => Ok(Self::Free),
+            _ => bail!(InvalidArgument, "prefer is {}; write \"total\" or \"free\"", Quoted(text)),
+        }
+    }
+}
+
+crate::device::stored_as_text!(Prefer);
 
 /// The options of [`select`](crate::select).
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SelectOptions {
     pub(crate) backends: Option<Vec<Backend>>,
     pub(crate) min_memory: Option<MemorySize>,
-    /// With what to call it in an explanation.
-    pub(super) local_rank: Option<(usize, &'static str)>,
+    pub(crate) prefer: Prefer,
+    pub(crate) local_rank: Option<LocalRank>,
     /// What `auto` stands for, as the environment has it.
     pub(super) instead_of_auto: Option<String>,
 }
@@ -35,7 +69,7 @@ pub(crate) fn parse_backends(texts: &[String]) -> Result<Vec<Backend>> {
     }
 }
 
-fn variable(name: &str) -> Option<String> {
+pub(super) fn variable(name: &str) -> Option<String> {
     let value = std::env::var_os(name)?.to_string_lossy().trim().to_owned();
     (!value.is_empty()).then_some(value)
 }
@@ -55,10 +89,19 @@ impl SelectOptions {
         Self { min_memory: Some(size.into()), ..self }
     }
 
+    /// Which memory ranks GPUs of one kind. The default is their total.
+    #[must_use]
+    pub fn prefer(self, prefer: Prefer) -> Self {
+        Self { prefer, ..self }
+    }
+
     /// This process's number among those on its machine, which spreads them over the devices.
     #[must_use]
     pub fn local_rank(self, rank: usize) -> Self {
-        Self { local_rank: Some((rank, "local_rank")), ..self }
+        Self {
+            local_rank: Some(LocalRank { number: rank, source: "local_rank", count: None }),
+            ..self
+        }
     }
 
     /// Adds what the environment says: `ANYDEVICE_DEVICE`, which takes the place of `auto`, and the
@@ -69,15 +112,8 @@ impl SelectOptions {
     /// If the launcher's variable is not a number.
     pub fn with_environment(mut self) -> Result<Self> {
         self.instead_of_auto = variable(OVERRIDE);
-        // Training scripts use -1 to say that there is no launcher.
-        let set = |name| Some((name, variable(name).filter(|value| value != "-1")?));
-        if let (None, Some((name, value))) =
-            (self.local_rank, RANK_VARIABLES.into_iter().find_map(set))
-        {
-            let Ok(rank) = value.parse() else {
-                bail!(InvalidArgument, "{name} is {}, which is not a rank", Quoted(&value));
-            };
-            self.local_rank = Some((rank, name));
+        if self.local_rank.is_none() {
+            self.local_rank = LocalRank::from_environment()?;
         }
         Ok(self)
     }

@@ -70,10 +70,7 @@ impl Entry {
                 device.canonical() == info.device.canonical()
             }
             Self::Device(device) => device.device_type() == info.device.device_type(),
-            Self::Uuid(prefix) => {
-                let start = info.uuid().and_then(|uuid| uuid.get(..prefix.len()));
-                start.is_some_and(|start| start.eq_ignore_ascii_case(prefix))
-            }
+            Self::Uuid(prefix) => info.has_uuid(prefix),
             Self::Pci(address) => {
                 info.pci().and_then(pci_address).is_some_and(|own| own == *address)
             }

@@ -5,12 +5,13 @@ use std::cmp::Reverse;
 use super::names::check_names;
 use super::options::{BUILTIN, OVERRIDE, is_builtin};
 use super::request::Entry;
-use super::{Candidate, Reason, ReasonKind, Request, SelectOptions, Selection};
+use super::{Candidate, Prefer, Reason, ReasonKind, Request, SelectOptions, Selection};
 use crate::discover::{PROBES, Probe};
 use crate::error::bail;
 use crate::text::{Amount, Printable};
 use crate::{
-    DeviceInfo, DeviceType, Inventory, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result,
+    Device, DeviceInfo, DeviceType, Inventory, NativeRuntimeBackendKind as Backend,
+    ProcessorTarget, Result,
 };
 
 /// Chooses the device of `inventory` that best meets `request`. It reads neither the machine nor
@@ -33,6 +34,59 @@ use crate::{
 /// `InvalidArgument` for an unknown name or an ambiguous UUID, and `Unavailable`, with every reason,
 /// if no entry can be met.
 pub fn select(
+    request: &Request,
+    inventory: &Inventory,
+    options: &SelectOptions,
+) -> Result<Selection> {
+    let selection = select_quietly(request, inventory, options)?;
+    if let Some(warning) = fallback_warning(&selection, options) {
+        log::warn!("{warning}");
+    }
+    Ok(selection)
+}
+
+/// Every device of the best back end that `request` allows, in the order of their indices. A card
+/// with two Vulkan drivers counts once, and the local rank is ignored.
+///
+/// ```
+/// use anydevice::{Device, SelectOptions, discover, select_all};
+///
+/// assert_eq!(select_all(&"cpu".parse()?, &discover(), &SelectOptions::default())?, [Device::CPU]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+///
+/// # Errors
+///
+/// As [`select`].
+pub fn select_all(
+    request: &Request,
+    inventory: &Inventory,
+    options: &SelectOptions,
+) -> Result<Vec<Device>> {
+    let options = SelectOptions { local_rank: None, ..options.clone() };
+    Ok(select_quietly(request, inventory, &options)?
+        .peers()
+        .iter()
+        .map(|info| info.device)
+        .collect())
+}
+
+/// What to tell the user if a rank has got the CPU though it asked for a GPU that exists. The
+/// other ranks would wait for it.
+pub(crate) fn fallback_warning(selection: &Selection, options: &SelectOptions) -> Option<String> {
+    let rank = options.local_rank.filter(|_| selection.info().target == ProcessorTarget::Cpu)?;
+    let is_its_own = |gpu: &&Candidate| {
+        let elsewhere = |kind| matches!(kind, ReasonKind::NotRequested | ReasonKind::Rank);
+        gpu.info.target == ProcessorTarget::Gpu
+            && !gpu.reasons.iter().any(|own| elsewhere(own.kind))
+    };
+    let gpu = selection.candidates.iter().find(is_its_own)?;
+    let (cpu, why) = (selection.device(), gpu.joined_reasons());
+    Some(format!("{rank} runs on {cpu}, and not on {}: {why}", gpu.info.device))
+}
+
+/// [`select`] without its warning.
+pub(crate) fn select_quietly(
     request: &Request,
     inventory: &Inventory,
     options: &SelectOptions,
@@ -61,7 +115,7 @@ fn choose(
         let round = judge(entry, devices, options)?;
         let eligible =
             round.iter().filter(|(_, reasons)| reasons.is_empty()).map(|&(index, _)| index);
-        let best = eligible.min_by_key(|&index| preference(&devices[index]));
+        let best = eligible.min_by_key(|&index| preference(&devices[index], options));
         for (index, reasons) in &round {
             let known = &mut candidates[*index].reasons;
             known.retain(|old| {
@@ -84,8 +138,8 @@ fn choose(
                 finish_reasons(candidate, &devices[chosen], &request.0[..=position], options);
             }
         }
-        if let Some((rank, source)) = options.local_rank.filter(|_| !entry.is_exact()) {
-            asked += &format!(", with {source}={rank}");
+        if let Some(rank) = options.local_rank.filter(|_| !entry.is_exact()) {
+            asked += &format!(", with {rank}");
         }
         let selection =
             Selection { chosen, candidates, asked, remarks: [failures, notes].concat() };
@@ -121,7 +175,7 @@ fn judge(
         }
     }
     // Memory is judged after the rank, or ranks would drift from a full card onto their neighbours'.
-    if let Some((rank, source)) = options.local_rank.filter(|_| !entry.is_exact()) {
+    if let Some(rank) = options.local_rank.filter(|_| !entry.is_exact()) {
         let eligible = round.iter().filter(|(_, reasons)| reasons.is_empty());
         let mut eligible: Vec<_> = eligible.map(|&(index, _)| &devices[index]).collect();
         eligible.sort_by_key(|info| info.device.index());
@@ -131,11 +185,11 @@ fn judge(
                 .iter()
                 .filter(|peer| (&peer.backend, peer.target) == (&info.backend, info.target));
             let peers: Vec<_> = peers.collect();
-            let assigned = peers[rank % peers.len()].device;
+            let assigned = peers[rank.number % peers.len()].device;
             if assigned != info.device {
                 reasons.push(Reason {
                     kind: ReasonKind::Rank,
-                    text: format!("{source}={rank} maps to {assigned}"),
+                    text: format!("{rank} maps to {assigned}"),
                 });
             }
         }
@@ -193,9 +247,35 @@ fn rank(info: &DeviceInfo) -> i64 {
     }
 }
 
+fn ranked_memory(info: &DeviceInfo, options: &SelectOptions) -> Option<u64> {
+    match options.prefer {
+        Prefer::Total => info.memory_total,
+        Prefer::Free => info.memory_available(),
+    }
+}
+
 /// Less is better.
-fn preference(info: &DeviceInfo) -> impl Ord {
-    (Reverse(rank(info)), info.integrated, Reverse(info.memory_total), info.device.index())
+fn preference(info: &DeviceInfo, options: &SelectOptions) -> impl Ord {
+    (
+        Reverse(rank(info)),
+        info.integrated,
+        Reverse(ranked_memory(info, options)),
+        info.device.index(),
+    )
+}
+
+/// Why `winner` beats another device of its kind.
+fn outranked_by_memory(info: &DeviceInfo, winner: &DeviceInfo, options: &SelectOptions) -> String {
+    let (best, prefer) = (winner.device, options.prefer);
+    let mut text = match ranked_memory(info, options) == ranked_memory(winner, options) {
+        true => format!("{best} has as much {prefer} memory, and comes first"),
+        false if prefer == Prefer::Total => format!("{best} has more memory"),
+        false => format!("{best} has more free memory"),
+    };
+    if info.memory_free.zip(winner.memory_free).is_some_and(|(own, winners)| own > winners) {
+        text += ", though less is free there; prefer=\"free\" ranks by that";
+    }
+    text
 }
 
 /// Adds the reasons that depend on the winner. `tried` are the entries up to the one that it met.
@@ -218,10 +298,8 @@ fn finish_reasons(
             format!("{} ranks below {}", info.backend, winner.backend)
         } else if info.integrated != winner.integrated {
             format!("it is integrated, and {best} is not")
-        } else if info.memory_total != winner.memory_total {
-            format!("{best} has more memory")
         } else {
-            format!("{best} is as good, and comes first")
+            outranked_by_memory(info, winner, options)
         };
         loser.reasons.push(Reason { kind: ReasonKind::Outranked, text });
     }

@@ -78,7 +78,7 @@ impl Candidate {
         &self.reasons
     }
 
-    pub(super) fn joined_reasons(&self) -> String {
+    pub(crate) fn joined_reasons(&self) -> String {
         self.reasons.iter().map(Reason::to_string).collect::<Vec<_>>().join("; ")
     }
 }
@@ -110,6 +110,25 @@ impl Selection {
     /// Every device of the inventory, the chosen one too.
     pub fn candidates(&self) -> &[Candidate] {
         &self.candidates
+    }
+
+    /// The chosen device, and those of its kind that it only outranks, in the order of their indices.
+    pub(crate) fn peers(&self) -> Vec<&DeviceInfo> {
+        let best = self.info();
+        let would_do = |own: &&Candidate| {
+            (&own.info.backend, own.info.target) == (&best.backend, best.target)
+                && own.reasons.iter().all(|reason| reason.kind == ReasonKind::Outranked)
+        };
+        let mut peers: Vec<_> =
+            self.candidates.iter().filter(would_do).map(Candidate::info).collect();
+        peers.sort_by_key(|info| info.device.index());
+        peers
+    }
+
+    /// Its stored form, as JSON.
+    pub fn to_json(&self) -> String {
+        // Every key is a string, so this cannot fail.
+        serde_json::to_string_pretty(self).unwrap_or_default()
     }
 
     /// The choice, then a line for each device that lost and each back end that was missed.

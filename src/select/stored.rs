@@ -34,7 +34,7 @@ impl From<Selection> for Stored {
         let store = |Reason { kind, text }| StoredReason { kind, text };
         let split = |own: Candidate| (own.info, own.reasons.into_iter().map(store).collect());
         let (devices, reasons) = candidates.into_iter().map(split).unzip();
-        Self { version: Version::CURRENT, device, asked, devices, reasons, remarks }
+        Self { version: Version::default(), device, asked, devices, reasons, remarks }
     }
 }
 

@@ -6,7 +6,7 @@ mod filter;
 mod folder;
 pub(crate) mod gguf;
 #[cfg(feature = "config")]
-mod placing;
+pub(crate) mod placing;
 mod safetensors;
 mod shards;
 
@@ -76,8 +76,8 @@ pub struct LoadOptions<'a> {
 }
 
 impl<'a> LoadOptions<'a> {
-    /// Puts each tensor where `device_map` says, and the rest on the selected device. Nothing is
-    /// loaded unless everything fits in `max_memory`.
+    /// Puts each tensor where `device_map` says, and the rest on the selected device. A strategy
+    /// follows [its plan](crate::DeviceConfig::plan). Nothing is loaded unless everything fits in `max_memory`.
     #[cfg(feature = "config")]
     #[must_use]
     pub fn config(self, config: &'a crate::DeviceConfig) -> Self {
@@ -117,11 +117,30 @@ impl<'a> LoadOptions<'a> {
         Ok(Filter::new(self.only.as_deref()))
     }
 
+    /// The tensors of the checkpoint at `path`, after a warning for each name in `only` that has none.
+    fn entries_of<'f>(
+        &self,
+        path: &Path,
+        files: &'f [WeightFile],
+        caller: &mut dyn Caller,
+    ) -> Result<Vec<&'f Entry>> {
+        let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
+        for module in self.filter()?.unmatched(entries.iter().map(|entry| entry.name.as_str())) {
+            let (path, module) = (path.to_string_lossy(), Quoted(module));
+            caller.warn(&format!(
+                "{}: only lists {module}, which matches no tensor",
+                Printable(&path)
+            ))?;
+        }
+        Ok(entries)
+    }
+
     /// The device of each entry, once it is known that all of them can go there.
-    fn devices(&self, entries: &[&Entry]) -> Result<Vec<Device>> {
+    #[cfg_attr(not(feature = "config"), allow(unused_variables))]
+    fn devices(&self, entries: &[&Entry], caller: &mut dyn Caller) -> Result<Vec<Device>> {
         #[cfg(feature = "config")]
         if let Some(config) = self.config {
-            return placing::place(entries, config, self.mmap, self.dtype);
+            return placing::place(entries, config, self, caller);
         }
         Ok(vec![Device::CPU; entries.len()])
     }
@@ -171,13 +190,9 @@ fn load_files(
     options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<BTreeMap<String, Weight>> {
-    let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
-    for module in options.filter()?.unmatched(entries.iter().map(|entry| entry.name.as_str())) {
-        let (path, module) = (path.to_string_lossy(), Quoted(module));
-        caller
-            .warn(&format!("{}: only lists {module}, which matches no tensor", Printable(&path)))?;
-    }
-    let mut devices = options.devices(&entries).map_err(|error| error.in_file(path))?.into_iter();
+    let entries = options.entries_of(path, files, caller)?;
+    let mut devices =
+        options.devices(&entries, caller).map_err(|error| error.in_file(path))?.into_iter();
 
     let total = entries.iter().map(|entry| entry.bytes as u64).sum();
     let style = ProgressStyle::with_template("loading weights {wide_bar} {bytes}/{total_bytes}");

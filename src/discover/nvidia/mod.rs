@@ -4,6 +4,8 @@ mod child;
 mod driver;
 mod nvml;
 
+use std::sync::Mutex;
+
 use serde::{Deserialize, Serialize};
 
 use self::driver::Driver;
@@ -52,14 +54,34 @@ impl Card {
 }
 
 /// Whether CUDA's numbering follows from NVML's list and the mask. By default CUDA puts the fastest
-/// card first, by a measure that only it knows.
+/// card first, by a measure that only it knows, and promises no order even among cards of one name.
 fn order_is_known(machine: &nvml::Machine, mask: Option<&Mask>) -> bool {
-    let cards = &machine.cards;
     machine.complete
         && machine.divided == 0
-        && (cards.iter().all(|card| card.name == cards[0].name)
+        && (machine.cards.len() <= 1
             || mask.is_some_and(|mask| mask.id_prefix().is_some())
             || std::env::var_os("CUDA_DEVICE_ORDER").is_some_and(|order| order == "PCI_BUS_ID"))
+}
+
+/// Asks the driver in a child process. That takes seconds on a large node, so the last answer is kept
+/// for as long as the cards and the variables stay the same.
+fn ask_child(driver: &Driver, machine: Option<&nvml::Machine>) -> Result<Vec<Card>, String> {
+    static LAST: Mutex<Option<(String, Vec<Card>)>> = Mutex::new(None);
+    let question = machine.map(|machine| {
+        let variables = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"].map(std::env::var_os);
+        format!("{variables:?} {:?}", machine.uuids())
+    });
+    // A fork may have left the lock held, so it is never waited for.
+    if let Ok(Some((asked, cards))) = LAST.try_lock().as_deref()
+        && Some(asked) == question.as_ref()
+    {
+        return Ok(cards.clone());
+    }
+    let cards = child::run(|| driver.cards())?;
+    if let Ok(mut last) = LAST.try_lock() {
+        *last = question.map(|asked| (asked, cards.clone()));
+    }
+    Ok(cards)
 }
 
 pub(super) fn probe() -> Result<Found, String> {
@@ -77,10 +99,10 @@ pub(super) fn probe() -> Result<Found, String> {
     {
         let cards = machine.cards.iter().map(|card| card.clone().into_info(version)).collect();
         let found = Found::some_or(cards, "the NVIDIA driver has no GPU")?;
-        return Ok(mask.iter().fold(found, |found, mask| mask.apply(found)));
+        return Ok(mask.iter().fold(found, |found, mask| mask.apply_as_cuda(found)));
     }
 
-    let cards = if started { driver.cards() } else { child::run(|| driver.cards()) };
+    let cards = if started { driver.cards() } else { ask_child(&driver, machine.as_ref().ok()) };
     let cards = cards.map_err(|failure| match &machine {
         Ok(_) => failure,
         Err(also) => format!("{failure}, and {also}"),

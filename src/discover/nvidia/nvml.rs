@@ -22,6 +22,11 @@ impl Machine {
         self.cards.len() - self.divided + self.instances.len()
     }
 
+    /// Those of the cards and of their instances.
+    pub fn uuids(&self) -> Vec<Option<&str>> {
+        self.cards.iter().chain(&self.instances).map(|card| card.uuid.as_deref()).collect()
+    }
+
     /// Adds to the driver's description of a card what only NVML knows.
     pub fn complete(&self, card: Card) -> Card {
         // The driver gives the bytes of an id, and can't tell `GPU-` from `MIG-`.

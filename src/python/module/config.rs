@@ -7,15 +7,17 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyFloat, PyInt, PyList, PyMapping, PyString, PyTuple};
 
 use super::inventory::PyInventory;
-use super::select::PySelection;
-use crate::config::Format;
+use super::plan::{self, PyPlan};
+use super::select::{PySelection, select_and_warn};
+use super::weights::{self, PythonCaller};
+use crate::config::{BudgetKey, Format, Quantity};
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
 use crate::python::errors::{Expected, text_of};
-use crate::select::select_in;
 use crate::text::Printable;
-use crate::{Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
+use crate::weights::placing::plan_checkpoint;
+use crate::{DType, Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
 
 /// Deeper than any config, and shallow enough for a mapping that holds itself.
 const MAX_DEPTH: usize = 40;
@@ -63,17 +65,34 @@ fn write_json(json: &mut String, value: &Object<'_>, is_key: bool, depth: usize)
     Ok(())
 }
 
-fn placement_object(py: Python<'_>, placement: Placement) -> PyResult<Object<'_>> {
+pub(super) fn placement_object(py: Python<'_>, placement: Placement) -> PyResult<Object<'_>> {
     match placement {
         Placement::Index(index) => index.into_bound_py_any(py),
         other => other.to_string().into_bound_py_any(py),
     }
 }
 
+fn quantity_object(py: Python<'_>, quantity: Quantity) -> PyResult<Object<'_>> {
+    match quantity.size() {
+        Some(size) => size.bytes().into_bound_py_any(py),
+        None => quantity.to_string().into_bound_py_any(py),
+    }
+}
+
+/// A GPU is its index here, and the CPU and Apple's GPU have none.
+fn budget_key_object<'py>(py: Python<'py>, key: &BudgetKey) -> PyResult<Object<'py>> {
+    let &BudgetKey::Place(placement) = key else { return key.to_string().into_bound_py_any(py) };
+    let spelt = placement.device().map_or(placement, |device| match device.device_type() {
+        DeviceType::CPU | DeviceType::MPS => Placement::Device(device.device_type().into()),
+        _ => Placement::Index(device.index().unwrap_or(0) as u8),
+    });
+    placement_object(py, spelt)
+}
+
 /// Which device to use and how, with Hugging Face's ``device_map`` and ``max_memory``.
 ///
-/// The keywords are the keys of a config file: ``device``, ``backends``, ``min_memory``,
-/// ``threads``, ``max_memory`` and ``device_map``. A config cannot be changed.
+/// The keywords are the keys of a config file: ``device``, ``backends``, ``min_memory``, ``prefer``,
+/// ``threads``, ``reserve``, ``max_memory`` and ``device_map``. A config cannot be changed.
 #[pyclass(name = "DeviceConfig", module = "anydevice", frozen, eq, hash)]
 #[derive(PartialEq, Hash)]
 pub(super) struct PyDeviceConfig(pub DeviceConfig);
@@ -117,13 +136,44 @@ impl PyDeviceConfig {
         Ok(py.detach(|| self.0.save(path))?)
     }
 
-    /// Choose a device by ``device``, ``backends`` and ``min_memory``, as ``select`` does.
+    /// Choose a device by ``device``, ``backends``, ``min_memory`` and ``prefer``, as ``select`` does.
     #[pyo3(signature = (inventory=None))]
     fn select(&self, py: Python<'_>, inventory: Option<&PyInventory>) -> PyResult<PySelection> {
         let inventory = inventory.map(|inventory| &inventory.0);
-        Ok(PySelection(
-            py.detach(|| select_in(self.0.device(), inventory, self.0.select_options()))?,
+        select_and_warn(py, self.0.device(), inventory, self.0.select_options())
+    }
+
+    /// Where the loaders would put each module of a checkpoint, on ``inventory`` or this machine.
+    ///
+    /// It reads only headers, and starts no device. The keywords are those of ``load_safetensors``.
+    #[pyo3(signature = (checkpoint, inventory=None, *, mmap=false, dtype=None, only=None))]
+    fn plan(
+        &self,
+        py: Python<'_>,
+        checkpoint: PathBuf,
+        inventory: Option<&PyInventory>,
+        mmap: bool,
+        dtype: Option<DType>,
+        only: Option<&Object<'_>>,
+    ) -> PyResult<PyPlan> {
+        let options = weights::options("plan", None, mmap, dtype, only)?;
+        let (inventory, mut caller) = (inventory.map(|own| &own.0), PythonCaller::new());
+        Ok(PyPlan(
+            py.detach(|| plan_checkpoint(&self.0, &checkpoint, inventory, &options, &mut caller))?,
         ))
+    }
+
+    /// Keywords for ``from_pretrained`` that mean what this config does, on this machine and rank.
+    ///
+    /// A ``device_map`` that leaves modules out needs ``model``, which may be on torch's meta device.
+    #[pyo3(signature = (model=None, inventory=None))]
+    fn for_transformers<'py>(
+        &self,
+        py: Python<'py>,
+        model: Option<&Object<'_>>,
+        inventory: Option<&PyInventory>,
+    ) -> PyResult<Bound<'py, PyDict>> {
+        plan::for_transformers(py, &self.0, model, inventory.map(|own| &own.0))
     }
 
     /// Where ``device_map`` puts a module or tensor: an index, a device's name, ``"disk"`` or None.
@@ -158,13 +208,25 @@ impl PyDeviceConfig {
         self.0.min_memory().map(|size| size.bytes())
     }
 
+    /// Which memory ranks GPUs of one kind: ``"total"`` or ``"free"``.
+    #[getter]
+    fn prefer(&self) -> String {
+        self.0.prefer().to_string()
+    }
+
+    /// What a plan leaves free on each device: bytes, a share such as ``"15%"``, or None for 10%.
+    #[getter]
+    fn reserve<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
+        self.0.reserve.map(|reserve| quantity_object(py, reserve)).transpose()
+    }
+
     /// The most threads per CPU op, or None.
     #[getter]
     fn threads(&self) -> Option<usize> {
         self.0.threads()
     }
 
-    /// A dict or a strategy's name, as transformers takes it. None if it is not set.
+    /// A dict or a strategy's name, or None. For transformers, use ``for_transformers``.
     #[getter]
     fn device_map<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         if let Some(strategy) = self.0.strategy() {
@@ -177,27 +239,19 @@ impl PyDeviceConfig {
         Ok((!dict.is_empty()).then(|| dict.into_any()))
     }
 
-    /// Bytes by device, as transformers takes them, with each GPU as its index. None if not set.
+    /// Bytes or a share for each key, with each GPU as its index. None if it is not set.
     #[getter]
     fn max_memory<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let dict = PyDict::new(py);
-        for (placement, size) in self.0.max_memory() {
-            let key = match placement {
-                Placement::Device(device) => match device.device_type() {
-                    DeviceType::CPU | DeviceType::MPS => {
-                        Placement::Device(device.device_type().into())
-                    }
-                    _ => Placement::Index(device.index().unwrap_or(0) as u8),
-                },
-                other => other,
-            };
-            if dict.contains(placement_object(py, key)?)? {
+        for (key, quantity) in &self.0.max_memory {
+            let key = budget_key_object(py, key)?;
+            if dict.contains(&key)? {
                 bail!(
                     InvalidArgument,
                     "max_memory has two devices that transformers would call {key}"
                 );
             }
-            dict.set_item(placement_object(py, key)?, size.bytes())?;
+            dict.set_item(key, quantity_object(py, *quantity)?)?;
         }
         Ok((!dict.is_empty()).then_some(dict))
     }

@@ -7,6 +7,7 @@ mod device;
 mod generated;
 mod inventory;
 mod ops;
+mod plan;
 mod quantized;
 mod select;
 mod shape;
@@ -66,6 +67,12 @@ fn _gpu_counters(device: Device) -> PyResult<(u64, u64, u64)> {
     Ok(crate::portable::counters(crate::runtime::open(device)?)?.into())
 }
 
+/// Issues an `AnydeviceWarning`, which the caller's filters may turn into an error.
+fn warn(py: Python<'_>, message: &str) -> PyResult<()> {
+    let class = py.import("anydevice._errors")?.getattr("AnydeviceWarning")?;
+    py.import("warnings")?.call_method1("warn", (message, class)).map(drop)
+}
+
 /// Says where pip's copy of cuBLAS would be. Other entries of the path, such as the working
 /// directory, are no place to load libraries from.
 fn find_packages(py: Python<'_>) -> PyResult<()> {
@@ -100,9 +107,11 @@ mod _native {
         rms_norm, rope, sort, take, top_k,
     };
     #[pymodule_export]
+    use super::plan::{_plan_from_json, PyPlan};
+    #[pymodule_export]
     use super::quantized::{PyQuantizedTensor, quantize};
     #[pymodule_export]
-    use super::select::{PyCandidate, PySelection, select};
+    use super::select::{_selection_from_json, PyCandidate, PySelection, select, select_all};
     #[pymodule_export]
     use super::shape::{broadcast_to, concat, expand_dims, squeeze, stack};
     #[pymodule_export]

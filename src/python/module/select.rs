@@ -1,15 +1,18 @@
 //! `select`, and the classes that it gives.
 
+use std::path::Path;
+
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict, PyList, PySet, PyString, PyTuple};
 
 use super::device::PyDevice;
 use super::inventory::{PyDeviceInfo, PyInventory};
+use crate::files::Fault;
 use crate::python::Object;
 use crate::python::arguments::{count, wrong_type};
 use crate::python::errors::{Expected, text_of};
-use crate::select::{parse_backends, select_in};
-use crate::{Candidate, Device, MemorySize, Request, SelectOptions, Selection};
+use crate::select::{discover_for, parse_backends, select_in};
+use crate::{Candidate, Device, Inventory, MemorySize, Request, SelectOptions, Selection};
 
 /// A device that was considered.
 #[pyclass(name = "Candidate", module = "anydevice", frozen, eq, hash)]
@@ -75,6 +78,33 @@ impl PySelection {
     fn __repr__(&self) -> String {
         format!("<Selection {}>", self.0.info())
     }
+
+    /// The choice, every device and every reason, as JSON.
+    fn to_json(&self) -> String {
+        self.0.to_json()
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<(Object<'py>, (String,))> {
+        Ok((py.import("anydevice._native")?.getattr("_selection_from_json")?, (self.to_json(),)))
+    }
+}
+
+/// Pickles name this function, so its name and argument never change.
+#[pyfunction]
+pub(super) fn _selection_from_json(text: &str) -> PyResult<PySelection> {
+    let selection = serde_json::from_str(text);
+    Ok(PySelection(selection.map_err(|error| Fault::from(error).in_file(Path::new("<pickle>")))?))
+}
+
+pub(super) fn select_and_warn(
+    py: Python<'_>,
+    request: &Request,
+    inventory: Option<&Inventory>,
+    options: SelectOptions,
+) -> PyResult<PySelection> {
+    let (selection, warning) = py.detach(|| select_in(request, inventory, options))?;
+    warning.map_or(Ok(()), |warning| super::warn(py, &warning))?;
+    Ok(PySelection(selection))
 }
 
 /// A string or a device, or a collection of them, which can be a set unless it is `ordered`.
@@ -104,11 +134,11 @@ fn names(what: &str, value: &Object<'_>, ordered: bool) -> PyResult<Vec<String>>
 /// ``backends`` lists what the caller can drive, and limits ``"auto"`` and ``"gpu"``. It defaults to
 /// CUDA and the CPU. ``"builtin"`` is all that anydevice's kernels run on, and ``"all"`` is no limit.
 /// ``min_memory`` is bytes or text such as ``"8GiB"``. ``local_rank`` defaults to the launcher's, and
-/// ``inventory`` to this machine.
+/// ``inventory`` to this machine. ``prefer`` ranks GPUs by their ``"total"`` or ``"free"`` memory.
 #[pyfunction]
-#[pyo3(signature = (request=None, inventory=None, *, min_memory=None, backends=None, local_rank=None))]
+#[pyo3(signature = (request=None, inventory=None, *, min_memory=None, backends=None, local_rank=None, prefer=None))]
 #[pyo3(
-    text_signature = "(request='auto', inventory=None, *, min_memory=None, backends=None, local_rank=None)"
+    text_signature = "(request='auto', inventory=None, *, min_memory=None, backends=None, local_rank=None, prefer='total')"
 )]
 pub(super) fn select(
     py: Python<'_>,
@@ -117,7 +147,47 @@ pub(super) fn select(
     min_memory: Option<&Object<'_>>,
     backends: Option<&Object<'_>>,
     local_rank: Option<&Object<'_>>,
+    prefer: Option<&str>,
 ) -> PyResult<PySelection> {
+    let (request, mut options) = read_request(request, min_memory, backends)?;
+    if let Some(rank) = local_rank {
+        options = options.local_rank(count("local_rank", rank)?);
+    }
+    if let Some(prefer) = prefer {
+        options = options.prefer(prefer.parse()?);
+    }
+    select_and_warn(py, &request, inventory.map(|inventory| &inventory.0), options)
+}
+
+/// Every device of the best back end that ``request`` allows, in the order of their indices.
+///
+/// The arguments are those of ``select``. A launcher's rank is ignored.
+#[pyfunction]
+#[pyo3(signature = (request=None, inventory=None, *, min_memory=None, backends=None))]
+#[pyo3(text_signature = "(request='auto', inventory=None, *, min_memory=None, backends=None)")]
+pub(super) fn select_all(
+    py: Python<'_>,
+    request: Option<&Object<'_>>,
+    inventory: Option<&PyInventory>,
+    min_memory: Option<&Object<'_>>,
+    backends: Option<&Object<'_>>,
+) -> PyResult<Vec<PyDevice>> {
+    let (request, options) = read_request(request, min_memory, backends)?;
+    let options = options.with_environment()?;
+    let devices = py.detach(|| match inventory {
+        Some(inventory) => crate::select_all(&request, &inventory.0, &options),
+        None => {
+            crate::select_all(&request, &discover_for(&request, &options, |_| false)?, &options)
+        }
+    })?;
+    Ok(devices.into_iter().map(PyDevice).collect())
+}
+
+fn read_request(
+    request: Option<&Object<'_>>,
+    min_memory: Option<&Object<'_>>,
+    backends: Option<&Object<'_>>,
+) -> PyResult<(Request, SelectOptions)> {
     let request = match request {
         Some(request) => Request::from_parts(&names("a request", request, true)?)?,
         None => Request::default(),
@@ -130,9 +200,5 @@ pub(super) fn select(
     if let Some(backends) = backends {
         options = options.backends(parse_backends(&names("backends", backends, false)?)?);
     }
-    if let Some(rank) = local_rank {
-        options = options.local_rank(count("local_rank", rank)?);
-    }
-    let inventory = inventory.map(|inventory| &inventory.0);
-    Ok(PySelection(py.detach(|| select_in(&request, inventory, options))?))
+    Ok((request, options))
 }

@@ -20,17 +20,19 @@ use crate::{DType, LoadOptions, MetadataValue, Result, Weight};
 /// How often a load looks for Ctrl-C. Each look can wait 5 ms for another thread to release the GIL.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
 
-struct PythonCaller {
+pub(super) struct PythonCaller {
     last_check: Instant,
+}
+
+impl PythonCaller {
+    pub fn new() -> Self {
+        Self { last_check: Instant::now() }
+    }
 }
 
 impl Caller for PythonCaller {
     fn warn(&mut self, message: &str) -> Result<()> {
-        let warn = |py: Python<'_>| {
-            let class = py.import("anydevice._errors")?.getattr("AnydeviceWarning")?;
-            py.import("warnings")?.call_method1("warn", (message, class)).map(drop)
-        };
-        Python::attach(warn).map_err(carry)
+        Python::attach(|py| super::warn(py, message)).map_err(carry)
     }
 
     fn check_interrupt(&mut self) -> Result<()> {
@@ -57,7 +59,7 @@ fn module_names(function: &str, only: &Object<'_>) -> PyResult<Vec<String>> {
     }
 }
 
-fn options<'a>(
+pub(super) fn options<'a>(
     function: &str,
     config: Option<&'a PyDeviceConfig>,
     mmap: bool,
@@ -87,7 +89,7 @@ fn options<'a>(
 /// as the keys of a ``device_map`` are.
 ///
 /// With ``config``, each tensor goes where its ``device_map`` says and the rest to the selected
-/// device, and nothing is loaded unless everything fits in its ``max_memory``.
+/// device. A strategy such as ``"auto"`` follows ``config.plan``. Nothing is loaded unless everything fits in its ``max_memory``.
 ///
 /// With ``mmap``, which ``"disk"`` needs, CPU tensors are mapped copy-on-write rather than read.
 /// The process dies if a file is then truncated while they are in use.
@@ -104,7 +106,7 @@ pub(super) fn load_safetensors(
     only: Option<&Object<'_>>,
 ) -> PyResult<BTreeMap<String, PyTensor>> {
     let options = options("load_safetensors", config, mmap, dtype, only)?;
-    let mut caller = PythonCaller { last_check: Instant::now() };
+    let mut caller = PythonCaller::new();
     let tensors = py.detach(|| weights::load(&path, options, &mut caller))?;
     Ok(tensors.into_iter().map(|(name, tensor)| (name, tensor.into())).collect())
 }
@@ -159,7 +161,7 @@ pub(super) fn load_gguf(
     only: Option<&Object<'_>>,
 ) -> PyResult<PyGguf> {
     let options = options("load_gguf", config, mmap, dtype, only)?;
-    let mut caller = PythonCaller { last_check: Instant::now() };
+    let mut caller = PythonCaller::new();
     let model = py.detach(|| weights::gguf::load(&path, options, &mut caller))?;
     let (tensors, metadata) = (PyDict::new(py), PyDict::new(py));
     for (name, weight) in model.tensors {

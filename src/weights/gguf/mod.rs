@@ -48,14 +48,23 @@ pub fn load_gguf(path: impl AsRef<Path>, options: LoadOptions<'_>) -> Result<Ggu
 }
 
 pub(crate) fn load(path: &Path, options: LoadOptions<'_>, caller: &mut dyn Caller) -> Result<Gguf> {
-    let filter = options.filter()?;
-    let (first, metadata) = read_header(path, &filter)?;
+    let (files, metadata) = open(path, &options.filter()?, caller)?;
+    Ok(Gguf { tensors: load_files(path, &files, &options, caller)?, metadata })
+}
+
+/// Reads the header of each of a model's files, and gives the first one's metadata.
+pub(super) fn open(
+    path: &Path,
+    filter: &Filter<'_>,
+    caller: &mut dyn Caller,
+) -> Result<(Vec<WeightFile>, BTreeMap<String, MetadataValue>)> {
+    let (first, metadata) = read_header(path, filter)?;
     let mut files = vec![first];
     for (part, number) in
         later_parts(path, &metadata).map_err(|error| error.in_file(path))?.zip(1..)
     {
         caller.check_interrupt()?;
-        let (file, own) = read_header(&part, &filter)?;
+        let (file, own) = read_header(&part, filter)?;
         let agree = |key: &str| own.get(key) == metadata.get(key);
         if own.get("split.no").and_then(MetadataValue::as_usize) != Some(number)
             || !agree("split.count")
@@ -74,7 +83,7 @@ pub(crate) fn load(path: &Path, options: LoadOptions<'_>, caller: &mut dyn Calle
         let problem = format!("the tensor {} appears twice", Quoted(&entry.name));
         return Err(Error::new(ErrorKind::Format, problem).in_file(path));
     }
-    Ok(Gguf { tensors: load_files(path, &files, &options, caller)?, metadata })
+    Ok((files, metadata))
 }
 
 fn read_header(path: &Path, filter: &Filter<'_>) -> Result<(WeightFile, Metadata)> {

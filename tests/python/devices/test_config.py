@@ -18,7 +18,7 @@ V1 = ROOT / "tests/fixtures/v1"
 CONFIG = ad.DeviceConfig.from_file(V1 / "config.toml")
 
 
-def test_the_fields_are_what_transformers_takes():
+def test_the_fields_have_accelerates_forms():
     assert CONFIG.max_memory == {0: 20 * 2**30, 1: 1234567, "cpu": 64 * 10**9, "disk": 10**12}
     assert list(CONFIG.device_map.values()) == [0, "disk", "cuda:1", "cpu"]
     assert [CONFIG.device_for(name) for name in ("encoder.layer.0.w", "pooler")] == [0, "cpu"]
@@ -65,6 +65,37 @@ def test_pickles_of_format_1_open():
     assert [(error.kind, isinstance(error, ad.Error)) for error in errors] == [
         (str(error), True) for error in errors
     ]
+
+
+def test_pickles_of_format_2_open():
+    folder = V1.with_name("v2")
+    stored = pickle.loads((folder / "objects.pickle").read_bytes())
+    assert stored["config"] == ad.DeviceConfig.from_file(folder / "config.toml")
+    assert stored["plan"].to_json() == (folder / "plan.json").read_text().strip()
+    assert stored["selection"].device == ad.Device("cuda:1")
+    assert stored["selection"].candidates[1].reasons.keys() == {"outranked"}
+
+
+def test_the_new_forms_read_back_as_they_were_given():
+    settings = {
+        "prefer": "free",
+        "reserve": "15%",
+        "max_memory": {0: "90%", "GPU-3f2a": 1000, "selected": "12.5%"},
+        "device_map": {"embed": "npu:0", "layers": "mlu", "head": "cpu"},
+    }
+    config = ad.DeviceConfig(**settings)
+    assert {name: getattr(config, name) for name in settings} == settings
+    assert config.to_dict()["version"] == 2
+    assert eval(repr(config), vars(ad)) == pickle.loads(pickle.dumps(config)) == config
+    assert ad.DeviceConfig(prefer="total").to_dict() == ad.DeviceConfig().to_dict()
+
+
+def test_a_share_of_the_selected_device_is_a_budget():
+    share = 100 * 20e6 / ad.select("cpu").info.memory_total
+    ad.DeviceConfig(device="cpu", max_memory={"selected": f"{share}%"}).apply()
+    assert len(ad.empty(15_000_000, "uint8")) == 15_000_000
+    with refused(MemoryError, "max_memory is"):
+        ad.empty(25_000_000, "uint8")
 
 
 def test_the_command_checks_converts_and_resolves(tmp_path):
@@ -144,7 +175,7 @@ def mapped_files():
         ({"device_map": {"b": "disk"}}, False, ValueError, '"b.w" on disk, which needs the mmap'),
         ({"device_map": {"b": 0}}, False, RuntimeError, "on GPU 0, but no GPU was selected"),
         ({"device_map": {"b": "xla"}}, False, RuntimeError, "no back end for xla"),
-        ({"device_map": "balanced"}, False, ValueError, '"balanced" is a strategy'),
+        ({"device_map": "auto", "max_memory": {"cpu": 9999}}, False, MemoryError, "has no room"),
     ],
 )
 def test_a_load_that_cannot_finish_does_not_start(sharded, settings, mmap, builtin, text):

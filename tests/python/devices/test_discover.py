@@ -62,8 +62,10 @@ def test_a_uuid_prefix_or_a_mig_id_leaves_one_device():
     assert note == "CUDA_VISIBLE_DEVICES=MIG-3f2002 leaves 1 of 2 devices"
 
 
-def test_a_card_whose_memory_nvml_cannot_report_is_kept():
-    assert cuda("memory_total", "GB10,128,121,1,unified") == [None]
+def test_a_card_whose_memory_nvml_cannot_report_has_the_hosts():
+    card = "GB10,128,121,1,unified"
+    assert cuda("memory_total", card) == [ad.select("cpu").info.memory_total]
+    assert command("select", "--min-memory=1MB", env=machine(card)).stdout == "cuda:0\n"
 
 
 def test_the_driver_answers_where_nvml_is_missing_or_has_lost_a_card():
@@ -167,7 +169,8 @@ def test_masks_are_read_as_torch_reads_them(torch, monkeypatch):
             seen = ad.select("cuda,cpu").candidates
             print([int(c.info.uuid[7]) for c in seen if c.info.backend == "cuda"])
     """
-    ours = python(code, json.dumps(masks), env=machine(";".join(["A,8,90,1"] * 4))).splitlines()
+    env = machine(";".join(["A,8,90,1"] * 4), CUDA_DEVICE_ORDER="PCI_BUS_ID")
+    ours = python(code, json.dumps(masks), env=env).splitlines()
     different = 0
     for mask, found in zip(masks, map(json.loads, ours), strict=True):
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", mask)
@@ -230,9 +233,36 @@ def test_the_cpu_is_what_the_cgroup_allows(tmp_path, files, expected):
     assert json.loads(python(code, env=sysroot(tmp_path, HOST | files))) == expected
 
 
+def use(anonymous, files=0, shared=0):
+    statistics = f"anon {anonymous * GIB}\nfile {(files + shared) * GIB}\nshmem {shared * GIB}"
+    return {"memory.current": (anonymous + files + shared) * GIB, "memory.stat": statistics}
+
+
+@pytest.mark.parametrize(
+    ("job", "step", "total", "free"),
+    [
+        ({"memory.max": 64 * GIB, **use(61)}, use(1), 64, 3),
+        ({"memory.max": 16 * GIB, **use(1, 3, 10)}, use(1), 16, 5),
+        ({"memory.max": "max", "memory.high": 4 * GIB, **use(1)}, use(1), 4, 3),
+        ({"memory.max": 8 * GIB, **use(6)}, {"cgroup.controllers": "cpu"}, 8, 2),
+        ({"memory.max": 8 * GIB, **use(7)}, {"memory.max": 4 * GIB, **use(1)}, 4, 1),
+        ({"memory.high": 2 * GIB, **use(3)}, {}, 2, 0),
+    ],
+    ids=["sibling", "tmpfs", "high", "no controller", "both", "over"],
+)
+def test_each_cgroup_above_leaves_what_its_descendants_have_not_used(
+    tmp_path, job, step, total, free
+):
+    files = {"proc/self/cgroup": "0::/job/step"}
+    for folder, own in [("job", job), ("job/step", step)]:
+        files |= {f"sys/fs/cgroup/{folder}/{name}": text for name, text in own.items()}
+    [cpu], _ = listed(sysroot(tmp_path, HOST | files), "cpu")
+    assert (cpu["memory_total"], cpu["memory_free"]) == (total * GIB, free * GIB)
+
+
 def amd_files():
     nodes = "sys/class/kfd/kfd/topology/nodes"
-    files = {"dev/kfd": "", f"{nodes}/0/properties": "cpu_cores_count 16\nsimd_count 0"}
+    files = {**HOST, "dev/kfd": "", f"{nodes}/0/properties": "cpu_cores_count 16\nsimd_count 0"}
     # Node 3 is another container's card, and node 10 sorts after the others.
     for node, version in [(1, 110000), (2, 90010), (3, 90010), (10, 110003)]:
         minor = 127 + node
@@ -245,7 +275,8 @@ def amd_files():
             files[f"dev/dri/renderD{minor}"] = ""
     files["sys/class/drm/renderD128/device/product_name"] = "Radeon RX 7900 XTX"
     files["sys/class/drm/renderD128/device/mem_info_vram_used"] = GIB // 4
-    return files
+    apu = {"vram_total": GIB, "vram_used": GIB, "gtt_used": 6 * GIB}
+    return files | {f"sys/class/drm/renderD137/device/mem_info_{k}": v for k, v in apu.items()}
 
 
 def test_amd_cards_come_from_the_kfd_topology(tmp_path):
@@ -254,7 +285,7 @@ def test_amd_cards_come_from_the_kfd_topology(tmp_path):
     assert [[card[field] for field in fields] for card in cards] == [
         ["hip:0", "Radeon RX 7900 XTX", "gfx1100", "0000:01:00.0", GIB, 3 * GIB // 4, False],
         ["hip:1", "AMD GPU gfx90a", "gfx90a", "0000:02:00.0", 2 * GIB, None, False],
-        ["hip:2", "AMD GPU gfx1103", "gfx1103", "0000:0a:00.0", 10 * GIB, None, True],
+        ["hip:2", "AMD GPU gfx1103", "gfx1103", "0000:0a:00.0", 10 * GIB, 3 * GIB, True],
     ]
 
 
@@ -263,6 +294,9 @@ def test_amd_cards_come_from_the_kfd_topology(tmp_path):
     [
         ({"ROCR_VISIBLE_DEVICES": "2,1", "HIP_VISIBLE_DEVICES": "1"}, [2]),
         ({"ROCR_VISIBLE_DEVICES": "GPU-ab0a000000000000"}, [10]),
+        ({"ROCR_VISIBLE_DEVICES": "2,GPU-AB01000000000000,3,1"}, [10, 1]),
+        ({"ROCR_VISIBLE_DEVICES": "0,1,1,2"}, [1, 2]),
+        ({"HIP_VISIBLE_DEVICES": "1,1,2"}, [2, 10]),
         ({"CUDA_VISIBLE_DEVICES": "2,0"}, [10, 1]),
         ({"HIP_VISIBLE_DEVICES": "", "CUDA_VISIBLE_DEVICES": "0"}, []),
     ],
@@ -273,36 +307,72 @@ def test_rocr_filters_first_and_hip_indexes_what_is_left(tmp_path, masks, sizes)
     assert note.startswith(next(iter(masks)))
 
 
-def test_intel_gpus_tpus_and_npus_come_from_pci_and_the_accel_class(tmp_path):
-    files, links = {}, {"sys/class/accel/accel0/device": "sys/bus/pci/devices/0000:00:0b.0"}
-    for address, vendor, device, driver in [
-        ("0000:00:02.0", "0x8086", "0x7d55", "i915"),
-        ("0000:00:04.0", "0x1ae0", "0x0042", "gve"),
-        ("0000:00:05.0", "0x1ae0", "0x0063", "vfio-pci"),
-        ("0000:00:0b.0", "0x8086", "0x7d1d", "intel_vpu"),
-        ("0000:03:00.0", "0x8086", "0xe20b", "xe"),
-        ("0000:04:00.0", "garbage", "", "none"),
-    ]:
-        folder = f"sys/bus/pci/devices/{address}"
+def test_an_amd_card_whose_node_cannot_be_opened_is_left_out(tmp_path):
+    # Unlike a file without permissions, a folder stops root too.
+    files = {name.replace("dev/kfd", "dev/kfd/x"): text for name, text in amd_files().items()}
+    cards, note = listed(sysroot(tmp_path, files), "rocm")
+    assert cards == [] and note.startswith("/dev/kfd cannot be opened")
+
+
+INTEGRATED = ("0000:00:02.0", "0x8086", "0x7d55", "i915")
+ARCS = [(f"0000:0{bus}:00.0", "0x8086", "0xe20b", "xe") for bus in (3, 5)]
+TPUS = [(f"0000:00:0{n}.0", "0x1ae0", chip, "vfio-pci") for n, chip in [(5, "0x63"), (6, "0x76")]]
+
+
+def pci_machine(root, cards, without_node=(), **variables):
+    files, links = dict(HOST), {}
+    for number, (address, vendor, device, driver) in enumerate(cards):
+        folder, node = f"sys/bus/pci/devices/{address}", f"renderD{128 + number}"
         files |= {f"{folder}/vendor": vendor, f"{folder}/device": device}
-        links |= {
-            f"{folder}/driver": f"sys/bus/pci/drivers/{driver}",
-            f"{folder}/subsystem": "sys/bus/pci",
-        }
-    env = sysroot(tmp_path, files, links)
+        links[f"{folder}/driver"] = f"sys/bus/pci/drivers/{driver}"
+        links[f"{folder}/subsystem"] = "sys/bus/pci"
+        if driver in ("intel_vpu", "habanalabs"):
+            links[f"sys/class/accel/accel{number}/device"] = folder
+        elif driver in ("i915", "xe"):
+            files[f"{folder}/drm/{node}/dev"] = ""
+            files |= {} if number in without_node else {f"dev/dri/{node}": ""}
+    return sysroot(root, files, links, **variables)
+
+
+def test_intel_gpus_tpus_and_npus_come_from_pci_and_the_accel_class(tmp_path):
+    others = [
+        ("0000:00:04.0", "0x1ae0", "0x0042", "gve"),
+        ("0000:00:0b.0", "0x8086", "0x7d1d", "intel_vpu"),
+        ("0000:04:00.0", "garbage", "", "none"),
+        ("0000:19:00.0", "0x1da3", "0x1020", "habanalabs"),
+    ]
+    env = pci_machine(tmp_path, [INTEGRATED, *TPUS, *others])
     devices = json.loads(command("list", "--json", env=env).stdout)["devices"]
     fields = ["device", "backend", "target", "pci", "integrated"]
-    assert [
-        [d[field] for field in fields]
-        for d in devices
-        if d["backend"] in ("xpu", "xla", "intel-npu")
-    ] == [
-        ["xpu:0", "xpu", "gpu", "0000:03:00.0", False],
-        ["xpu:1", "xpu", "gpu", "0000:00:02.0", True],
+    assert [[d[field] for field in fields] for d in devices if d["target"] != "cpu"] == [
+        ["xpu:0", "xpu", "gpu", "0000:00:02.0", True],
         ["xla:0", "xla", "tpu", "0000:00:05.0", False],
+        ["xla:1", "xla", "tpu", "0000:00:06.0", False],
+        ["hpu:0", "hpu", "npu", "0000:19:00.0", False],
         ["privateuseone:0", "intel-npu", "npu", "0000:00:0b.0", True],
     ]
     assert command("select", "--backends", "cpu,intel-npu", env=env).stdout == "privateuseone:0\n"
+
+
+@pytest.mark.parametrize(
+    ("backend", "settings", "visible"),
+    [
+        ("xpu", {}, ARCS),
+        ("xpu", {"without_node": [1]}, ARCS[1:]),
+        ("xpu", {"without_node": [1, 2]}, [INTEGRATED]),
+        ("xpu", {"without_node": [0, 1, 2]}, []),
+        ("xpu", {"ZE_AFFINITY_MASK": "1"}, ARCS[1:]),
+        ("xpu", {"ZE_AFFINITY_MASK": "2"}, [INTEGRATED]),
+        ("xpu", {"ONEAPI_DEVICE_SELECTOR": "level_zero:1"}, ARCS[1:]),
+        ("xpu", {"ONEAPI_DEVICE_SELECTOR": "*:gpu;!level_zero:1"}, ARCS[:1]),
+        ("xpu", {"ONEAPI_DEVICE_SELECTOR": "opencl:*"}, []),
+        ("xla", {"TPU_VISIBLE_CHIPS": "1"}, TPUS[1:]),
+    ],
+)
+def test_masks_and_missing_nodes_hide_intel_gpus_and_tpus(tmp_path, backend, settings, visible):
+    found, _ = listed(pci_machine(tmp_path, [INTEGRATED, *ARCS, *TPUS], **settings), backend)
+    expected = [(f"{backend}:{index}", card[0]) for index, card in enumerate(visible)]
+    assert [(info["device"], info["pci"]) for info in found] == expected
 
 
 def test_lavapipe_is_found_but_is_no_gpu():

@@ -53,8 +53,9 @@ def test_the_environment_overrides_auto_alone_and_the_explanation_says_so(monkey
 
 
 def test_the_innermost_launcher_gives_the_rank(monkeypatch):
-    variables = ["SLURM_LOCALID", "MPI_LOCALRANKID", "OMPI_COMM_WORLD_LOCAL_RANK", "LOCAL_RANK"]
-    for rank, variable in enumerate(variables, start=1):
+    variables = ["SLURM_LOCALID", "FLUX_TASK_LOCAL_ID", "PMI_LOCAL_RANK", "PALS_LOCAL_RANKID"]
+    variables += ["MPI_LOCALRANKID", "MV2_COMM_WORLD_LOCAL_RANK", "OMPI_COMM_WORLD_LOCAL_RANK"]
+    for rank, variable in enumerate([*variables, "LOCAL_RANK"], start=1):
         monkeypatch.setenv(variable, str(rank))
         choice = ad.select("auto", NODE)
         assert choice.device.index == rank % 4
@@ -65,6 +66,61 @@ def test_the_innermost_launcher_gives_the_rank(monkeypatch):
     monkeypatch.setenv("LOCAL_RANK", "first")
     with refused(ValueError, 'LOCAL_RANK is "first"'):
         ad.select("auto", NODE)
+
+
+@pytest.mark.parametrize(
+    ("variables", "index"),
+    [
+        ({"SLURM_NTASKS": "1"}, 1),
+        ({"SLURM_JOB_ID": "7", "SLURM_NTASKS": "4"}, 1),
+        ({"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_TASKS_PER_NODE": "1(x2)"}, 1),
+        ({"SLURM_JOB_ID": "7", "SLURM_STEP_ID": "0", "SLURM_STEP_TASKS_PER_NODE": "4,1"}, 0),
+    ],
+)
+def test_a_lone_slurm_task_is_no_rank(monkeypatch, variables, index):
+    for name, value in {"SLURM_LOCALID": "0", **variables}.items():
+        monkeypatch.setenv(name, value)
+    assert ad.select("auto", NODE, prefer="free").device.index == index
+
+
+def test_a_busy_card_wins_by_default_and_the_explanation_names_prefer():
+    choice = ad.select("auto", NODE)
+    assert choice.device.index == 0
+    assert choice.candidates[2].reasons == {
+        "outranked": "cuda:0 has as much total memory, and comes first, though less is free there; "
+        'prefer="free" ranks by that'
+    }
+    assert ad.DeviceConfig(prefer="free").select(NODE).device.index == 1
+    assert command("select", "--prefer=free", "--inventory", NODE_FILE).stdout == "cuda:1\n"
+    with refused(ValueError, 'write "total" or "free"'):
+        ad.select(prefer="most")
+
+
+def test_select_all_gives_the_best_back_ends_devices_on_every_rank(monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    assert [d.index for d in ad.select_all("gpu", NODE)] == [0, 1, 2, 3]
+    assert [d.index for d in ad.select_all("auto", NODE, min_memory="50GiB")] == [1, 2]
+    assert ad.select_all("auto", NODE, min_memory="100GiB") == [ad.Device("cpu")]
+    with refused(RuntimeError, "min_memory is 100GiB"):
+        ad.select_all("gpu", NODE, min_memory="100GiB")
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_rank_that_falls_back_to_the_cpu_is_warned():
+    text = "local_rank=0 runs on cpu, and not on cuda:0: 2.0 GiB is free"
+    with pytest.warns(ad.AnydeviceWarning, match=text):
+        ad.select("auto", NODE, min_memory="8GiB", local_rank=0)
+    options = ["--inventory", NODE_FILE, "--min-memory=8GiB", "--local-rank=0"]
+    assert text in command("select", *options).stderr
+    ad.select("cpu", NODE, local_rank=0)
+    ad.select("auto", NODE, min_memory="8GiB", local_rank=1)
+
+
+def test_a_choice_pickles_and_goes_to_json():
+    choice = ad.select("gpu", NODE)
+    assert pickle.loads(pickle.dumps(choice)) == choice
+    printed = command("select", "gpu", "--inventory", NODE_FILE, "--json").stdout
+    assert json.loads(choice.to_json()) == json.loads(printed)
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

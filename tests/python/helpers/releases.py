@@ -66,6 +66,15 @@ RELEASES = [
             'test_weights.py::test_a_bad_file_is_refused_with_its_name[--"w" is U32]': (
                 "uint32 is a dtype."
             ),
+            "test_config.py::test_a_load_that_cannot_finish_does_not_start"
+            '[settings5-False-ValueError-"balanced" is a strategy]': "Strategies are loaded.",
+            **dict.fromkeys(
+                [
+                    "config.rs::a_fault_gets_its_file_its_line_and_the_fix",
+                    "config.rs::a_newer_version_is_named_before_the_keys_that_it_brings",
+                ],
+                "Configs have a format 2.",
+            ),
             # The release says that the list of dtypes may grow.
             **dict.fromkeys(
                 [

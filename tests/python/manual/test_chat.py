@@ -1,10 +1,13 @@
 """examples/chat."""
 
+import json
+
+import anydevice as ad
 import models
 import pytest
 import standin
 import vulkan
-from support import python_example, rust_example
+from support import command, python_example, rust_example
 
 SMOLLM = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PROMPT = "w19 w78 w39 w55 w36"
@@ -32,6 +35,32 @@ def test_a_gguf_model_gives_numpys_words_on_every_back_end(example, device, smal
     result = example("chat", PROMPT, *options, env=env)
     assert f"running on {device}" in result.stderr
     assert result.stdout.split() == words
+
+
+@both_languages
+@standin.linux_only
+@pytest.mark.parametrize("devices", [["cuda:0", "cuda:1"], ["vulkan:0", "cpu"]], ids="+".join)
+def test_a_split_model_gives_the_same_words_within_its_budgets(example, devices, small, tmp_path):
+    # Neither device could hold the model's 75 KB, and the example applies these budgets.
+    budgets = dict.fromkeys(devices, 70_000)
+    config = ad.DeviceConfig(device_map="auto", backends="builtin", max_memory=budgets)
+    if "cpu" in devices:
+        # A strategy leaves software drivers alone, so the plan is made for a saved inventory.
+        env = vulkan.machine()
+        listed = json.loads(command("list", "--json", env=env).stdout)
+        [driver] = [info for info in listed["devices"] if info["device"] == "vulkan:0"]
+        driver["target"] = "gpu"
+        (tmp_path / "machine.json").write_text(json.dumps(listed))
+        config = ad.DeviceConfig(**config.to_dict() | {"reserve": "30%"})
+        plan = config.plan(small.path, ad.Inventory.from_file(tmp_path / "machine.json"))
+        config = ad.DeviceConfig(device_map=plan.device_map, max_memory=budgets)
+    else:
+        env = standin.running_machine("A,8,90,1;A,8,90,1")
+    config.save(tmp_path / "devices.toml")
+    options = ["--model", small.path, "--config", tmp_path / "devices.toml", "--tokens=6"]
+    result = example("chat", PROMPT, *options, env=env)
+    assert f"running on {', '.join(devices)}" in result.stderr
+    assert result.stdout.split() == small.answer(PROMPT, 6)[0]
 
 
 @both_languages

@@ -33,7 +33,7 @@ def test_the_quantizing_example_runs():
 
 def test_the_config_pages_example_has_every_key(tmp_path):
     (tmp_path / "devices.toml").write_text(examples("docs/configs.md", "toml")[0])
-    assert len(ad.DeviceConfig.from_file(tmp_path / "devices.toml").to_dict()) == 7
+    assert len(ad.DeviceConfig.from_file(tmp_path / "devices.toml").to_dict()) == 9
 
 
 @pytest.mark.peers
@@ -41,6 +41,12 @@ def test_torch_and_onnx_runtime_take_the_chosen_device():
     blocks = examples("docs/frameworks.md", "python")
     torch, onnx = (run(sys.executable, "-c", code).stdout for code in blocks)
     assert (torch, onnx.endswith("ExecutionProvider\n")) == ("torch.Size([2])\n", True)
+
+
+@pytest.mark.peers
+def test_the_transformers_example_runs():
+    [code] = examples("docs/placement.md", "python")
+    assert run(sys.executable, "-c", code + "print(model.name_or_path)").stdout.endswith("gpt2\n")
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
