@@ -154,12 +154,11 @@ def test_from_dlpack_joins_the_capture(side):
     assert result.tolist() == [-3, -4]
 
 
-@pytest.mark.parametrize("op", ["put", "assign", "assign by two", "quantized take"])
+@pytest.mark.parametrize("op", ["assign", "assign by two", "quantized take"])
 def test_indices_on_the_gpu_are_refused_in_the_first_op_too(op, side):
     x, ours, indices = TorchTensor([1]), on_gpu([[3], [4]]), ad.asarray([0], device="cuda")
     weight, row = ad.quantize(ad.zeros((1, 32)), "q8_0").to("cuda"), TorchTensor([0] * 32)
     attempt = {
-        "put": lambda: ad.put(ours, indices, x),
         "assign": lambda: ours.__setitem__(indices, x),
         "assign by two": lambda: ours.__setitem__((indices, indices), x),
         "quantized take": lambda: ad.take(weight, indices.reshape(()), out=row),

@@ -278,13 +278,22 @@ def large_grids(env):
 @standin.linux_only
 @pytest.mark.peers
 def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
-    # In place of each kernel, one that only prints its name and its number of blocks.
+    # In place of each kernel, one that only prints its name and its number of blocks. cuBLAS
+    # follows the addresses that one of them lists, so that one also runs.
     text = """
+        #include <dlfcn.h>
         #include <cstdio>
+        #include <cstdlib>
+        #include <cstring>
         #include "threads.h"
+        static void list_addresses(const char* arguments) {
+          static auto* real = dlsym(dlopen(getenv("MATMUL"), RTLD_NOW), "standin_batch_addresses");
+          static_cast<const standin::Kernel*>(real)->run(arguments);
+        }
         #define REPORT(name, bytes) extern "C" const standin::Kernel standin_##name = { \\
-          [](const char*) { \\
+          [](const char* arguments) { \\
             if (blockIdx.x + threadIdx.x == 0) fprintf(stderr, #name " %u\\n", gridDim.x); \\
+            if (strcmp(#name, "batch_addresses") == 0) list_addresses(arguments); \\
           }, bytes};
     """
     ptx = "".join(path.read_text() for path in sorted(ROOT.glob("cpp/cuda/ptx/*.ptx")))
@@ -292,7 +301,8 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
     assert len(entries) == ptx.count(".entry ")
     text += "".join(f"REPORT({name}, {size})\n" for name, size in entries)
     library = standin.build("libreport.so", [], standin.with_driver(), text) / "libreport.so"
-    env = standin.machine(STANDIN_KERNELS=library)
+    matmul = standin.kernel_library((ROOT / "cpp/cuda/ptx/matmul.ptx").read_text())
+    env = standin.machine(STANDIN_KERNELS=library, MATMUL=matmul)
     launches = "".join(result.stderr for result in large_grids(env))
 
     def kinds(names):

@@ -232,7 +232,7 @@ def test_planning_starts_no_device_and_the_loader_follows_the_plan(model):
     ("name", "used"),
     [
         ("cpu-only", ["cpu", "disk"]),
-        ("four-gpu-node", ["cuda:0", "cuda:1", "cuda:2", "cuda:3", "cpu"]),
+        ("four-gpu-node", ["cuda:0", "cuda:1", "cuda:2", "cuda:3", "cpu", "disk"]),
         ("mixed-workstation", ["hip:0", "cpu", "disk"]),
     ],
 )

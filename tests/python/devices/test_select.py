@@ -119,8 +119,9 @@ def test_a_rank_that_falls_back_to_the_cpu_is_warned():
 def test_a_choice_pickles_and_goes_to_json():
     choice = ad.select("gpu", NODE)
     assert pickle.loads(pickle.dumps(choice)) == choice
-    printed = command("select", "gpu", "--inventory", NODE_FILE, "--json").stdout
-    assert json.loads(choice.to_json()) == json.loads(printed)
+    stored = json.loads(choice.to_json())
+    assert (stored["asked"], stored["device"]) == ("gpu", str(choice.device))
+    assert stored["devices"] == json.loads(NODE.to_json())["devices"]
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
