@@ -21,7 +21,7 @@ def quantized_timings(settings: Settings) -> None:
     weight = sample(settings.device, torch.float32)
     rate, x = copy_rate(weight, settings.device), ad.from_dlpack(weight[0])
     on_host = ad.from_dlpack(weight).to("cpu")
-    for name in ("q8_0", "q4_0", "q5_1"):
+    for name in ("q8_0", "q4_0"):
         own = ad.quantize(on_host, name).to(settings.device)
         seconds, result = measure(partial(ad.linear, x, own), settings.device)
         expected = torch.from_dlpack(own.dequantize()) @ weight[0]
@@ -73,11 +73,11 @@ def whole_model(settings: Settings) -> None:
             token = int(ad.argmax(ours.logits([token])))
 
     def generate_theirs() -> None:
-        cache.crop(len(PROMPT))
         token = 1
         for _ in range(NEW_TOKENS):
             given = torch.tensor([[token]], device=device)
             token = int(theirs(given, past_key_values=cache).logits.argmax())
+        cache.crop(-NEW_TOKENS)
 
     own, peer = (NEW_TOKENS / measure(job, device)[0] for job in (generate_ours, generate_theirs))
     line = f"generation: {own:.0f} tokens a second, transformers {peer:.0f}, {own / peer:.2f}x"

@@ -34,8 +34,10 @@ def torch():
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(config, items):
-    # One process takes all of builds/, whose wheels share a staging folder. It takes the longest.
-    items.sort(key=lambda item: item.path.parent.name != "builds")
+    # One process takes all of builds/, whose wheels share a staging folder.
+    # That and the op tables take the longest, so they start first.
+    first = {"builds": 0, "test_vulkan": 1, "test_cuda": 2, "test_gpu_check": 3}
+    items.sort(key=lambda item: first.get(item.path.parent.name, first.get(item.path.stem, 4)))
     for item in items:
         group = "builds" if item.path.parent.name == "builds" else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))

@@ -60,7 +60,16 @@ __attribute__((noinline)) C apply(OpTag<Op::Remainder>, C a, C b) {
 template <class C>
 __attribute__((noinline)) C apply(OpTag<Op::Pow>, C a, C b) {
   if constexpr (kIsFloat<C>) {
-    return b == 2 ? a * a : pow(a, b);
+    if (b == 2) return a * a;
+    // CUDA's pow can be a unit off even where the result is a whole number that C holds.
+    constexpr C kLargestWhole = sizeof(C) == 8 ? 0x1p53 : 0x1p24;
+    const C power = pow(a, b);
+    const bool whole = b >= 1 && b <= 53 && b == floor(b) && a == floor(a);
+    if (!whole || fabs(power) > kLargestWhole) return power;
+    C product = a;
+    ANYDEVICE_KEEP_ROLLED
+    for (int left = static_cast<int>(b); left > 1; --left) product *= a;
+    return product;
   } else {
     auto left = static_cast<uint64_t>(b);
     if constexpr (kIsSigned<C>) {

@@ -55,12 +55,11 @@ def test_work_is_split_among_many_processors():
 @pytest.mark.parametrize(
     ("sanitizer", "cases"),
     [
-        ("address", ["--no-huge"]),
-        ("thread", ["--quick"]),
+        ("address", ["--quick"]),
         pytest.param("address", [], marks=pytest.mark.slow),
         pytest.param("thread", [], marks=pytest.mark.slow),
     ],
-    ids=["most under ASan", "small under TSan", "all under ASan", "all under TSan"],
+    ids=["small under ASan", "all under ASan", "all under TSan"],
 )
 def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
     assert cases_passed(doctor(running_machine(sanitizer=sanitizer), *cases)) > 20_000
@@ -79,7 +78,10 @@ def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
             "heap-buffer-overflow",
         ),
         ("address", "team.cuh", "by_warp[kWarp];", "by_warp[1];", "global-buffer-overflow"),
-        ("thread", "team.cuh", "= value;\n  __syncthreads();", "= value;", "data race"),
+        pytest.param(
+            *("thread", "team.cuh", "= value;\n  __syncthreads();", "= value;", "data race"),
+            marks=pytest.mark.slow,
+        ),
     ],
     ids=["global write", "shared write", "missing barrier"],
 )

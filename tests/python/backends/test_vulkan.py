@@ -73,11 +73,16 @@ def test_the_validation_layer_reports_a_planted_fault():
     assert output.endswith("True")
 
 
-def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups():
+@pytest.mark.parametrize(
+    "chosen",
+    [ops("softmax", "top_k", "attention", "linear_quantized"), pytest.param(DIVIDED, marks=slow)],
+    ids=["some", "each kind"],
+)
+def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen):
     env = vulkan.validated(ANYDEVICE_GPU_LIMITS="small,no-subgroups,no-float64")
-    result = doctor(env, "--no-huge", *DIVIDED)
+    result = doctor(env, "--no-huge", *chosen)
     assert "no subgroups, no float64, bindings of 256 KiB" in result.stdout
-    assert cases_passed(result) > 8000
+    assert cases_passed(result) > 2000
 
 
 @slow

@@ -11,6 +11,7 @@ from support import build_command, cases_passed, run, rust_binary
 
 pytestmark = standin.linux_only
 ARM = "aarch64-unknown-linux-gnu"
+SOME_OPS = ["--op=exp", "--op=matmul"]
 
 
 def needs(*programs):
@@ -26,14 +27,17 @@ def baseline_cases(*command, only=()):
 
 @needs("qemu-x86_64")
 @pytest.mark.parametrize(
-    "cpu",
-    ["Opteron_G1", "SandyBridge", "Haswell,-xsave"],
-    ids=["SSE2 alone", "AVX without AVX2", "AVX2 that the system has not enabled"],
+    ("cpu", "only"),
+    [
+        pytest.param("Opteron_G1", SOME_OPS, id="SSE2 alone"),
+        pytest.param("SandyBridge", SOME_OPS, id="AVX without AVX2"),
+        pytest.param("Haswell,-xsave", SOME_OPS, id="AVX2 that the system has not enabled"),
+        # All three get the same kernels, so only the oldest needs to run every one.
+        pytest.param("Opteron_G1", [], id="every op on SSE2", marks=pytest.mark.slow),
+    ],
 )
-def test_one_build_runs_on_older_x86_cpus(cpu):
-    # All three get the same kernels, so only the oldest needs to run every one.
-    only = ["--quick"] if cpu == "Opteron_G1" else ["--quick", "--op=exp", "--op=matmul"]
-    assert baseline_cases("qemu-x86_64", "-cpu", cpu, rust_binary(), only=only) > 1000
+def test_one_build_runs_on_older_x86_cpus(cpu, only):
+    assert baseline_cases("qemu-x86_64", "-cpu", cpu, rust_binary(), only=["--quick", *only]) > 1000
 
 
 def shared_symbols(env=None):

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 import standin
-from support import ROOT, cases_passed, instruction_sets, run, run_tests, unpack_wheel
+from support import ROOT, cases_passed, extensions, instruction_sets, run, run_tests, unpack_wheel
 
 pytestmark = [standin.linux_only, pytest.mark.sanitizers]
 *NARROWER, WIDEST = instruction_sets()
@@ -14,9 +14,11 @@ each_instruction_set = pytest.mark.parametrize(
 
 
 @pytest.fixture(scope="module")
-def sanitized(tmp_path_factory):
+def sanitized(tmp_path_factory, pytestconfig):
     """The environment in which Python imports that build."""
     env = {"ANYDEVICE_SANITIZE": "address,undefined,float-cast-overflow"}
+    if not pytestconfig.getoption("slow"):
+        env["ANYDEVICE_SANITIZE_ISAS"] = ",".join([WIDEST, *extensions()])
     folder = unpack_wheel(ROOT, tmp_path_factory.mktemp("sanitized"), "--locked", env=env)
     return {
         "PYTHONPATH": folder,

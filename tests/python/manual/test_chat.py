@@ -53,7 +53,8 @@ def test_a_split_model_gives_the_same_words_within_its_budgets(example, devices,
         (tmp_path / "machine.json").write_text(json.dumps(listed))
         config = ad.DeviceConfig(**config.to_dict() | {"reserve": "30%"})
         plan = config.plan(small.path, ad.Inventory.from_file(tmp_path / "machine.json"))
-        config = ad.DeviceConfig(device_map=plan.device_map, max_memory=budgets)
+        # On the CPU, the scratch memory of attention alone is larger than this model.
+        config = ad.DeviceConfig(device_map=plan.device_map, max_memory=budgets | {"cpu": "1MB"})
     else:
         env = standin.running_machine("A,8,90,1;A,8,90,1")
     config.save(tmp_path / "devices.toml")
