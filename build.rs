@@ -65,6 +65,8 @@ mod runtime {
 
     /// A value for `-fsanitize=`. The program must then link or preload those runtimes.
     const SANITIZE: &str = "ANYDEVICE_SANITIZE";
+    /// The instruction sets whose kernels get that, with commas. Unless it is set, all do.
+    const SANITIZE_ISAS: &str = "ANYDEVICE_SANITIZE_ISAS";
 
     fn variable(name: &str) -> String {
         env::var(name).unwrap_or_else(|_| panic!("Cargo sets {name}"))
@@ -127,19 +129,24 @@ mod runtime {
         code + "{nullptr, {}}};\n"
     }
 
-    fn configure(build: &mut cc::Build) -> &mut cc::Build {
+    fn configure(build: &mut cc::Build, may_sanitize: bool) -> &mut cc::Build {
         // Unoptimised kernels are a hundred times slower, so the profile has no say.
         build.cpp(true).std("c++17").opt_level(2).debug(false).includes(["include", "cpp"]);
         // Fused multiply-adds are written out, so that results don't depend on the optimiser.
         build.flags(["-fvisibility=hidden", "-ffp-contract=off", "-fno-math-errno"]);
         // A `switch` over ops or families has no default, so one that lacks a case must not build.
         build.flag("-Werror=switch");
-        // Some frames are tens of kilobytes, and would step over a small stack's guard page.
-        build.flag_if_supported("-fstack-clash-protection");
+        if !is_windows() {
+            // Some frames are tens of kilobytes, and would step over a small stack's guard page.
+            build.flag_if_supported("-fstack-clash-protection");
+        } else if build.get_compiler().is_like_gnu() {
+            // GCC spills wide vectors to a stack that it has not aligned for them (its bug 54412).
+            build.flag("-Wa,-muse-unaligned-vector-move");
+        }
         if env::var_os("CARGO_CFG_DEBUG_ASSERTIONS").is_none() {
             build.define("NDEBUG", None);
         }
-        if let Ok(sanitizers) = env::var(SANITIZE) {
+        if let (Ok(sanitizers), true) = (env::var(SANITIZE), may_sanitize) {
             build
                 .flag(format!("-fsanitize={sanitizers}"))
                 .flags(["-fno-sanitize-recover=all", "-g1"]);
@@ -150,7 +157,9 @@ mod runtime {
 
     fn kernels(name: &str, flags: &[&str], sources: &[PathBuf]) -> Vec<PathBuf> {
         let mut build = cc::Build::new();
-        configure(&mut build)
+        let left_out =
+            env::var(SANITIZE_ISAS).is_ok_and(|list| !list.split(',').any(|n| n == name));
+        configure(&mut build, !left_out)
             .out_dir(Path::new(&variable("OUT_DIR")).join(name))
             .define("ANYDEVICE_ISA", name)
             .define("NDEBUG", None)
@@ -161,22 +170,40 @@ mod runtime {
             .compile_intermediates()
     }
 
+    fn is_windows() -> bool {
+        variable("CARGO_CFG_TARGET_OS") == "windows"
+    }
+
+    /// What the target lacks, if the kernels cannot be built for it.
+    fn unmet_need() -> Option<&'static str> {
+        if variable("CARGO_CFG_TARGET_ENV") == "msvc" {
+            return Some(
+                "GCC's vector extensions, which MSVC lacks. Install MinGW-w64 (in MSYS2: \
+                 `pacman -S mingw-w64-x86_64-gcc`), put it on the PATH, run `rustup target add \
+                 x86_64-pc-windows-gnu`, and build with `--target x86_64-pc-windows-gnu`",
+            );
+        }
+        let usable = (is_windows() || env::var_os("CARGO_CFG_UNIX").is_some())
+            && variable("CARGO_CFG_TARGET_POINTER_WIDTH") == "64"
+            && variable("CARGO_CFG_TARGET_ENDIAN") == "little";
+        (!usable).then_some("a 64-bit little-endian target, on Unix or Windows")
+    }
+
     pub fn build() {
         for path in ["cpp", "include", BRIDGE, WGPU_BRIDGE] {
             println!("cargo::rerun-if-changed={path}");
         }
-        println!("cargo::rerun-if-env-changed={SANITIZE}");
+        for name in [SANITIZE, SANITIZE_ISAS] {
+            println!("cargo::rerun-if-env-changed={name}");
+        }
         if env::var(SANITIZE).is_ok() {
             println!("cargo::rustc-cfg=sanitized");
         }
         generate("ops.rs", &op_macro());
-        if env::var_os("CARGO_CFG_UNIX").is_none()
-            || variable("CARGO_CFG_TARGET_POINTER_WIDTH") != "64"
-            || variable("CARGO_CFG_TARGET_ENDIAN") != "little"
-        {
+        if let Some(needed) = unmet_need() {
             println!(
-                "cargo::error=the `runtime` feature needs a 64-bit little-endian Unix target; \
-                 the rest of anydevice builds with `default-features = false`"
+                "cargo::error=the `runtime` feature needs {needed}. The rest of anydevice builds \
+                 with `default-features = false`."
             );
             return;
         }
@@ -190,6 +217,8 @@ mod runtime {
         }
 
         let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
+        // anydevice-build reads this as DEP_ANYDEVICE_INCLUDE.
+        println!("cargo::metadata=include={}", include.display());
         cxx_build::CFG.exported_header_dirs.push(&include);
         let wgpu = cfg!(feature = "wgpu");
         let mut build = cxx_build::bridges([BRIDGE].into_iter().chain(wgpu.then_some(WGPU_BRIDGE)));
@@ -208,7 +237,7 @@ mod runtime {
                 build.define(&format!("ANYDEVICE_HAS_{name}"), None);
             }
         }
-        configure(&mut build)
+        configure(&mut build, true)
             .files(sources().filter(|path| !is_cpu_kernel(path)))
             .file(generate("embedded.cpp", &embedded_files()))
             .objects(objects)

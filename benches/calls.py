@@ -17,12 +17,14 @@ HERE = Path(__file__).parent
 
 
 def _through_tvm() -> tvm_ffi.Function:
-    includes = [*libinfo.include_paths(), HERE.parent / "examples/custom-kernel"]
-    flags = [*(f"-I{path}" for path in includes), libinfo.find_libtvm_ffi()]
+    ours = [HERE.parent / "examples/custom-kernel/kernels", HERE.parent / "include"]
+    flags = [
+        *(f"-I{path}" for path in [*libinfo.include_paths(), *ours]),
+        libinfo.find_libtvm_ffi(),
+    ]
     with tempfile.TemporaryDirectory() as folder:
-        return tvm_ffi.load_module(compile_library("tvm_rope.cpp", f"{folder}/rope.so", *flags))[
-            "rope"
-        ]
+        library = compile_library("tvm_norm.cpp", f"{folder}/norm.so", *flags)
+        return tvm_ffi.load_module(library)["add_rms_norm"]
 
 
 def cases() -> Iterator[Case]:
@@ -34,17 +36,14 @@ def cases() -> Iterator[Case]:
         {"anydevice": lambda: add(s, t), "numpy": lambda: numpy_add(a, b)},
     )
 
-    ours, theirs = importlib.import_module("rope").rope, _through_tvm()
-    x, cos, sin, out = (
-        torch.randn(1, 2, 8),
-        torch.randn(2, 4),
-        torch.randn(2, 4),
-        torch.zeros(1, 2, 8),
-    )
-    theirs(x, cos, sin, out)
-    torch.testing.assert_close(torch.from_dlpack(ours(x, cos, sin)), out)
+    ours, theirs = importlib.import_module("fused_norm").add_rms_norm, _through_tvm()
+    # With x at zero, the residual stays as it is from call to call.
+    x, residual, weight = torch.zeros(2, 8), torch.randn(2, 8), torch.randn(8)
+    out, scale = torch.zeros(2, 8), torch.zeros(2)
+    theirs(x, residual, weight, 1e-6, out, scale)
+    torch.testing.assert_close(ours(x, residual, weight, 1e-6), (out, scale))
     jobs = {
-        "anydevice": lambda: ours(x, cos, sin, out=out),
-        "tvm-ffi": lambda: theirs(x, cos, sin, out),
+        "anydevice": lambda: ours(x, residual, weight, 1e-6, out=(out, scale)),
+        "tvm-ffi": lambda: theirs(x, residual, weight, 1e-6, out, scale),
     }
     yield Case("calls", "custom op on torch tensors, out=", dict(jobs))

@@ -5,6 +5,7 @@ import ctypes
 import re
 import subprocess
 import sys
+import zlib
 from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
@@ -27,6 +28,12 @@ def kernels_last(ptx: str) -> str:
     ptx = re.sub(constant, lambda line: line[0] if ptx.count(line[1]) > 1 else "", ptx)
     pieces = re.split(r"(?m)^(?=\.visible \.entry |\.func )", ptx)
     return "".join(sorted(pieces, key=lambda piece: piece.startswith(".visible .entry ")))
+
+
+def stamp(folder: Path) -> str:
+    """The line by which anydevice-build knows that a saved PTX file is current."""
+    files = sorted(path for path in folder.rglob("*") if path.suffix in (".cu", ".cuh", ".h"))
+    return f"// sources {zlib.crc32(''.join(path.read_text() for path in files).encode()):08x}\n"
 
 
 def compile_ptx(tools: Path, source: Path) -> str:
@@ -56,7 +63,10 @@ def compile_ptx(tools: Path, source: Path) -> str:
         sys.exit(log or f"{source.name}: NVRTC failed with status {failed}")
     lines = (re.sub(r"\s+", " ", line).strip() for line in result("PTX").splitlines())
     code = "".join(f"{line}\n" for line in lines if line and not line.startswith("//"))
-    return f"// @generated from {source.name} by scripts/ptx; do not edit.\n{kernels_last(code)}"
+    heading = f"// @generated from {source.name} by scripts/ptx; do not edit.\n"
+    if source.is_relative_to(ROOT / "examples"):
+        heading += stamp(source.parent)
+    return heading + kernels_last(code)
 
 
 def assembly_faults(tools: Path, ptx: Path, capability: int) -> list[str]:
@@ -80,7 +90,7 @@ def main() -> None:
         return
     sources = sorted(ROOT.glob("cpp/cuda/kernels/*.cu"))
     outputs = [ROOT / f"cpp/cuda/ptx/{source.stem}.ptx" for source in sources]
-    for source in ROOT.glob("examples/*/*.cu"):
+    for source in ROOT.glob("examples/*/kernels/*.cu"):
         sources.append(source)
         outputs.append(source.with_suffix(".ptx"))
 

@@ -57,6 +57,8 @@ mod python;
 mod runtime;
 #[cfg(feature = "discover")]
 mod select;
+#[cfg(any(feature = "discover", feature = "runtime"))]
+mod system;
 #[cfg(feature = "runtime")]
 mod tensor;
 mod text;
@@ -90,3 +92,17 @@ pub use {
     tensor::{DType, Element, QuantizedFormat, QuantizedTensor, Tensor},
     weights::{Gguf, LoadOptions, MetadataValue, Weight, load_gguf, load_safetensors},
 };
+
+/// What the code that [`custom_op!`] writes needs. It may change in any release.
+#[cfg(feature = "runtime")]
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::ops::custom::call::Call;
+    pub use crate::ops::custom::definition::{CppBody, Definition};
+    pub use crate::ops::custom::parameters::{Argument, Parameter, Show, hold_result};
+    #[cfg(feature = "python")]
+    pub use {
+        crate::python::custom::{Caller, PythonParameter},
+        pyo3,
+    };
+}

@@ -190,11 +190,12 @@ class Mapper {
 }  // namespace
 
 void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated) {
-  const int64_t grain = kGrain / cost;
   const Loop loop = plan_elementwise(call.outputs[0], call.inputs, call.input_count);
-  const Loop::Level only = loop.level(0);
+  static constexpr Loop::Level kOneStep{1, {}};
+  const Loop::Level& only = loop.depth > 0 ? loop.levels[0] : kOneStep;
   // Planning tiles would take longer than a small contiguous op itself.
-  bool is_one_run = loop.depth == 1 && only.size <= grain && only.stride[0] == 1;
+  bool is_one_run =
+      loop.depth == 1 && only.size <= kGrain && only.size * cost <= kGrain && only.stride[0] == 1;
   Run run{call.outputs[0].data(), {}, only.size, false, 0, &call.options};
   for (int input = 0; input < call.input_count; ++input) {
     run.in[input] = call.inputs[input].data();
@@ -205,6 +206,7 @@ void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated) {
     }
   }
   if (is_one_run) return kernel(run);
+  const int64_t grain = kGrain / cost;
   const Mapper mapper(call, loop, kernel, grain, most_repeated);
   call.context.parallel_for(mapper.tile_count(), grain / mapper.tile_size(),
                             [&](int64_t begin, int64_t end) { mapper.run_tiles(begin, end); });

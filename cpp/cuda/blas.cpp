@@ -1,9 +1,8 @@
 #include "cuda/blas.h"
 
-#include <dlfcn.h>
-
-#include <cstdlib>
 #include <vector>
+
+#include "runtime/system.h"
 
 namespace anydevice::cuda {
 namespace {
@@ -36,24 +35,27 @@ std::vector<std::string> candidates() {
   std::vector<std::string> names;
   for (const int major : {13, 12}) {
     if (driver().cuda_version < 1000 * major) continue;
-    const std::string file = "libcublas.so." + std::to_string(major);
-    const std::string in_package =
-        (major == 12 ? "/nvidia/cublas/lib/" : "/nvidia/cu13/lib/") + file;
+    const std::string file = system::cublas_file(major);
+    const std::string in_package = system::cublas_folder(major) + file;
     for (const std::string& folder : state().package_folders) names.push_back(folder + in_package);
     names.push_back(file);
   }
   return names;
 }
 
+// The cuBLASLt beside a cuBLAS, or nothing if that has an unusual name.
+std::string sibling_of(std::string path) {
+  const std::string stem = "cublas";
+  const size_t at = path.find(stem, path.find_last_of("/\\") + 1);
+  return at == std::string::npos ? "" : path.insert(at + stem.size(), "Lt");
+}
+
 // cuBLAS does its work in cuBLASLt, which must be of the same version. The loader would take that
 // from LD_LIBRARY_PATH before it looked beside cuBLAS, so the one beside it is loaded first.
-void load_sibling(const std::string& path) {
-  const std::string stem = "/libcublas.so";
-  const size_t at = path.rfind(stem);
-  if (at == std::string::npos) return;
-  const std::string sibling =
-      path.substr(0, at) + "/libcublasLt.so" + path.substr(at + stem.size());
-  dlopen(sibling.c_str(), RTLD_NOW | RTLD_LOCAL);
+void* open_with_sibling(const std::string& name) {
+  const std::string sibling = sibling_of(name);
+  if (sibling.find('/') != std::string::npos) system::open_library(sibling);
+  return system::open_library(name);
 }
 
 std::string dotted(size_t version) {
@@ -63,20 +65,18 @@ std::string dotted(size_t version) {
 
 template <class Function>
 bool find(Function& function, void* library, const char* name) {
-  function = reinterpret_cast<Function>(dlsym(library, name));
+  function = reinterpret_cast<Function>(system::find_symbol(library, name));
   return function != nullptr;
 }
 
 Library load() {
-  const char* setting = std::getenv("ANYDEVICE_CUBLAS");  // NOLINT(concurrency-mt-unsafe)
-  const std::string chosen = setting != nullptr ? setting : "";
+  const std::string chosen = system::variable("ANYDEVICE_CUBLAS").value_or("");
   if (chosen == "0") return {{}, false, "ANYDEVICE_CUBLAS is 0"};
   const std::vector<std::string> names = chosen.empty() ? candidates() : std::vector{chosen};
   // A second copy would cost hundreds of megabytes.
-  for (const int only_if_loaded : {RTLD_NOLOAD, 0}) {
+  for (const auto get : {system::loaded_library, open_with_sibling}) {
     for (const std::string& name : names) {
-      if (only_if_loaded == 0) load_sibling(name);
-      void* handle = dlopen(name.c_str(), RTLD_NOW | RTLD_LOCAL | only_if_loaded);
+      void* handle = get(name);
       if (handle == nullptr) continue;
       Library library{{}, true, name};
 #define ANYDEVICE_FIND(ours, theirs, ...) \
@@ -84,10 +84,11 @@ Library load() {
       ANYDEVICE_BLAS_FUNCTIONS(ANYDEVICE_FIND)
       if (!library.usable) continue;
       // This finds the cuBLASLt that the loader has paired it with.
-      void* partner = dlsym(handle, "cublasLtGetVersion");
+      void* lt = system::dependency(handle, sibling_of(name));
+      void* partner = system::find_symbol(lt, "cublasLtGetVersion");
       if (partner != nullptr) library.partner_version = reinterpret_cast<size_t (*)()>(partner)();
 #define ANYDEVICE_FIND_IN_LT(ours, theirs, ...) \
-  library.has_lt &= find(library.lt_calls.ours, handle, #theirs);
+  library.has_lt &= find(library.lt_calls.ours, lt, #theirs);
       ANYDEVICE_LT_FUNCTIONS(ANYDEVICE_FIND_IN_LT)
       return library;
     }

@@ -1,18 +1,15 @@
 #include "cuda/driver.h"
 
-#include <dlfcn.h>
-#include <pthread.h>
-
 #include <atomic>
 #include <mutex>
 #include <new>
 
 #include "anydevice/error.h"
+#include "runtime/system.h"
 
 namespace anydevice::cuda {
 namespace {
 
-constexpr const char* kLibrary = "libcuda.so.1";
 // What our PTX needs; src/discover/nvidia/ reports the same.
 constexpr int kOldestVersion = 12010;
 
@@ -32,33 +29,34 @@ std::atomic<bool> forked{false};
 
 void load() {
   // The driver is never unloaded, which it does not survive.
-  void* library = dlopen(kLibrary, RTLD_NOW | RTLD_LOCAL);
+  void* library = system::open_library(system::kCudaDriver);
   if (library == nullptr) {
-    fail(ErrorKind::Unavailable, "no NVIDIA driver is installed (%s did not load)", kLibrary);
+    fail(ErrorKind::Unavailable, "no NVIDIA driver is installed (%s did not load)",
+         system::kCudaDriver);
   }
   const char* missing = nullptr;
-  Dl_info place{kLibrary, nullptr, nullptr, nullptr};
+  void* any_symbol = nullptr;
   const auto find = [&](auto& function, const char* name) {
-    void* symbol = dlsym(library, name);
+    void* symbol = system::find_symbol(library, name);
     function = reinterpret_cast<std::remove_reference_t<decltype(function)>>(symbol);
     if (symbol == nullptr && missing == nullptr) missing = name;
-    if (symbol != nullptr && place.dli_fbase == nullptr) dladdr(symbol, &place);
+    if (any_symbol == nullptr) any_symbol = symbol;
   };
 #define ANYDEVICE_FIND(ours, theirs, ...) find(loaded.ours, #theirs);
   ANYDEVICE_DRIVER_FUNCTIONS(ANYDEVICE_FIND)
   ANYDEVICE_OLDER_DRIVER_FUNCTIONS(ANYDEVICE_FIND)
 
+  const std::string file = system::file_with(any_symbol, system::kCudaDriver);
   const Status status = loaded.version != nullptr ? loaded.version(&loaded.cuda_version) : -1;
   if (status == kStubLibrary) {
-    fail(ErrorKind::Unavailable, "%s is a stub for linking, not a driver (error 34)",
-         place.dli_fname);
+    fail(ErrorKind::Unavailable, "%s is a stub for linking, not a driver (error 34)", file.c_str());
   }
   if (status == 0 && loaded.cuda_version < kOldestVersion) {
     fail(ErrorKind::Unavailable, "the driver is for CUDA %d.%d, and anydevice's kernels need 12.1",
          loaded.cuda_version / 1000, loaded.cuda_version % 1000 / 10);
   }
   if (missing != nullptr) {
-    fail(ErrorKind::Unavailable, "%s is a stub or too old: it lacks %s", place.dli_fname, missing);
+    fail(ErrorKind::Unavailable, "%s is a stub or too old: it lacks %s", file.c_str(), missing);
   }
 }
 
@@ -69,7 +67,7 @@ void after_fork() {
 }
 
 // At load time, for the reason that src/runtime/fork.rs gives.
-__attribute__((constructor)) void watch_forks() { pthread_atfork(nullptr, nullptr, after_fork); }
+__attribute__((constructor)) void watch_forks() { system::after_fork(after_fork); }
 
 void initialise() {
   const Status status = loaded.init(0);

@@ -1,9 +1,10 @@
 #include "cuda/gpu.h"
 
 #include <algorithm>
-#include <cstdlib>
 
 #include "anydevice/error.h"
+
+#include "runtime/system.h"
 
 namespace anydevice::cuda {
 namespace {
@@ -30,9 +31,8 @@ void check_index(int index) {
   int count = 0;
   check(driver().device_count(&count), "count its devices");
   if (index < count) return;
-  const char* mask = std::getenv("CUDA_VISIBLE_DEVICES");  // NOLINT(concurrency-mt-unsafe)
-  const std::string source =
-      mask != nullptr ? "CUDA_VISIBLE_DEVICES=" + std::string(mask) + " leaves" : "the machine has";
+  const auto mask = system::variable("CUDA_VISIBLE_DEVICES");
+  const std::string source = mask ? "CUDA_VISIBLE_DEVICES=" + *mask + " leaves" : "the machine has";
   if (count == 1) fail(ErrorKind::Unavailable, "%s 1 device (cuda:0)", source.c_str());
   fail(ErrorKind::Unavailable, "%s %d devices (cuda:0 to cuda:%d)", source.c_str(), count,
        count - 1);

@@ -64,6 +64,9 @@ void add_package_folder(rust::Str folder);
 // Packs 1 to kPanelRows rows, as a GGUF file has them, into a panel on the host.
 void pack_panel(uint8_t format, uint8_t* to, const uint8_t* from, size_t rows, size_t columns);
 
+// Calls a custom op's body; see anydevice/body.h.
+void run_body(const Context& context, size_t function, rust::Slice<const uint64_t> words);
+
 void run(const Context& context, Op op, const Options& options,
          rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs);
 // The kind of the last error on this thread. Reading it resets it.

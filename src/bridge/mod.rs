@@ -14,7 +14,7 @@ pub(crate) use self::ffi::*;
 pub(crate) use self::op::{Activation, DTypes, Op, Options, with_declared_ops};
 pub(crate) use self::view::Location;
 pub use self::view::TensorView;
-use crate::{Device, DeviceType, Error};
+use crate::{DType, Device, DeviceType, Error};
 
 #[cxx::bridge(namespace = "anydevice")]
 #[allow(clippy::missing_safety_doc, reason = "cxx does not pass the comments on")]
@@ -30,6 +30,7 @@ mod ffi {
 
     extern "Rust" {
         fn device_name(device: Device) -> String;
+        fn dtype_name(dtype: u8) -> String;
         fn run_job(context: &Context, job: &Job, tasks: usize);
         fn lend_scratch(
             context: &Context,
@@ -141,6 +142,8 @@ mod ffi {
         unsafe fn record_event(device: Device, stream: usize) -> Result<usize>;
         /// `event` came from `record_event`, and has not yet been reported as finished.
         unsafe fn finish_event(device: Device, event: usize) -> Result<bool>;
+        /// `function` is that of a `detail::Body`, and `words` are its arguments.
+        unsafe fn run_body(context: &Context, function: usize, words: &[u64]) -> Result<()>;
         /// The arguments are as `cpp/common/call.h` describes them for `op`.
         unsafe fn run(
             context: &Context,
@@ -178,6 +181,11 @@ unsafe impl Sync for Job {}
 
 fn device_name(device: Device) -> String {
     device.to_string()
+}
+
+fn dtype_name(dtype: u8) -> String {
+    let found = DType::ALL.into_iter().find(|&known| known as u8 == dtype);
+    found.map_or_else(|| format!("dtype {dtype}"), |found| found.to_string())
 }
 
 /// The nearest kind that C++ has.

@@ -113,6 +113,7 @@ impl Mask {
         self.retain(found, |index| listed.contains(&index))
     }
 
+    /// The value of the variable.
     pub fn text(&self) -> &str {
         &self.value
     }

@@ -205,7 +205,7 @@ impl Tensor {
     }
 
     /// This tensor, or a copy if its address is not a multiple of its element size.
-    pub(super) fn aligned(&self) -> Result<Self> {
+    pub(crate) fn aligned(&self) -> Result<Self> {
         if self.is_aligned() {
             return Ok(self.clone());
         }

@@ -108,6 +108,9 @@ fn binary(op: Op, a: Value<'_>, b: Value<'_>, out: Option<&Tensor>) -> Result<Te
     match (a, b) {
         (Value::Tensor(a), Value::Tensor(b)) => {
             common_dtype(op, a, &[b])?;
+            if a.shape().iter().eq(b.shape()) {
+                return map(op, Options::NONE, &[a, b], a.shape(), out);
+            }
             let Some(shape) = broadcast(a.shape(), b.shape()) else {
                 bail!(Shape, "cannot broadcast {} with {}", Tuple(a.shape()), Tuple(b.shape()));
             };

@@ -11,12 +11,8 @@ use super::number::Number;
 use crate::bridge::{self, Context, Op, Options, TensorView};
 use crate::error::bail;
 use crate::runtime::{self, Stream, StreamUse, pending};
-use crate::tensor::Access;
-use crate::tensor::layout::{MAX_DIMS, Tuple};
+use crate::tensor::layout::Tuple;
 use crate::{DType, Device, Element, Error, Result, Tensor};
-
-/// There is one for each axis of any view, even a view of a tensor's bytes.
-static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
 
 /// One call of a kernel, on inputs that are all on one device.
 pub(crate) struct Launch<'a> {
@@ -45,7 +41,7 @@ fn writer_of(tensor: &Tensor) -> Option<Stream> {
 
 impl<'a> Launch<'a> {
     /// A launch on the device of `inputs`, or on the CPU if there are none.
-    #[inline]
+    #[inline(always)]
     pub fn new(inputs: &'a [&'a Tensor]) -> Result<Self> {
         let device = inputs.first().map_or(Device::CPU, |first| first.device());
         if let Some(other) = inputs.iter().map(|input| input.device()).find(|&d| d != device) {
@@ -160,25 +156,7 @@ impl<'a> Launch<'a> {
                 Queue { stream, .. } => Tensor::uninitialised(shape, dtype, self.device, *stream),
             };
         };
-        if out.device() != self.device {
-            bail!(
-                DeviceMismatch,
-                "out is on {}, but the inputs are on {}",
-                out.device(),
-                self.device
-            );
-        }
-        if out.dtype() != dtype {
-            bail!(DType, "out is {}, but the result is {dtype}", out.dtype());
-        }
-        if out.shape() != shape {
-            bail!(
-                Shape,
-                "out has shape {}, but the result has {}",
-                Tuple(out.shape()),
-                Tuple(shape)
-            );
-        }
+        out.view().check_fits("out", self.device, shape, dtype)?;
         self.check_writable(out)?;
         let unsafe_overlap =
             |input: &&&Tensor| !(self.in_place && input.coincides_with(out)) && input.overlaps(out);
@@ -195,21 +173,7 @@ impl<'a> Launch<'a> {
 
     #[inline]
     pub fn check_writable(&self, out: &Tensor) -> Result<()> {
-        if out.storage().access() != Access::Writable {
-            bail!(InvalidArgument, "out is read-only");
-        }
-        if !self.any_alignment && !out.is_aligned() {
-            let (offset, dtype) = (out.location().offset, out.dtype());
-            bail!(InvalidArgument, "out is at {offset:#x}, which is not aligned for {dtype}");
-        }
-        if out.overlaps_itself() {
-            let (shape, strides) = (Tuple(out.shape()), Tuple(&out.layout().strides));
-            bail!(
-                InvalidArgument,
-                "out overlaps itself: it has shape {shape} and strides {strides}"
-            );
-        }
-        Ok(())
+        out.view().check_writable("out", self.any_alignment)
     }
 
     /// A tensor of `values` on the launch's device. It does not wait for the copy to a GPU.
@@ -283,18 +247,27 @@ impl<'a> Launch<'a> {
         }
         let mut views = SmallVec::<[TensorView; 6]>::new();
         for tensor in inputs.iter().chain(outputs) {
-            views.push(tensor.view());
-            // A kernel may step along an empty input's other axes, though no memory is there.
-            if let (0, Some(view)) = (tensor.numel(), views.last_mut()) {
-                view.strides = ZERO_STRIDES.as_ptr();
-            }
+            views.push(tensor.view().for_kernel());
         }
+        let (input_views, output_views) = views.split_at(inputs.len());
+        self.with_context(image, inputs, outputs, |context| {
+            kernel(context, input_views, output_views)
+        })
+    }
+
+    /// Calls `kernel` with a context in which it may read `inputs` and write `outputs`.
+    #[inline]
+    pub fn with_context(
+        &self,
+        image: &'static [u8],
+        inputs: &[&Tensor],
+        outputs: &[&Tensor],
+        kernel: impl FnOnce(&Context) -> Result<()>,
+    ) -> Result<()> {
         for watcher in outputs.iter().filter_map(|output| output.storage().watcher()) {
             watcher.before_write()?;
         }
-        let (input_views, output_views) = views.split_at(inputs.len());
         self.in_order(inputs, outputs, |stream| {
-            let kernel = |context: &Context| kernel(context, input_views, output_views);
             match self.queue.get().and_then(|queue| queue.capture.as_ref()) {
                 Some(capture) => capture.with_context(stream, image, kernel),
                 None => runtime::with_context(self.device, stream, image, kernel),

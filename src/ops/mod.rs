@@ -69,7 +69,7 @@ mod capture;
 pub(crate) mod compare;
 mod convert;
 mod create;
-mod custom;
+pub(crate) mod custom;
 mod display;
 pub(crate) mod dtypes;
 pub(crate) mod elementwise;
@@ -93,6 +93,7 @@ pub(crate) mod sort;
 pub(crate) mod ternary;
 
 pub use crate::bridge::{Context, TensorView};
+pub use crate::tensor::View;
 pub use assign::PutOptions;
 pub use attention::{AttentionOptions, attention};
 pub use custom::{Body, CustomOp, Output, custom};

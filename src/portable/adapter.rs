@@ -16,8 +16,8 @@ const LIMITS: &str = "ANYDEVICE_GPU_LIMITS";
 
 /// `THREADS` of cpp/wgpu/kernels/common.wgsl.
 const THREADS: u32 = 256;
-/// Attention has the most: five operands, of which the output is bound twice.
-pub(super) const MOST_BINDINGS: usize = 6;
+/// The most storage buffers of one shader, which is what WebGPU promises of every device.
+pub(super) const MOST_BINDINGS: usize = 8;
 
 /// The value of one of wgpu's futures, which outside a browser are ready at once.
 pub(super) fn ready<T>(future: impl Future<Output = T>) -> Result<T> {

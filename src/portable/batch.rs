@@ -22,7 +22,7 @@ const BATCH_COMMANDS: usize = 128;
 /// The host waits rather than run further ahead, which bounds the memory of submitted batches.
 const BATCHES_IN_FLIGHT: usize = 64;
 /// What a shader sees of the parameters' buffer, and where one dispatch's parameters may start.
-const PARAMS_BYTES: u64 = 1024;
+pub(super) const PARAMS_BYTES: u64 = 1024;
 const PARAMS_ALIGNMENT: usize = 256;
 /// Every device allows this many workgroups along one axis.
 const GRID_WIDTH: u32 = 65_535;

@@ -6,11 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use super::adapter::{self, ready};
 use super::batch::State;
 use super::bridge::Traits;
-use super::{pipelines, process};
+use super::{fork, pipelines};
 use crate::error::bail;
 use crate::runtime::per_device::{DEVICES, PerDevice};
 use crate::text::Printable;
-use crate::{Device, Error, ErrorKind, Result};
+use crate::{Device, Error, ErrorKind, Result, system};
 
 /// It is never closed, since tensors may be freed while the process exits.
 pub(super) struct Gpu {
@@ -29,7 +29,7 @@ static GPUS: PerDevice<OnceLock<Box<Gpu>>> = PerDevice([const { OnceLock::new() 
 
 /// Runs `action` on a device, which is started first if need be.
 pub(super) fn with<T>(device: Device, action: impl FnOnce(&Gpu) -> Result<T>) -> Result<T> {
-    process::refuse_after_fork()?;
+    fork::refuse_after_fork()?;
     let gpu = match GPUS[device].get() {
         Some(gpu) => gpu,
         None => start(device)?,
@@ -53,20 +53,20 @@ fn contain<T>(action: impl FnOnce() -> T) -> Result<T, String> {
 #[cold]
 fn start(device: Device) -> Result<&'static Gpu> {
     static STARTING: Mutex<()> = Mutex::new(());
-    process::watch_forks();
+    fork::watch_forks();
     let _one_at_a_time = STARTING.lock().unwrap_or_else(PoisonError::into_inner);
     if let Some(gpu) = GPUS[device].get() {
         return Ok(gpu);
     }
     let gpu = contain(|| Gpu::new(device))
         .unwrap_or_else(|message| Err(Error::new(ErrorKind::Unavailable, one_line(&message))))?;
-    process::at_exit(stop_all);
+    system::at_exit(stop_all);
     Ok(GPUS[device].get_or_init(|| Box::new(gpu)))
 }
 
 /// Lets each device finish, before its driver's own exit handlers take it apart.
 extern "C" fn stop_all() {
-    if process::refuse_after_fork().is_err() {
+    if fork::refuse_after_fork().is_err() {
         return;
     }
     for gpu in GPUS.0.iter().filter_map(OnceLock::get) {
@@ -174,11 +174,12 @@ impl Gpu {
     /// Compiling takes long, so it is done without the lock.
     pub fn compile(&self, key: u64, name: &str, source: &str, bindings: usize) -> Result<()> {
         let layout = self.state().pipelines.layout(bindings).clone();
-        let pipeline = pipelines::compile(&self.device, &layout, name, source)
+        let is_custom = pipelines::Pipelines::is_custom(key);
+        let pipeline = pipelines::compile(&self.device, &layout, name, source, is_custom)
             .map_err(|error| Error::new(ErrorKind::Kernel, one_line(&error.to_string())))?;
         self.state().pipelines.insert(key, pipeline);
         // A software driver's compiler registers exit handlers as it is used, and ours must be later.
-        process::at_exit(stop_all);
+        system::at_exit(stop_all);
         Ok(())
     }
 }

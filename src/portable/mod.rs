@@ -4,13 +4,15 @@
 mod adapter;
 mod batch;
 mod bridge;
+mod custom;
+mod fork;
 mod gpu;
 mod pipelines;
 mod pool;
-mod process;
 #[cfg(test)]
 mod shader_tests;
 mod transfer;
 
+pub(crate) use custom::run_custom;
 #[cfg(feature = "python-module")]
 pub(crate) use gpu::counters;

@@ -4,6 +4,7 @@ use rustc_hash::FxHashMap;
 use wgpu::{BindGroupLayout, BufferBindingType, ComputePipeline};
 
 use super::adapter::{MOST_BINDINGS, ready};
+use super::custom::Variant;
 use crate::Result;
 use crate::error::bail;
 
@@ -11,6 +12,7 @@ pub(super) struct Pipelines {
     /// Indexed by the number of storage bindings, which follow that of the parameters.
     layouts: Vec<BindGroupLayout>,
     compiled: FxHashMap<u64, ComputePipeline>,
+    custom_keys: FxHashMap<Variant, u64>,
 }
 
 fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
@@ -38,7 +40,17 @@ fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
 impl Pipelines {
     pub fn new(device: &wgpu::Device) -> Self {
         let layouts = (0..=MOST_BINDINGS).map(|bindings| layout_with(device, bindings)).collect();
-        Self { layouts, compiled: FxHashMap::default() }
+        Self { layouts, compiled: FxHashMap::default(), custom_keys: FxHashMap::default() }
+    }
+
+    /// These count down from the top, where `Variant::key` of cpp/wgpu never reaches.
+    pub fn key_of(&mut self, variant: &Variant) -> u64 {
+        let next = u64::MAX - self.custom_keys.len() as u64;
+        *self.custom_keys.entry(variant.clone()).or_insert(next)
+    }
+
+    pub fn is_custom(key: u64) -> bool {
+        key > u64::MAX - u64::from(u32::MAX)
     }
 
     pub fn layout(&self, bindings: usize) -> &BindGroupLayout {
@@ -60,6 +72,7 @@ pub(super) fn compile(
     layout: &BindGroupLayout,
     name: &str,
     source: &str,
+    is_custom: bool,
 ) -> Result<ComputePipeline> {
     let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal];
     let [outer, inner] = filters.map(|filter| device.push_error_scope(filter));
@@ -72,8 +85,8 @@ pub(super) fn compile(
         force_loop_bounding: false,
         ..wgpu::ShaderRuntimeChecks::checked()
     };
-    // SAFETY: the shaders are our own. Each loop ends at a size that the host has bounded, whatever
-    // values the tensors hold.
+    // SAFETY: each loop of our own shaders ends at a size that the host has bounded, whatever values
+    // the tensors hold. The author of a custom op promises that its shader ends.
     let module = unsafe { device.create_shader_module_trusted(text, checks) };
     let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
         label: None,
@@ -87,7 +100,8 @@ pub(super) fn compile(
         entry_point: None,
         compilation_options: wgpu::PipelineCompilationOptions {
             constants: &[],
-            zero_initialize_workgroup_memory: false,
+            // WGSL promises zeros, which our own shaders do not need.
+            zero_initialize_workgroup_memory: is_custom,
         },
         cache: None,
     });

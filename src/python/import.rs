@@ -105,7 +105,7 @@ fn from_torch(
     terms: Terms,
 ) -> Imported {
     let tracked = torch::requires_grad(object)?;
-    if let Err(error) = torch::check_gradients(object, tracked)? {
+    if let Err(error) = torch::Gradients::default().check(object, tracked)? {
         return Ok(Some(Err(error)));
     }
     // Autograd counts the writes to a tensor and its detached twin together. A lasting view holds
@@ -132,7 +132,7 @@ fn from_torch(
     };
     match (tensor, storage) {
         (Some(Ok(tensor)), Some(storage)) => {
-            Ok(Some(torch::check_memory(&tensor, object, &storage)?.map(|()| tensor)))
+            Ok(Some(torch::check_memory(tensor.view(), object, &storage)?.map(|()| tensor)))
         }
         (tensor, _) => Ok(tensor),
     }

@@ -13,6 +13,8 @@ macro_rules! name {
 mod arguments;
 #[cfg(feature = "runtime")]
 mod capsule;
+#[cfg(feature = "runtime")]
+pub(crate) mod custom;
 mod devices;
 mod errors;
 #[cfg(feature = "runtime")]

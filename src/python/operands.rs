@@ -66,12 +66,21 @@ impl<'a> Argument<'a> {
         Ok(number(op, object)?.map(Self::Number))
     }
 
+    #[inline(always)]
     pub fn new(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
+        match object.cast_exact::<PyTensor>() {
+            Ok(own) => Ok(Self::Array(Cow::Borrowed(&own.get().0))),
+            Err(_) => Self::foreign(op, object),
+        }
+    }
+
+    fn foreign(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
         let wanted = "a number, a Tensor or another DLPack array (see asarray)";
         Self::try_new(op, object)?
             .ok_or_else(|| wrong_type(&format!("{op}: an argument"), wanted, object))
     }
 
+    #[inline]
     pub fn operand(&self) -> Operand<'_> {
         match self {
             Self::Array(tensor) => Operand::from(&**tensor),
@@ -79,6 +88,7 @@ impl<'a> Argument<'a> {
         }
     }
 
+    #[inline]
     pub fn tensor(&self) -> Option<&Tensor> {
         if let Self::Array(tensor) = self { Some(tensor) } else { None }
     }

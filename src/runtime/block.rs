@@ -18,6 +18,7 @@ pub(super) struct Block {
 
 impl Block {
     /// `device` is open, and `bytes` is not zero.
+    #[inline(always)]
     pub fn allocate(device: Device, bytes: usize, stream: Stream) -> Result<Self> {
         let keep = Budget::of(device).pool_size();
         let location = match isize::try_from(bytes) {

@@ -17,7 +17,7 @@ pub(crate) struct Buffer {
 
 impl Buffer {
     /// One attempt, on an open device. `memory::allocate` makes room and tries again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn try_new(device: Device, bytes: usize, stream: Stream) -> Result<Self> {
         if bytes == 0 {
             return Ok(Self { block: None, bytes });

@@ -4,22 +4,18 @@ use std::cell::Cell;
 use std::sync::MutexGuard;
 
 use super::{cache, pool};
+use crate::system;
 
 thread_local! {
     /// The lock that the forking thread holds, so that the child gets what it guards in one piece.
     static HELD: Cell<Option<MutexGuard<'static, cache::Cache>>> = const { Cell::new(None) };
 }
 
-/// The loader calls each function in this section when it loads the program or library. First use
-/// would be too late: a fork that another thread has already begun skips new handlers.
-#[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func,mod_init_funcs"))]
-#[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
-static AT_LOAD: extern "C" fn() = watch_forks;
+// First use would be too late: a fork that another thread has already begun skips new handlers.
+system::at_load!(watch_forks);
 
 extern "C" fn watch_forks() {
-    // SAFETY: the handlers take no arguments and don't unwind.
-    unsafe { libc::pthread_atfork(Some(before), Some(in_parent), Some(in_child)) };
+    system::at_fork(Some(before), Some(in_parent), in_child);
 }
 
 extern "C" fn before() {

@@ -73,7 +73,11 @@ fn import_other_device(number: i32, index: i32) -> Result<Device> {
 #[inline]
 fn check_shareable(device: Device) -> Result<()> {
     if !runtime::has_addresses(device)? {
-        bail!(Exchange, "memory on {device} has no addresses to share; copy the array to the CPU");
+        bail!(
+            Exchange,
+            "memory on {device} has no addresses to share with another library or Python \
+             extension; copy the array to the CPU"
+        );
     }
     Ok(())
 }
@@ -125,6 +129,20 @@ impl DLTensor {
         owner: impl Send + Sync + 'static,
     ) -> Result<Tensor> {
         check_shareable(device)?;
+        // SAFETY: the caller's promise.
+        unsafe {
+            let (layout, location, dtype) = self.parts()?;
+            Ok(Tensor::from_parts(Storage::borrowed(location, device, terms, owner), layout, dtype))
+        }
+    }
+
+    /// Its layout, the place of its element at index zero, and its dtype.
+    ///
+    /// # Safety
+    ///
+    /// Its shape and strides are valid by DLPack's rules.
+    #[inline(always)]
+    pub unsafe fn parts(&self) -> Result<(Layout, Location, DType)> {
         let dtype = self.dtype()?;
         // SAFETY: the caller's promise.
         let layout = unsafe { self.layout(dtype.itemsize()) }?;
@@ -136,10 +154,7 @@ impl DLTensor {
                 bail!(Exchange, "the array has shape {} but no valid address", Tuple(&layout.shape))
             }
         };
-        // SAFETY: the caller's promise.
-        Ok(unsafe {
-            Tensor::from_parts(Storage::borrowed(location, device, terms, owner), layout, dtype)
-        })
+        Ok((layout, location, dtype))
     }
 
     #[inline]
@@ -346,18 +361,20 @@ impl<M: Managed> Owned<M> {
             streams.share_with(runtime::open(tensor.device())?, consumer)?;
         }
         let (device_type, device_index) = export_device(tensor.device());
-        let view = tensor.view();
         let described = DLTensor {
             // The offset goes into the address, since some consumers ignore `byte_offset`.
-            data: if tensor.numel() == 0 { std::ptr::null_mut() } else { view.location.address() },
+            data: match tensor.numel() {
+                0 => std::ptr::null_mut(),
+                _ => tensor.location().address(),
+            },
             device_type,
             device_index,
-            ndim: view.ndim,
-            code: type_code(tensor.0.dtype),
-            bits: view.itemsize * 8,
+            ndim: tensor.ndim() as i32,
+            code: type_code(tensor.dtype()),
+            bits: tensor.dtype().itemsize() as u8 * 8,
             lanes: 1,
-            shape: view.shape.cast(),
-            strides: view.strides.cast(),
+            shape: tensor.shape().as_ptr().cast(),
+            strides: tensor.strides().as_ptr().cast(),
             byte_offset: 0,
         };
         let managed = M::new(described, tensor.storage().access(), flags, Some(delete_export))?;

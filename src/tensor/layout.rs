@@ -100,7 +100,7 @@ pub(crate) struct Layout {
 
 impl Layout {
     /// The row-major layout of `shape`.
-    #[inline]
+    #[inline(always)]
     pub fn contiguous(shape: &[usize], itemsize: usize) -> Result<Self> {
         if shape.len() > MAX_DIMS {
             bail!(Shape, "a shape of {} axes is over the limit of {MAX_DIMS}", shape.len());

@@ -1,5 +1,6 @@
 //! [`Tensor`]: shared storage seen through a strided layout.
 
+mod borrowed;
 pub(crate) mod dlpack;
 mod dtype;
 mod elements;
@@ -13,6 +14,7 @@ mod views;
 use std::fmt;
 use std::sync::Arc;
 
+pub use self::borrowed::View;
 pub(crate) use self::dtype::Kind;
 pub use self::dtype::{DType, Element};
 pub use self::format::QuantizedFormat;
@@ -22,7 +24,7 @@ pub(crate) use self::quantized::{Blocks, PANEL_ROWS};
 #[cfg(feature = "python")]
 pub(crate) use self::storage::Watcher;
 pub(crate) use self::storage::{Access, Storage, Terms};
-use crate::bridge::{Location, TensorView};
+use crate::bridge::Location;
 use crate::error::bail;
 use crate::runtime::{Stream, memory};
 use crate::{Device, Result};
@@ -163,7 +165,7 @@ impl Tensor {
 
     #[inline]
     pub(crate) fn is_aligned(&self) -> bool {
-        self.location().offset & (self.0.dtype.itemsize() - 1) == 0
+        self.view().is_aligned()
     }
 
     pub(crate) fn holds_storage_alone(&mut self) -> bool {
@@ -186,20 +188,6 @@ impl Tensor {
     fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
         let base = if let Source::ViewOf(base) = &self.0.source { base } else { self };
         Self(Arc::new(Node { layout, dtype, source: Source::ViewOf(base.clone()) }))
-    }
-
-    /// Valid while `self` or a clone of it is alive.
-    #[inline]
-    pub(crate) fn view(&self) -> TensorView {
-        TensorView {
-            location: self.location(),
-            shape: self.0.layout.shape.as_ptr(),
-            strides: self.0.layout.strides.as_ptr(),
-            ndim: self.0.layout.shape.len() as i32,
-            device: self.device(),
-            dtype: self.0.dtype as u8,
-            itemsize: self.0.dtype.itemsize() as u8,
-        }
     }
 }
 

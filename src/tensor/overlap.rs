@@ -1,19 +1,35 @@
 //! Whether strided tensors share memory.
 
-use super::Tensor;
 use super::layout::Dims;
+use super::{Tensor, View};
 
 /// Past this many steps, the search gives up and calls it an overlap.
 const SEARCH_STEPS: usize = 1 << 16;
 
 impl Tensor {
+    /// As for a [`View`].
+    #[inline]
+    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+        self.view().overlaps(other.view())
+    }
+
+    /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
+    pub(crate) fn coincides_with(&self, out: &Self) -> bool {
+        self.location() == out.location()
+            && self.device() == out.device()
+            && self.dtype() == out.dtype()
+            && self.layout().steps().eq(out.layout().steps())
+    }
+}
+
+impl View<'_> {
     /// The offsets of its first and last byte in their buffer, if it has any.
     #[inline(always)]
-    pub(crate) fn byte_range(&self) -> (usize, usize) {
-        let itemsize = self.0.dtype.itemsize();
-        let start = self.location().offset;
+    pub(crate) fn byte_range(self) -> (usize, usize) {
+        let itemsize = self.dtype.itemsize();
+        let start = self.location.offset;
         let (mut first, mut last) = (start, start + (itemsize - 1));
-        for (size, stride) in self.0.layout.steps() {
+        for (size, stride) in self.layout.steps() {
             let span = (size - 1) * stride.unsigned_abs() * itemsize;
             match stride < 0 {
                 true => first = first.saturating_sub(span),
@@ -24,12 +40,13 @@ impl Tensor {
     }
 
     /// Whether two positions may be the same memory, as in a broadcast view.
-    pub(crate) fn overlaps_itself(&self) -> bool {
-        if self.0.layout.is_contiguous() {
+    #[inline]
+    pub(super) fn overlaps_itself(self) -> bool {
+        if self.layout.is_contiguous() {
             return false;
         }
         let mut steps: Dims<_> =
-            self.0.layout.steps().map(|(size, stride)| (stride.unsigned_abs(), size)).collect();
+            self.layout.steps().map(|(size, stride)| (stride.unsigned_abs(), size)).collect();
         steps.sort_unstable();
         let clear = |reach, (stride, size)| (stride > reach).then(|| reach + stride * (size - 1));
         steps.into_iter().try_fold(0, clear).is_none()
@@ -37,23 +54,23 @@ impl Tensor {
 
     /// Whether any byte belongs to both. Views that interleave, such as even and odd columns, don't.
     #[inline]
-    pub(crate) fn overlaps(&self, other: &Self) -> bool {
+    pub(crate) fn overlaps(self, other: Self) -> bool {
         let ((first, last), (other_first, other_last)) = (self.byte_range(), other.byte_range());
         let apart =
             last < other_first || other_last < first || self.numel() == 0 || other.numel() == 0;
         !apart
-            && self.location().buffer == other.location().buffer
+            && self.location.buffer == other.location.buffer
             && self.meets(other, other_last - first)
     }
 
     /// `distance` is from our first byte to their last.
-    fn meets(&self, other: &Self, distance: usize) -> bool {
+    fn meets(self, other: Self, distance: usize) -> bool {
         // Stepping up from our first byte and down from their last, the two must meet.
         let mut terms = Vec::new();
-        for tensor in [self, other] {
-            let itemsize = tensor.0.dtype.itemsize();
+        for view in [self, other] {
+            let itemsize = view.dtype.itemsize();
             terms.push((1, itemsize - 1));
-            let steps = tensor.0.layout.steps().filter(|&(_, stride)| stride != 0);
+            let steps = view.layout.steps().filter(|&(_, stride)| stride != 0);
             terms.extend(steps.map(|(size, stride)| (stride.unsigned_abs() * itemsize, size - 1)));
         }
         terms.sort_unstable_by(|a, b| b.cmp(a));
@@ -63,14 +80,6 @@ impl Tensor {
             same
         });
         can_sum_to(distance, &terms, &mut { SEARCH_STEPS })
-    }
-
-    /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
-    pub(crate) fn coincides_with(&self, out: &Self) -> bool {
-        self.location() == out.location()
-            && self.device() == out.device()
-            && self.0.dtype == out.0.dtype
-            && self.0.layout.steps().eq(out.0.layout.steps())
     }
 }
 
@@ -108,7 +117,7 @@ mod tests {
             let held = b.to_vec::<i32>().unwrap();
             let shared = a.to_vec::<i32>().unwrap().iter().any(|value| held.contains(value));
             assert_eq!(a.overlaps(&b), shared, "{:?} {:?}", a.0.layout, b.0.layout);
-            assert!(!b.overlaps_itself());
+            assert!(!b.view().overlaps_itself());
             outcomes[usize::from(shared)] += 1;
         }
         assert!(outcomes.iter().all(|&count| count > 50), "{outcomes:?}");

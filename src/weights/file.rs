@@ -1,7 +1,6 @@
 //! One file of weights, in either format.
 
 use std::fs::File;
-use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -121,7 +120,8 @@ impl OpenFile<'_> {
     ) -> Result<()> {
         let starts = (entry.start + offset as u64..).step_by(READ_BYTES);
         bytes.chunks_mut(READ_BYTES).zip(starts).try_for_each(|(piece, start)| {
-            self.file.read_exact_at(piece, start).map_err(|error| Error::io(self.path, error))?;
+            crate::system::read_at(&self.file, piece, start)
+                .map_err(|error| Error::io(self.path, error))?;
             caller.check_interrupt()
         })
     }

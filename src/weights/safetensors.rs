@@ -1,6 +1,6 @@
 //! The header of a safetensors file.
 
-use std::os::unix::fs::FileExt;
+use std::io::Read;
 use std::path::Path;
 
 use safetensors::Dtype;
@@ -74,11 +74,11 @@ fn entries(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Vec<Entry>> 
 }
 
 pub(super) fn read_header(path: &Path, filter: &Filter<'_>) -> Result<WeightFile> {
-    WeightFile::with_header(path, |file, size| {
+    WeightFile::with_header(path, |mut file, size| {
         let io = |error| Error::io(path, error);
         let mut length = [0; LENGTH_BYTES as usize];
         if size >= LENGTH_BYTES {
-            file.read_exact_at(&mut length, 0).map_err(io)?;
+            file.read_exact(&mut length).map_err(io)?;
         }
         let problem = match u64::from_le_bytes(length) {
             _ if &length == b"version " => GIT_LFS,
@@ -91,7 +91,7 @@ pub(super) fn read_header(path: &Path, filter: &Filter<'_>) -> Result<WeightFile
             }
             length => {
                 let mut header = vec![0; length as usize];
-                file.read_exact_at(&mut header, LENGTH_BYTES).map_err(io)?;
+                file.read_exact(&mut header).map_err(io)?;
                 return entries(&header, size, filter).map_err(|error| error.in_file(path));
             }
         };

@@ -8,4 +8,5 @@ fn main() {
         build.flag("-isystem").flag(torch).define("WITH_TORCH", None);
     }
     build.std("c++20").compile("downstream");
+    anydevice_build::compile("kernels");
 }

@@ -3,13 +3,12 @@
 #include <strings.h>
 
 #include <atomic>
-#include <cstdlib>
 #include <string>
 
-#if defined(__x86_64__)
+#include "runtime/system.h"
+
+#ifdef __x86_64__
 #include <cpuid.h>
-#elif defined(__linux__)
-#include <sys/auxv.h>
 #endif
 
 namespace anydevice::cpu {
@@ -61,18 +60,6 @@ bool has_avx512() {
 }
 #endif
 
-#ifdef ANYDEVICE_HAS_dotprod
-bool has_dot_product() {
-#if defined(__ARM_FEATURE_DOTPROD)
-  return true;
-#elif defined(__linux__)
-  return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
-#else
-  return false;
-#endif
-}
-#endif
-
 // Best first. build.rs leaves out the extensions that the compiler is too old for.
 constexpr InstructionSet kInstructionSets[] = {
 #ifdef ANYDEVICE_HAS_avx512bf16
@@ -90,23 +77,24 @@ constexpr InstructionSet kInstructionSets[] = {
     {"avx2", has_avx2, &avx2::kKernels, avx2::pack_panel, avx2::int8_dots},
 #endif
 #ifdef ANYDEVICE_HAS_dotprod
-    {"dotprod", has_dot_product, &baseline::kKernels, baseline::pack_panel, dotprod::int8_dots},
+    {"dotprod", system::has_arm_dot_product, &baseline::kKernels, baseline::pack_panel,
+     dotprod::int8_dots},
 #endif
     {"baseline", [] { return true; }, &baseline::kKernels, baseline::pack_panel,
      baseline::int8_dots},
 };
 
 const InstructionSet& choose_instruction_set() {
-  const char* forced = std::getenv("ANYDEVICE_CPU_ISA");  // NOLINT(concurrency-mt-unsafe)
+  const std::string forced = system::variable("ANYDEVICE_CPU_ISA").value_or("");
   std::string usable;
   for (const InstructionSet& set : kInstructionSets) {
     if (!set.supported()) continue;
-    if (forced == nullptr || *forced == '\0' || strcasecmp(forced, set.name) == 0) return set;
+    if (forced.empty() || strcasecmp(forced.c_str(), set.name) == 0) return set;
     usable += (usable.empty() ? "" : ", ") + std::string(set.name);
   }
   fail(ErrorKind::InvalidArgument,
-       "ANYDEVICE_CPU_ISA=%.40s is not an instruction set that this CPU runs; it runs %s", forced,
-       usable.c_str());
+       "ANYDEVICE_CPU_ISA=%.40s is not an instruction set that this CPU runs; it runs %s",
+       forced.c_str(), usable.c_str());
 }
 
 }  // namespace

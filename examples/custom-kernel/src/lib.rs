@@ -1,77 +1,42 @@
-//! Rotary position embedding, as an op on anydevice tensors.
+//! A residual add and an RMS norm, fused into one op.
 
-use anydevice::ops::{self, Body, CustomOp, Output};
-use anydevice::{DType, DeviceType, Error, ErrorKind, Result, Tensor};
+use anydevice::ops::{Output, View};
+use anydevice::{DType, Error, ErrorKind, Result, Tensor};
 
-#[cxx::bridge]
-mod ffi {
-    #[namespace = "anydevice"]
-    extern "C++" {
-        type Context = anydevice::ops::Context;
-        #[cxx_name = "TensorView"]
-        type View = anydevice::ops::TensorView;
-    }
-    unsafe extern "C++" {
-        include!("rope/rope.h");
-        fn rope_cpu(on: &Context, x: &View, cos: &View, sin: &View, out: &View) -> Result<()>;
-        fn rope_cuda(on: &Context, x: &View, cos: &View, sin: &View, out: &View) -> Result<()>;
-    }
-}
-
-/// The op, for `ops::Out::custom`.
-pub struct Rope;
-
-// SAFETY: with the shapes that `check` accepts, `Rotation::rotate` stays inside the views, and both
-// bodies call it once for every pair of the output.
-unsafe impl CustomOp<3> for Rope {
-    const NAME: &str = "rope";
-    const CUDA_IMAGE: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/rope.image"));
-
-    fn check(&self, inputs @ [x, cos, sin]: [&Tensor; 3]) -> Result<Output> {
-        let fits =
-            matches!((x.shape(), cos.shape()), (&[_, n, d], &[m, h]) if (n, d) == (m, 2 * h));
-        if fits && cos.shape() == sin.shape() && inputs.iter().all(|t| t.dtype() == DType::Float32)
-        {
-            return Ok(Output::new(x.shape(), x.dtype()));
-        }
-        let needs = "needs float32 (batch, length, 2 * half) and two (length, half)";
-        Err(Error::new(ErrorKind::InvalidArgument, format!("{needs}, not {inputs:?}")))
-    }
-
-    fn body(device_type: DeviceType) -> Option<Body<Self, 3>> {
-        match device_type {
-            DeviceType::CPU => Some(|_, on, [x, c, s], out| Ok(ffi::rope_cpu(on, x, c, s, out)?)),
-            DeviceType::CUDA => Some(|_, on, [x, c, s], out| Ok(ffi::rope_cuda(on, x, c, s, out)?)),
-            _ => None,
-        }
+anydevice::custom_op! {
+    /// Adds `x` to `residual` in place. Gives the RMS norm of each row of that sum, times `weight`,
+    /// and the factor that each row was scaled by.
+    pub fn add_rms_norm(
+        x: &Tensor, residual: &mut Tensor, weight: Option<&Tensor> = None, eps: f32 = 1e-6,
+    ) -> (out, scale);
+    check = check;
+    python = true;
+    // SAFETY: each body goes once through each row of the shapes that `check` accepts.
+    unsafe {
+        cpu: norm_cpu,
+        cuda: (norm_cuda, "kernels/norm.cu"),
+        wgsl: ("kernels/norm.wgsl", scale.numel()),
     }
 }
 
-/// Turns each pair `x[b, n, i]`, `x[b, n, half + i]` by the angle of `cos[n, i]` and `sin[n, i]`.
-pub fn rope(x: &Tensor, cos: &Tensor, sin: &Tensor) -> Result<Tensor> {
-    ops::custom(&Rope, [x, cos, sin])
+fn check(x: View, residual: View, weight: Option<View>, _eps: f32) -> Result<[Output; 2]> {
+    let (rows, row) = x.shape().split_at(x.ndim().saturating_sub(1));
+    let fits = |t: View, shape: &[usize]| {
+        t.dtype() == x.dtype() && t.shape() == shape && (row == [1] || t.strides().ends_with(&[1]))
+    };
+    let is_float = matches!(x.dtype(), DType::Float32 | DType::Float16 | DType::BFloat16);
+    let all_fit = [x, residual].iter().all(|&t| fits(t, x.shape()));
+    if is_float && x.ndim() <= 4 && all_fit && weight.is_none_or(|weight| fits(weight, row)) {
+        let scale = Output::new(rows, DType::Float32).contiguous();
+        return Ok([Output::new(x.shape(), x.dtype()).contiguous(), scale]);
+    }
+    let needs =
+        "needs 1 to 4 axes, and contiguous rows of one length and dtype (float32 or a half)";
+    Err(Error::new(ErrorKind::InvalidArgument, format!("{needs}: {x:?}, {residual:?}, {weight:?}")))
 }
 
 #[cfg(feature = "python")]
-#[pyo3::pymodule(name = "rope")]
-mod python {
-    use anydevice::{Tensor, ops::Out};
-    use pyo3::prelude::*;
-
-    /// Rotary position embedding of any DLPack arrays.
-    #[pyfunction(signature = (x, cos, sin, *, out=None))]
-    fn rope(
-        py: Python,
-        x: Tensor,
-        cos: Tensor,
-        sin: Tensor,
-        out: Option<Tensor>,
-    ) -> PyResult<Tensor> {
-        Ok(py.detach(|| match out {
-            Some(mut out) => {
-                Out::new(&mut out).custom(&super::Rope, [&x, &cos, &sin]).map(|()| out)
-            }
-            None => super::rope(&x, &cos, &sin),
-        })?)
-    }
+#[pyo3::pymodule]
+fn fused_norm(module: &pyo3::Bound<pyo3::types::PyModule>) -> pyo3::PyResult<()> {
+    add_rms_norm::add_to(module)
 }

@@ -7,9 +7,8 @@ use libloading::Library;
 
 use super::Card;
 use crate::discover::sysfs::pci_address;
+use crate::system::{self, CUDA_DRIVER};
 use crate::text::uuid;
-
-const LIBRARY: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so.1" };
 
 const SUCCESS: c_int = 0;
 const STUB_LIBRARY: c_int = 34;
@@ -37,19 +36,9 @@ pub(super) struct Driver {
 
 /// The file that the library was loaded from, which tells a stub from the real driver.
 fn path_of(library: &Library) -> String {
-    #[cfg(unix)]
-    // SAFETY: the symbol is used only as an address, and `dladdr` fills in a name that stays valid
-    // while the library is loaded.
-    unsafe {
-        let mut place = std::mem::zeroed();
-        if let Ok(symbol) = library.get::<*const std::ffi::c_void>(b"cuInit")
-            && libc::dladdr(*symbol, &raw mut place) != 0
-        {
-            return CStr::from_ptr(place.dli_fname).to_string_lossy().into_owned();
-        }
-    }
-    let _ = library;
-    LIBRARY.to_owned()
+    // SAFETY: the symbol is used only as an address.
+    let symbol = unsafe { library.get::<*const std::ffi::c_void>(b"cuInit") };
+    symbol.ok().and_then(|symbol| system::file_with(*symbol)).unwrap_or(CUDA_DRIVER.into())
 }
 
 impl Driver {
@@ -58,9 +47,9 @@ impl Driver {
         // The driver does not survive being unloaded.
         static LOADED: OnceLock<Library> = OnceLock::new();
         // SAFETY: loading NVIDIA's driver runs no code with preconditions.
-        let library = unsafe { Library::new(LIBRARY) };
+        let library = unsafe { Library::new(CUDA_DRIVER) };
         let library = library
-            .map_err(|_| format!("no NVIDIA driver is installed ({LIBRARY} did not load)"))?;
+            .map_err(|_| format!("no NVIDIA driver is installed ({CUDA_DRIVER} did not load)"))?;
         let library = LOADED.get_or_init(|| library);
         let path = path_of(library);
 

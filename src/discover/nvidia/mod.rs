@@ -1,6 +1,5 @@
 //! NVIDIA's GPUs, numbered as CUDA numbers them, without starting CUDA in this process.
 
-mod child;
 mod driver;
 mod nvml;
 
@@ -77,7 +76,7 @@ fn ask_child(driver: &Driver, machine: Option<&nvml::Machine>) -> Result<Vec<Car
     {
         return Ok(cards.clone());
     }
-    let cards = child::run(|| driver.cards())?;
+    let cards = crate::system::ask_in_child("the NVIDIA driver", || driver.cards())?;
     if let Ok(mut last) = LAST.try_lock() {
         *last = question.map(|asked| (asked, cards.clone()));
     }

@@ -78,7 +78,7 @@ fn warn(py: Python<'_>, message: &str) -> PyResult<()> {
 fn find_packages(py: Python<'_>) -> PyResult<()> {
     for entry in py.import("sys")?.getattr("path")?.try_iter()? {
         let folder = text_of(&entry?)?;
-        if folder.starts_with('/') && folder.ends_with("-packages") {
+        if std::path::Path::new(&folder).is_absolute() && folder.ends_with("-packages") {
             bridge::add_package_folder(&folder).map_err(crate::Error::from)?;
         }
     }

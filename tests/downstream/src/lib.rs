@@ -1,5 +1,8 @@
 //! Tests of what another crate can do with anydevice's headers and extern types.
 
+#[cfg(test)]
+mod declared;
+
 #[cxx::bridge]
 #[allow(missing_docs)]
 pub mod ffi {
@@ -87,7 +90,7 @@ mod tests {
         assert_refused(
             run(Count::<true>("", false), &[1], "cpu"),
             ErrorKind::Unavailable,
-            "it has no body for cpu",
+            "it has no body for cpu, only for cuda; move the tensors with to",
         );
     }
 

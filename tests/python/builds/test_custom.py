@@ -1,13 +1,25 @@
 """Other crates' kernels: the example as its own project, and the tests of tests/downstream."""
 
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import standin
-from support import CXX, ROOT, python, run, snapshot_repository, unpack_wheel
+import vulkan
+from support import (
+    CXX,
+    HELPERS,
+    ROOT,
+    program,
+    python,
+    run,
+    run_tests,
+    snapshot_repository,
+    unpack_wheel,
+)
 
 pytestmark = standin.linux_only
 EXAMPLE = ROOT / "examples/custom-kernel"
@@ -17,16 +29,20 @@ EXAMPLE = ROOT / "examples/custom-kernel"
 def project(tmp_path_factory):
     """A copy of the example that depends on a git repository of the working tree."""
     folder = tmp_path_factory.mktemp("outside")
-    shutil.copytree(EXAMPLE, folder / "rope", ignore=shutil.ignore_patterns("target"))
-    manifest = folder / "rope/Cargo.toml"
+    shutil.copytree(EXAMPLE, folder / "norm", ignore=shutil.ignore_patterns("target"))
+    manifest = folder / "norm/Cargo.toml"
     dependency = f'git = "{snapshot_repository(folder / "anydevice").as_uri()}"'
-    manifest.write_text(manifest.read_text().replace('path = "../.."', dependency))
-    return folder / "rope"
+    manifest.write_text(re.sub(r'path = "\.\./[^"]*"', dependency, manifest.read_text()))
+    return folder / "norm"
 
 
 def install(project, target, **env):
-    env["CARGO_TARGET_DIR"] = standin.BUILDS.parent
-    return unpack_wheel(project, target, "--release", env=env)
+    # These let it reuse the dependencies that the checkout has built.
+    env |= {
+        "CARGO_TARGET_DIR": standin.BUILDS.parent,
+        "CARGO_PROFILE_DEV_DEBUG": "line-tables-only",
+    }
+    return unpack_wheel(project, target, "--strip", env=env)
 
 
 @pytest.fixture(scope="module")
@@ -34,56 +50,101 @@ def installed(project):
     return install(project, project.parent / "installed")
 
 
-def example_tests(project, installed, **env):
+def on_standin(project=EXAMPLE):
+    kernels = standin.kernel_library((project / "kernels/norm.ptx").read_text())
+    return standin.running_machine(first=[kernels], NORM_DEVICE="cuda")
+
+
+def example_tests(**env):
+    return run(program("devices", "test"), env=env).stdout
+
+
+def downstream_tests(*arguments, **env):
+    return run(program("downstream", "lib"), *arguments, env=env).stdout
+
+
+def test_the_examples_glue_is_at_most_40_lines():
+    lines = [
+        line.strip()
+        for file in ("build.rs", "src/lib.rs")
+        for line in (EXAMPLE / file).read_text().splitlines()
+    ]
+    exports = (EXAMPLE / "kernels/norm.cpp").read_text().count("ANYDEVICE_BODY")
+    assert sum(bool(line) and not line.startswith("//") for line in lines) + exports <= 40
+
+
+@pytest.mark.peers
+def test_the_example_matches_torch(project, installed):
     command = [sys.executable, "-m", "pytest", "-q", "tests"]
-    assert " passed" in run(*command, cwd=project, env={**env, "PYTHONPATH": installed}).stdout
-
-
-def on_standin():
-    kernels = standin.kernel_library((EXAMPLE / "rope.ptx").read_text())
-    return standin.running_machine(first=[kernels], ROPE_DEVICE="cuda")
-
-
-def test_the_example_passes_its_tests_on_the_cpu_and_the_stand_in(project, installed):
-    example_tests(project, installed)
-    example_tests(project, installed, **on_standin())
+    assert "14 passed" in run(*command, cwd=project, env={"PYTHONPATH": installed}).stdout
 
 
 @pytest.mark.peers
-def test_the_example_builds_its_kernel_with_a_toolkit(project, tmp_path):
-    toolkit = Path(sys.prefix) / "cuda-tools/nvidia/cu13/bin"
-    (project / "rope.ptx").unlink()
-    built = install(project, tmp_path, PATH=f"{os.environ['PATH']}:{toolkit}")
-    shutil.copy(EXAMPLE / "rope.ptx", project)
-    example_tests(project, built, **on_standin())
+def test_each_kind_of_array_can_call_the_example(installed):
+    paths = os.pathsep.join(map(str, [installed, HELPERS]))
+    report = run_tests("builds/calls_to_example.py", "--peers", env={"PYTHONPATH": paths})
+    assert " passed" in report
+    assert "skipped" not in report
+
+
+def test_the_examples_cuda_body_runs_on_the_stand_in():
+    assert "2 passed" in example_tests(**on_standin())
+
+
+@pytest.mark.parametrize("driver", ["lavapipe", "swiftshader"])
+def test_wgsl_bodies_run_on_vulkan(driver):
+    machine = vulkan.machine(driver, NORM_DEVICE="vulkan:0", TEST_DEVICE="vulkan:0")
+    assert "2 passed" in example_tests(**machine)
+    assert "6 passed" in downstream_tests("--include-ignored", "declared", **machine)
+
+
+SUMMED = """
+    import anydevice as ad, fused_norm, sys
+    x, residual = (ad.full((2, 3), value, device=sys.argv[1]) for value in (1.0, 2.0))
+    out, scale = fused_norm.add_rms_norm(x, residual, eps=7)
+    assert type(out) is ad.Tensor and out.device == x.device
+    print(residual[0, 0].item(), out[1, 2].item(), scale.tolist())
+"""
+
+
+@pytest.fixture
+def edit(project, installed):
+    def replace(file, old, new):
+        path = project / "kernels" / file
+        path.write_text(path.read_text().replace(old, new))
+
+    yield replace
+    shutil.copytree(EXAMPLE / "kernels", project / "kernels", dirs_exist_ok=True)
+
+
+def test_editing_a_kernel_rebuilds_it(project, installed, edit, tmp_path):
+    assert python(SUMMED, "cpu", env={"PYTHONPATH": installed}) == "3.0 0.75 [0.25, 0.25]"
+    edit("norm.cpp", "1 / std::sqrt", "2 / std::sqrt")
+    # Other line endings leave the saved PTX current.
+    edit("norm.h", "\n", "\r\n")
+    built = install(project, tmp_path, NVCC="absent")
+    assert python(SUMMED, "cpu", env={"PYTHONPATH": built}) == "3.0 1.5 [0.5, 0.5]"
 
 
 @pytest.mark.peers
-def test_tensors_pass_between_torch_and_both_wheels_without_copies(installed):
-    code = """
-        import anydevice as ad, rope, torch
-        x, out = torch.ones(1, 1, 2), torch.zeros(1, 1, 2)
-        theirs = rope.rope(x, ad.zeros((1, 1)), torch.ones(1, 1).numpy(), out=ad.from_dlpack(out))
-        ours = ad.multiply(theirs, 3, out=theirs)
-        assert {torch.from_dlpack(t).data_ptr() for t in (theirs, ours)} == {out.data_ptr()}
-        for device in ("cpu", torch.device("cpu"), ad.Device("cpu")):
-            assert theirs.to(device).device == "cpu"
-        print(out.tolist(), type(theirs) is ad.Tensor)
-    """
-    assert python(code, env={"PYTHONPATH": installed}) == "[[[-3.0, 3.0]]] False"
+def test_editing_a_cuda_kernel_needs_a_toolkit_once(project, edit, tmp_path):
+    edit("norm.h", "scale[row] = factor", "scale[row] = -factor")
+    with pytest.raises(AssertionError, match=r"needs nvcc .*norm.ptx. is from other sources"):
+        install(project, tmp_path, NVCC="absent")
+    nvcc = Path(sys.prefix) / "cuda-tools/nvidia/cu13/bin/nvcc"
+    install(project, tmp_path / "first", NVCC=nvcc, ANYDEVICE_SAVE_PTX=1)
+    built = install(project, tmp_path / "second", NVCC="absent")
+    env = on_standin(project) | {"PYTHONPATH": built}
+    for device in ["cpu", "cuda"]:
+        assert python(SUMMED, device, env=env) == "3.0 0.75 [-0.25, -0.25]"
 
 
-@pytest.mark.peers
-def test_autograd_counts_a_custom_ops_writes_even_through_our_view(installed):
-    code = """
-        import anydevice as ad, rope, torch
-        x, angle, out = torch.ones(1, 1, 2), torch.ones(1, 1), torch.zeros(1, 1, 2)
-        for target in (out, ad.from_dlpack(out)):
-            result = rope.rope(x, angle, angle, out=target)
-        ad.negative(result, out=result)
-        print(out._version)
-    """
-    assert python(code, env={"PYTHONPATH": installed}) == "3"
+def test_a_vulkan_tensor_cannot_pass_to_another_extension(installed):
+    env = vulkan.machine(PYTHONPATH=installed)
+    with pytest.raises(
+        AssertionError, match=r"add_rms_norm: .* vulkan:0 .* Python extension; copy"
+    ):
+        python(SUMMED, "vulkan", env=env)
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["Xlib first", "ours first"])
@@ -97,15 +158,11 @@ def test_our_headers_compile_beside_xlibs_macros(order):
     run(*CXX, "-std=c++17", "-fsyntax-only", "-I", ROOT / "include", "-xc++", "-", input=source)
 
 
-def downstream(*arguments, **env):
-    command = ["cargo", "test", "--locked", "--package", "downstream", "--lib", "--", *arguments]
-    return run(*command, cwd=ROOT, env=env).stdout
-
-
 def test_a_misbehaving_op_gives_errors_that_name_it():
-    assert "4 passed" in downstream("--include-ignored", "--skip", "c10", **standin.machine())
+    assert "1 passed" in downstream_tests("--ignored", "invalid_ptx", **standin.machine())
 
 
 def test_our_device_type_reaches_code_compiled_against_torch(torch):
     include = Path(torch.__file__).parent / "include"
-    assert "1 passed" in downstream("--ignored", "c10", TORCH_INCLUDE=include)
+    tests = program("downstream", "lib", TORCH_INCLUDE=include)
+    assert "1 passed" in run(tests, "--ignored", "c10").stdout

@@ -31,18 +31,20 @@ def compile_with(header, folders, code, status=0):
     return run(*CXX, *options, "-xc++", "-", input=source, status=status)
 
 
-OURS = ["src/bridge/context.rs", "src/bridge/op.rs", "src/bridge/view.rs"]
+OURS = [f"src/{name}.rs" for name in ("bridge/context", "bridge/op", "bridge/view")]
+BODY = "src/ops/custom/definition.rs"
 DLPACK = ["src/python/table.rs", "src/tensor/dlpack.rs"]
 OUR_HEADERS = "common/call.h", [ROOT / "cpp", ROOT / "include"]
 
 
 def test_every_asserted_layout_is_checked_here():
     files = [path for path in ROOT.glob("src/**/*.rs") if "assert_layout!(" in path.read_text()]
-    assert sorted(str(path.relative_to(ROOT)) for path in files) == OURS + DLPACK
+    assert sorted(str(path.relative_to(ROOT)) for path in files) == [*OURS, BODY, *DLPACK]
 
 
 def test_our_own_structs_have_one_layout_in_both_languages():
     compile_with(*OUR_HEADERS, assertions(*OURS))
+    compile_with("anydevice/body.h", [ROOT / "include"], assertions(BODY))
 
 
 def test_a_field_in_another_place_is_found():

@@ -3,11 +3,12 @@
 import os
 import re
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
 import standin
-from support import build_command, cases_passed, run, rust_binary
+from support import build_command, cases_passed, run, rust_binary, workspace_build
 
 pytestmark = standin.linux_only
 ARM = "aarch64-unknown-linux-gnu"
@@ -37,12 +38,12 @@ def baseline_cases(*command, only=()):
     ],
 )
 def test_one_build_runs_on_older_x86_cpus(cpu, only):
-    assert baseline_cases("qemu-x86_64", "-cpu", cpu, rust_binary(), only=["--quick", *only]) > 1000
+    command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-m", "anydevice"]
+    assert baseline_cases(*command, only=["--quick", *only]) > 1000
 
 
-def shared_symbols(env=None):
+def shared_symbols(messages):
     """The functions of AVX objects that the linker could give to baseline code."""
-    messages = build_command(env=env)
     [folder] = [m["out_dir"] for m in messages if "static=anydevice" in m.get("linked_libs", [])]
     objects = sorted(Path(folder).glob("avx*/*.o"))
     listing = run("nm", "--demangle", "--defined-only", "--extern-only", *objects).stdout
@@ -52,7 +53,7 @@ def shared_symbols(env=None):
 
 
 def test_avx_objects_share_no_function_with_baseline_code():
-    assert shared_symbols() == []
+    assert shared_symbols(workspace_build()) == []
 
 
 @pytest.mark.slow
@@ -62,7 +63,7 @@ def test_clang_builds_kernels_that_pass():
     env["CARGO_TARGET_DIR"] = standin.BUILDS.parent / "clang"
     assert run(rust_binary(env=env), "doctor", "--device", "cpu").stdout.endswith(" 0 failed\n")
     # The one exception ends the process, and does no arithmetic.
-    assert set(shared_symbols(env)) <= {"__clang_call_terminate"}
+    assert set(shared_symbols(build_command(env=env))) <= {"__clang_call_terminate"}
 
 
 @pytest.mark.slow

@@ -115,10 +115,10 @@ def kernel_library(module, sanitizer=None):
 
 
 @functools.cache
-def kernels(sanitizer=None):
-    """Those of the PTX that we ship."""
+def kernels(sanitizer=None, pattern="*"):
+    """Those of the files of PTX that we ship."""
     driver()
-    modules = [path.read_text() for path in sorted(ROOT.glob("cpp/cuda/ptx/*.ptx"))]
+    modules = [path.read_text() for path in sorted(ROOT.glob(f"cpp/cuda/ptx/{pattern}.ptx"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(lambda module: kernel_library(module, sanitizer), modules))
 
@@ -152,8 +152,9 @@ def preload(*runtimes):
 
 
 def running_machine(*arguments, sanitizer=None, first=(), **variables):
-    """Likewise, and it can run our kernels. Those of the libraries `first` take their place."""
-    paths = os.pathsep.join(map(str, [*first, *kernels(sanitizer)]))
+    """Likewise, and it can run our kernels. Those of the libraries `first` take their place, and
+    may have been built with `sanitizer`."""
+    paths = os.pathsep.join(map(str, [*first, *kernels()]))
     if sanitizer:
         # The sanitizers can't see the thread pool's atomics.
         variables |= {"LD_PRELOAD": preload(f"{sanitizer[0]}san"), "OMP_NUM_THREADS": 1}

@@ -1,6 +1,7 @@
 """Helpers that several test files share."""
 
 import contextlib
+import functools
 import json
 import os
 import re
@@ -25,6 +26,8 @@ ON_ANY_DEVICE = [
     "ops/test_model_ops.py",
     "tensors/test_indexing.py",
 ]
+# Options of `doctor` that keep one dtype of each kind, for the checks that take longest.
+SOME_DTYPES = [f"--dtype={name}" for name in ("float32", "bfloat16", "int64", "uint8", "bool")]
 CXX = shlex.split(os.environ.get("CXX", "c++"))
 
 
@@ -60,11 +63,31 @@ def cases_passed(result):
     return int(re.search(r"(\d+) passed, 0 failed", result.stdout)[1])
 
 
+def cargo_messages(*arguments, env=None):
+    command = ["cargo", *arguments, "--locked", "--features=cli", "--message-format=json"]
+    return [json.loads(line) for line in run(*command, cwd=ROOT, env=env).stdout.splitlines()]
+
+
+@functools.cache
+def workspace_build(**env):
+    """Cargo's messages for what scripts/test builds. Any other options would build it all again."""
+    return cargo_messages("test", "--workspace", "--exclude=anydevice-build", "--no-run", env=env)
+
+
+def program(name, kind, **env):
+    """An example or a test program of that build."""
+    [path] = [
+        message["executable"]
+        for message in workspace_build(**env)
+        if message.get("executable")
+        and (message["target"]["name"], message["target"]["kind"]) == (name, [kind])
+    ]
+    return path
+
+
 def build_command(*options, env=None):
     """Builds the `anydevice` command, and gives Cargo's messages."""
-    command = ["cargo", "build", "--locked", "--release", "--features", "cli", *options]
-    lines = run(*command, "--message-format=json", cwd=ROOT, env=env).stdout.splitlines()
-    return map(json.loads, lines)
+    return cargo_messages("build", "--release", *options, env=env)
 
 
 def rust_binary(*options, env=None):
@@ -104,8 +127,7 @@ def examples(page, language):
 
 
 def rust_example(name, *arguments, **options):
-    command = ["cargo", "run", "--quiet", "--features", "cli", "--example", name, "--"]
-    return run(*command, *arguments, cwd=ROOT, **options)
+    return run(program(name, "example"), *arguments, cwd=ROOT, **options)
 
 
 def python_example(name, *arguments, **options):

@@ -1,11 +1,10 @@
-//! Forks and exits. A GPU driver's threads and connections do not survive the first, and must be
-//! idle before the second.
+//! Forks, which a GPU driver's threads and connections do not survive.
 
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 
-use crate::Result;
 use crate::error::bail;
+use crate::{Result, system};
 
 static FORKED: AtomicBool = AtomicBool::new(false);
 
@@ -16,8 +15,8 @@ pub(super) fn watch_forks() {
         FORKED.store(true, Relaxed);
     }
     if !WATCHING.load(SeqCst) {
-        // SAFETY: the handler takes no arguments and does not unwind. Having it twice is harmless.
-        unsafe { libc::pthread_atfork(None, None, Some(in_child)) };
+        // Having it twice is harmless.
+        system::at_fork(None, None, in_child);
         WATCHING.store(true, SeqCst);
     }
 }
@@ -30,10 +29,4 @@ pub(super) fn refuse_after_fork() -> Result<()> {
         );
     }
     Ok(())
-}
-
-/// Runs `handler` when the process exits, before every handler that was registered earlier.
-pub(super) fn at_exit(handler: extern "C" fn()) {
-    // SAFETY: any such function may be registered.
-    unsafe { libc::atexit(handler) };
 }

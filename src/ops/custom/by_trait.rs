@@ -1,26 +1,11 @@
-//! Other crates' kernels, on the path that the built-in ones take.
+//! Custom ops that bring a cxx bridge of their own.
 
-use super::Out;
-use super::launch::Launch;
-use crate::bridge::{Context, TensorView};
+use super::{Output, no_body};
+use crate::bridge::{self, Context, TensorView};
 use crate::error::{bail, named};
-use crate::tensor::layout::{Dims, dims};
-use crate::{DType, DeviceType, Result, Tensor, runtime};
-
-/// The shape and dtype of a custom op's result.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Output {
-    shape: Dims<usize>,
-    dtype: DType,
-}
-
-impl Output {
-    /// A result of this shape and dtype.
-    #[inline]
-    pub fn new(shape: &[usize], dtype: DType) -> Self {
-        Self { shape: dims(shape.len(), |axis| shape[axis]), dtype }
-    }
-}
+use crate::ops::Out;
+use crate::ops::launch::Launch;
+use crate::{DeviceType, Result, Tensor, runtime};
 
 /// An op's code for one type of device: it gets the op, the context, the inputs and the output, and
 /// passes them to a function of its own cxx bridge that returns `Result<()>`. `?` converts that
@@ -32,7 +17,10 @@ pub type Body<Op, const N: usize> = fn(&Op, &Context, &[TensorView; N], &TensorV
 ///
 /// anydevice sees that the tensors are on one device, finds the output, lends threads or a stream,
 /// keeps the memory alive, and turns any C++ exception into an error with the op's name. The body is
-/// not called for an empty output. `examples/custom-kernel` is a whole crate.
+/// not called for an empty output.
+///
+/// [`custom_op!`](crate::custom_op) needs less code, and does more. This trait is for a body that is
+/// Rust, or whose arguments need a cxx bridge of your own.
 ///
 /// # Safety
 ///
@@ -63,11 +51,18 @@ fn run<Op: CustomOp<N>, const N: usize>(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(Op::NAME, || {
-        let Output { shape, dtype } = op.check(inputs)?;
+        let output = op.check(inputs)?;
         let launch = Launch::new(&inputs)?.aligned();
         let device_type = launch.device().device_type();
         let Some(body) = Op::body(device_type) else {
-            bail!(Unavailable, "it has no body for {device_type}; move the tensors with to");
+            // A body of this kind cannot run where memory has no addresses.
+            let usable = |&other: &DeviceType| {
+                bridge::has_backend(other)
+                    && bridge::has_addresses(other.into()).unwrap_or(false)
+                    && Op::body(other).is_some()
+            };
+            let types = (0..=i8::MAX).map(|repr| DeviceType { repr });
+            return Err(no_body(device_type, types.filter(usable)));
         };
         if !runtime::has_addresses(launch.device())? {
             bail!(
@@ -76,7 +71,8 @@ fn run<Op: CustomOp<N>, const N: usize>(
                 launch.device()
             );
         }
-        let out = launch.output(out, &shape, dtype)?;
+        out.map_or(Ok(()), |out| output.check_strides("out", out.view()))?;
+        let out = launch.output(out, &output.shape, output.dtype)?;
         launch.run(Op::CUDA_IMAGE, &inputs, &[&out], |context, inputs, outputs| {
             // There is one view for each tensor.
             inputs.first_chunk().map_or(Ok(()), |inputs| body(op, context, inputs, &outputs[0]))

@@ -1,31 +1,27 @@
-//! Asking the driver in a child process. A process that has started CUDA can never fork a worker
-//! that uses it, so discovery must not be what starts it.
+//! Asking a driver in a child process. A process that has started CUDA can never fork a worker that
+//! uses it, so discovery must not be what starts it.
 
-use super::Card;
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::os::unix::net::UnixStream;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::time::Duration;
 
-type Answer = Result<Vec<Card>, String>;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 
-/// There is no `fork` to protect.
-#[cfg(not(unix))]
-pub(super) fn run(ask: impl FnOnce() -> Answer) -> Answer {
-    ask()
-}
+/// Starting CUDA takes seconds on a large node without the persistence daemon.
+const LIMIT: Duration = Duration::from_secs(15);
 
-#[cfg(unix)]
-pub(super) fn run(ask: impl FnOnce() -> Answer) -> Answer {
-    use std::io::{BufRead, BufReader, ErrorKind, Write};
-    use std::os::unix::net::UnixStream;
-    use std::panic::{AssertUnwindSafe, catch_unwind};
-    use std::time::Duration;
-
-    /// Starting CUDA takes seconds on a large node without the persistence daemon.
-    const LIMIT: Duration = Duration::from_secs(15);
-
+/// What `ask` gives in a child. Errors call what it asks `driver`.
+pub(crate) fn ask_in_child<T: Serialize + DeserializeOwned>(
+    driver: &str,
+    ask: impl FnOnce() -> Result<T, String>,
+) -> Result<T, String> {
     let failed = |error: std::io::Error| match error.kind() {
         ErrorKind::WouldBlock | ErrorKind::TimedOut => {
-            format!("the NVIDIA driver did not answer in {} seconds", LIMIT.as_secs())
+            format!("{driver} did not answer in {} seconds", LIMIT.as_secs())
         }
-        _ => format!("the NVIDIA driver could not be asked in a child process: {error}"),
+        _ => format!("{driver} could not be asked in a child process: {error}"),
     };
     let (ours, mut theirs) = UnixStream::pair().map_err(failed)?;
     ours.set_read_timeout(Some(LIMIT)).map_err(failed)?;
@@ -59,6 +55,5 @@ pub(super) fn run(ask: impl FnOnce() -> Answer) -> Answer {
         drop(std::thread::Builder::new().spawn(reap));
     }
     read.map_err(failed)?;
-    serde_json::from_str(&line)
-        .unwrap_or_else(|_| Err("the NVIDIA driver crashed when asked".into()))
+    serde_json::from_str(&line).unwrap_or_else(|_| Err(format!("{driver} crashed when asked")))
 }

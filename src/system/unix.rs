@@ -1,0 +1,41 @@
+//! Linux and macOS.
+
+use std::ffi::{CStr, c_void};
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
+use super::Handler;
+#[cfg(feature = "discover")]
+pub(crate) use super::child::ask_in_child;
+
+pub(crate) const CUDA_DRIVER: &str = "libcuda.so.1";
+
+/// Runs the handlers around each `fork`.
+pub(crate) fn at_fork(before: Option<Handler>, in_parent: Option<Handler>, in_child: Handler) {
+    let loosen = |handler: Handler| handler as unsafe extern "C" fn();
+    // SAFETY: the handlers take no arguments and don't unwind.
+    unsafe { libc::pthread_atfork(before.map(loosen), in_parent.map(loosen), Some(in_child)) };
+}
+
+/// Runs `handler` when the process exits, before every handler that was registered earlier.
+pub(crate) fn at_exit(handler: Handler) {
+    // SAFETY: any such function may be registered.
+    unsafe { libc::atexit(handler) };
+}
+
+/// The file that a symbol of a loaded library is in.
+pub(crate) fn file_with(symbol: *const c_void) -> Option<String> {
+    // SAFETY: the symbol is used only as an address, and `dladdr` fills in a name that stays valid
+    // while the library is loaded.
+    unsafe {
+        let mut place = std::mem::zeroed();
+        (libc::dladdr(symbol, &raw mut place) != 0)
+            .then(|| CStr::from_ptr(place.dli_fname).to_string_lossy().into_owned())
+    }
+}
+
+/// Fills `bytes` from `start` on. One thread at a time may use the file.
+pub(crate) fn read_at(file: &File, bytes: &mut [u8], start: u64) -> io::Result<()> {
+    file.read_exact_at(bytes, start)
+}

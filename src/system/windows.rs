@@ -1,0 +1,34 @@
+//! Windows. unix.rs describes these.
+
+use std::ffi::c_void;
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+
+use super::Handler;
+
+pub(crate) const CUDA_DRIVER: &str = "nvcuda.dll";
+
+/// There is no `fork`.
+pub(crate) fn at_fork(_: Option<Handler>, _: Option<Handler>, _: Handler) {}
+
+/// There is no `fork` to protect, so it asks in this process.
+pub(crate) fn ask_in_child<T>(
+    _: &str,
+    ask: impl FnOnce() -> Result<T, String>,
+) -> Result<T, String> {
+    ask()
+}
+
+/// Windows ends every other thread before a library's exit handlers run. So there is nothing left to
+/// stop, and a handler that waited for a driver's threads would wait for ever.
+pub(crate) fn at_exit(_: Handler) {}
+
+/// There is one place for the driver, so its name is enough.
+pub(crate) fn file_with(_: *const c_void) -> Option<String> {
+    None
+}
+
+pub(crate) fn read_at(mut file: &File, bytes: &mut [u8], start: u64) -> io::Result<()> {
+    file.seek(SeekFrom::Start(start))?;
+    file.read_exact(bytes)
+}

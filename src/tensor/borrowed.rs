@@ -1,0 +1,168 @@
+//! [`View`]: a tensor or another library's array, borrowed for one call.
+
+use std::fmt;
+
+use super::layout::{Layout, MAX_DIMS, Tuple};
+use super::{Access, DType, Tensor};
+use crate::bridge::{Location, TensorView};
+use crate::error::bail;
+use crate::{Device, Result};
+
+/// There is one for each axis of any view, even a view of a tensor's bytes.
+static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
+
+/// An array as the `check` of a [`custom_op!`](crate::custom_op) sees it. It is borrowed for the
+/// call, and gives no way to read or keep the elements.
+///
+/// ```compile_fail,E0521
+/// fn check(x: anydevice::ops::View<'_>) {
+///     std::thread::spawn(move || x.numel());
+/// }
+/// ```
+#[derive(Clone, Copy)]
+pub struct View<'a> {
+    pub(super) layout: &'a Layout,
+    /// That of the element at index zero.
+    pub(super) location: Location,
+    pub(super) dtype: DType,
+    device: Device,
+    /// Absent for memory that is lent without one.
+    tensor: Option<&'a Tensor>,
+}
+
+impl Tensor {
+    #[inline]
+    pub(crate) fn view(&self) -> View<'_> {
+        let (layout, location) = (self.layout(), self.location());
+        View { layout, location, dtype: self.dtype(), device: self.device(), tensor: Some(self) }
+    }
+}
+
+impl<'a> View<'a> {
+    /// The size of each axis.
+    #[inline]
+    pub fn shape(self) -> &'a [usize] {
+        &self.layout.shape
+    }
+
+    /// For each axis, how many elements apart its neighbouring positions lie. A stride may be zero
+    /// or negative, and that of an axis of size one means nothing.
+    #[inline]
+    pub fn strides(self) -> &'a [isize] {
+        &self.layout.strides
+    }
+
+    /// The type of the elements.
+    #[inline]
+    pub fn dtype(self) -> DType {
+        self.dtype
+    }
+
+    /// Where the elements are.
+    #[inline]
+    pub fn device(self) -> Device {
+        self.device
+    }
+
+    /// The number of axes.
+    #[inline]
+    pub fn ndim(self) -> usize {
+        self.layout.shape.len()
+    }
+
+    /// The number of elements.
+    #[inline]
+    pub fn numel(self) -> usize {
+        self.layout.numel()
+    }
+
+    /// Whether the elements lie in row-major order, with no gaps.
+    #[inline]
+    pub fn is_contiguous(self) -> bool {
+        self.layout.is_contiguous()
+    }
+
+    /// # Safety
+    ///
+    /// Every element lies in host memory that may be written, and that stays valid for `'a`.
+    #[cfg(feature = "python")]
+    #[inline]
+    pub(crate) unsafe fn on_host(layout: &'a Layout, location: Location, dtype: DType) -> Self {
+        Self { layout, location, dtype, device: Device::CPU, tensor: None }
+    }
+
+    #[inline]
+    pub(crate) fn tensor(self) -> Option<&'a Tensor> {
+        self.tensor
+    }
+
+    #[inline]
+    pub(crate) fn is_aligned(self) -> bool {
+        self.location.offset & (self.dtype.itemsize() - 1) == 0
+    }
+
+    /// Its form for C++, which is valid for `'a`.
+    #[inline]
+    pub(crate) fn for_kernel(self) -> TensorView {
+        // A kernel may step along an empty input's other axes, though no memory is there.
+        let strides = if self.numel() == 0 { &ZERO_STRIDES } else { self.strides() };
+        TensorView {
+            location: self.location,
+            shape: self.shape().as_ptr(),
+            strides: strides.as_ptr(),
+            ndim: self.ndim() as i32,
+            device: self.device,
+            dtype: self.dtype as u8,
+            itemsize: self.dtype.itemsize() as u8,
+        }
+    }
+
+    /// Fails unless it has the device, shape and dtype of a result. Errors call it `name`.
+    #[inline]
+    pub(crate) fn check_fits(
+        self,
+        name: &str,
+        device: Device,
+        shape: &[usize],
+        dtype: DType,
+    ) -> Result<()> {
+        if self.device != device {
+            bail!(DeviceMismatch, "{name} is on {}, but the inputs are on {device}", self.device);
+        }
+        if self.dtype != dtype {
+            bail!(DType, "{name} is {}, but the result is {dtype}", self.dtype);
+        }
+        if !self.shape().iter().eq(shape) {
+            let (own, shape) = (Tuple(self.shape()), Tuple(shape));
+            bail!(Shape, "{name} has shape {own}, but the result has {shape}");
+        }
+        Ok(())
+    }
+
+    /// Fails unless a kernel may write each element. Errors call it `name`.
+    #[inline]
+    pub(crate) fn check_writable(self, name: &str, any_alignment: bool) -> Result<()> {
+        if self.tensor.is_some_and(|tensor| tensor.storage().access() != Access::Writable) {
+            bail!(InvalidArgument, "{name} is read-only");
+        }
+        if !any_alignment && !self.is_aligned() {
+            let (offset, dtype) = (self.location.offset, self.dtype);
+            bail!(InvalidArgument, "{name} is at {offset:#x}, which is not aligned for {dtype}");
+        }
+        if self.overlaps_itself() {
+            let (shape, strides) = (Tuple(self.shape()), Tuple(self.strides()));
+            bail!(
+                InvalidArgument,
+                "{name} overlaps itself: it has shape {shape} and strides {strides}"
+            );
+        }
+        Ok(())
+    }
+}
+
+impl fmt::Debug for View<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let (shape, strides) = (Tuple(self.shape()), Tuple(self.strides()));
+        write!(f, "{} {shape} with strides {strides} on {}", self.dtype, self.device)
+    }
+}
