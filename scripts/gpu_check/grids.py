@@ -148,7 +148,7 @@ def products(blocks: int, device: str) -> Iterator[Case]:
     # For cuBLAS, a thread lists the addresses of one product.
     pairs = [randn(128 * blocks, 1, 4, 4), randn(2, 4, 4)]
     yield Case("matmul in a batch of two levels", pairs, ad.matmul, torch.matmul)
-    yield Case("linear in dots", [randn(4 * blocks + 1, 40), randn(2, 40)], ad.linear, F.linear)
+    yield Case("linear in dots", [randn(2, 40), randn(8 * blocks + 1, 40)], ad.linear, F.linear)
     # After cuBLAS, a thread gives one element its bias and activation.
     yield Case(
         "linear with a bias",

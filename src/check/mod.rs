@@ -30,11 +30,12 @@ pub(crate) struct Outcome {
 }
 
 /// Runs the cases of the named ops, or of all if none is named, one op at each step. Cases above
-/// the size `largest` are left out.
+/// the size `largest` are left out, and so are dtypes other than `dtypes`, if that has any.
 pub(crate) fn run(
     device: Device,
     largest: Size,
     named: &[String],
+    dtypes: &[DType],
 ) -> Result<impl Iterator<Item = Outcome>> {
     let table = cases::table();
     let mut ops: Vec<_> = table.iter().map(|case| case.name).collect();
@@ -47,6 +48,9 @@ pub(crate) fn run(
         let mut outcome = Outcome { op, passed: 0, unsupported: 0, failures: Vec::new() };
         for case in table.iter().filter(|case| case.name == op && case.size() <= largest) {
             for dtype in case.dtypes() {
+                if !dtypes.is_empty() && !dtypes.contains(&dtype) {
+                    continue;
+                }
                 if let Err(error) = run_case(case, dtype, device, &mut outcome) {
                     outcome.failures.push(format!("{}: {error}", describe(case, dtype)));
                 }

@@ -5,7 +5,7 @@ use std::io::Write;
 use super::Failure;
 use crate::check::Size;
 use crate::error::bail;
-use crate::{Device, bridge, check, runtime};
+use crate::{DType, Device, bridge, check, runtime};
 
 /// The most failures of one op that are printed.
 const SHOWN_FAILURES: usize = 5;
@@ -24,6 +24,9 @@ pub(super) struct Arguments {
     /// Check only this op; may be repeated
     #[arg(long = "op", value_name = "OP")]
     ops: Vec<String>,
+    /// Check only this dtype, which spares a software GPU most of its compiling; may be repeated
+    #[arg(long = "dtype", value_name = "DTYPE", hide = true)]
+    dtypes: Vec<DType>,
     /// Also say which GPU kernels the checks launched
     #[arg(long, hide = true)]
     kernels: bool,
@@ -49,7 +52,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
         (false, true) => Size::Large,
         (false, false) => Size::Huge,
     };
-    for outcome in check::run(device, largest, &arguments.ops)? {
+    for outcome in check::run(device, largest, &arguments.ops, &arguments.dtypes)? {
         let verdict = match (outcome.failures.len(), outcome.passed, outcome.unsupported) {
             (1.., _, _) => "FAILED",
             (0, _, 0) => "ok",

@@ -13,6 +13,7 @@ from support import (
     CXX,
     ON_ANY_DEVICE,
     ROOT,
+    SOME_DTYPES,
     cases_passed,
     command,
     python,
@@ -48,21 +49,25 @@ def test_a_turing_card_does_without_the_newer_instructions():
 
 def test_work_is_split_among_many_processors():
     ops = [*WITH_TILES, "--op=linear_quantized", "--op=sum"]
-    assert cases_passed(doctor(running_machine("H,16,90,1,wide"), "--no-huge", *ops)) > 1000
+    assert (
+        cases_passed(doctor(running_machine("H,16,90,1,wide"), "--no-huge", *ops, *SOME_DTYPES))
+        > 1000
+    )
 
 
 @pytest.mark.sanitizers
-@pytest.mark.parametrize(
-    ("sanitizer", "cases"),
-    [
-        ("address", ["--quick"]),
-        pytest.param("address", [], marks=pytest.mark.slow),
-        pytest.param("thread", [], marks=pytest.mark.slow),
-    ],
-    ids=["small under ASan", "all under ASan", "all under TSan"],
-)
-def test_the_op_table_passes_under_a_sanitizer(sanitizer, cases):
-    assert cases_passed(doctor(running_machine(sanitizer=sanitizer), *cases)) > 20_000
+@pytest.mark.slow
+@pytest.mark.parametrize("sanitizer", ["address", "thread"])
+def test_the_op_table_passes_under_a_sanitizer(sanitizer):
+    env = running_machine(sanitizer=sanitizer, first=standin.kernels(sanitizer))
+    assert cases_passed(doctor(env)) > 20_000
+
+
+@pytest.mark.sanitizers
+@pytest.mark.parametrize("op", ["take", "top_k"])
+def test_kernels_whose_addresses_depend_on_values_pass_under_asan(op):
+    env = running_machine(sanitizer="address", first=standin.kernels("address", op))
+    assert cases_passed(doctor(env, "--no-huge", f"--op={op}")) > 100
 
 
 @pytest.mark.sanitizers

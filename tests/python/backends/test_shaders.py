@@ -3,14 +3,14 @@
 import pytest
 import standin
 import vulkan
-from support import ROOT, run
+from support import ROOT, program, run
 
 pytestmark = standin.linux_only
 
 
 def unit_test(name, env=None):
-    command = ["cargo", "test", "--locked", "--features", "cli", "--lib", "--", "--ignored", name]
-    assert "1 passed" in run(*command, cwd=ROOT, env=env).stdout
+    tests = program("anydevice", "lib")
+    assert "1 passed" in run(tests, "--ignored", name, cwd=ROOT, env=env).stdout
 
 
 def test_they_translate_to_metal():

@@ -5,7 +5,7 @@ import re
 import pytest
 import standin
 import vulkan
-from support import ON_ANY_DEVICE, cases_passed, command, python, run_tests
+from support import ON_ANY_DEVICE, SOME_DTYPES, cases_passed, command, python, run_tests
 
 pytestmark = standin.linux_only
 slow = pytest.mark.slow
@@ -39,10 +39,11 @@ DIVIDED = ops(
 )
 
 
-def test_the_op_table_passes_under_the_validation_layer_and_uses_every_kind_of_shader():
-    result = doctor(vulkan.validated(), "--kernels")
+@pytest.mark.parametrize("dtypes", [SOME_DTYPES, pytest.param([], marks=slow)], ids=["some", "all"])
+def test_the_op_table_passes_under_the_validation_layer_and_uses_every_kind_of_shader(dtypes):
+    result = doctor(vulkan.validated(), "--kernels", *dtypes)
     assert "not supported" not in result.stdout
-    assert cases_passed(result) > 30_000
+    assert cases_passed(result) > 15_000
 
     def kinds(state):
         return set(re.findall(rf"kernel ([a-z_]+_[A-Z]\w+?)_\w+ {state}", result.stdout))
@@ -75,14 +76,17 @@ def test_the_validation_layer_reports_a_planted_fault():
 
 @pytest.mark.parametrize(
     "chosen",
-    [ops("softmax", "top_k", "attention", "linear_quantized"), pytest.param(DIVIDED, marks=slow)],
+    [
+        [*ops("softmax", "top_k", "attention", "linear_quantized"), "--dtype=float32"],
+        pytest.param(DIVIDED, marks=slow),
+    ],
     ids=["some", "each kind"],
 )
 def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen):
     env = vulkan.validated(ANYDEVICE_GPU_LIMITS="small,no-subgroups,no-float64")
     result = doctor(env, "--no-huge", *chosen)
     assert "no subgroups, no float64, bindings of 256 KiB" in result.stdout
-    assert cases_passed(result) > 2000
+    assert cases_passed(result) > 1000
 
 
 @slow
@@ -98,7 +102,7 @@ def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen
     ids=["subgroups of 4", "subgroups of 16", "small", "old lavapipe", "swiftshader"],
 )
 def test_the_op_table_passes_on_other_drivers_and_limits(driver, variables, described):
-    result = doctor(vulkan.machine(driver, **variables))
+    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None, **variables))
     assert described in result.stdout.splitlines()[0]
     assert "cases  not supported" not in result.stdout
     assert ("not supported" in result.stdout) == (driver == "swiftshader")

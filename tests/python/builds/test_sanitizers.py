@@ -4,7 +4,16 @@ import sys
 
 import pytest
 import standin
-from support import ROOT, cases_passed, extensions, instruction_sets, run, run_tests, unpack_wheel
+from support import (
+    ROOT,
+    SOME_DTYPES,
+    cases_passed,
+    extensions,
+    instruction_sets,
+    run,
+    run_tests,
+    unpack_wheel,
+)
 
 pytestmark = [standin.linux_only, pytest.mark.sanitizers]
 *NARROWER, WIDEST = instruction_sets()
@@ -33,7 +42,7 @@ def doctor(env, *arguments):
 
 
 def test_most_of_the_op_table_passes(sanitized):
-    assert doctor(sanitized, "--device", "cpu", "--no-huge") > 20_000
+    assert doctor(sanitized, "--device", "cpu", "--no-huge", *SOME_DTYPES) > 15_000
 
 
 @pytest.mark.slow
@@ -57,7 +66,7 @@ def test_chains_and_edges_pass_beside_guard_pages(sanitized, name):
 
 def test_the_host_side_of_cuda_passes(sanitized):
     env = standin.running_machine(**sanitized, CHAINS_DEVICE="cuda", CHAINS=80)
-    assert doctor(env, "--device", "cuda", "--quick") > 10_000
+    assert doctor(env, "--device", "cuda", "--quick", *SOME_DTYPES) > 10_000
     assert "3 passed" in run_tests("ops/test_kernels.py", "-k", "chains", env=env)
 
 

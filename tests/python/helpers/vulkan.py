@@ -39,7 +39,8 @@ def with_manifests(*paths, **variables):
 
 
 def machine(name="lavapipe", **variables):
-    return with_manifests(manifest(name), **variables)
+    # Optimising the shaders would take lavapipe far longer than running them.
+    return with_manifests(manifest(name), **{"GALLIVM_PERF": "nopt"} | variables)
 
 
 def validated(**variables):
