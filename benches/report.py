@@ -1,4 +1,4 @@
-"""Writes a run's results into docs/performance.md and its chart."""
+"""Writes a run's results into docs/performance.md, its chart and its page of cases."""
 
 import math
 from dataclasses import dataclass
@@ -9,6 +9,15 @@ from timing import duration
 
 DOCS = Path(__file__).parents[1] / "docs"
 MARKER = "<!-- benches/compare.py writes everything below. -->"
+CASES = """# Benchmark cases
+
+<!-- benches/compare.py writes this page. -->
+
+[Performance](performance.md) has the method and the machine. Above 1, anydevice is the faster.
+
+| Group | Case | anydevice | Faster peer | Its time | Ratio |
+|---|---|--:|---|--:|--:|
+"""
 
 
 @dataclass
@@ -57,9 +66,7 @@ def write(results: list[Result], figures: list[tuple[str, str]]) -> None:
     lines = [page.read_text().split(MARKER)[0] + MARKER, "", "| Measure | Result |", "|---|---|"]
     lines += [f"| {name} | {figure} |" for name, figure in figures]
     lines += ["", "![Each case's speed over the faster peer's](performance.svg)", ""]
-    lines += [
-        "| Group | Case | anydevice | Faster peer | Its time | Ratio |",
-        "|---|---|--:|---|--:|--:|",
-    ]
-    page.write_text("\n".join([*lines, *(result.row() for result in results), ""]))
+    lines += ["[Benchmark cases](performance-cases.md) has the times of each one.", ""]
+    page.write_text("\n".join(lines))
+    (DOCS / "performance-cases.md").write_text(CASES + "".join(f"{r.row()}\n" for r in results))
     (DOCS / "performance.svg").write_text(_chart(results))
