@@ -3,8 +3,7 @@
 use std::borrow::Cow;
 use std::ops::RangeBounds;
 
-use super::custom::parameters::hold_result;
-use crate::error::named;
+use crate::error::{bail, named};
 use crate::tensor::layout::Layout;
 use crate::{Result, Tensor};
 
@@ -79,15 +78,21 @@ impl<'t> Out<'t> {
         Ok(Self { tensor: self.tensor, part: Some(part) })
     }
 
-    /// The tensor or its part, unless another thread could see it.
+    /// The tensor or its part, once it is known that no other thread can see it. Errors call it `name`.
     #[inline]
-    pub(super) fn if_alone(self) -> Option<Cow<'t, Tensor>> {
-        self.tensor.holds_storage_alone().then(|| view(self.tensor, self.part))
+    pub(super) fn hold(self, name: &str) -> Result<Cow<'t, Tensor>> {
+        if !self.tensor.holds_storage_alone() {
+            bail!(
+                InvalidArgument,
+                "{name} shares its storage with a clone or view; drop those first"
+            );
+        }
+        Ok(view(self.tensor, self.part))
     }
 
     /// That, for the output of `op`.
     pub(super) fn claim(self, op: &str) -> Result<Cow<'t, Tensor>> {
-        named(op, || hold_result(self, "out"))
+        named(op, || self.hold("out"))
     }
 }
 

@@ -143,11 +143,7 @@ pub(super) fn check_memory(
     // Only the imaginary parts of a conjugate are negated lazily. Asking lets go of the GIL, which
     // is slow, and fatal to a daemon thread at exit.
     let imaginary = (first - start) & tensor.dtype().itemsize() != 0
-        && tensor
-            .shape()
-            .iter()
-            .zip(tensor.strides())
-            .all(|(&size, step)| size < 2 || step % 2 == 0);
+        && tensor.layout.steps().all(|(_, stride)| stride % 2 == 0);
     if imaginary && number(object, name!(py, "is_neg"))? != 0 {
         return refusal("the tensor is lazily negated; call resolve_neg() first");
     }

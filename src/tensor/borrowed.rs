@@ -21,7 +21,7 @@ static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
 /// ```
 #[derive(Clone, Copy)]
 pub struct View<'a> {
-    pub(super) layout: &'a Layout,
+    pub(crate) layout: &'a Layout,
     /// That of the element at index zero.
     pub(super) location: Location,
     pub(super) dtype: DType,

@@ -2,7 +2,6 @@
 
 use std::borrow::Cow;
 
-use crate::error::bail;
 use crate::ops::Out;
 use crate::tensor::View;
 use crate::{Result, Tensor};
@@ -127,20 +126,14 @@ impl<'t> Parameter for &'t mut Tensor {
 
     #[inline]
     fn hold(self, name: &str) -> Result<Self::Held> {
-        hold_result(Out::new(self), name)
+        Out::new(self).hold(name)
     }
 }
 
 /// The tensor that the caller gives for a result.
 #[inline]
 pub fn hold_result<'t>(out: Out<'t>, name: &str) -> Result<Cow<'t, Tensor>> {
-    match out.if_alone() {
-        Some(tensor) => Ok(tensor),
-        None => bail!(
-            InvalidArgument,
-            "{name} shares its storage with a clone or view; drop those first"
-        ),
-    }
+    out.hold(name)
 }
 
 impl<'a> Show<'a> for Cow<'_, Tensor> {
