@@ -186,7 +186,7 @@ fn a_saved_config_reads_back_whole_and_in_order() {
     }
 }
 
-/// A format's config as each kind of file has it. The binary ones must be written back the same.
+/// A format's config as each kind of file has it. Each must be written back as the same bytes.
 fn stored_configs(format: &str) -> [DeviceConfig; 6] {
     let path = |extension| format!("tests/fixtures/{format}/config.{extension}");
     let binary = ["bincode", "postcard", "msgpack"].map(|name| fs::read(path(name)).unwrap());
@@ -198,6 +198,15 @@ fn stored_configs(format: &str) -> [DeviceConfig; 6] {
         rmp_serde::to_vec(&json).unwrap(),
     ];
     assert_eq!(again, binary);
+    let folder = tempfile::tempdir().unwrap();
+    // Format 1's TOML file is laid out as a person would type it, and not as `save` does.
+    for name in
+        ["toml", "json", "yaml"].into_iter().filter(|&name| (format, name) != ("v1", "toml"))
+    {
+        let copy = folder.path().join("config").with_extension(name);
+        json.save(&copy).unwrap();
+        assert_eq!(fs::read(copy).unwrap(), fs::read(path(name)).unwrap(), "{name}");
+    }
     [
         toml,
         json,

@@ -39,11 +39,17 @@ DIVIDED = ops(
 )
 
 
-@pytest.mark.parametrize("dtypes", [SOME_DTYPES, pytest.param([], marks=slow)], ids=["some", "all"])
-def test_the_op_table_passes_under_the_validation_layer_and_uses_every_kind_of_shader(dtypes):
+@pytest.mark.parametrize(
+    ("dtypes", "least"),
+    [(SOME_DTYPES, 15_000), pytest.param([], 30_000, marks=slow)],
+    ids=["some", "all"],
+)
+def test_the_op_table_passes_under_the_validation_layer_and_uses_every_kind_of_shader(
+    dtypes, least
+):
     result = doctor(vulkan.validated(), "--kernels", *dtypes)
     assert "not supported" not in result.stdout
-    assert cases_passed(result) > 15_000
+    assert cases_passed(result) > least
 
     def kinds(state):
         return set(re.findall(rf"kernel ([a-z_]+_[A-Z]\w+?)_\w+ {state}", result.stdout))
@@ -75,18 +81,18 @@ def test_the_validation_layer_reports_a_planted_fault():
 
 
 @pytest.mark.parametrize(
-    "chosen",
+    ("chosen", "least"),
     [
-        [*ops("softmax", "top_k", "attention", "linear_quantized"), "--dtype=float32"],
-        pytest.param(DIVIDED, marks=slow),
+        ([*ops("softmax", "top_k", "attention", "linear_quantized"), "--dtype=float32"], 1000),
+        pytest.param(DIVIDED, 8000, marks=slow),
     ],
     ids=["some", "each kind"],
 )
-def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen):
+def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen, least):
     env = vulkan.validated(ANYDEVICE_GPU_LIMITS="small,no-subgroups,no-float64")
     result = doctor(env, "--no-huge", *chosen)
     assert "no subgroups, no float64, bindings of 256 KiB" in result.stdout
-    assert cases_passed(result) > 1000
+    assert cases_passed(result) > least
 
 
 @slow
