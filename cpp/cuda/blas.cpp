@@ -38,6 +38,7 @@ std::vector<std::string> candidates() {
     const std::string file = system::cublas_file(major);
     const std::string in_package = system::cublas_folder(major) + file;
     for (const std::string& folder : state().package_folders) names.push_back(folder + in_package);
+    for (const std::string& folder : system::toolkit_folders()) names.push_back(folder + file);
     names.push_back(file);
   }
   return names;

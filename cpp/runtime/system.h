@@ -4,6 +4,7 @@
 #include <cstddef>
 #include <optional>
 #include <string>
+#include <vector>
 
 namespace anydevice::system {
 
@@ -44,5 +45,7 @@ extern const char* const kCudaDriver;
 std::string cublas_file(int major);
 // Where pip puts that file, under its packages' folder.
 std::string cublas_folder(int major);
+// The folders of an installed CUDA toolkit's libraries, if open_library does not look there.
+std::vector<std::string> toolkit_folders();
 
 }  // namespace anydevice::system

@@ -103,6 +103,8 @@ std::string cublas_folder(int major) {
   return major == 12 ? "/nvidia/cublas/lib/" : "/nvidia/cu13/lib/";
 }
 
+std::vector<std::string> toolkit_folders() { return {}; }
+
 }  // namespace anydevice::system
 
 #endif

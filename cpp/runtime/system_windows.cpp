@@ -75,6 +75,13 @@ std::string cublas_folder(int major) {
   return major == 12 ? "/nvidia/cublas/bin/" : "/nvidia/cu13/bin/x86_64/";
 }
 
+// CUDA 13 has the first, and CUDA 12 the second.
+std::vector<std::string> toolkit_folders() {
+  const std::optional<std::string> root = variable("CUDA_PATH");
+  if (!root) return {};
+  return {*root + "/bin/x64/", *root + "/bin/"};
+}
+
 }  // namespace anydevice::system
 
 #endif

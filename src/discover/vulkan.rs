@@ -6,7 +6,7 @@ use ash::{Entry, Instance, vk};
 
 use super::{DeviceInfo, Found, sysfs};
 use crate::text::uuid;
-use crate::{DeviceType, ProcessorTarget};
+use crate::{DeviceType, ProcessorTarget, system};
 
 /// # Safety
 ///
@@ -62,7 +62,8 @@ pub(super) fn probe() -> Result<Found, String> {
     // The loader stays loaded, since drivers leave exit handlers and threads behind.
     static LOADER: OnceLock<Entry> = OnceLock::new();
     // SAFETY: the system's Vulkan loader is sound to load, and outlives everything made from it.
-    let entry = unsafe { Entry::load() }.map_err(|_| "the Vulkan loader is not installed")?;
+    let entry = unsafe { Entry::load_from(system::driver_path(system::VULKAN_LOADER)) };
+    let entry = entry.map_err(|_| "the Vulkan loader is not installed")?;
     let entry = LOADER.get_or_init(|| entry);
 
     let application = vk::ApplicationInfo::default().api_version(vk::API_VERSION_1_1);

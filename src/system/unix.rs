@@ -1,6 +1,6 @@
 //! Linux and macOS.
 
-use std::ffi::{CStr, c_void};
+use std::ffi::{CStr, OsString, c_void};
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::FileExt;
@@ -10,6 +10,14 @@ use super::Handler;
 pub(crate) use super::child::ask_in_child;
 
 pub(crate) const CUDA_DRIVER: &str = "libcuda.so.1";
+pub(crate) const NVML: &str = "libnvidia-ml.so.1";
+pub(crate) const VULKAN_LOADER: &str =
+    if cfg!(target_vendor = "apple") { "libvulkan.dylib" } else { "libvulkan.so.1" };
+
+/// What to give the system's loader, for one of the libraries above.
+pub(crate) fn driver_path(name: &str) -> OsString {
+    name.into()
+}
 
 /// Runs the handlers around each `fork`.
 pub(crate) fn at_fork(before: Option<Handler>, in_parent: Option<Handler>, in_child: Handler) {

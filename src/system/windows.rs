@@ -1,12 +1,23 @@
 //! Windows. unix.rs describes these.
 
-use std::ffi::c_void;
+use std::env;
+use std::ffi::{OsString, c_void};
 use std::fs::File;
 use std::io::{self, Read, Seek, SeekFrom};
+use std::path::Path;
 
 use super::Handler;
 
 pub(crate) const CUDA_DRIVER: &str = "nvcuda.dll";
+pub(crate) const NVML: &str = "nvml.dll";
+pub(crate) const VULKAN_LOADER: &str = "vulkan-1.dll";
+
+/// Given a bare name, Windows would also look in the working directory, where anyone may have put a
+/// file.
+pub(crate) fn driver_path(name: &str) -> OsString {
+    let root = env::var_os("SystemRoot").unwrap_or_else(|| r"C:\Windows".into());
+    Path::new(&root).join("System32").join(name).into()
+}
 
 /// There is no `fork`.
 pub(crate) fn at_fork(_: Option<Handler>, _: Option<Handler>, _: Handler) {}

@@ -47,7 +47,7 @@ impl Driver {
         // The driver does not survive being unloaded.
         static LOADED: OnceLock<Library> = OnceLock::new();
         // SAFETY: loading NVIDIA's driver runs no code with preconditions.
-        let library = unsafe { Library::new(CUDA_DRIVER) };
+        let library = unsafe { Library::new(system::driver_path(CUDA_DRIVER)) };
         let library = library
             .map_err(|_| format!("no NVIDIA driver is installed ({CUDA_DRIVER} did not load)"))?;
         let library = LOADED.get_or_init(|| library);

@@ -5,6 +5,7 @@ use nvml_wrapper::{Device, Nvml};
 
 use super::Card;
 use crate::discover::sysfs::pci_address;
+use crate::system;
 
 pub(super) struct Machine {
     /// In PCI order.
@@ -66,7 +67,8 @@ pub(super) fn read() -> Result<Machine, String> {
         NvmlError::LibloadingError(_) => "NVML is not installed".to_owned(),
         error => format!("NVML failed: {error}"),
     };
-    let nvml = Nvml::init().map_err(failed)?;
+    let nvml =
+        Nvml::builder().lib_path(&system::driver_path(system::NVML)).init().map_err(failed)?;
     let count = nvml.device_count().map_err(failed)?;
     let devices: Vec<_> = (0..count).filter_map(|index| nvml.device_by_index(index).ok()).collect();
     let divided: Vec<_> =
