@@ -36,7 +36,10 @@ def stubs() -> str:
     text = HEADER
     for comment, name, family in ROW.findall((ROOT / "cpp/common/ops.def").read_text()):
         doc = "\n".join(line.removeprefix("///").strip() for line in comment.splitlines())
-        text += f"def {name}({ARGUMENTS[family]}, out: _Array | None = None) -> Tensor:\n"
+        arguments = ARGUMENTS[family]
+        if name in ("argmax", "argmin"):
+            arguments = arguments.replace("_Integers", "SupportsIndex")
+        text += f"def {name}({arguments}, out: _Array | None = None) -> Tensor:\n"
         text += f'    """{doc}"""\n'
     formatter = ["ruff", "format", "--stdin-filename", str(STUBS)]
     return subprocess.run(formatter, input=text, capture_output=True, text=True, check=True).stdout

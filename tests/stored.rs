@@ -221,7 +221,8 @@ fn stored_configs(format: &str) -> [DeviceConfig; 6] {
 fn configs_of_format_2_open() {
     let node = Inventory::from_file("tests/fixtures/inventories/four-gpu-node.json").unwrap();
     for config in stored_configs("v2") {
-        assert_eq!((config.prefer(), config.reserve()), (Prefer::Free, Some("12.5%".into())));
+        assert_eq!(config.prefer(), Prefer::Free);
+        assert_eq!(serde_json::to_value(&config).unwrap()["reserve"], "12.5%");
         assert_eq!(config.max_memory().count(), 2);
         let budgets = config.max_memory_on(&node).unwrap().into_iter();
         let budgets: Vec<_> = budgets.map(|(key, size)| format!("{key}={size}")).collect();

@@ -21,7 +21,7 @@ const SAVE: &str = "ANYDEVICE_SAVE_PTX";
 /// C++ is compiled as C++17 at `-O3` in every profile, and `CXX` and `CXXFLAGS` apply. `name.cu` is
 /// compiled by `nvcc`, for which `NVCC` and `NVCC_APPEND_FLAGS` apply. With `ANYDEVICE_SAVE_PTX` set,
 /// the result is also saved beside it as `name.ptx`. That file is used where there is no `nvcc`, unless
-/// a `.cu`, `.cuh` or `.h` file of the folder has changed since.
+/// a `.cu` file or a header of the folder has changed since.
 pub fn compile(folder: impl AsRef<Path>) {
     if let Err(error) = try_compile(folder.as_ref()) {
         error.to_string().lines().for_each(|line| println!("cargo::error={line}"));
@@ -79,7 +79,7 @@ fn files(folder: &Path, extensions: &[&str]) -> Result<Vec<PathBuf>> {
 /// A line of PTX that says which sources it came from, whatever line endings git gave them.
 fn stamp(folder: &Path) -> Result<String> {
     let mut checksum = crc32fast::Hasher::new();
-    for path in files(folder, &["cu", "cuh", "h"])? {
+    for path in files(folder, &["cu", "cuh", "h", "hh", "hpp", "hxx", "inc", "inl"])? {
         fs::read(path)?.split(|&byte| byte == b'\r').for_each(|piece| checksum.update(piece));
     }
     Ok(format!("// sources {:08x}", checksum.finalize()))

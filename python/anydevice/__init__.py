@@ -21,7 +21,8 @@ if TYPE_CHECKING:
 else:
     _NAMES = {*_native.__all__, "AnydeviceWarning", "DType", "DeviceType", "Error", "__version__"}
     # Released programs that import * still mean Python's own functions by these names.
-    __all__ = sorted(_NAMES - {"all", "any", "pow", "round"})
+    _OF_MATH = {"ceil", "cos", "floor", "isfinite", "isnan", "remainder", "sin"}
+    __all__ = sorted(_NAMES - {"all", "any", "pow", "round"} - _OF_MATH)
 
     def __getattr__(name: str) -> type:
         if name not in ("DeviceType", "DType"):

@@ -128,13 +128,21 @@ def min(
     """The smallest element over some axes, or all; NaN if there is one. An empty axis is an error."""
 
 def argmax(
-    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+    x: _Array,
+    *,
+    axis: SupportsIndex | None = None,
+    keepdims: bool = False,
+    out: _Array | None = None,
 ) -> Tensor:
     """The int64 position of the first NaN, or else of the first largest element, along one axis or in
     the flattened tensor."""
 
 def argmin(
-    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+    x: _Array,
+    *,
+    axis: SupportsIndex | None = None,
+    keepdims: bool = False,
+    out: _Array | None = None,
 ) -> Tensor:
     """The int64 position of the first NaN, or else of the first smallest element, along one axis or in
     the flattened tensor."""

@@ -120,7 +120,7 @@ impl DeviceConfig {
     }
 
     /// What a plan leaves free on each device, such as `2GiB` or `15%`, if that is set.
-    pub fn reserve(&self) -> Option<String> {
+    pub(crate) fn reserve(&self) -> Option<String> {
         self.reserve.map(|reserve| reserve.to_string())
     }
 
