@@ -18,6 +18,7 @@ pub(crate) mod version;
 mod vulkan;
 
 pub use self::inventory::{DeviceInfo, Inventory};
+use crate::system::exit::InDriver;
 use crate::{
     ComputeDevice, Device, DeviceType, NativeRuntimeBackendKind as Backend, ProcessorTarget,
 };
@@ -87,7 +88,9 @@ pub(crate) fn discover_only(wanted: impl Fn(&Probe) -> bool) -> Inventory {
     let mut inventory = Inventory::empty();
     for probe in PROBES.iter().filter(|probe| wanted(probe)) {
         // Probes call into crates and drivers that we don't control.
-        let found = std::panic::catch_unwind(probe.run).unwrap_or(Err("the probe failed".into()));
+        let found = InDriver::enter().map_err(String::from).and_then(|_inside| {
+            std::panic::catch_unwind(probe.run).unwrap_or(Err("the probe failed".into()))
+        });
         let mut found = found.unwrap_or_else(|note| Found { note: Some(note), ..Found::default() });
         for (index, info) in found.devices.into_iter().enumerate() {
             match Device::new(probe.device_type, index) {

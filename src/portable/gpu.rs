@@ -9,6 +9,7 @@ use super::bridge::Traits;
 use super::{fork, pipelines};
 use crate::error::bail;
 use crate::runtime::per_device::{DEVICES, PerDevice};
+use crate::system::exit::InDriver;
 use crate::text::Printable;
 use crate::{Device, Error, ErrorKind, Result, system};
 
@@ -30,6 +31,7 @@ static GPUS: PerDevice<OnceLock<Box<Gpu>>> = PerDevice([const { OnceLock::new() 
 /// Runs `action` on a device, which is started first if need be.
 pub(super) fn with<T>(device: Device, action: impl FnOnce(&Gpu) -> Result<T>) -> Result<T> {
     fork::refuse_after_fork()?;
+    let _inside = InDriver::enter().map_err(|why| Error::new(ErrorKind::Unavailable, why))?;
     let gpu = match GPUS[device].get() {
         Some(gpu) => gpu,
         None => start(device)?,

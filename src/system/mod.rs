@@ -5,6 +5,8 @@
 
 #[cfg(all(unix, feature = "discover"))]
 mod child;
+#[cfg(feature = "discover")]
+pub(crate) mod exit;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(not(unix), path = "windows.rs")]
 mod own;
@@ -15,7 +17,6 @@ pub(crate) use own::*;
 pub(crate) type Handler = extern "C" fn();
 
 /// Has the loader call a [`Handler`] when it loads the program or library.
-#[cfg(feature = "runtime")]
 macro_rules! at_load {
     ($handler:expr) => {
         #[used]
@@ -31,5 +32,4 @@ macro_rules! at_load {
         static AT_LOAD: $crate::system::Handler = $handler;
     };
 }
-#[cfg(feature = "runtime")]
 pub(crate) use at_load;

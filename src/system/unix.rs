@@ -32,6 +32,15 @@ pub(crate) fn at_exit(handler: Handler) {
     unsafe { libc::atexit(handler) };
 }
 
+/// Whether this is known to be the thread that the process started with.
+pub(crate) fn is_main_thread() -> bool {
+    cfg_select! {
+        // SAFETY: neither call has preconditions.
+        target_os = "linux" => unsafe { libc::syscall(libc::SYS_gettid) as i32 == libc::getpid() },
+        _ => false,
+    }
+}
+
 /// The file that a symbol of a loaded library is in.
 pub(crate) fn file_with(symbol: *const c_void) -> Option<String> {
     // SAFETY: the symbol is used only as an address, and `dladdr` fills in a name that stays valid

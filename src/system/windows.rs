@@ -34,6 +34,10 @@ pub(crate) fn ask_in_child<T>(
 /// stop, and a handler that waited for a driver's threads would wait for ever.
 pub(crate) fn at_exit(_: Handler) {}
 
+pub(crate) fn is_main_thread() -> bool {
+    false
+}
+
 /// There is one place for the driver, so its name is enough.
 pub(crate) fn file_with(_: *const c_void) -> Option<String> {
     None

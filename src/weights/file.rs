@@ -8,6 +8,7 @@ use std::time::SystemTime;
 use memmap2::{MmapOptions, MmapRaw};
 
 use super::{Caller, Weight};
+use crate::error::bail;
 use crate::runtime::{Staging, Stream};
 use crate::tensor::layout::Layout;
 use crate::tensor::{Blocks, Storage};
@@ -18,6 +19,15 @@ const READ_BYTES: usize = 16 << 20;
 
 /// For a file that starts with `version `.
 pub(super) const GIT_LFS: &str = "this is a Git LFS pointer, not the weights; run git lfs pull";
+
+/// An empty list with room for as many items as a header asks for, which may be too many.
+pub(super) fn with_room<T>(count: u64) -> Result<Vec<T>> {
+    let mut items = Vec::new();
+    if items.try_reserve_exact(count as usize).is_err() {
+        bail!(OutOfMemory, "out of memory on cpu for a length of {count}");
+    }
+    Ok(items)
+}
 
 pub(super) enum Stored {
     /// With its shape.

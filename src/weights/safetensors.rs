@@ -6,7 +6,7 @@ use std::path::Path;
 use safetensors::Dtype;
 use safetensors::tensor::Metadata;
 
-use super::file::{Entry, GIT_LFS, Stored, WeightFile};
+use super::file::{Entry, GIT_LFS, Stored, WeightFile, with_room};
 use super::filter::Filter;
 use crate::error::bail;
 use crate::text::{Printable, Quoted};
@@ -90,7 +90,8 @@ pub(super) fn read_header(path: &Path, filter: &Filter<'_>) -> Result<WeightFile
                 "the file ends inside its header; is it complete?"
             }
             length => {
-                let mut header = vec![0; length as usize];
+                let mut header = with_room(length).map_err(|error| error.in_file(path))?;
+                header.resize(length as usize, 0);
                 file.read_exact(&mut header).map_err(io)?;
                 return entries(&header, size, filter).map_err(|error| error.in_file(path));
             }

@@ -4,6 +4,7 @@ use std::io::{self, BufReader, Read, Seek};
 
 use super::MetadataValue;
 use crate::error::bail;
+use crate::weights::file::with_room;
 use crate::{Error, ErrorKind, Result};
 
 /// The largest vocabularies take about 16 MB, in 1.5 million values.
@@ -26,14 +27,6 @@ pub(super) struct Reader<R> {
 
 fn read_failed(error: io::Error) -> Error {
     Error::new(ErrorKind::Io, error.to_string()).caused_by(error)
-}
-
-fn with_room<T>(count: u64) -> Result<Vec<T>> {
-    let mut items = Vec::new();
-    if items.try_reserve_exact(count as usize).is_err() {
-        bail!(OutOfMemory, "out of memory on cpu for a length of {count}");
-    }
-    Ok(items)
 }
 
 impl<R: Read + Seek> Reader<R> {

@@ -29,6 +29,17 @@ ON_ANY_DEVICE = [
 # Options of `doctor` that keep one dtype of each kind, for the checks that take longest.
 SOME_DTYPES = [f"--dtype={name}" for name in ("float32", "bfloat16", "int64", "uint8", "bool")]
 CXX = shlex.split(os.environ.get("CXX", "c++"))
+# The start of a program for `python`, which measures or caps its own memory on Linux.
+MEMORY = """
+        import mmap, resource, numpy as np, anydevice as ad
+        def memory(field):
+            with open("/proc/self/statm") as figures:
+                return int(figures.read().split()[field]) * mmap.PAGESIZE
+        def resident():
+            return memory(1)
+        def cap(room):
+            resource.setrlimit(resource.RLIMIT_AS, (memory(0) + room, resource.RLIM_INFINITY))
+"""
 
 
 def run(*command, env=None, status=0, timeout=1800, **options):
@@ -56,6 +67,21 @@ def run_tests(*arguments, env=None):
     """Runs some of tests/python in a new process, and gives pytest's report."""
     command = [sys.executable, "-m", "pytest", "-q", "--capture=sys", *arguments]
     return run(*command, cwd=TESTS, env=env).stdout
+
+
+def needs(*programs):
+    missing = [program for program in programs if not shutil.which(program)]
+    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
+
+
+def conda_environment(platform, *packages):
+    """The folder of these packages of conda-forge, which is kept for later runs."""
+    cache = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "anydevice")
+    folder = cache / "environments" / re.sub(r"[^\w.]", "-", "-".join([platform, *packages]))
+    if not list(folder.glob("conda-meta/*.json")):
+        options = ["--yes", "--prefix", folder, "--platform", platform, "--channel=conda-forge"]
+        run("micromamba", "create", *options, *packages, env={"CONDA_OVERRIDE_GLIBC": "2.28"})
+    return folder
 
 
 def cases_passed(result):

@@ -31,6 +31,7 @@ def with_manifests(*paths, **variables):
     listed = os.pathsep.join(map(str, paths))
     own = {"VK_DRIVER_FILES": listed, "VK_ICD_FILENAMES": listed, "ANYDEVICE_GPU_LIMITS": None}
     # Otherwise Mesa looks for a display, and says so when there is none.
+    standin.BUILDS.mkdir(parents=True, exist_ok=True)
     own |= {"XDG_RUNTIME_DIR": standin.BUILDS, "NODEVICE_SELECT": 1}
     # conda-forge's libraries need its libstdc++, but Python may load the system's older one first.
     if (library := CONDA / "lib/libstdc++.so.6").exists():

@@ -12,21 +12,10 @@ from concurrent.futures import ThreadPoolExecutor
 import anydevice as ad
 import numpy as np
 import pytest
-from support import python, run
+from support import MEMORY, python, run
 
 linux = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 X = np.random.default_rng(0).standard_normal((700, 900), np.float32)
-
-MEMORY = """
-        import mmap, resource, numpy as np, anydevice as ad
-        def memory(field):
-            with open("/proc/self/statm") as figures:
-                return int(figures.read().split()[field]) * mmap.PAGESIZE
-        def resident():
-            return memory(1)
-        def cap(room):
-            resource.setrlimit(resource.RLIMIT_AS, (memory(0) + room, resource.RLIM_INFINITY))
-"""
 
 
 def every_family(x):
