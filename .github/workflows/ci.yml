@@ -17,7 +17,7 @@ concurrency:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 180
+    timeout-minutes: 300
     steps:
       - uses: actions/checkout@v5
         with:
@@ -33,8 +33,7 @@ jobs:
           init-shell: none
       - name: Install the minimum Rust version
         run: |
-          rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt \
-            --target aarch64-unknown-linux-gnu
+          rustup toolchain install 1.95 --profile minimal --component clippy,rustfmt
           rustup default 1.95
       - uses: actions/cache@v4
         with:

@@ -5,6 +5,7 @@ import shutil
 import sys
 import tarfile
 
+import models
 import pytest
 import standin
 from support import ROOT, examples, run, run_tests, snapshot_repository, unpack_wheel
@@ -47,7 +48,9 @@ def test_a_rust_program_runs(repository, tmp_path, source):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_a_python_program_runs_with_no_other_package(repository, tmp_path, source):
+def test_a_python_program_runs_with_no_other_package_and_chat_with_two(
+    repository, tmp_path, source
+):
     package = f"git+{repository.as_uri()}"
     if source != "git":
         command = ["sdist"] if source == "sdist" else ["build", "--release"]
@@ -63,6 +66,12 @@ def test_a_python_program_runs_with_no_other_package(repository, tmp_path, sourc
     code = "".join(examples("README.md", "python"))
     assert "[[0.047425" in run(programs / "python", "-c", code, cwd=tmp_path, env=CACHED).stdout
     assert " 0 failed" in run(programs / "anydevice", "doctor", "--quick", env=CACHED).stdout
+
+    run(programs / "pip", "install", "jinja2", "tokenizers", env=CACHED)
+    example = shutil.copytree(ROOT / "examples/chat", tmp_path / "chat")
+    model, prompt = models.SmallLlama(tmp_path), "w19 w78 w39 w55 w36"
+    chat = [programs / "python", example / "main.py", prompt, "--model", model.path, "--tokens=6"]
+    assert run(*chat, cwd=tmp_path, env=CACHED).stdout.split() == model.answer(prompt, 6)[0]
 
 
 @pytest.mark.parametrize(

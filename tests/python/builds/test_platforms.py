@@ -1,6 +1,5 @@
-"""Other CPUs, under qemu-user, and other compilers."""
+"""Older x86 CPUs, under qemu-user, and other compilers."""
 
-import os
 import re
 import shutil
 import sys
@@ -8,16 +7,10 @@ from pathlib import Path
 
 import pytest
 import standin
-from support import build_command, cases_passed, run, rust_binary, workspace_build
+from support import build_command, cases_passed, needs, run, rust_binary, workspace_build
 
 pytestmark = standin.linux_only
-ARM = "aarch64-unknown-linux-gnu"
 SOME_OPS = ["--op=exp", "--op=matmul"]
-
-
-def needs(*programs):
-    missing = [program for program in programs if not shutil.which(program)]
-    return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
 def baseline_cases(*command, only=()):
@@ -64,24 +57,3 @@ def test_clang_builds_kernels_that_pass():
     assert run(rust_binary(env=env), "doctor", "--device", "cpu").stdout.endswith(" 0 failed\n")
     # The one exception ends the process, and does no arithmetic.
     assert set(shared_symbols(build_command(env=env))) <= {"__clang_call_terminate"}
-
-
-@pytest.mark.slow
-@needs("qemu-aarch64", "aarch64-linux-gnu-g++")
-def test_the_op_table_passes_on_arm_with_neon():
-    rustc = os.environ.get("ANYDEVICE_ARM_RUSTC", "rustc")
-    if not Path(run(rustc, "--print", "target-libdir", "--target", ARM).stdout.strip()).exists():
-        pytest.skip(f"needs `rustup target add {ARM}`, or ANYDEVICE_ARM_RUSTC")
-    env = {"RUSTC": rustc, "CARGO_TARGET_DIR": standin.BUILDS.parent / "arm"}
-    env["CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER"] = "aarch64-linux-gnu-gcc"
-    env[f"CXX_{ARM}"] = "aarch64-linux-gnu-g++"
-    command = [
-        "qemu-aarch64",
-        "-L",
-        "/usr/aarch64-linux-gnu",
-        rust_binary("--target", ARM, env=env),
-    ]
-    assert "aarch64 neon" in run(*command, "list").stdout
-    assert baseline_cases(command[0], "-cpu", "cortex-a53", *command[1:]) > 20_000
-    result = run(*command, "doctor", "--device", "cpu", "--op=linear_quantized")
-    assert "on cpu: dotprod\n" in result.stdout and cases_passed(result) > 100

@@ -3,7 +3,6 @@
 import json
 import os
 import pickle
-import pty
 import random
 import subprocess
 import sys
@@ -196,7 +195,7 @@ def test_a_long_load_shows_progress_on_a_terminal_only(sharded):
     slow = standin.build("libslow.so", ["slow_reads.cpp"], ["-ldl"]) / "libslow.so"
     load = [sys.executable, "-c", f"import anydevice; anydevice.load_safetensors({str(sharded)!r})"]
     env = {**os.environ, "LD_PRELOAD": str(slow), "TERM": "xterm"}
-    screen, terminal = pty.openpty()
+    screen, terminal = os.openpty()
     subprocess.run(load, env=env, stderr=terminal, check=True)
     os.write(terminal, b"end")
     assert b"loading weights" in os.read(screen, 4096)
