@@ -64,7 +64,7 @@ jobs:
       - name: Test the installed wheel
         run: |
           test "$(wc -c <dist/*.whl)" -lt 8000000
-          python -m pip install dist/*.whl numpy pytest safetensors
+          python -m pip install dist/*.whl numpy pytest pytest-xdist safetensors
           anydevice doctor --device cpu
           cd tests/python && python -m pytest devices/test_config.py
       - if: runner.os == 'macOS'

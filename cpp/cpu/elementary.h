@@ -3,6 +3,7 @@
 
 #include "common/polynomials.h"
 #include "cpu/simd.h"
+#include "runtime/system_math.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
@@ -195,7 +196,7 @@ template <bool kCosine, class V>
 __attribute__((noinline)) V library_sine_or_cosine(V x, Signed<V> wanted, V others) {
   for (int lane = 0; lane < kLanesOf<V>; ++lane) {
     if (wanted[lane] == 0) continue;
-    others[lane] = static_cast<Lane<V>>(kCosine ? __builtin_cos(x[lane]) : __builtin_sin(x[lane]));
+    others[lane] = static_cast<Lane<V>>(kCosine ? system::cosine(x[lane]) : system::sine(x[lane]));
   }
   return others;
 }

@@ -100,7 +100,7 @@ ANYDEVICE_INLINE V power_from_log(Double<V> logarithm, V y) {
 template <class V>
 __attribute__((noinline)) V library_power(V x, V y, Signed<V> wanted, V others) {
   for (int lane = 0; lane < kLanesOf<V>; ++lane) {
-    if (wanted[lane] != 0) others[lane] = static_cast<Lane<V>>(__builtin_pow(x[lane], y[lane]));
+    if (wanted[lane] != 0) others[lane] = static_cast<Lane<V>>(system::power(x[lane], y[lane]));
   }
   return others;
 }

@@ -6,6 +6,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/system_math.h"
+
 namespace anydevice::system {
 
 // An environment variable.

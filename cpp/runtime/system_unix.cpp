@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include <cmath>
 #include <cstdint>
 #include <cstdlib>
 
@@ -104,6 +105,10 @@ std::string cublas_folder(int major) {
 }
 
 std::vector<std::string> toolkit_folders() { return {}; }
+
+double sine(double x) { return std::sin(x); }
+double cosine(double x) { return std::cos(x); }
+double power(double x, double y) { return std::pow(x, y); }
 
 }  // namespace anydevice::system
 

@@ -19,6 +19,13 @@ Path native(const std::string& text) { return std::filesystem::u8path(text).make
 // The most characters of a variable or a path.
 constexpr DWORD kLongest = 32768;
 
+// MinGW-w64's own versions lose digits on large arguments, so these come from the runtime that
+// every Windows since 10 has. Rust's standard library needs that version too.
+template <class Function>
+Function* of_universal_runtime(const char* name) {
+  return reinterpret_cast<Function*>(find_symbol(open_library("ucrtbase.dll"), name));
+}
+
 }  // namespace
 
 // getenv would read the C runtime's own copy, which Python's os.environ does not change.
@@ -80,6 +87,21 @@ std::vector<std::string> toolkit_folders() {
   const std::optional<std::string> root = variable("CUDA_PATH");
   if (!root) return {};
   return {*root + "/bin/x64/", *root + "/bin/"};
+}
+
+double sine(double x) {
+  static const auto function = of_universal_runtime<double(double)>("sin");
+  return function(x);
+}
+
+double cosine(double x) {
+  static const auto function = of_universal_runtime<double(double)>("cos");
+  return function(x);
+}
+
+double power(double x, double y) {
+  static const auto function = of_universal_runtime<double(double, double)>("pow");
+  return function(x, y);
 }
 
 }  // namespace anydevice::system

@@ -29,6 +29,7 @@ fn all() -> impl Iterator<Item = DeviceInfo> {
 }
 
 pub(super) fn probe() -> Result<Found, String> {
+    sysfs::require()?;
     let npus = all().filter(|npu| npu.name != GAUDI);
     Found::some_or(npus.collect(), "the kernel lists no accel device")
 }

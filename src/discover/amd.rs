@@ -58,6 +58,7 @@ fn gpu(node: &Path) -> Option<DeviceInfo> {
 }
 
 pub(super) fn probe() -> Result<Found, String> {
+    sysfs::require()?;
     if !Path::new(NODES).exists() {
         return Err("the amdgpu compute driver is not loaded".into());
     }

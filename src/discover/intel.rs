@@ -35,6 +35,7 @@ fn is_selected(selector: &str, index: usize) -> bool {
 }
 
 pub(super) fn probe() -> Result<Found, String> {
+    sysfs::require()?;
     let driven = |card: &sysfs::PciDevice| {
         matches!(sysfs::link_name(card.folder.join("driver")).as_deref(), Some("i915" | "xe"))
     };

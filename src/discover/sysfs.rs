@@ -4,6 +4,11 @@ use std::collections::HashMap;
 use std::fs;
 use std::path::{Path, PathBuf};
 
+/// The note of a probe that needs sysfs, on a system that has none.
+pub(super) fn require() -> Result<(), &'static str> {
+    if cfg!(target_os = "linux") { Ok(()) } else { Err("anydevice looks for these only on Linux") }
+}
+
 pub(super) fn text(path: impl AsRef<Path>) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned()).filter(|text| !text.is_empty())
 }

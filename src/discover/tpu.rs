@@ -17,6 +17,7 @@ const CHIPS: [(u64, &str); 7] = [
 ];
 
 pub(super) fn probe() -> Result<Found, String> {
+    sysfs::require()?;
     let chips = sysfs::pci_devices(GOOGLE).filter_map(|chip| {
         let (_, generation) = CHIPS.iter().find(|(id, _)| *id == chip.id)?;
         let name = format!("Google TPU {generation}");

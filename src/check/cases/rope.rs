@@ -20,7 +20,7 @@ fn reference(x: &Array, positions: &Array, frequencies: &[f64], interleaved: boo
             } else {
                 (pair, pair + frequencies.len())
             };
-            let (sine, cosine) = (position * frequency).sin_cos();
+            let (sine, cosine) = libm::sincos(position * frequency);
             let (first, second) = (features[i], features[j]);
             (features[i], features[j]) =
                 (first * cosine - second * sine, second * cosine + first * sine);

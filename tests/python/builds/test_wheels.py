@@ -29,8 +29,10 @@ def build_wheel(target, tag, folder):
     assert wheel.stat().st_size < 8_000_000
     archive = zipfile.ZipFile(wheel)
     notices = archive.read("anydevice/notices/crates.txt").decode()
-    listed = set(re.findall(r"^([\w-]+) \d+\.\d+\.", notices, re.M))
-    assert {"cxx", "pyo3", "wgpu"} <= listed and "tokenizers" not in listed
+    options = ["--features=python-module", "--edges=normal,no-proc-macro", "--prefix=none"]
+    tree = run("cargo", "tree", "--locked", "--target", target, *options, cwd=ROOT).stdout
+    linked = {" ".join(crate) for crate in re.findall(r"^(\S+) v(\S+)", tree, re.M)}
+    assert [crate.split()[0] for crate in linked - set(notices.splitlines())] == ["anydevice"]
     assert archive.read("anydevice/notices/rust.html")
     return wheel
 
@@ -80,10 +82,15 @@ def cargo_for(target, *arguments, **options):
     return run(*command, *arguments[1:], cwd=ROOT, timeout=3600, **options)
 
 
-def test_all_the_cpp_compiles_and_all_the_rust_checks_for_macos():
+def test_all_the_cpp_compiles_and_all_the_rust_checks_for_macos(tmp_path):
     options = ["--features=python-module,pyo3/abi3-py311", "--message-format=json"]
     messages = cargo_for("aarch64-apple-darwin", "clippy", *options, "--", "--deny=warnings").stdout
     assert "static=anydevice" in messages and "objc2-metal" in messages
+    # Zig does not know the flag by which build.rs asks for dot products, but Macs have them.
+    zig = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos", "-std=c++17"]
+    zig += ["-Iinclude", "-Icpp", "-DANYDEVICE_ISA=dotprod", "-DANYDEVICE_HAS_dotprod", "-c"]
+    for source in ("cpp/cpu/int8_dots.cpp", "cpp/cpu/host/instruction_sets.cpp"):
+        run(*zig, source, "-o", tmp_path / "object.o", cwd=ROOT)
 
 
 def test_the_msvc_target_is_told_what_to_install():

@@ -9,7 +9,7 @@ import standin
 from support import conda_environment, run
 
 PROGRAMS = ["wine", "winegcc", "wineserver", "x86_64-w64-mingw32-g++-posix", "xvfb-run"]
-PACKAGES = ["colorama", "numpy", "pytest", "safetensors"]
+PACKAGES = ["colorama", "numpy", "pytest", "pytest-xdist", "safetensors"]
 
 # Rust's standard library needs this function, which wine has had only since 8.14.
 RANDOM = """
