@@ -27,6 +27,8 @@ pub(super) enum Values {
     Midpoints,
     /// Likewise, but of every size up to the limits of the dtypes. For casts.
     Boundaries,
+    /// On or just beside a whole number or the midpoint of two, of every size that has fractions.
+    Halves,
     /// An int8 times a power of two that each row has. Half of them are of the largest size, so
     /// rounding 32 of them to 8 bits and a scale changes nothing.
     Bytes,
@@ -70,6 +72,12 @@ impl Values {
             }
             _ if dtype.kind() == Kind::Unsigned => random.u8(..=200).into(),
             _ if dtype.is_integer() => random.i8(-100..=100).into(),
+            Self::Halves => {
+                let halves = random.u64(..1 << 54) >> random.u32(..54);
+                let (eps32, eps64) = (f32::EPSILON.into(), f64::EPSILON);
+                let nudge = pick(random, [0.0, 0.0, eps32, eps64]) * pick(random, [-1.0, 1.0]);
+                halves as f64 * (1.0 + nudge) * pick(random, [-0.5, 0.5])
+            }
             Self::Midpoints => near_midpoint(random),
             Self::Edges(odds) if random.u32(..odds) == 0 => pick(random, EDGES),
             Self::Plain | Self::Edges(_) => random.f64() * 8.0 - 4.0,

@@ -30,6 +30,24 @@ fn power_of_two(n: i32) -> Real {
   return real_from(shift_left(U64(u32(n + exponent_bias(REAL)), 0u), fraction_width(REAL)));
 }
 
+// Rounds toward zero. Without AVX-512, lavapipe's own functions leave the fraction on a float64
+// past 2^24, and round its ties the wrong way.
+fn whole_part(x: Real) -> Real {
+  let width = fraction_width(REAL);
+  let power = i32(shift_right(bits_of(x) & ~sign_bit(REAL), width).x) - exponent_bias(REAL);
+  let kept = shift_left(ALL_ONES, width - u32(clamp(power, 0, i32(width))));
+  return real_from(bits_of(x) & select(kept, sign_bit(REAL), power < 0));
+}
+
+// It is true of the infinities and NaN too.
+fn is_whole(x: Real) -> bool {
+  return all(bits_of(whole_part(x)) == bits_of(x));
+}
+
+fn is_odd(x: Real) -> bool {
+  return is_whole(x) && !is_whole(x * 0.5);
+}
+
 // x itself, since the depth is small, but the compiler cannot know that. Drivers regroup sums as if
 // they were exact, and this keeps a difference apart from the terms that are added to it later.
 fn opaque(x: Real) -> Real {

@@ -14,7 +14,7 @@ fn integer_power(x: integer, y: integer) -> integer {
 // For a positive, finite x and a finite y. Its error grows with y.
 fn positive_power(x: Real, y: Real) -> Real {
   // Multiplying gives a small whole power exactly, wherever a Real can hold it.
-  if y == floor(y) && y >= 1 && y <= 64 {
+  if is_whole(y) && y >= 1 && y <= 64 {
     var result = ONE;
     var base = x;
     for (var left = u32(y); left != 0u; left /= 2u) {
@@ -51,16 +51,14 @@ fn real_power(x: Real, y: Real) -> Real {
   if is_nan(x) || is_nan(y) {
     return nan();
   }
-  let is_whole = !is_finite(y) || y == floor(y);
-  let is_odd = is_finite(y) && is_whole && floor(y * 0.5) * 2 != y;
   var result = ONE;
   if is_zero(bits_of(size)) || !is_finite(x) || !is_finite(y) {
     let grows = is_below(bits_of(ONE), bits_of(size)) != is_negative(bits_of(y), REAL);
     result = select(select(ZERO, infinity(), grows), ONE, is_one);
-  } else if negative && !is_whole {
+  } else if negative && !is_whole(y) {
     return nan();
   } else {
     result = positive_power(size, y);
   }
-  return flip_sign(result, negative && is_odd);
+  return flip_sign(result, negative && is_odd(y));
 }

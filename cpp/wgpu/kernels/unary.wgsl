@@ -9,12 +9,8 @@ fn real_Abs(x: real) -> real {
   return real_from(bits_of(x) & ~sign_bit(REAL));
 }
 
-// Drivers may take a subnormal for zero, and lose the sign of a zero.
 fn real_Floor(x: real) -> real {
-  let negative = is_negative(bits_of(x), REAL);
-  let size = real_Abs(x);
-  let whole = select(floor(size), max(ceil(size), ONE), negative && !is_zero(bits_of(size)));
-  return select(x, flip_sign(whole, negative), is_finite(x));
+  return select(whole_part(x), whole_part(x) - 1, is_negative(bits_of(x), REAL) && !is_whole(x));
 }
 
 fn real_Ceil(x: real) -> real {
@@ -22,7 +18,10 @@ fn real_Ceil(x: real) -> real {
 }
 
 fn real_Round(x: real) -> real {
-  return select(x, flip_sign(round(real_Abs(x)), is_negative(bits_of(x), REAL)), is_finite(x));
+  let whole = whole_part(real_Abs(x));
+  let fraction = real_Abs(x) - whole;
+  let up = fraction > 0.5 || (fraction == 0.5 && is_odd(whole));
+  return select(flip_sign(whole + Real(up), is_negative(bits_of(x), REAL)), x, is_whole(x));
 }
 
 fn real_Exp(x: real) -> real {

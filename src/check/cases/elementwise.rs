@@ -136,12 +136,18 @@ pub(super) fn unary(cases: &mut Vec<Case>) {
                 None => public(&x[0]),
                 Some(_) => ops::elementwise::run_unary(op, (&x[0]).into(), out),
             };
-            let case = Case::new(op, &[shape], run, move |x| x[0].map(f));
-            let tolerance = Tolerance::absolute(slack);
-            // The others share their loops with these.
-            let brief = !matches!(op, Op::Negative | Op::Exp | Op::LogicalNot);
-            cases
-                .push(Case { detail: format!("({op:?})"), tolerance, brief, ..case }.with_edges(8));
+            let rounds = matches!(op, Op::Floor | Op::Ceil | Op::Round);
+            let case = || Case {
+                detail: format!("({op:?})"),
+                tolerance: if rounds { Tolerance::Exact } else { Tolerance::absolute(slack) },
+                // The others share their loops with these.
+                brief: !matches!(op, Op::Negative | Op::Exp | Op::LogicalNot),
+                ..Case::new(op, &[shape], run, move |x| x[0].map(f))
+            };
+            cases.push(case().with_edges(8));
+            if rounds && shape.len() == 3 {
+                cases.push(case().with_values(Values::Halves));
+            }
         }
     }
 }

@@ -76,6 +76,7 @@ def floats(dtype):
         3,
         7,
         1000.5,
+        2.0 ** (info.nmant - 1) + 0.5,
         2.0**info.nmant + 1,
         info.max,
         INF,
