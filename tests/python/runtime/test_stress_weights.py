@@ -3,9 +3,7 @@
 import json
 import struct
 import sys
-from concurrent.futures import ThreadPoolExecutor
 
-import anydevice as ad
 import models
 import numpy as np
 import pytest
@@ -62,22 +60,24 @@ def test_many_threads_load_and_plan_the_same_files(checkpoints):
 
 
 def test_loads_that_compete_for_a_budget_leave_none_of_it_taken(checkpoints):
-    config = ad.DeviceConfig(device="cpu", max_memory={"cpu": "5MiB"})
-    config.apply()
-
-    def load(_):
-        try:
-            return ad.load_safetensors(checkpoints[0], config)
-        except MemoryError:
-            return None
-
-    with ThreadPoolExecutor(8) as pool:
-        loaded = [model for model in pool.map(load, range(40)) if model]
+    # In a process of its own, since the budget would count other tests' tensors.
+    code = """
+        from concurrent.futures import ThreadPoolExecutor
+        config = ad.DeviceConfig(device="cpu", max_memory={"cpu": "5MiB"})
+        config.apply()
+        def load(_):
+            try:
+                return ad.load_safetensors(sys.argv[1], config)
+            except MemoryError:
+                return None
+        with ThreadPoolExecutor(8) as pool:
+            loaded = [model for model in pool.map(load, range(40)) if model]
+        print([float(ad.mean(model["layers.7.weight"])) for model in loaded])
+        loaded.clear()
+        ad.zeros(5 << 20, "uint8")
+    """
     # Each takes 2 MiB, and those that failed midway have given back what they took.
-    assert len(loaded) in (1, 2)
-    assert all(float(ad.mean(model["layers.7.weight"])) == 7 for model in loaded)
-    loaded.clear()
-    assert len(ad.zeros(5 << 20, "uint8")) == 5 << 20
+    assert python(PROGRAM + code, *checkpoints) in ("[7.0]", "[7.0, 7.0]")
 
 
 def test_a_fork_beside_threads_that_load_and_plan_can_do_both(checkpoints):
