@@ -31,8 +31,8 @@ fn widen(bits: Bits, dtype: u32) -> Real4 {
 }
 
 // Drops the low bits, rounding to the nearest with ties to even.
-fn round_off(bits: vec4<u32>, count: u32) -> vec4<u32> {
-  return (bits + ((1u << (count - 1u)) - 1u) + ((bits >> vec4(count)) & vec4(1u))) >> vec4(count);
+fn round_off(bits: vec4<u32>, count: vec4<u32>) -> vec4<u32> {
+  return (bits + ((vec4(1u) << (count - 1u)) - 1u) + ((bits >> count) & vec4(1u))) >> count;
 }
 
 fn narrow(x: Real4, dtype: u32) -> Bits {
@@ -41,10 +41,11 @@ fn narrow(x: Real4, dtype: u32) -> Bits {
     return Bits(bits, vec4(0u));
   }
   let magnitude = bits & vec4(0x7fffffffu);
-  var short = round_off(magnitude, 16u);
+  var short = round_off(magnitude, vec4(16u));
   if dtype == FLOAT16 {
-    let normal = min(round_off(magnitude - (112u << 23u), 13u), vec4(0x7c00u));
-    let subnormal = vec4<u32>(round(bitcast<Real4>(min(magnitude, vec4(113u << 23u))) * 0x1p24));
+    let normal = min(round_off(magnitude - (112u << 23u), vec4(13u)), vec4(0x7c00u));
+    let significand = (magnitude & vec4(0x7fffffu)) | vec4(0x800000u);
+    let subnormal = round_off(significand, 126u - clamp(magnitude >> vec4(23u), vec4(101u), vec4(112u)));
     short = select(normal, subnormal, magnitude < vec4(113u << 23u));
   }
   short = select(short, vec4(nan_bits(dtype).x), magnitude > vec4(0x7f800000u));

@@ -59,7 +59,8 @@ fn anydevice_to_float16(value: f32) -> vec2<u32> {
   let bits = bitcast<u32>(value);
   let magnitude = bits & 0x7fffffffu;
   let normal = min(anydevice_round_off(magnitude - (112u << 23u), 13u), 0x7c00u);
-  let subnormal = u32(round(bitcast<f32>(min(magnitude, 113u << 23u)) * 0x1p24));
+  let significand = (magnitude & 0x7fffffu) | 0x800000u;
+  let subnormal = anydevice_round_off(significand, 126u - clamp(magnitude >> 23u, 101u, 112u));
   let number = select(normal, subnormal, magnitude < (113u << 23u));
   return vec2(select(number, 0x7e00u, magnitude > 0x7f800000u) | ((bits >> 16u) & 0x8000u), 0u);
 }
