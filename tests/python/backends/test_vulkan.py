@@ -101,17 +101,27 @@ def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen
     [
         ("lavapipe", {"LP_NATIVE_VECTOR_WIDTH": 128}, "subgroups of 4, float64"),
         ("lavapipe", {"LP_NATIVE_VECTOR_WIDTH": 512}, "subgroups of 16, float64"),
-        ("lavapipe", {"ANYDEVICE_GPU_LIMITS": "small,no-subgroups"}, "no subgroups, float64"),
         ("old lavapipe", {}, ", float64"),
         ("swiftshader", {}, "no float64"),
     ],
-    ids=["subgroups of 4", "subgroups of 16", "small", "old lavapipe", "swiftshader"],
+    ids=["subgroups of 4", "subgroups of 16", "old lavapipe", "swiftshader"],
 )
 def test_the_op_table_passes_on_other_drivers_and_limits(driver, variables, described):
     result = doctor(vulkan.machine(driver, GALLIVM_PERF=None, **variables))
     assert described in result.stdout.splitlines()[0]
     assert "cases  not supported" not in result.stdout
     assert ("not supported" in result.stdout) == (driver == "swiftshader")
+
+
+@slow
+def test_with_small_bindings_the_op_table_fails_only_where_a_sort_is_past_the_limit():
+    env = vulkan.machine(GALLIVM_PERF=None, ANYDEVICE_GPU_LIMITS="small,no-subgroups")
+    printed = command("doctor", "--device=vulkan", env=env, status=1).stdout
+    assert "no subgroups, float64" in printed and "not supported" not in printed
+    assert re.findall(r"(\w+) +\d+ cases  FAILED", printed) == ["sort", "argsort"]
+    # That is the last of their cases, so any other failure would be listed first.
+    failures = re.findall(r"^    .*", printed, re.M)
+    assert failures and all(re.search(r"\(16500,\).*at most 16384", line) for line in failures)
 
 
 @slow

@@ -93,14 +93,14 @@ def test_all_the_cpp_compiles_and_all_the_rust_checks_for_macos(tmp_path):
         run(*zig, source, "-o", tmp_path / "object.o", cwd=ROOT)
 
 
-def test_the_msvc_target_is_told_what_to_install():
+def test_the_msvc_target_is_told_what_to_install(tmp_path):
     # Cargo would need that target's standard library, so the build script is run as Cargo runs it.
     script = next(
         message["filenames"][0]
         for message in workspace_build()
         if message.get("target", {}).get("src_path") == str(ROOT / "build.rs")
     )
-    env = {"CARGO_CFG_TARGET_ENV": "msvc", "CARGO_CFG_TARGET_OS": "windows"}
+    env = {"CARGO_CFG_TARGET_ENV": "msvc", "CARGO_CFG_TARGET_OS": "windows", "OUT_DIR": tmp_path}
     printed = run(script, cwd=ROOT, env=env).stdout
     assert re.search(f"^cargo::error=.*{WINDOWS}", printed, re.M)
 
@@ -108,7 +108,8 @@ def test_the_msvc_target_is_told_what_to_install():
 @needs(*wine.PROGRAMS)
 class TestWindows:
     @pytest.fixture(scope="class")
-    def windows(self, tmp_path_factory):
+    @classmethod
+    def windows(cls, tmp_path_factory):
         folder = tmp_path_factory.mktemp("windows")
         wheel = build_wheel(WINDOWS, "win_amd64", folder)
         machine = wine.Machine(folder)
