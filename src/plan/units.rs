@@ -63,8 +63,11 @@ fn stage_of(part: &str, has_blocks: bool) -> Stage {
 
 pub(super) fn units<'a>(items: &[Item<'a>]) -> Vec<Unit<'a>> {
     let mut by_name = IndexMap::<&str, Vec<usize>>::new();
+    let modules: HashSet<_> = items.iter().map(|item| unit_of(item.name)).collect();
     for (position, item) in items.iter().enumerate() {
-        by_name.entry(unit_of(item.name)).or_default().push(position);
+        // A `device_map` cannot part `head.weight` from `head.weight.absmax`.
+        let unit = if modules.contains(item.name) { item.name } else { unit_of(item.name) };
+        by_name.entry(unit).or_default().push(position);
     }
     let blocks = by_name.keys().filter(|name| name.rsplit('.').next().is_some_and(is_number));
     let with_blocks: HashSet<_> = blocks.flat_map(|name| parts(name)).map(|(_, own)| own).collect();
@@ -103,6 +106,14 @@ mod tests {
             let found: Vec<_> = units(&items).iter().map(|unit| unit.name).collect();
             assert_eq!(found.join(" "), order);
         }
+    }
+
+    #[test]
+    fn a_tensor_stays_with_those_that_are_named_under_it() {
+        let names = ["head.bias", "head.weight", "head.weight.absmax"];
+        let items = names.map(|name| Item { name, ..Item::default() });
+        let found: Vec<_> = units(&items).into_iter().map(|unit| (unit.name, unit.items)).collect();
+        assert_eq!(found, [("head", vec![0]), ("head.weight", vec![1, 2])]);
     }
 
     #[test]
