@@ -1,4 +1,7 @@
-"""Print a sentence embedding from all-MiniLM-L6-v2 for each sentence, as a line of JSON."""
+"""Print a sentence embedding from all-MiniLM-L6-v2 for each sentence, as a line of JSON.
+
+It needs huggingface_hub, and a tokenizers before version 1.
+"""
 
 import argparse
 import json

@@ -1,6 +1,7 @@
 """The README's examples, from each kind of package and outside the checkout."""
 
 import re
+import shlex
 import shutil
 import sys
 import tarfile
@@ -48,7 +49,7 @@ def test_a_rust_program_runs(repository, tmp_path, source):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_a_python_program_runs_with_no_other_package_and_chat_with_two(
+def test_a_python_program_runs_with_no_other_package_and_chat_with_the_readmes(
     repository, tmp_path, source
 ):
     package = f"git+{repository.as_uri()}"
@@ -67,7 +68,8 @@ def test_a_python_program_runs_with_no_other_package_and_chat_with_two(
     assert "[[0.047425" in run(programs / "python", "-c", code, cwd=tmp_path, env=CACHED).stdout
     assert " 0 failed" in run(programs / "anydevice", "doctor", "--quick", env=CACHED).stdout
 
-    run(programs / "pip", "install", "jinja2", "tokenizers", env=CACHED)
+    [line] = re.findall(r"^pip install \. (.*)", (ROOT / "README.md").read_text(), re.M)
+    run(programs / "pip", "install", *shlex.split(line, comments=True), env=CACHED)
     example = shutil.copytree(ROOT / "examples/chat", tmp_path / "chat")
     model, prompt = models.SmallLlama(tmp_path), "w19 w78 w39 w55 w36"
     chat = [programs / "python", example / "main.py", prompt, "--model", model.path, "--tokens=6"]
