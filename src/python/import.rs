@@ -40,6 +40,7 @@ pub(super) fn import(op: &str, object: &Object<'_>, usage: Use) -> PyResult<Opti
         Library::Masked => {
             numpy::check_mask(op, object).and_then(|()| from_numpy(op, object, terms))?
         }
+        Library::NumPyScalar => None,
         Library::Other => from_other(op, object, table, terms)?,
     };
     let tensor = tensor.transpose().map_err(|error| error.within(op))?;

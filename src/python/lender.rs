@@ -20,6 +20,8 @@ pub(super) enum Library {
     NumPy,
     /// NumPy's `MaskedArray`.
     Masked,
+    /// Such as `numpy.float32`. It is a number to us, though later NumPys lend it as an array.
+    NumPyScalar,
     /// One of [`IMMUTABLE`].
     Immutable,
     Other,
@@ -52,6 +54,7 @@ fn library_of(class: &Bound<'_, PyType>) -> PyResult<Library> {
             match text_of(&base.getattr("__name__")?)?.as_str() {
                 "MaskedArray" => return Ok(Library::Masked),
                 "ndarray" => return Ok(Library::NumPy),
+                "generic" => return Ok(Library::NumPyScalar),
                 _ => {}
             }
         }

@@ -228,5 +228,6 @@ def test_an_array_of_ml_dtypes_is_shared(dtype):
     assert (t.dtype, t.tolist()) == (dtype, [0.25, -3])
     t[0] = 2
     assert array[-1] == 2
-    with refused(BufferError, "cannot be shared"):
+    # Later NumPys lend this dtype, and then the refusal is ours.
+    with pytest.raises((BufferError, TypeError), match=r"cannot be shared|is not supported"):
         ad.from_dlpack(array.astype(ml_dtypes.float8_e4m3fnuz))
