@@ -221,6 +221,18 @@ def test_a_masked_array_is_refused_if_anything_is_masked():
             function(np.ma.masked_greater(X, 9))
 
 
+def test_a_numpy_scalar_is_a_number_even_if_it_has_dlpack():
+    # NumPy 2.6's have, but the oldest Python that we test cannot install that.
+    class Lent(np.int64):
+        def __dlpack__(self, **options):
+            return np.array(int(self)).__dlpack__(**options)
+
+    t = ad.asarray([Lent(1), Lent(4)], "float32")
+    assert (Lent(2) / t).tolist() == [2, 0.5]
+    t[Lent(0)][...] = 7
+    assert t.tolist() == [7, 4]
+
+
 @pytest.mark.parametrize("dtype", NOT_IN_NUMPY)
 def test_an_array_of_ml_dtypes_is_shared(dtype):
     array = np.array([1.5, -3, 0, 0.25], getattr(ml_dtypes, dtype))
