@@ -25,9 +25,15 @@ class Case:
         """How our `result` differs from torch's, which is computed in at least float32."""
         halves = (torch.float16, torch.bfloat16)
         inputs = [x.float() if x.dtype in halves else x for x in self.inputs]
-        expected = (self.reference or self.theirs)(*inputs)
+        reference = self.reference or self.theirs
+        expected = reference(*inputs)
+        slack = None
+        if "attention" in self.name and self.inputs[0].dtype in halves:
+            # Tensor cores round each term, so the error goes by their sizes even if they cancel.
+            terms = reference(*inputs[:2], inputs[2].abs())
+            slack = terms.mul_(TOLERANCE[self.inputs[0].dtype] / 2)
         for ours, theirs in zip(as_tuple(result), as_tuple(expected), strict=True):
-            if text := difference(torch.from_dlpack(ours), theirs):
+            if text := difference(torch.from_dlpack(ours), theirs, slack):
                 return f"{self.name}: {text}"
         return None
 
@@ -48,12 +54,16 @@ def grouped_attention(q: torch.Tensor, k: torch.Tensor, v: torch.Tensor) -> torc
     return ((rows @ k.mT / q.shape[-1] ** 0.5).softmax(-1) @ v).reshape(*q.shape[:3], -1)
 
 
-def difference(found: torch.Tensor, expected: torch.Tensor) -> str | None:
+def difference(
+    found: torch.Tensor, expected: torch.Tensor, slack: torch.Tensor | None = None
+) -> str | None:
     if found.shape != expected.shape:
         return f"the shape is {tuple(found.shape)}, and torch's is {tuple(expected.shape)}"
     if expected.is_floating_point():
         size = expected.float().abs()
         allowed = size.add_(size.mean()).mul_(TOLERANCE[found.dtype])
+        if slack is not None:
+            allowed += slack
         # Written this way round so that a NaN is wrong.
         wrong = ~((found.float() - expected).abs_() <= allowed)
     else:

@@ -105,9 +105,6 @@ def attention(blocks: int, device: str) -> Iterator[Case]:
         ("for one query, in two parts", torch.float32, (1, 2 * blocks, 1, 256), (1, 1, 520, 256)),
     ]:
         inputs = [torch.randn(shape, dtype=dtype, device=device) for shape in (queries, keys, keys)]
-        if dtype == torch.bfloat16:
-            # Tensor cores round each term. If terms cancelled, that would be large beside their sum.
-            inputs[2].abs_()
         yield Case(f"attention {name}", inputs, ad.attention, grouped_attention)
 
 
