@@ -240,6 +240,11 @@ def test_an_array_of_ml_dtypes_is_shared(dtype):
     assert (t.dtype, t.tolist()) == (dtype, [0.25, -3])
     t[0] = 2
     assert array[-1] == 2
-    # Later NumPys lend this dtype, and then the refusal is ours.
-    with pytest.raises((BufferError, TypeError), match=r"cannot be shared|is not supported"):
-        ad.from_dlpack(array.astype(ml_dtypes.float8_e4m3fnuz))
+    unknown, refusal = array.astype(ml_dtypes.float8_e4m3fnuz), (TypeError, "is not supported")
+    try:
+        unknown.__dlpack__(max_version=(1, 0))
+    except BufferError:
+        # Earlier NumPys do not lend this dtype at all.
+        refusal = BufferError, "cannot be shared"
+    with refused(*refusal):
+        ad.from_dlpack(unknown)
