@@ -20,6 +20,8 @@ class Case:
     theirs: Callable[..., Any]
     # Gives the expected result in place of `theirs`, where torch's leaves ties open.
     reference: Callable[..., Any] | None = None
+    # The number of the input that the result is a weighted sum of, if tensor cores round its terms.
+    summed: int | None = None
 
     def mismatch(self, result: Any) -> str | None:
         """How our `result` differs from torch's, which is computed in at least float32."""
@@ -28,10 +30,10 @@ class Case:
         reference = self.reference or self.theirs
         expected = reference(*inputs)
         slack = None
-        if "attention" in self.name and self.inputs[0].dtype in halves:
-            # Tensor cores round each term, so the error goes by their sizes even if they cancel.
-            terms = reference(*inputs[:2], inputs[2].abs())
-            slack = terms.mul_(TOLERANCE[self.inputs[0].dtype] / 2)
+        if self.summed is not None and self.inputs[0].dtype in halves:
+            # The error goes by the terms' sizes, even if they cancel.
+            inputs[self.summed] = inputs[self.summed].abs()
+            slack = reference(*inputs).mul_(TOLERANCE[self.inputs[0].dtype] / 2)
         for ours, theirs in zip(as_tuple(result), as_tuple(expected), strict=True):
             if text := difference(torch.from_dlpack(ours), theirs, slack):
                 return f"{self.name}: {text}"

@@ -105,7 +105,7 @@ def attention(blocks: int, device: str) -> Iterator[Case]:
         ("for one query, in two parts", torch.float32, (1, 2 * blocks, 1, 256), (1, 1, 520, 256)),
     ]:
         inputs = [torch.randn(shape, dtype=dtype, device=device) for shape in (queries, keys, keys)]
-        yield Case(f"attention {name}", inputs, ad.attention, grouped_attention)
+        yield Case(f"attention {name}", inputs, ad.attention, grouped_attention, summed=2)
 
 
 def model_ops(blocks: int, device: str) -> Iterator[Case]:

@@ -89,12 +89,14 @@ def attentions(x: torch.Tensor) -> Iterator[Timed]:
     theirs = partial(F.scaled_dot_product_attention, enable_gqa=True)
     target = 0.7 if x.element_size() == 2 else 0
     inputs = [randn(1, 32, length // 4, 64) for _ in "qkv"]
-    yield Timed(Case("attention", inputs, ad.attention, theirs), target=target)
+    yield Timed(Case("attention", inputs, ad.attention, theirs, summed=2), target=target)
     inputs = [randn(1, heads, length // 2, 128) for heads in (32, 8, 8)]
     causal = partial(ad.attention, causal=True), partial(theirs, is_causal=True)
-    yield Timed(Case("causal, grouped attention", inputs, *causal), target=target)
+    yield Timed(Case("causal, grouped attention", inputs, *causal, summed=2), target=target)
     inputs = [randn(1, 32, 1, 128), *(randn(1, 8, 8 * length, 128) for _ in "kv")]
-    case = Case("attention with one query", inputs, ad.attention, theirs, grouped_attention)
+    case = Case(
+        "attention with one query", inputs, ad.attention, theirs, grouped_attention, summed=2
+    )
     yield Timed(case, 2 * inputs[1].nbytes)
 
 
