@@ -42,9 +42,10 @@ template <class T>
 inline constexpr bool kIsFloat = kIsHalf<T> || kSame<T, float> || kSame<T, double>;
 template <class T>
 inline constexpr bool kIsFloat8 = kSame<T, Float8E4M3Fn> || kSame<T, Float8E5M2>;
+// int64_t is only one of the last two, and Clang's vector comparisons may give the other.
 template <class T>
-inline constexpr bool kIsSigned =
-    kSame<T, int8_t> || kSame<T, int16_t> || kSame<T, int32_t> || kSame<T, int64_t>;
+inline constexpr bool kIsSigned = kSame<T, int8_t> || kSame<T, int16_t> || kSame<T, int32_t> ||
+                                  kSame<T, long> || kSame<T, long long>;
 
 template <bool Condition, class A, class B>
 struct Choose {

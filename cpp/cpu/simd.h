@@ -62,6 +62,7 @@ template <class V>
 using Signed = decltype(std::declval<V>() < std::declval<V>());
 template <class V>
 using Unsigned = Vec<std::make_unsigned_t<Lane<Signed<V>>>, kLanesOf<V>>;
+static_assert(kLowest<Lane<Signed<Vec<float>>>> < 0 && kLowest<Lane<Signed<Vec<double>>>> < 0);
 
 template <class T>
 inline constexpr T kInfinity = std::numeric_limits<T>::infinity();
