@@ -27,8 +27,8 @@ pytestmark = standin.linux_only
 WITH_TILES = ["--op=matmul", "--op=linear", "--op=attention"]
 
 
-def doctor(env, *arguments, status=0):
-    return command("doctor", "--device", "cuda", *arguments, env=env, status=status)
+def doctor(env, *arguments, **options):
+    return command("doctor", "--device", "cuda", *arguments, env=env, **options)
 
 
 def test_the_op_table_passes_and_launches_every_kernel_that_does_not_serve_cublas():
@@ -60,7 +60,8 @@ def test_work_is_split_among_many_processors():
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_the_op_table_passes_under_a_sanitizer(sanitizer):
     env = running_machine(sanitizer=sanitizer, first=standin.kernels(sanitizer))
-    assert cases_passed(doctor(env)) > 20_000
+    # Under TSan it takes about half an hour beside other tests.
+    assert cases_passed(doctor(env, timeout=3600)) > 20_000
 
 
 @pytest.mark.sanitizers
