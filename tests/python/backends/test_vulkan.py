@@ -11,8 +11,8 @@ pytestmark = standin.linux_only
 slow = pytest.mark.slow
 
 
-def doctor(env, *arguments):
-    result = command("doctor", "--device", "vulkan", *arguments, env=env)
+def doctor(env, *arguments, **options):
+    result = command("doctor", "--device", "vulkan", *arguments, env=env, **options)
     assert "Validation" not in result.stdout + result.stderr
     return result
 
@@ -107,7 +107,8 @@ def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen
     ids=["subgroups of 4", "subgroups of 16", "old lavapipe", "swiftshader"],
 )
 def test_the_op_table_passes_on_other_drivers_and_limits(driver, variables, described):
-    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None, **variables))
+    # Subgroups of 16 take 20 minutes on an idle CPU without AVX-512.
+    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None, **variables), timeout=3600)
     assert described in result.stdout.splitlines()[0]
     assert "cases  not supported" not in result.stdout
     assert ("not supported" in result.stdout) == (driver == "swiftshader")
