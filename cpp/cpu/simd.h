@@ -10,7 +10,7 @@
 
 #include "common/scalar.h"
 
-#if defined(__x86_64__)
+#if defined(__AVX2__)
 // GCC 12 warns of the deliberately undefined vectors in its own AVX-512 intrinsics.
 #pragma GCC diagnostic push
 #ifndef __clang__
@@ -19,6 +19,9 @@
 #pragma GCC diagnostic ignored "-Wuninitialized"
 #include <immintrin.h>
 #pragma GCC diagnostic pop
+#elif defined(__x86_64__)
+// SSE2 alone, since immintrin.h adds a second to each file's build.
+#include <emmintrin.h>
 #elif defined(__aarch64__)
 #include <arm_neon.h>
 #endif
