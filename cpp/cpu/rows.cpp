@@ -1,5 +1,6 @@
 // Softmax and normalisation along one axis.
 
+#include "common/norm.h"
 #include "common/plan.h"
 #include "cpu/elementary.h"
 #include "cpu/kernels.h"
@@ -132,25 +133,36 @@ ANYDEVICE_INLINE void write_normalised(Row<T> row, double mean_square, Value val
   }
 }
 
+// Takes each value times `shrink`, and subtracts the mean in two steps if `centres`. The second
+// removes the first's rounding error, which would show in a row whose spread is small beside its
+// mean. It writes nothing and gives false if the squares overflow.
+template <class T>
+__attribute__((noinline)) bool try_careful_norm(Row<T> row, bool centres, Compute<T> shrink) {
+  const auto shrunk = [in = row.in, shrink](int64_t i, auto width) {
+    return load(in + i, width) * shrink;
+  };
+  Compute<T> estimate = centres ? mean_of(row, shrunk) : 0;
+  // Huge values overflow a sum, though their differences need not.
+  if (!__builtin_isfinite(estimate)) estimate = load_one(row.in) * shrink;
+  const auto shifted = [=](int64_t i, auto width) { return shrunk(i, width) - estimate; };
+  const auto centred = [shifted, error = centres ? mean_of(row, shifted) : 0](
+                           int64_t i, auto width) { return shifted(i, width) - error; };
+  const double mean_square = mean_square_of(row, centred);
+  if (shrink == 1 && !__builtin_isfinite(mean_square)) return false;
+  row.eps = row.eps * shrink * shrink;
+  write_normalised(row, mean_square, centred);
+  return true;
+}
+
 template <class T>
 void rms_norm(Row<T> row) {
   const auto plain = [in = row.in](int64_t i, auto width) { return load(in + i, width); };
-  write_normalised(row, mean_square_of(row, plain), plain);
-}
-
-// For a row whose spread is small beside its mean, where the mean's own rounding error would show
-// in the result. That error is the mean of what is left once `estimate` has been subtracted.
-template <class T>
-__attribute__((noinline)) void layer_norm_of_offset_row(Row<T> row, Compute<T> estimate) {
-  // Huge values overflow a sum, though their differences need not.
-  if (!__builtin_isfinite(estimate)) estimate = load_one(row.in);
-  const auto shifted = [in = row.in, estimate](int64_t i, auto width) {
-    return load(in + i, width) - estimate;
-  };
-  const auto centred = [shifted, error = mean_of(row, shifted)](int64_t i, auto width) {
-    return shifted(i, width) - error;
-  };
-  write_normalised(row, mean_square_of(row, centred), centred);
+  const double mean_square = mean_square_of(row, plain);
+  if (__builtin_isfinite(mean_square)) {
+    write_normalised(row, mean_square, plain);
+  } else {
+    try_careful_norm(row, false, kNormShrink<Compute<T>>);
+  }
 }
 
 // The variance takes a pass of its own, because the mean of the squares loses it when the mean is
@@ -165,8 +177,8 @@ void layer_norm(Row<T> row) {
   const double variance = mean_square_of(row, centred);
   if (__builtin_isfinite(variance) && static_cast<double>(mean) * mean <= 4 * variance) {
     write_normalised(row, variance, centred);
-  } else {
-    layer_norm_of_offset_row(row, mean);
+  } else if (!try_careful_norm(row, true, 1)) {
+    try_careful_norm(row, true, kNormShrink<Compute<T>>);
   }
 }
 

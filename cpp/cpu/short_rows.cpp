@@ -1,5 +1,6 @@
 #include "cpu/short_rows.h"
 
+#include "common/norm.h"
 #include "cpu/elementary.h"
 #include "cpu/gemm.h"
 
@@ -45,10 +46,35 @@ struct Rows {
     return fold(splat<V>(-kInfinity<C>), [](V a, V b) { return max_or_second(a, b); });
   }
 
+  // Normalises each value times `shrink`. With kCentres the mean is subtracted, in two steps, so
+  // that the first one's rounding error is too. Unless `is_last_try`, it changes nothing if some
+  // row's squares overflow, and sets that row's `shrink`.
+  template <bool kCentres>
+  ANYDEVICE_INLINE bool try_normalising(V& shrink, bool is_last_try) const {
+    const auto count = static_cast<C>(length);
+    V mean{};
+    V error{};
+    if (kCentres) {
+      mean = fold(V{}, [=](V sum, V x) { return sum + x * shrink; }) / count;
+      // Huge values overflow a sum, though their differences need not.
+      mean = absolute(mean) < kInfinity<C> ? mean : load(data) * shrink;
+      error = fold(V{}, [=](V sum, V x) { return sum + (x * shrink - mean); }) / count;
+    }
+    const auto centred = [=](V x) { return kCentres ? x * shrink - mean - error : x * shrink; };
+    const V squares = fold(V{}, [=](V sum, V x) { return mul_add(centred(x), centred(x), sum); });
+    if (!is_last_try && any(!(squares < kInfinity<C>))) {
+      shrink = squares < kInfinity<C> ? shrink : splat<V>(kNormShrink<C>);
+      return false;
+    }
+    const V scale = 1 / square_root(squares / count + eps * shrink * shrink);
+    change([&](V x, int64_t i) { return centred(x) * scale * weight[i] + bias[i]; });
+    return true;
+  }
+
+  template <bool kCentres>
   ANYDEVICE_INLINE void normalise() const {
-    const V squares = fold(V{}, [](V sum, V x) { return mul_add(x, x, sum); });
-    const V scale = 1 / square_root(squares / static_cast<C>(length) + eps);
-    change([&](V x, int64_t i) { return x * scale * weight[i] + bias[i]; });
+    V shrink = splat<V>(1);
+    if (!try_normalising<kCentres>(shrink, false)) try_normalising<kCentres>(shrink, true);
   }
 };
 
@@ -70,19 +96,12 @@ ANYDEVICE_INLINE void apply(OpTag<Op::LogSoftmax>, const Rows<C>& rows) {
 
 template <class C>
 ANYDEVICE_INLINE void apply(OpTag<Op::RmsNorm>, const Rows<C>& rows) {
-  rows.normalise();
+  rows.template normalise<false>();
 }
 
-// The mean is found in two steps, so that the first one's rounding error is subtracted too.
 template <class C>
 ANYDEVICE_INLINE void apply(OpTag<Op::LayerNorm>, const Rows<C>& rows) {
-  const auto length = static_cast<C>(rows.length);
-  Vec<C> mean = rows.fold(Vec<C>{}, [](Vec<C> sum, Vec<C> x) { return sum + x; }) / length;
-  // Huge values overflow a sum, though their differences need not.
-  mean = absolute(mean) < kInfinity<C> ? mean : load(rows.data);
-  const Vec<C> error = rows.change([=](Vec<C> x, int64_t) { return x - mean; }) / length;
-  rows.change([=](Vec<C> x, int64_t) { return x - error; });
-  rows.normalise();
+  rows.template normalise<true>();
 }
 
 template <class C, class Tag>

@@ -243,6 +243,9 @@ pub(super) fn norm(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
         let centre = if centred { mean(row) } else { 0.0 };
         row.iter().map(|x| x - centre).collect::<Vec<_>>()
     };
+    // A power of two scales exactly, and keeps the squares of huge values finite.
+    let scale = if row.iter().any(|x| x.abs() > 1e100) { 2_f64.powi(-600) } else { 1.0 };
+    let (row, eps) = (&Vec::from_iter(row.iter().map(|x| x * scale)), eps * scale * scale);
     // The second subtraction takes out the rounding error of the first mean.
     let row = less_mean(&less_mean(row));
     let squares: Vec<_> = row.iter().map(|x| x * x).collect();

@@ -21,6 +21,8 @@ pub(super) enum Values {
     Constant,
     /// Near 1000, so the spread is small beside the mean.
     Offset,
+    /// Rows whose squares, or whose very sums, overflow the dtype, among ordinary rows.
+    Huge,
     /// Only four different values, both zeros among them.
     Ties,
     /// On or just beside the midpoint of two neighbouring values of a float dtype.
@@ -58,6 +60,11 @@ impl Values {
                 f64::from(pick(random, [127, -127, any, any])) / f64::from(32 << (row % 3))
             }
             Self::Offset => 1000.0 + Self::Plain.draw(dtype, row, random),
+            Self::Huge => {
+                let top = if dtype == DType::Float64 { 1021 } else { 125 };
+                let power = [top, top / 2 + 8, 0, top / 2 - 2][row % 4];
+                Self::Plain.draw(dtype, row, random) * 2_f64.powi(power) * 1.99
+            }
             Self::Ties => pick(random, [-1.0, -0.0, 0.0, 2.0]),
             Self::Boundaries => {
                 // Around the subnormals and the largest values of the narrow floats, and the integers' ends.

@@ -2,7 +2,7 @@
 
 use smallvec::SmallVec;
 
-use super::dtypes::common_dtype;
+use super::dtypes::{common_dtype, is_half_beside};
 use super::launch::Launch;
 use crate::bridge::{Op, Options};
 use crate::error::{bail, named};
@@ -31,7 +31,7 @@ pub(crate) struct Norm<'a> {
 
 impl<'a> LayerNormOptions<'a> {
     /// Multiplies the result by this vector, which is as long as the last axis. It may be float32
-    /// beside half data.
+    /// beside half data, or half beside float32.
     #[must_use]
     pub fn weight(self, weight: impl Into<Option<&'a Tensor>>) -> Self {
         Self(Norm { weight: weight.into(), ..self.0 })
@@ -52,7 +52,7 @@ impl<'a> LayerNormOptions<'a> {
 
 impl<'a> RmsNormOptions<'a> {
     /// Multiplies the result by this vector, which is as long as the last axis. It may be float32
-    /// beside half data.
+    /// beside half data, or half beside float32.
     #[must_use]
     pub fn weight(self, weight: impl Into<Option<&'a Tensor>>) -> Self {
         Self(Norm { weight: weight.into(), ..self.0 })
@@ -115,7 +115,7 @@ pub(crate) fn run_norm(op: Op, x: &Tensor, norm: Norm<'_>, out: Option<&Tensor>)
         for parameter in &given[1..] {
             if parameter.dtype() == dtype.computed_in() {
                 parameter_dtype = parameter.dtype();
-            } else {
+            } else if !is_half_beside(x, parameter) {
                 common_dtype(op, x, &[parameter])?;
             }
         }

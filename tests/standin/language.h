@@ -19,6 +19,7 @@ extern const GridIndex threadIdx, blockIdx, blockDim, gridDim;
 #define __shared__ static
 
 void __syncthreads();
+int __syncthreads_or(int predicate);
 uint32_t __shfl_xor_sync(uint32_t mask, uint32_t word, int distance);
 uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t choices);
 float __uint_as_float(uint32_t bits);

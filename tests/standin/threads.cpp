@@ -58,6 +58,8 @@ const char* running_arguments = nullptr;
 // These alternate, since a thread can reach the next meeting before another has left this one.
 unsigned meetings = 0;
 unsigned barriers = 0;
+// One more than the number of the last even, and odd, barrier at which a thread passed true.
+unsigned voted_at[2];
 alignas(16) char mailboxes[2][kMailboxBytes];
 // Addresses for TSan to order by.
 char block_start, block_end, barrier_tokens[2];
@@ -157,6 +159,13 @@ void barrier() {
   release(token);
   yield(State::AtBarrier);
   acquire(token);
+}
+
+bool barrier_or(bool vote) {
+  const unsigned number = barriers;
+  if (vote) voted_at[number % 2] = number + 1;
+  barrier();
+  return voted_at[number % 2] == number + 1;
 }
 
 uint32_t shuffle(uint32_t word, unsigned lane) { return gather(word)[lane % kWarp]; }

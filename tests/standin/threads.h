@@ -26,6 +26,8 @@ extern unsigned dynamic_shared_bytes;
 bool run_grid(const Kernel& kernel, const char* arguments, unsigned blocks, unsigned threads);
 
 void barrier();
+// A barrier that gives whether any thread of the block passed true.
+bool barrier_or(bool vote);
 // The word that `lane` of this warp passed.
 uint32_t shuffle(uint32_t word, unsigned lane);
 

@@ -1,6 +1,7 @@
 // Softmax and normalisation along one axis.
 
 #include "common/long_sum.h"
+#include "common/norm.h"
 #include "cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
@@ -133,17 +134,26 @@ ANYDEVICE_INLINE void layer_or_rms_norm(const RowParams& p) {
     // That error is the mean of what is left once the first estimate has been subtracted.
     C estimate = 0;
     C error = 0;
-    if (p.variant == RowVariant::Centred) {
-      estimate = row.sum([](C x) { return x; }) / size;
-      // Huge values overflow a sum, though their differences need not.
-      if (!(fabs(estimate) < infinity<C>())) estimate = row.first_element();
-      error = row.sum([=](C x) { return x - estimate; }) / size;
+    C shrink = 1;
+    C squares = 0;
+    const auto centred = [&](C x) { return x * shrink - estimate - error; };
+#pragma unroll 1
+    for (bool is_last_try = false;; is_last_try = true) {
+      if (p.variant == RowVariant::Centred) {
+        estimate = row.sum([=](C x) { return x * shrink; }) / size;
+        // Huge values overflow a sum, though their differences need not.
+        if (!(fabs(estimate) < infinity<C>())) estimate = row.first_element() * shrink;
+        error = row.sum([=](C x) { return x * shrink - estimate; }) / size;
+      }
+      squares = row.sum([&](C x) { return centred(x) * centred(x); });
+      const bool overflows = !(squares < infinity<C>());
+      // The sums need the whole block, so all its teams go again if one must.
+      if (is_last_try || __syncthreads_or(overflows ? 1 : 0) == 0) break;
+      if (overflows) shrink = kNormShrink<C>;
     }
-    const auto centred = [=](C x) { return x - estimate - error; };
-    const C squares = row.sum([=](C x) { return centred(x) * centred(x); });
-    const C scale = 1 / sqrt(squares / size + static_cast<C>(p.eps));
+    const C scale = 1 / sqrt(squares / size + static_cast<C>(p.eps) * shrink * shrink);
     row.write([&](int64_t column, const auto& values) {
-      auto result = each(values, [=](C x) { return centred(x) * scale; });
+      auto result = each(values, [&](C x) { return centred(x) * scale; });
       if (p.weight != nullptr) {
         result = pairwise(result, row.parameter(p.weight, p.weight_packed, column),
                           [](C x, C w) { return x * w; });

@@ -14,7 +14,9 @@ fn real_Multiply(a: real, b: real) -> real {
 }
 
 fn real_Divide(a: real, b: real) -> real {
-  return a / b;
+  // Drivers multiply by a reciprocal, which past 2^126 is subnormal and may be taken as zero.
+  let scale = select(ONE, Real(0.25), abs(b) > 0x1p126);
+  return opaque(a * scale) / opaque(b * scale);
 }
 
 fn real_Maximum(a: real, b: real) -> real {

@@ -4,6 +4,8 @@ alias Real = f32;
 alias Real4 = vec4<f32>;
 
 const REAL = FLOAT32;
+// kNormShrink of cpp/common/norm.h.
+const NORM_SHRINK = Real(0x1p-84);
 const LOWEST = Real(-0x1.fffffep127);
 // e to the power of this is infinite, and to the power of its negative is zero.
 const EXP_LIMIT = Real(104);

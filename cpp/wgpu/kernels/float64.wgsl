@@ -7,6 +7,7 @@ alias Real = f64;
 alias Real4 = vec4<f64>;
 
 const REAL = FLOAT64;
+const NORM_SHRINK = Real(0x1p-532);
 const LOWEST = Real(-1.7976931348623157e308);
 const EXP_LIMIT = Real(746);
 const LN2_HIGH = Real(0x1.62e42fep-1);

@@ -4,6 +4,7 @@ use super::{Case, Shape};
 use crate::bridge::Op;
 use crate::check::compare::Tolerance;
 use crate::check::reference::{self, Array};
+use crate::check::values::Values;
 use crate::ops::rows::Norm;
 use crate::ops::{self, SoftmaxOptions};
 use crate::{DType, Tensor};
@@ -69,6 +70,27 @@ pub(super) fn norms(cases: &mut Vec<Case>) {
             for (input, dtype) in case.inputs[1..].iter_mut().zip([weight_dtype, bias_dtype]) {
                 (input.dtype, input.tame) = (dtype.unwrap_or(input.dtype), true);
             }
+            cases.push(case);
+        }
+    }
+    for op in [Op::LayerNorm, Op::RmsNorm] {
+        for shape in [&[37, 5][..], &[9, 64], &[5, 1027], &[4, 20_011]] {
+            let (axis, length) = (shape.len() - 1, shape[shape.len() - 1]);
+            let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                ops::rows::run_norm(op, &x[0], Norm { eps: Some(0.25), ..Norm::default() }, out)
+            };
+            let expect = move |x: &[Array]| {
+                x[0].rows(axis, length, |row| reference::norm(row, op == Op::LayerNorm, 0.25))
+            };
+            let mut case = Case {
+                detail: "of huge values".into(),
+                tolerance: Tolerance::of_sum(length, 32.0),
+                only: |dtype| dtype != DType::Float16,
+                every_dtype: true,
+                brief: true,
+                ..Case::new(op, &[shape], run, expect).with_values(Values::Huge)
+            };
+            case.inputs[0].tame = true;
             cases.push(case);
         }
     }

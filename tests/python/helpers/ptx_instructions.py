@@ -284,6 +284,13 @@ def barrier(_t, number):
     return "barrier();"
 
 
+@instruction("bar.red.or.pred")
+def barrier_with_vote(t, result, number, vote):
+    if number != "0":
+        raise UnknownPtxError("only barrier 0 is known")
+    return t.write(result, "pred", f"barrier_or({t.read(vote, 'pred')})")
+
+
 @instruction("bra(?:.uni)?")
 def branch(_t, label):
     return f"goto {label.replace('$', '_')};"

@@ -32,6 +32,34 @@ def test_layer_norm_of_a_constant_row_is_zero(dtype, length):
     assert not host(ad.layer_norm(x, eps=1e-12)).any()
 
 
+@pytest.mark.parametrize(
+    ("dtype", "sizes"), [("float32", [1e20, 1e38]), ("float64", [1e160, 5e307])]
+)
+@pytest.mark.parametrize("length", [4, 1000, 40_000])
+def test_a_norm_of_huge_values_is_that_of_small_ones(dtype, sizes, length):
+    # The halves of the second row are far apart, and the last row has one large value.
+    noise = np.random.default_rng(0).uniform(-1, 1, length)
+    rows = np.stack([noise * 3, np.where(np.arange(length) < length / 2, 3, -3), noise * 1e-30])
+    rows[2, -1] = 3
+    centred = rows - rows.mean(-1, keepdims=True)
+    for norm, values in [(ad.layer_norm, centred), (ad.rms_norm, rows)]:
+        expected = values / np.sqrt((values**2).mean(-1, keepdims=True))
+        for size in sizes:
+            assert_allclose(host(norm(place(rows * size, dtype))), expected, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("half", ["float16", "bfloat16"])
+def test_a_norm_takes_half_parameters_beside_float32(half):
+    x, weight, bias = place([3, -4, 0, 0], "float32"), place([2] * 4, half), place([1] * 4, half)
+    assert_allclose(host(ad.rms_norm(x, weight, eps=0)), [2.4, -3.2, 0, 0], rtol=1e-6)
+    assert ad.layer_norm(x * 0, weight, bias).tolist() == [1] * 4
+
+
+def test_a_quotient_of_huge_values_is_right():
+    a, b = np.float32([3e38, -1e38, 1e30]), np.float32([2e38, 3e38, 3e38])
+    assert_allclose(host(place(a) / place(b)), a / b, rtol=1e-6)
+
+
 @pytest.mark.parametrize("offset", [1, 3, 1e2, 1e4, 1e6])
 def test_layer_norm_does_not_depend_on_an_offset(offset):
     x = (np.random.default_rng(0).standard_normal((8, 3000)) + offset).astype(np.float32)
