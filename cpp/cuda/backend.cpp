@@ -163,8 +163,8 @@ class Cuda final : public Backend {
   void copy_to_peer(int index, Location from, int peer, Location to, size_t bytes,
                     void* stream) override {
     const Current on(index);
-    Gpu& other = Gpu::at(peer);
-    other.open_pool_to(on.gpu);
+    const Gpu& other = Gpu::at(peer);
+    on.gpu.connect_to(other);
     order(index, stream, peer, nullptr);
     check(on.calls.copy_to_peer(to.offset, other.context, from.offset, on.gpu.context, bytes,
                                 as_stream(stream)),

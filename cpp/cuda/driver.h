@@ -39,7 +39,6 @@ using Pool = CUmemPoolHandle_st*;
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)            \
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                \
   X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
-  X(kReadAndWrite, CU_MEM_ACCESS_FLAGS_PROT_READWRITE, 3)               \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
   X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                    \
   X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                 \
@@ -60,13 +59,6 @@ struct PoolProperties {
   int location_type;
   int location_id;
   void* reserved[9];
-};
-
-// CUmemAccessDesc.
-struct PoolAccess {
-  int location_type;
-  int location_id;
-  int flags;
 };
 
 // Ours, the exported symbol, then the parameters. Each returns a Status.
@@ -90,7 +82,7 @@ struct PoolAccess {
     unsigned)                                                                                    \
   X(give_to_graph, cuGraphRetainUserObject, CUgraph_st*, CUuserObject_st*, unsigned, unsigned)   \
   X(can_access_peer, cuDeviceCanAccessPeer, int*, int, int)                                      \
-  X(set_pool_access, cuMemPoolSetAccess, Pool, const PoolAccess*, size_t)                        \
+  X(enable_peer_access, cuCtxEnablePeerAccess, CUctx_st*, unsigned)                              \
   X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                                  \
   X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                                 \
   X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                                    \

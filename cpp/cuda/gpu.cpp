@@ -114,13 +114,15 @@ void Gpu::leave() noexcept {
   if (frame.pop != nullptr) frame.pop(&frame.context);
 }
 
-void Gpu::open_pool_to(const Gpu& peer) {
-  if (pool == nullptr || opened_to_[peer.device].exchange(true)) return;
-  int connected = 0;
-  const PoolAccess access{kDeviceLocation, peer.device, kReadAndWrite};
-  // If either call fails, the driver takes copies through the host instead.
-  driver().can_access_peer(&connected, peer.device, device);
-  if (connected != 0) driver().set_pool_access(pool, &access, 1);
+// The pools stay closed to other GPUs. Once cuMemPoolSetAccess has opened one, some drivers report
+// success for a copy into it and write nothing (JuliaGPU/CUDA.jl#3112).
+void Gpu::connect_to(const Gpu& peer) {
+  if (connected_to_[peer.device].exchange(true)) return;
+  int can_connect = 0;
+  // Neither status matters: torch may have connected the two already, and without a connection the
+  // driver takes copies through the host.
+  driver().can_access_peer(&can_connect, device, peer.device);
+  if (can_connect != 0) driver().enable_peer_access(peer.context, 0);
 }
 
 bool Gpu::has_used(std::string_view kernel) {

@@ -28,8 +28,8 @@ class Gpu {
   // Whether function() has given this kernel, from any image.
   bool has_used(std::string_view kernel);
 
-  // Lets the other GPU reach this one's pool directly, if the two are connected.
-  void open_pool_to(const Gpu& peer);
+  // Makes copies to the other GPU direct, if the two are connected. This one's context is current.
+  void connect_to(const Gpu& peer);
 
   std::string name;
   int device = 0;
@@ -50,7 +50,7 @@ class Gpu {
     std::map<std::string, CUfunc_st*, std::less<>> functions;
   };
 
-  std::atomic<bool> opened_to_[128] = {};
+  std::atomic<bool> connected_to_[128] = {};
   // It guards the modules and their functions, but is not held while one is compiled.
   std::mutex modules_lock_;
   std::map<std::pair<const void*, size_t>, Module> modules_;

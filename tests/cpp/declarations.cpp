@@ -33,10 +33,6 @@ template <>
 struct Plain<const CUmemPoolProps> {
   using type = const PoolProperties;
 };
-template <>
-struct Plain<const CUmemAccessDesc> {
-  using type = const PoolAccess;
-};
 template <class Result, class... Parameters>
 struct Plain<Result(Parameters...)> {
   using type = typename Plain<Result>::type(typename Plain<Parameters>::type...);
@@ -67,9 +63,6 @@ static_assert(sizeof(PoolProperties) == sizeof(CUmemPoolProps));
 static_assert(offsetof(PoolProperties, handle_types) == offsetof(CUmemPoolProps, handleTypes));
 static_assert(offsetof(PoolProperties, location_type) == offsetof(CUmemPoolProps, location.type));
 static_assert(offsetof(PoolProperties, location_id) == offsetof(CUmemPoolProps, location.id));
-static_assert(sizeof(PoolAccess) == sizeof(CUmemAccessDesc));
-static_assert(offsetof(PoolAccess, location_id) == offsetof(CUmemAccessDesc, location.id));
-static_assert(offsetof(PoolAccess, flags) == offsetof(CUmemAccessDesc, flags));
 
 #ifdef ANYDEVICE_CHECK_CUBLAS
 // C++ callers get a second cublasGemmStridedBatchedEx, whose compute type is a cudaDataType.

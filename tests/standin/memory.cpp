@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <map>
+#include <utility>
 
 #include "queue.h"
 
@@ -29,8 +30,10 @@ std::map<CUdeviceptr, Allocation>& allocations() {
 size_t held[128];
 uint64_t threshold = 0;
 int trims = 0;
-// For each device, whether another may reach its pool.
-bool reachable[128][128];
+// For each device, whether its context has access to another's.
+bool connected[128][128];
+// Whether a device's pool has been opened to another.
+bool pool_is_open[128];
 int direct_copies = 0;
 
 // By their first byte.
@@ -171,8 +174,19 @@ CUresult cuMemPoolSetAccess(CUmemoryPool pool, const CUmemAccessDesc* access, si
       access->flags != CU_MEM_ACCESS_FLAGS_PROT_READWRITE) {
     return complain(CUDA_ERROR_INVALID_VALUE, "that device cannot be given this access");
   }
-  reachable[pool->device][access->location.id] = true;
+  pool_is_open[pool->device] = true;
   return CUDA_SUCCESS;
+}
+
+CUresult cuCtxEnablePeerAccess(CUcontext peer, unsigned flags) {
+  STANDIN_ENTER();
+  int can = 0;
+  STANDIN_TRY(cuDeviceCanAccessPeer(&can, current()->device, peer->device));
+  if (can == 0 || flags != 0 || peer == current()) {
+    return complain(CUDA_ERROR_INVALID_VALUE, "that context cannot be a peer");
+  }
+  const bool already = std::exchange(connected[current()->device][peer->device], true);
+  return already ? CUDA_ERROR_PEER_ACCESS_ALREADY_ENABLED : CUDA_SUCCESS;
 }
 
 CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr from,
@@ -181,7 +195,9 @@ CUresult cuMemcpyPeerAsync(CUdeviceptr to, CUcontext to_context, CUdeviceptr fro
   STANDIN_TRY(resolve(stream));
   STANDIN_TRY(check_range(to, bytes, to_context));
   STANDIN_TRY(check_range(from, bytes, from_context));
-  direct_copies += reachable[to_context->device][current()->device] ? 1 : 0;
+  direct_copies += connected[from_context->device][to_context->device] ? 1 : 0;
+  // Driver 590.48 drops a copy into a pool that has been opened (JuliaGPU/CUDA.jl#3112).
+  if (pool_is_open[to_context->device]) return CUDA_SUCCESS;
   stream->work.emplace_back([=] { std::memcpy(host(to), host(from), bytes); });
   return CUDA_SUCCESS;
 }
