@@ -155,3 +155,31 @@ fn a_dtype_is_stored_by_its_name_in_every_format() {
             .contains("unknown dtype")
     );
 }
+
+#[test]
+fn a_float_must_fit_the_integers_that_it_is_written_to() -> Result<()> {
+    let mut x = counting(&[2]);
+    for value in [f64::NAN, f64::NEG_INFINITY, 2_147_483_648.0] {
+        refused(Out::new(&mut x).assign(value), ErrorKind::Overflow, "out of range for int32");
+        refused(x.full_like(value), ErrorKind::Overflow, "out of range for int32");
+    }
+    Out::new(&mut x).at(0, 0)?.assign(-2_147_483_648.9)?;
+    assert_eq!(values(Ok(x)), [i32::MIN, 1]);
+    Ok(())
+}
+
+#[test]
+fn a_row_of_a_broadcast_cannot_be_written() -> Result<()> {
+    let mut repeated = counting(&[3]).broadcast_to(&[2, 3])?;
+    let write = Out::new(&mut repeated).at(0, 0)?.assign(9);
+    refused(write, ErrorKind::InvalidArgument, "part of a broadcast tensor");
+    assert_eq!(values(Ok(repeated)), [0, 1, 2, 0, 1, 2]);
+    Ok(())
+}
+
+#[test]
+fn ops_on_integers_alone_give_integers() -> Result<()> {
+    assert_eq!(ops::negative((1_i64 << 53) + 1)?.item::<i64>()?, -(1 << 53) - 1);
+    assert_eq!(ops::maximum(u64::MAX, 1)?.item::<u64>()?, u64::MAX);
+    Ok(())
+}

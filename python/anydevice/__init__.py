@@ -19,10 +19,7 @@ if TYPE_CHECKING:
     from ._enums import DeviceType as DeviceType
     from ._enums import DType as DType
 else:
-    _NAMES = {*_native.__all__, "AnydeviceWarning", "DType", "DeviceType", "Error", "__version__"}
-    # Released programs that import * still mean Python's own functions by these names.
-    _OF_MATH = {"ceil", "cos", "floor", "isfinite", "isnan", "remainder", "sin"}
-    __all__ = sorted(_NAMES - {"all", "any", "pow", "round"} - _OF_MATH)
+    __all__ = [*_native.__all__, "AnydeviceWarning", "DType", "DeviceType", "Error", "__version__"]
 
     def __getattr__(name: str) -> type:
         if name not in ("DeviceType", "DType"):
@@ -32,4 +29,4 @@ else:
         return globals().setdefault(name, getattr(_enums, name))
 
     def __dir__() -> list[str]:
-        return sorted(_NAMES)
+        return sorted(__all__)

@@ -16,7 +16,7 @@ axis_options! {
 
 impl Out<'_> {
     /// Writes `value`, which is a number or a tensor that broadcasts. It is cast as by
-    /// [`Tensor::astype`], except that an integer number must be in range.
+    /// [`Tensor::astype`], except that a number must be in the range of an integer dtype.
     ///
     /// # Errors
     ///
@@ -72,7 +72,7 @@ pub(crate) fn assign(target: &Tensor, value: Operand<'_>) -> Result<()> {
             let launch = Launch::new(&inputs)?.elementwise();
             let out = launch.output(Some(target), target.shape(), target.dtype())?;
             // SAFETY: the output is the launch's.
-            unsafe { launch.fill(&out, number.cast_to(target.dtype())) }
+            unsafe { launch.fill(&out, number.cast_to(target.dtype())?) }
         }
         Value::Tensor(value) => {
             let mut source = fitted(value, target.shape())?;

@@ -41,7 +41,7 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// As for [`zeros`](Self::zeros), and if the value is an integer that the dtype cannot hold.
+    /// As for [`zeros`](Self::zeros), and if the value is out of an integer dtype's range.
     pub fn full<'a>(
         shape: &[usize],
         value: impl Into<Operand<'a>>,

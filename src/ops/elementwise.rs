@@ -65,27 +65,20 @@ ops! {
 
 /// The dtype in which `op` takes these values, if they are all numbers.
 pub(super) fn dtype_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
-    let integer = |value: &Value<'_>| i64::try_from(value.number()?.integer()?).ok();
-    let is_whole = |value| integer(value).is_some();
+    let numbers = || values.iter().filter_map(|value| value.number());
     match op.dtypes() {
         DTypes::Bools => DType::Bool,
-        group if group.contains(DType::Int64) && values.iter().all(is_whole) => DType::Int64,
+        group if group.contains(DType::Int64) && numbers().all(|n| n.integer().is_some()) => {
+            Number::integer_dtype(numbers())
+        }
         _ => DType::Float64,
-    }
-}
-
-/// As [`dtype_of_numbers`], but released programs count on floats from these four.
-fn result_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
-    match op {
-        Op::Negative | Op::Abs | Op::Maximum | Op::Minimum => DType::Float64,
-        _ => dtype_of_numbers(op, values),
     }
 }
 
 pub(crate) fn run_unary(op: Op, x: Operand<'_>, out: Option<&Tensor>) -> Result<Tensor> {
     named(op.name(), || {
         let x = x.resolve(out)?;
-        let x = x.into_tensor(result_of_numbers(op, &[x]))?;
+        let x = x.into_tensor(dtype_of_numbers(op, &[x]))?;
         common_dtype(op, &x, &[])?;
         map(op, Options::NONE, &[&x], x.shape(), out)
     })
@@ -118,7 +111,7 @@ fn binary(op: Op, a: Value<'_>, b: Value<'_>, out: Option<&Tensor>) -> Result<Te
         }
         (Value::Number(a), Value::Tensor(b)) => with_number(b, a, 0),
         (_, Value::Number(number)) => {
-            let a = a.into_tensor(result_of_numbers(op, &[a, b]))?;
+            let a = a.into_tensor(dtype_of_numbers(op, &[a, b]))?;
             match (op, number.integer().filter(|_| a.dtype().is_integer())) {
                 (Op::FloorDivide | Op::Remainder, Some(0)) => {
                     bail!(InvalidArgument, "cannot divide integers by zero")

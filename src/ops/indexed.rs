@@ -133,7 +133,7 @@ impl Key {
         let mask = after.iter().try_fold(mask, |mask, _| mask.expanded(-1))?;
         let fitting;
         let value = match value.resolve(None)? {
-            Value::Number(number) => Operand::number(number.cast_to(view.dtype())),
+            Value::Number(number) => Operand::number(number.cast_to(view.dtype())?),
             Value::Tensor(values) => match fitted(&detached_from(view, values)?, after) {
                 Ok(values) => {
                     fitting = values;

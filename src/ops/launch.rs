@@ -161,6 +161,8 @@ impl<'a> Launch<'a> {
         let unsafe_overlap =
             |input: &&&Tensor| !(self.in_place && input.coincides_with(out)) && input.overlaps(out);
         if let Some(input) = self.inputs.iter().find(unsafe_overlap) {
+            // Memory that its lender has freed may since have gone to the other tensor.
+            input.storage().check_present().and(out.storage().check_present())?;
             let shape = Tuple(input.shape());
             bail!(
                 InvalidArgument,
@@ -208,6 +210,7 @@ impl<'a> Launch<'a> {
         outputs: &[&Tensor],
         work: impl FnOnce(Stream) -> Result<()>,
     ) -> Result<()> {
+        inputs.iter().chain(outputs).try_for_each(|tensor| tensor.storage().check_present())?;
         if self.device == Device::CPU {
             return work(Stream::DEFAULT);
         }

@@ -39,8 +39,14 @@ impl Number {
         match () {
             () if numbers.iter().any(|number| matches!(number, Self::Real(_))) => DType::Float32,
             () if numbers.iter().all(|number| matches!(number, Self::Bool(_))) => DType::Bool,
-            () => DType::Int64,
+            () => Self::integer_dtype(numbers.iter().copied()),
         }
+    }
+
+    /// The dtype of whole numbers: int64, or uint64 if one of them is too large for that.
+    pub fn integer_dtype(numbers: impl IntoIterator<Item = Self>) -> DType {
+        let mut integers = numbers.into_iter().filter_map(Self::integer);
+        if integers.any(|value| value > i64::MAX.into()) { DType::UInt64 } else { DType::Int64 }
     }
 
     /// The number as a float64 that is also right once it is rounded to `dtype`.
@@ -72,14 +78,19 @@ impl Number {
         Ok(Options { real: self.real_for(dtype), integer, number_side, ..Options::NONE })
     }
 
-    /// The number as it would be after `astype`, except that an integer keeps its value.
-    pub fn cast_to(self, dtype: DType) -> Self {
+    /// The number as an element of `dtype`. A float loses its fraction in an integer dtype, which
+    /// must hold what is left.
+    pub fn cast_to(self, dtype: DType) -> Result<Self> {
         match self {
-            _ if dtype == DType::Bool => Self::Bool(self.real_for(dtype) != 0.0),
-            Self::Real(value) if dtype.is_integer() => {
-                Self::Integer((value as i128).clamp(*dtype.range().start(), *dtype.range().end()))
-            }
-            _ => self,
+            _ if dtype == DType::Bool => Ok(Self::Bool(self.real_for(dtype) != 0.0)),
+            Self::Real(value) if dtype.is_integer() => match value as i128 {
+                whole if !value.is_nan() && dtype.range().contains(&whole) => {
+                    Ok(Self::Integer(whole))
+                }
+                _ => bail!(Overflow, "{self} is out of range for {dtype}"),
+            },
+            Self::Integer(_) if dtype.is_integer() => self.integer_for(dtype).map(Self::Integer),
+            _ => Ok(self),
         }
     }
 

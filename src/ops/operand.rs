@@ -8,8 +8,8 @@ use crate::{DType, Result, Tensor};
 
 /// An argument of an elementwise op: a `&Tensor`, a number, a bool, or [`Operand::OUT`].
 ///
-/// A number takes the dtype of the tensor beside it. With none beside it, it is a float64 or an
-/// int64 on the CPU.
+/// A number takes the dtype of the tensor beside it. With none beside it, it is a float64 or a
+/// 64-bit integer on the CPU.
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a>(Source<'a>);
 

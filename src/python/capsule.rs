@@ -86,23 +86,26 @@ pub(super) fn consume(capsule: &Bound<'_, PyAny>, terms: Terms) -> Result<Tensor
     }
 }
 
-/// Asks `object` for a capsule with a copy of it on the host, unless it is there already.
-#[cfg(feature = "python-module")]
-pub(super) fn request_on_host<'py>(
-    object: &Bound<'py, PyAny>,
-) -> PyResult<Option<Bound<'py, PyAny>>> {
-    let (py, host) = (object.py(), crate::tensor::dlpack::export_device(crate::Device::CPU));
-    let Some(device) = object.getattr_opt(name!(py, "__dlpack_device__"))? else {
+/// DLPack's type number and index for the device of `object`, if it says.
+pub(super) fn device_of(object: &Bound<'_, PyAny>) -> PyResult<Option<(i32, i32)>> {
+    let py = object.py();
+    let Some(method) = object.getattr_opt(name!(py, "__dlpack_device__"))? else {
         return Ok(None);
     };
-    if exit::call(&device, &PyTuple::empty(py), None)?.get_item(0)?.eq(host.0)? {
-        return Ok(None);
-    }
+    let pair = exit::call(&method, &PyTuple::empty(py), None)?;
+    let part = |position| pair.get_item(position)?.extract::<i32>().unless_refused(py);
+    Ok(part(0)?.zip(part(1)?.or(Some(0))))
+}
+
+/// Asks `object` for a capsule with a copy of it on the host.
+#[cfg(feature = "python-module")]
+pub(super) fn request_on_host<'py>(object: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyAny>> {
+    let (py, host) = (object.py(), crate::tensor::dlpack::export_device(crate::Device::CPU));
     let keywords = PyDict::new(py);
     keywords.set_item(name!(py, "max_version"), (VERSION[0], VERSION[1]))?;
     keywords.set_item(name!(py, "dl_device"), host)?;
     let method = object.getattr(name!(py, "__dlpack__"))?;
-    exit::call(&method, &PyTuple::empty(py), Some(&keywords)).map(Some)
+    exit::call(&method, &PyTuple::empty(py), Some(&keywords))
 }
 
 /// Asks `object` for a capsule through its `__dlpack__`, which is `method`.
@@ -114,13 +117,7 @@ pub(super) fn request<'py>(
     let legacy = PyDict::new(py);
     let call = |function, keywords| exit::call(function, &PyTuple::empty(py), keywords);
     // By the protocol no stream means the default one, but torch then orders nothing.
-    let device = object.getattr_opt(name!(py, "__dlpack_device__"))?;
-    if let Some(device) = &device
-        && matches!(
-            call(device, None)?.get_item(0)?.extract().unless_refused(py)?,
-            Some(DLPACK_CUDA | DLPACK_CUDA_MANAGED)
-        )
-    {
+    if matches!(device_of(object)?, Some((DLPACK_CUDA | DLPACK_CUDA_MANAGED, _))) {
         legacy.set_item(name!(py, "stream"), 1)?;
     }
     let keywords = legacy.copy()?;

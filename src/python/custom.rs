@@ -150,9 +150,7 @@ impl<'py> Caller<'py> {
             if !tensor.is_aligned() {
                 tensor = self.py.detach(|| tensor.aligned()).map_err(|e| e.within(self.op))?;
             }
-        } else if let Ok(own) = object.cast_exact::<PyTensor>() {
-            own.get().note_write();
-        } else {
+        } else if !object.is_exact_instance_of::<PyTensor>() {
             self.must_wait |= table.is_none() && tensor.device() != Device::CPU;
         }
         Ok(Array(Holder::Tensor(tensor)))

@@ -9,7 +9,8 @@ use super::Object;
 use super::arguments::integers;
 use super::operands::{self, Work, compute, try_array};
 use super::operators::{
-    NotNumPy, binary, compare, in_place, not_implemented, reflected, without_modulus,
+    binary, compare, exclusive_or, in_place, matmul_in_place, no_shifts, not_implemented,
+    reflected, without_modulus,
 };
 use super::tensor::{PyTensor, own_value};
 use super::{capsule, exit, indexing, lists, torch};
@@ -285,7 +286,7 @@ impl PyTensor {
     }
 
     fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        indexing::set(&self.0, key, value).inspect(|()| self.note_write())
+        indexing::set(&self.0, key, value)
     }
 
     fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
@@ -295,7 +296,7 @@ impl PyTensor {
     }
 
     fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
-        self.fixed_truth().map_or_else(|| self.element(py, "bool")?.is_truthy(), Ok)
+        self.element(py, "bool")?.is_truthy()
     }
 
     fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
@@ -385,37 +386,37 @@ impl PyTensor {
         in_place(Op::Divide, this, other)
     }
 
-    fn __floordiv__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
-        binary(Op::FloorDivide, this, &other.0)
+    fn __floordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::FloorDivide, this, other)
     }
 
     fn __rfloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::FloorDivide, this, other)
     }
 
-    fn __ifloordiv__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
-        in_place(Op::FloorDivide, this, &other.0)
+    fn __ifloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::FloorDivide, this, other)
     }
 
-    fn __mod__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Remainder, this, &other.0)
+    fn __mod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::Remainder, this, other)
     }
 
     fn __rmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::Remainder, this, other)
     }
 
-    fn __imod__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
-        in_place(Op::Remainder, this, &other.0)
+    fn __imod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::Remainder, this, other)
     }
 
     fn __pow__<'py>(
         this: &Bound<'py, Self>,
-        other: NotNumPy<'py>,
+        other: &Object<'py>,
         modulus: Option<&Object<'py>>,
     ) -> PyResult<Object<'py>> {
         without_modulus(modulus)?;
-        binary(Op::Pow, this, &other.0)
+        binary(Op::Pow, this, other)
     }
 
     fn __rpow__<'py>(
@@ -429,35 +430,63 @@ impl PyTensor {
 
     fn __ipow__<'py>(
         this: &Bound<'py, Self>,
-        other: NotNumPy<'py>,
+        other: &Object<'py>,
         modulus: Option<&Object<'py>>,
     ) -> PyResult<()> {
         without_modulus(modulus)?;
-        in_place(Op::Pow, this, &other.0)
+        in_place(Op::Pow, this, other)
     }
 
-    fn __and__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
-        binary(Op::LogicalAnd, this, &other.0)
+    fn __and__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::LogicalAnd, this, other)
     }
 
     fn __rand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::LogicalAnd, this, other)
     }
 
-    fn __iand__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
-        in_place(Op::LogicalAnd, this, &other.0)
+    fn __iand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::LogicalAnd, this, other)
     }
 
-    fn __or__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<Object<'py>> {
-        binary(Op::LogicalOr, this, &other.0)
+    fn __or__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(Op::LogicalOr, this, other)
     }
 
     fn __ror__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
         reflected(Op::LogicalOr, this, other)
     }
 
-    fn __ior__<'py>(this: &Bound<'py, Self>, other: NotNumPy<'py>) -> PyResult<()> {
-        in_place(Op::LogicalOr, this, &other.0)
+    fn __ior__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(Op::LogicalOr, this, other)
+    }
+
+    fn __xor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        binary(exclusive_or(this)?, this, other)
+    }
+
+    fn __rxor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        reflected(exclusive_or(this)?, this, other)
+    }
+
+    fn __ixor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
+        in_place(exclusive_or(this)?, this, other)
+    }
+
+    fn __lshift__(&self, _other: &Object<'_>) -> PyResult<()> {
+        Err(no_shifts())
+    }
+
+    fn __rshift__(&self, _other: &Object<'_>) -> PyResult<()> {
+        Err(no_shifts())
+    }
+
+    fn __divmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
+        (this.floor_div(other)?, this.rem(other)?).into_bound_py_any(this.py())
+    }
+
+    fn __imatmul__(this: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<()> {
+        matmul_in_place(this, other)
     }
 
     fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {

@@ -69,7 +69,8 @@ struct Numbers<'a> {
     integers: Vec<i64>,
     reals: Vec<f64>,
     any_real: bool,
-    any_integer: bool,
+    /// The least and the greatest of the integers, if there are any.
+    extremes: Option<[i128; 2]>,
     any_past_64_bits: bool,
 }
 
@@ -91,17 +92,19 @@ impl Numbers<'_> {
         let Some(found) = number(op, object)? else {
             return Err(wrong_type(&format!("{op}: each value"), "a number", object));
         };
-        let integer_dtype = self.wanted.filter(|dtype| dtype.is_integer());
-        match (found, integer_dtype) {
-            (Number::Bool(_), _) => {}
-            (Number::Integer(_), Some(dtype)) => drop(named(op, || found.integer_for(dtype))?),
-            (Number::Integer(value), None) if i64::try_from(value).is_ok() => {
-                self.any_integer = true
+        match found {
+            Number::Bool(_) => {}
+            Number::Integer(value) => {
+                let [least, greatest] = self.extremes.unwrap_or([value; 2]);
+                self.extremes = Some([least.min(value), greatest.max(value)]);
             }
-            _ if is_whole(object)? => self.any_past_64_bits = true,
-            _ => self.any_real = true,
+            Number::Real(_) if is_whole(object)? => self.any_past_64_bits = true,
+            Number::Real(_) => self.any_real = true,
         }
-        let integer = found.cast_to(integer_dtype.unwrap_or(DType::Int64)).integer();
+        let integer = match self.wanted.filter(|dtype| dtype.is_integer()) {
+            Some(dtype) if !self.any_past_64_bits => named(op, || found.cast_to(dtype))?.integer(),
+            _ => found.integer(),
+        };
         self.integers.push(integer.unwrap_or_default() as i64);
         self.reals.push(found.real_for(self.wanted.unwrap_or(DType::Float64)));
         Ok(())
@@ -109,7 +112,7 @@ impl Numbers<'_> {
 }
 
 /// A CPU tensor of a number, or of nested sequences of them. Without `dtype`, it is bool, int64 or
-/// float64.
+/// float64, or uint64 for integers that need it.
 pub(super) fn from_numbers(
     op: &str,
     object: &Object<'_>,
@@ -134,9 +137,12 @@ pub(super) fn from_numbers(
         bail!(OutOfMemory, "{op}: out of memory on cpu for shape {}", Tuple(&shape));
     }
     numbers.collect(object, &shape)?;
+    let extremes = numbers.extremes.into_iter().flatten().map(Number::Integer);
     let dtype = dtype.unwrap_or(match () {
         () if numbers.any_real || count == 0 => DType::Float64,
-        () if numbers.any_integer || numbers.any_past_64_bits => DType::Int64,
+        () if numbers.extremes.is_some() || numbers.any_past_64_bits => {
+            Number::integer_dtype(extremes)
+        }
         () => DType::Bool,
     });
     if dtype.has_fractions() || dtype == DType::Bool {
@@ -144,6 +150,9 @@ pub(super) fn from_numbers(
     }
     if numbers.any_past_64_bits {
         bail!(Overflow, "{op}: an integer does not fit in 64 bits");
+    }
+    if let (Some([least @ ..0, greatest]), DType::UInt64) = (numbers.extremes, dtype) {
+        bail!(Overflow, "{op}: no integer dtype holds both {least} and {greatest}");
     }
     Ok(Tensor::from_vec(numbers.integers, &shape)?.astype(dtype)?)
 }

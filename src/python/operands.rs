@@ -19,28 +19,47 @@ use crate::{Device, Result, Tensor};
 /// An op with less work than this ends in microseconds, sooner than the GIL could be won back.
 const SHORT_WORK: usize = 1 << 14;
 
-pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option<Cow<'a, Tensor>>> {
+#[inline]
+fn try_array_for<'a>(
+    usage: Use,
+    op: &str,
+    object: &'a Object<'_>,
+) -> PyResult<Option<Cow<'a, Tensor>>> {
     match object.cast_exact::<PyTensor>() {
-        Ok(own) => Ok(Some(Cow::Borrowed(&own.get().0))),
-        Err(_) => Ok(import(op, object, Use::Argument)?.map(Cow::Owned)),
+        Ok(tensor) => Ok(Some(Cow::Borrowed(&tensor.get().0))),
+        Err(_) => Ok(import(op, object, usage)?.map(Cow::Owned)),
     }
+}
+
+#[inline]
+fn array_for<'a>(
+    usage: Use,
+    op: &str,
+    name: &str,
+    object: &'a Object<'_>,
+) -> PyResult<Cow<'a, Tensor>> {
+    let wanted = "a Tensor or another DLPack array (see asarray)";
+    try_array_for(usage, op, object)?
+        .ok_or_else(|| wrong_type(&format!("{op}: {name}"), wanted, object))
+}
+
+/// An array for one call. Neither it nor a view of it may outlive the call.
+pub(super) fn try_array<'a>(op: &str, object: &'a Object<'_>) -> PyResult<Option<Cow<'a, Tensor>>> {
+    try_array_for(Use::Argument, op, object)
 }
 
 /// An array that outlives the call, and so has no say in the streams of later ops.
 #[cfg(feature = "python-module")]
 pub(super) fn lasting_array(op: &str, object: &Object<'_>) -> PyResult<Option<Tensor>> {
-    match object.cast_exact::<PyTensor>() {
-        Ok(own) => Ok(Some(own.get().0.clone())),
-        Err(_) => import(op, object, Use::Lasting),
-    }
+    Ok(try_array_for(Use::Lasting, op, object)?.map(Cow::into_owned))
 }
 
-/// The argument `name` of `op`, which must be a DLPack array.
+/// The argument `name` of `op`, which must be a DLPack array. It is for that call alone.
 pub(super) fn array<'a>(op: &str, name: &str, object: &'a Object<'_>) -> PyResult<Cow<'a, Tensor>> {
-    let wanted = "a Tensor or another DLPack array (see asarray)";
-    try_array(op, object)?.ok_or_else(|| wrong_type(&format!("{op}: {name}"), wanted, object))
+    array_for(Use::Argument, op, name, object)
 }
 
+#[cfg(feature = "python-module")]
 pub(super) fn optional_array<'a>(
     op: &str,
     name: &str,
@@ -151,13 +170,11 @@ pub(super) fn call<'py>(
     out: Option<&Object<'py>>,
     body: impl FnOnce(Option<&Tensor>) -> Result<Tensor> + Send,
 ) -> PyResult<Object<'py>> {
-    let target = optional_array(op, "out", out)?;
+    // The result is a view of `out`, and the caller may keep it.
+    let target = out.map(|out| array_for(Use::KeptArgument, op, "out", out)).transpose()?;
     let result = compute(py, work, || body(target.as_deref()))?;
     match (out, target) {
-        (Some(out), Some(Cow::Borrowed(_))) => {
-            out.cast_exact::<PyTensor>()?.get().note_write();
-            Ok(out.clone())
-        }
+        (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
         // Without a table we cannot know which stream the framework will read it on.
         (Some(out), _) if result.device() != Device::CPU && Lender::of(out)?.table.is_none() => {
             py.detach(|| crate::synchronize(result.device()))?;

@@ -1,48 +1,37 @@
 //! What the operators of the `Tensor` class do with the object on their other side.
 
-use pyo3::IntoPyObjectExt;
 use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
+use pyo3::types::PySequence;
 
 use super::Object;
-use super::arguments::is_sequence;
-use super::lender::{Lender, Library};
+use super::arguments::{is_sequence, wrong_type};
 use super::numbers::number;
-use super::operands::{self, Argument, Work, compute};
+use super::operands::{self, Argument, Work, array, call};
 use super::tensor::PyTensor;
 use crate::bridge::Op;
-use crate::error::bail;
-use crate::ops::compare::run_comparison;
+use crate::error::{bail, named};
+use crate::ops::matrix::run_matmul;
+use crate::{DType, Error, ErrorKind};
 
 pub(super) fn not_implemented(py: Python<'_>) -> PyResult<Object<'_>> {
     Ok(py.NotImplemented().into_bound(py))
 }
 
-fn is_numpy_array(object: &Object<'_>) -> PyResult<bool> {
-    Ok(!object.is_exact_instance_of::<PyTensor>()
-        && matches!(Lender::of(object)?.library, Library::NumPy | Library::Masked))
-}
-
-/// The right side of an operator that the first release lacked. NumPy ran it if one of its arrays
-/// was there, and released programs count on that result. PyO3 answers `NotImplemented` for an
-/// argument that it cannot extract, which leaves the operator to NumPy.
-pub(super) struct NotNumPy<'py>(pub Object<'py>);
-
-impl<'py> FromPyObject<'_, 'py> for NotNumPy<'py> {
-    type Error = PyErr;
-
-    fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        match is_numpy_array(&object)? {
-            true => bail!(DType, "the operator is NumPy's"),
-            false => Ok(Self(object.to_owned())),
-        }
+/// The answer to an operand that is neither an array nor a number. Its own class may know the
+/// operator, but Python would repeat a sequence by an integer tensor.
+fn decline<'py>(op: Op, operand: &Object<'py>) -> PyResult<Object<'py>> {
+    if op == Op::Multiply && operand.cast::<PySequence>().is_ok() {
+        let wanted = "a number or an array (see asarray)";
+        return Err(wrong_type("multiply: an operand", wanted, operand));
     }
+    not_implemented(operand.py())
 }
 
 pub(super) fn binary<'py>(op: Op, a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
     match (Argument::try_new(op.name(), a)?, Argument::try_new(op.name(), b)?) {
         (Some(left), Some(right)) => operands::binary(a.py(), op, &left, &right, None),
-        _ => not_implemented(a.py()),
+        _ => decline(op, b),
     }
 }
 
@@ -55,13 +44,39 @@ pub(super) fn reflected<'py>(
 ) -> PyResult<Object<'py>> {
     match number(op.name(), left)? {
         Some(_) => binary(op, left, this),
-        None => not_implemented(this.py()),
+        None => decline(op, left),
     }
 }
 
 pub(super) fn in_place<'py>(op: Op, this: &Object<'py>, other: &Object<'py>) -> PyResult<()> {
     let (left, right) = (Argument::new(op.name(), this)?, Argument::new(op.name(), other)?);
     operands::binary(this.py(), op, &left, &right, Some(this)).map(drop)
+}
+
+/// `this @= other`. A product cannot overwrite its input, so it is computed apart and copied back.
+pub(super) fn matmul_in_place(this: &Bound<'_, PyTensor>, other: &Object<'_>) -> PyResult<()> {
+    let (left, right) = (&this.get().0, array("matmul", "b", other)?);
+    let work = Work::on(left.device(), operands::work_of(&[left.shape(), right.shape()]));
+    let product = call(this.py(), "matmul", work, Some(this), |out| {
+        let product = run_matmul(left, &right, None)?;
+        named("matmul", || product.copy_as(product.dtype(), out))
+    });
+    product.map(drop)
+}
+
+/// The op that `^` is for this tensor.
+pub(super) fn exclusive_or(this: &Bound<'_, PyTensor>) -> PyResult<Op> {
+    match this.get().0.dtype() {
+        DType::Bool => Ok(Op::NotEqual),
+        dtype => bail!(DType, "^ needs bool, not {dtype}; convert it with astype"),
+    }
+}
+
+/// The error of `<<` and `>>`. Were they left undefined, NumPy would answer for its array on the
+/// right, and `<<=` would leave the tensor as it was.
+pub(super) fn no_shifts() -> PyErr {
+    Error::new(ErrorKind::DType, "tensors have no shifts; multiply or divide by a power of two")
+        .into()
 }
 
 /// Refuses the third argument of `pow()`.
@@ -85,28 +100,9 @@ pub(super) fn compare<'py>(
         CompareOp::Gt => Op::Greater,
         CompareOp::Ge => Op::GreaterEqual,
     };
-    match op {
-        Op::Equal | Op::NotEqual if this.is(other) => return compare_with_itself(this, op),
-        Op::Equal | Op::NotEqual => {}
-        // See `NotNumPy`.
-        _ if is_numpy_array(other)? => return not_implemented(this.py()),
-        _ => {}
-    }
     // Python would compare identities, and quietly find `t == [2]` false.
     if is_sequence(other) {
         bail!(DType, "{}: cannot compare a tensor with a list; use asarray or tolist", op.name());
     }
     binary(op, this, other)
-}
-
-/// Weak containers find a key by `key == key`. So that is true as a whole, whatever its elements
-/// are, and even where they cannot be computed. `!=` is the opposite, except that for one element
-/// it is the usual test for NaN.
-fn compare_with_itself<'py>(this: &Bound<'py, PyTensor>, op: Op) -> PyResult<Object<'py>> {
-    let (py, x, truth) = (this.py(), &this.get().0, op == Op::Equal);
-    match compute(py, Work::of(x), || Ok(run_comparison(op, x.into(), x.into(), None).ok()))? {
-        Some(element) if !truth && x.numel() == 1 => PyTensor::from(element).into_bound_py_any(py),
-        Some(elements) => PyTensor::with_truth(elements, truth).into_bound_py_any(py),
-        None => truth.into_bound_py_any(py),
-    }
 }

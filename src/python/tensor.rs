@@ -1,8 +1,6 @@
 //! The `Tensor` class, and the conversions of tensors and dtypes. Every extension has its own copy
 //! of the class. Its methods are in `methods.rs`.
 
-use std::sync::atomic::{AtomicU8, Ordering};
-
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
@@ -33,7 +31,7 @@ impl<'py> FromPyObject<'_, 'py> for Tensor {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        let imported = import("a tensor", &object, Use::Argument)?;
+        let imported = import("a tensor", &object, Use::KeptArgument)?;
         imported.ok_or_else(|| wrong_type("a tensor", "a DLPack array", &object))
     }
 }
@@ -56,35 +54,12 @@ impl<'py> IntoPyObject<'py> for Tensor {
 /// NumPy's, except that a mask can only be assigned to. The operators are the ops, and augmented
 /// assignment writes in place.
 #[pyclass(name = "Tensor", module = "anydevice", frozen, weakref)]
-pub(super) struct PyTensor(
-    pub Tensor,
-    /// For the result of comparing a tensor with itself, what `bool()` gives: 0 or 1. Otherwise, and
-    /// once it has been written, it is [`BY_VALUE`].
-    AtomicU8,
-);
-
-const BY_VALUE: u8 = 2;
+pub(super) struct PyTensor(pub Tensor);
 
 impl From<Tensor> for PyTensor {
     #[inline]
     fn from(tensor: Tensor) -> Self {
-        Self(tensor, BY_VALUE.into())
-    }
-}
-
-impl PyTensor {
-    pub fn with_truth(tensor: Tensor, truth: bool) -> Self {
-        Self(tensor, u8::from(truth).into())
-    }
-
-    pub fn fixed_truth(&self) -> Option<bool> {
-        Some(self.1.load(Ordering::Relaxed))
-            .filter(|&truth| truth != BY_VALUE)
-            .map(|truth| truth == 1)
-    }
-
-    pub fn note_write(&self) {
-        self.1.store(BY_VALUE, Ordering::Relaxed);
+        Self(tensor)
     }
 }
 

@@ -4,16 +4,18 @@
 //! The outer result of a check is an exception from torch, and the inner one our refusal.
 
 use std::any::Any;
+use std::ops::Range;
 use std::sync::OnceLock;
 
 use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyString, PyTuple};
 
 use super::errors::carry;
 use super::table::Table;
 use super::{Object, exit};
 use crate::bridge::Location;
+use crate::error::bail;
 use crate::tensor::layout::Layout;
 use crate::tensor::{View, Watcher};
 use crate::{DType, Device, Error, ErrorKind, Result, Tensor};
@@ -71,8 +73,60 @@ pub(super) fn detach<'py>(object: &Object<'py>) -> PyResult<Object<'py>> {
     exit::call(&object.getattr(name!(py, "detach"))?, &PyTuple::empty(py), None)
 }
 
-pub(super) fn storage_of<'py>(object: &Object<'py>) -> PyResult<Option<Object<'py>>> {
-    unless_absent(object.py(), object.call_method0(name!(object.py(), "untyped_storage")))
+/// What a method without arguments gives, or zero if the object has no such thing.
+fn number(owner: &Object<'_>, method: &Bound<'_, PyString>) -> PyResult<usize> {
+    unless_absent(owner.py(), owner.call_method0(method))?.map_or(Ok(0), |found| found.extract())
+}
+
+/// The addresses that a storage has now.
+fn addresses_of(storage: &Object<'_>) -> PyResult<Range<usize>> {
+    let py = storage.py();
+    let start = number(storage, name!(py, "data_ptr"))?;
+    // A traced tensor's size is a symbol, but it has no address either.
+    let bytes = if start == 0 { 0 } else { number(storage, name!(py, "nbytes"))? };
+    Ok(start..start.saturating_add(bytes))
+}
+
+/// A tensor's storage, and where its memory was when we asked.
+pub(super) struct Memory<'py> {
+    pub storage: Object<'py>,
+    addresses: Range<usize>,
+}
+
+impl<'py> Memory<'py> {
+    /// `None` for a tensor without a storage, such as a sparse one.
+    #[inline]
+    pub fn of(object: &Object<'py>) -> PyResult<Option<Self>> {
+        let py = object.py();
+        let storage = unless_absent(py, object.call_method0(name!(py, "untyped_storage")))?;
+        storage.map(|storage| Ok(Self { addresses: addresses_of(&storage)?, storage })).transpose()
+    }
+
+    /// Refuses `tensor`, which `object` lent, unless its elements are here and mean what they say.
+    pub fn check(&self, tensor: View<'_>, object: &Object<'_>) -> PyResult<Result<()>> {
+        if tensor.numel() == 0 {
+            return Ok(Ok(()));
+        }
+        let (first, last) = tensor.byte_range();
+        if !self.addresses.contains(&first) || !self.addresses.contains(&last) {
+            return refusal(
+                "the tensor's storage does not hold its elements; is it fake, traced or freed?",
+            );
+        }
+        // Only the imaginary parts of a conjugate are negated lazily. Asking lets go of the GIL, which
+        // is slow, and fatal to a daemon thread at exit.
+        let imaginary = (first - self.addresses.start) & tensor.dtype().itemsize() != 0
+            && tensor.layout.steps().all(|(_, stride)| stride % 2 == 0);
+        if imaginary { check_sign(object) } else { Ok(Ok(())) }
+    }
+}
+
+/// Refuses a tensor whose memory holds the negatives of its values.
+pub(super) fn check_sign(object: &Object<'_>) -> PyResult<Result<()>> {
+    match number(object, name!(object.py(), "is_neg"))? {
+        0 => Ok(Ok(())),
+        _ => refusal("the tensor is lazily negated; call resolve_neg() first"),
+    }
 }
 
 /// What autograd is doing, as far as one call has had to ask.
@@ -93,10 +147,9 @@ impl Gradients {
             self.enabled = Some(autograd.is_grad_enabled.bind(py).call0()?.is_truthy()?);
         }
         if tracked && self.enabled == Some(true) {
-            // It starts as torch's own refusal does, which callers may be matching.
             return refusal(
-                "the array cannot be shared: Can't export tensors that require gradient, as \
-                 anydevice computes none; use torch.no_grad() or tensor.detach()",
+                "the tensor requires gradients, and anydevice computes none; use torch.no_grad() \
+                 or tensor.detach()",
             );
         }
         // Asking a tensor for its tangent is slow, and it has none outside `dual_level()`.
@@ -116,40 +169,6 @@ impl Gradients {
     }
 }
 
-/// Refuses `tensor`, which `object` lent, unless its elements are in `storage` and mean what they say.
-pub(super) fn check_memory(
-    tensor: View<'_>,
-    object: &Object<'_>,
-    storage: &Object<'_>,
-) -> PyResult<Result<()>> {
-    if tensor.numel() == 0 {
-        return Ok(Ok(()));
-    }
-    let py = object.py();
-    let number = |owner: &Object<'_>, method| {
-        unless_absent(py, owner.call_method0(method))?
-            .map_or(Ok(0), |found| found.extract::<usize>())
-    };
-    let start = number(storage, name!(py, "data_ptr"))?;
-    // A traced tensor's size is a symbol, but it has no address either.
-    let end =
-        if start == 0 { 0 } else { start.saturating_add(number(storage, name!(py, "nbytes"))?) };
-    let (first, last) = tensor.byte_range();
-    if first < start || last >= end {
-        return refusal(
-            "the tensor's storage does not hold its elements; is it fake, traced or freed?",
-        );
-    }
-    // Only the imaginary parts of a conjugate are negated lazily. Asking lets go of the GIL, which
-    // is slow, and fatal to a daemon thread at exit.
-    let imaginary = (first - start) & tensor.dtype().itemsize() != 0
-        && tensor.layout.steps().all(|(_, stride)| stride % 2 == 0);
-    if imaginary && number(object, name!(py, "is_neg"))? != 0 {
-        return refusal("the tensor is lazily negated; call resolve_neg() first");
-    }
-    Ok(Ok(()))
-}
-
 /// A torch tensor on the CPU, borrowed for one call. It costs less than a [`Tensor`], which has to
 /// be able to outlive the call.
 pub(super) struct Lent<'py> {
@@ -157,7 +176,7 @@ pub(super) struct Lent<'py> {
     location: Location,
     dtype: DType,
     /// The tensor itself would not keep its memory, which `x.data = y` frees.
-    storage: Object<'py>,
+    memory: Memory<'py>,
 }
 
 impl<'py> Lent<'py> {
@@ -172,16 +191,16 @@ impl<'py> Lent<'py> {
         if gradients.check(object, requires_grad(object)?)?.is_err() {
             return Ok(None);
         }
-        let Some(storage) = storage_of(object)? else { return Ok(None) };
+        let Some(memory) = Memory::of(object)? else { return Ok(None) };
         // SAFETY: it is the table of the object's type.
         let Some(described) = unsafe { table.view(object) }? else { return Ok(None) };
         // SAFETY: no Python code has run since torch described the tensor.
         let Ok((layout, location, dtype)) = (unsafe { described.parts() }) else { return Ok(None) };
-        let lent = Self { layout, location, dtype, storage };
-        // Nothing reads the elements unless `check_memory` finds them in the storage.
+        let lent = Self { layout, location, dtype, memory };
+        // Nothing reads the elements unless the check finds them in the storage.
         let usual = described.device().is_ok_and(|device| device == Device::CPU)
             && lent.view().is_aligned()
-            && check_memory(lent.view(), object, &lent.storage)?.is_ok();
+            && lent.memory.check(lent.view(), object)?.is_ok();
         Ok(usual.then_some(lent))
     }
 
@@ -201,27 +220,49 @@ pub(super) fn count_writes(tensors: &Bound<'_, PyTuple>) -> PyResult<()> {
     exit::call(increment, &PyTuple::new(py, [tensors])?, None).map(drop)
 }
 
-/// Counts each of our writes in a torch tensor's version, as torch's own in-place ops do. Autograd
-/// then refuses a backward pass that needs the old values, rather than give a wrong gradient.
-struct Versions(Py<PyAny>);
+/// A torch tensor that one of ours is a view of.
+struct Source {
+    tensor: Py<PyAny>,
+    /// Its storage and the addresses that we rely on, if the view outlives the call that made it.
+    memory: Option<(Py<PyAny>, Range<usize>)>,
+}
 
-impl Watcher for Versions {
+impl Watcher for Source {
+    /// `resize_` and `share_memory_` free a storage's memory, whoever holds the storage.
+    fn check_present(&self) -> Result<()> {
+        let Some((storage, viewed)) = &self.memory else { return Ok(()) };
+        // Once the interpreter has ended, nothing can move the memory.
+        let now = Python::try_attach(|py| addresses_of(storage.bind(py)));
+        match now.transpose().map_err(carry)? {
+            Some(now) if now.start != viewed.start || now.end < viewed.end => bail!(
+                Exchange,
+                "torch has moved the memory that this tensor views, as resize_ and share_memory_ \
+                 do; make a new view with asarray"
+            ),
+            _ => Ok(()),
+        }
+    }
+
+    /// Counts the write in the tensor's version, as torch's own in-place ops do. Autograd then
+    /// refuses a backward pass that needs the old values, rather than give a wrong gradient.
     fn before_write(&self) -> Result<()> {
         let count = |py: Python<'_>| {
             let increment = Autograd::get(py)?.increment_version.bind(py);
-            exit::call(increment, &PyTuple::new(py, [&self.0])?, None).map(drop)
+            exit::call(increment, &PyTuple::new(py, [&self.tensor])?, None).map(drop)
         };
         // Once the interpreter has ended, there is no autograd to tell.
         Python::try_attach(count).unwrap_or(Ok(())).map_err(carry)
     }
 }
 
-pub(super) fn watcher(object: Object<'_>) -> Box<dyn Watcher> {
-    Box::new(Versions(object.unbind()))
+/// With `memory`, each use of the view first sees that torch has not moved it.
+pub(super) fn watcher(object: Object<'_>, memory: Option<&Memory<'_>>) -> Box<dyn Watcher> {
+    let memory = memory.map(|memory| (memory.storage.clone().unbind(), memory.addresses.clone()));
+    Box::new(Source { tensor: object.unbind(), memory })
 }
 
 /// The torch tensor that `tensor` is a view of, if any.
 pub(super) fn source_of<'py>(py: Python<'py>, tensor: &Tensor) -> Option<Object<'py>> {
     let watcher: &dyn Any = tensor.storage().watcher()?;
-    Some(watcher.downcast_ref::<Versions>()?.0.bind(py).clone())
+    Some(watcher.downcast_ref::<Source>()?.tensor.bind(py).clone())
 }

@@ -156,6 +156,12 @@ impl<'a> View<'a> {
                 "{name} overlaps itself: it has shape {shape} and strides {strides}"
             );
         }
+        if self.tensor.is_some_and(|tensor| tensor.0.in_broadcast) {
+            bail!(
+                InvalidArgument,
+                "{name} is part of a broadcast tensor, whose elements repeat; copy that first"
+            );
+        }
         Ok(())
     }
 }

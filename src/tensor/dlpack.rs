@@ -70,6 +70,12 @@ fn import_other_device(number: i32, index: i32) -> Result<Device> {
     }
 }
 
+/// Whether a tensor can be made on the memory of this DLPack device.
+#[cfg(feature = "python-module")]
+pub(crate) fn can_import_from(number: i32, index: i32) -> bool {
+    import_device(number, index).and_then(check_shareable).is_ok()
+}
+
 #[inline]
 fn check_shareable(device: Device) -> Result<()> {
     if !runtime::has_addresses(device)? {
@@ -357,6 +363,7 @@ impl<M: Managed> Owned<M> {
     /// `consumer` is made to wait for our work on the tensor. Without one, the consumer must do that.
     pub fn export(tensor: &Tensor, flags: u64, consumer: Option<Stream>) -> Result<Self> {
         check_shareable(tensor.device())?;
+        tensor.storage().check_present()?;
         if let Some((streams, consumer)) = tensor.storage().streams().zip(consumer) {
             streams.share_with(runtime::open(tensor.device())?, consumer)?;
         }
@@ -377,7 +384,11 @@ impl<M: Managed> Owned<M> {
             strides: tensor.strides().as_ptr().cast(),
             byte_offset: 0,
         };
-        let managed = M::new(described, tensor.storage().access(), flags, Some(delete_export))?;
+        let access = match tensor.storage().access() {
+            Access::Writable if tensor.is_broadcast() => Access::Immutable,
+            access => access,
+        };
+        let managed = M::new(described, access, flags, Some(delete_export))?;
         Ok(Self(
             NonNull::from(Box::leak(Box::new(Export { managed, tensor: tensor.clone() }))).cast(),
         ))

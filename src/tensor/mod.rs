@@ -50,6 +50,8 @@ struct Node {
     layout: Layout,
     dtype: DType,
     source: Source,
+    /// Whether it is a view of a broadcast tensor, which a write would change in other places too.
+    in_broadcast: bool,
 }
 
 enum Source {
@@ -80,7 +82,7 @@ impl Tensor {
     /// Every element of `layout` lies in the memory of `storage`, whose device is open.
     #[inline]
     pub(crate) unsafe fn from_parts(storage: Storage, layout: Layout, dtype: DType) -> Self {
-        Self(Arc::new(Node { layout, dtype, source: Source::Own(storage) }))
+        Self(Arc::new(Node { layout, dtype, source: Source::Own(storage), in_broadcast: false }))
     }
 
     /// A contiguous tensor on an open device, to be written in full before anyone sees it.
@@ -187,7 +189,15 @@ impl Tensor {
     /// `layout` must name only memory that `self` has.
     fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
         let base = if let Source::ViewOf(base) = &self.0.source { base } else { self };
-        Self(Arc::new(Node { layout, dtype, source: Source::ViewOf(base.clone()) }))
+        let (source, in_broadcast) = (Source::ViewOf(base.clone()), self.is_broadcast());
+        Self(Arc::new(Node { layout, dtype, source, in_broadcast }))
+    }
+
+    /// Whether it repeats elements by a stride of zero, or is a view of a tensor that does.
+    #[inline]
+    fn is_broadcast(&self) -> bool {
+        self.0.in_broadcast
+            || (self.0.layout.steps().any(|(_, stride)| stride == 0) && self.numel() > 0)
     }
 }
 

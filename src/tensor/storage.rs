@@ -9,8 +9,11 @@ use crate::runtime::pending::{self, Owner};
 use crate::runtime::{Buffer, Stream, StreamUse};
 use crate::{Device, Result};
 
-/// Something that must hear of each write to borrowed memory, as torch's autograd must.
+/// What the lender of borrowed memory needs beyond DLPack, as torch does.
 pub(crate) trait Watcher: Any + Send + Sync {
+    /// Fails if the lender has taken the memory back.
+    fn check_present(&self) -> Result<()>;
+
     fn before_write(&self) -> Result<()>;
 }
 
@@ -23,7 +26,7 @@ pub(crate) enum Access {
     ReadOnly,
     /// Its owner, such as JAX, treats arrays as immutable but sets no flag. We never write it, and
     /// still export it in the legacy form, which is the only one that such an owner takes back.
-    #[cfg_attr(not(feature = "python"), allow(dead_code))]
+    /// A broadcast tensor is exported on the same terms.
     Immutable,
 }
 
@@ -130,6 +133,12 @@ impl Storage {
     #[inline]
     pub fn watcher(&self) -> Option<&dyn Watcher> {
         self.watcher.as_deref()
+    }
+
+    /// Fails if the memory's lender has taken it back. This comes before any use of the elements.
+    #[inline]
+    pub fn check_present(&self) -> Result<()> {
+        self.watcher().map_or(Ok(()), Watcher::check_present)
     }
 
     #[inline]

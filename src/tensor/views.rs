@@ -38,8 +38,8 @@ impl Tensor {
         })
     }
 
-    /// A view that repeats the elements to fill `shape`, by NumPy's rules. An op refuses to
-    /// write to it, or to a part of it, if that has an element twice.
+    /// A view that repeats the elements to fill `shape`, by NumPy's rules. If it does repeat
+    /// them, it is read-only, and so is any view of it.
     ///
     /// # Errors
     ///

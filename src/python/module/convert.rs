@@ -1,15 +1,14 @@
 //! The functions that make tensors of arrays and lists.
 
-use pyo3::exceptions::PyException;
 use pyo3::prelude::*;
 
 use crate::error::bail;
-use crate::python::arguments::wrong_type;
-use crate::python::errors::explain;
+use crate::python::Object;
+use crate::python::arguments::{is_array, wrong_type};
+use crate::python::import::download;
 use crate::python::numbers::from_numbers;
 use crate::python::operands::lasting_array;
 use crate::python::tensor::PyTensor;
-use crate::python::{Object, capsule};
 use crate::{DType, Device, Error, ErrorKind, Tensor, runtime};
 
 /// What a function's caller has asked for.
@@ -25,19 +24,14 @@ struct Wanted {
 impl Wanted {
     /// `object` as a tensor, if it is an array, and whether that is a copy.
     fn import(&self, object: &Object<'_>) -> PyResult<Option<(Tensor, bool)>> {
-        let (py, op) = (object.py(), self.op);
         let may_download = self.device.is_some_and(|device| device.canonical() == Device::CPU)
-            && self.copy != Some(false);
-        match lasting_array(op, object) {
-            // An array on a device that we cannot use can still be copied by its own library.
-            Err(refusal) if may_download && refusal.is_instance_of::<PyException>(py) => {
-                let context = format!("{op}: the array cannot be copied to the cpu");
-                let copy = capsule::request_on_host(object)
-                    .map_err(|cause| explain(py, cause, ErrorKind::Exchange, &context))?;
-                Ok(lasting_array(op, &copy.ok_or(refusal)?)?.map(|tensor| (tensor, true)))
-            }
-            shared => Ok(shared?.map(|tensor| (tensor, false))),
+            && self.copy != Some(false)
+            && !object.is_exact_instance_of::<PyTensor>()
+            && is_array(object)?;
+        if may_download && let Some(copy) = download(self.op, object)? {
+            return Ok(Some((copy, true)));
         }
+        Ok(lasting_array(self.op, object)?.map(|tensor| (tensor, false)))
     }
 
     fn convert(&self, py: Python<'_>, tensor: &Tensor, is_copy: bool) -> PyResult<PyTensor> {

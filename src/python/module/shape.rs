@@ -72,8 +72,8 @@ fn base(op: &str, x: &Object<'_>) -> PyResult<Tensor> {
     lasting_array(op, x)?.ok_or_else(|| wrong_type(&format!("{op}: x"), wanted, x))
 }
 
-/// A view that repeats the elements to fill ``shape``. An op refuses to
-/// write to it, or to a part of it, if that has an element twice.
+/// A view that repeats the elements to fill ``shape``. If it does repeat them, it is read-only,
+/// and so is any view of it.
 #[pyfunction]
 #[pyo3(signature = (x, /, shape))]
 pub(super) fn broadcast_to(x: &Object<'_>, shape: &Object<'_>) -> PyResult<PyTensor> {

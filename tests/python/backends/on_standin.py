@@ -16,7 +16,7 @@ import pytest
 import safetensors.numpy
 from framework import Array, Plain, TorchTensor, cuda, new_stream, read
 from numpy.testing import assert_array_equal
-from producer import contents
+from producer import Producer, contents
 from support import refused
 
 
@@ -85,6 +85,13 @@ def test_a_small_op_makes_few_driver_calls(op):
     assert driver_calls(lambda: op(theirs, theirs)) == 6
     on_side_stream = ad.exp(theirs)
     assert driver_calls(lambda: op(on_side_stream, on_side_stream)) == 6
+
+
+def test_an_array_that_we_refuse_is_not_asked_for_again_as_a_copy():
+    theirs = Producer(64, [2], device_type=2, code=5, bits=64)
+    with refused(TypeError, "dtype complex64 is not supported"):
+        ad.asarray(theirs, device="cpu")
+    assert [request.get("dl_device") for request in theirs.requests] == [None]
 
 
 @pytest.mark.parametrize(("peer", "direct"), [("cuda:1", 1), ("cuda:2", 0)])

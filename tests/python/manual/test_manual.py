@@ -1,8 +1,6 @@
 """The manual's examples and links, the stubs and the docstrings. The README's Rust is a doctest."""
 
-import builtins
 import inspect
-import math
 import re
 import sys
 
@@ -74,10 +72,7 @@ def test_everything_public_is_listed_and_has_a_docstring():
     public = {name: getattr(ad, name) for name in {*vars(ad), *dir(ad)} - {"TYPE_CHECKING"}}
     public = {name: item for name, item in public.items() if not name.startswith("_")}
     assert sorted(public) == sorted(set(dir(ad)) - {"__version__"})
-    # `import *` hides only those of Python's own names that it did in the first release.
-    pythons = {*vars(builtins), *vars(math)}
-    assert set(dir(ad)) - set(ad.__all__) <= pythons
-    assert set(ad.__all__) & pythons == {"abs", "exp", "log", "max", "min", "sqrt", "sum", "tanh"}
+    assert sorted(ad.__all__) == dir(ad)
     for name, owner in list(public.items()):
         members = vars(owner).items() if inspect.isclass(owner) else []
         public |= {

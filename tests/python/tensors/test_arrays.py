@@ -1,6 +1,6 @@
 """A tensor as an everyday array: its attributes, its operators, and the functions that make one."""
 
-import weakref
+import operator
 
 import anydevice as ad
 import ml_dtypes
@@ -61,35 +61,59 @@ def test_the_operators_are_numpys():
         assert_array_equal(ours, theirs, strict=True)
 
 
-def test_operators_that_the_first_release_left_to_numpy_still_give_its_arrays():
-    t, doubles = ad.from_dlpack(X), np.full(4, 2.0)
-    assert (t < doubles).sum() == 2
-    for ours, theirs in [
-        (t**doubles, X**doubles),
-        (t // doubles, X // doubles),
-        (t % doubles, X % 2),
-    ]:
-        assert (type(ours), ours.tolist()) == (np.ndarray, theirs.tolist())
-    mask = t > 0
-    mask &= X < 3
-    assert (mask.sum(), type(t == X)) == (2, ad.Tensor)
+ARITHMETIC = ["add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "matmul"]
+LOGICAL = ["and", "or", "xor"]
 
 
-def test_a_tensor_equals_itself_as_a_whole_and_is_nothing_else():
+def operands_for(name):
+    if name in LOGICAL:
+        return np.array([True, True, False, False]), np.array([True, False, True, False])
+    return np.array([[5.0, -7], [2, 0.5]]), np.array([[2.0, 2], [-1, 4]])
+
+
+@pytest.mark.parametrize("name", [*ARITHMETIC, *LOGICAL, "lt", "le", "gt", "ge", "eq", "ne"])
+def test_with_a_numpy_array_on_the_right_an_operator_is_still_ours(name):
+    apply, (a, b) = getattr(operator, f"__{name}__"), operands_for(name)
+    result = apply(ad.asarray(a), b)
+    assert type(result) is ad.Tensor
+    assert_array_equal(result.numpy(), apply(a, b), strict=True)
+
+
+@pytest.mark.parametrize("name", ARITHMETIC + LOGICAL)
+@pytest.mark.parametrize("wrap", [np.asarray, ad.asarray])
+def test_each_augmented_assignment_writes_in_place(name, wrap):
+    apply, (a, b) = getattr(operator, f"__i{name}__"), operands_for(name)
+    memory = a.copy()
+    t = ad.asarray(memory)
+    assert apply(t, wrap(b)) is t
+    assert_array_equal(memory, apply(a, b))
+
+
+def test_divmod_is_ours_and_shifts_are_refused_whatever_is_on_the_right():
+    t, steps = ad.asarray([7, -7]), np.array([2, 2])
+    assert [part.tolist() for part in divmod(t, steps)] == [[3, -4], [1, 1]]
+    for shift in (operator.lshift, operator.rshift, operator.ilshift, operator.irshift):
+        with refused(TypeError, "tensors have no shifts"):
+            shift(t, steps)
+    with refused(ValueError, "matmul: out has shape (2,), but the result has (3,)"):
+        operator.imatmul(ad.asarray([1.0, 2]), np.ones((2, 3)))
+
+
+@pytest.mark.parametrize("sequence", [[1, 2], (1, 2), "ab", b"ab"])
+def test_an_integer_tensor_never_repeats_a_sequence(sequence):
+    for multiply in (operator.mul, operator.imul, lambda t, other: other * t):
+        with refused(TypeError, f"(see asarray), not {type(sequence).__name__}"):
+            multiply(ad.asarray(2), sequence)
+
+
+def test_equality_is_elementwise_even_of_a_tensor_with_itself():
     t = ad.asarray([1.0, np.nan])
-    assert (bool(t == t), bool(t != t)) == (True, False)
     assert ((t == t).tolist(), (t != t).tolist()) == ([True, False], [False, True])
+    assert [(bool(one == one), bool(one != one)) for one in t] == [(True, False), (False, True)]
     assert (t == None, t != "1", t in (None, "2")) == (False, True, False)  # noqa: E711
-    assert 1 in t
-    one = t[1]
-    valid = one == one
-    assert valid and one != one
-    valid &= one > 0
-    assert not valid
-    for key in (t, t.astype("float8_e5m2"), ad.broadcast_to(t[0], 2**59)):
-        assert {key: 1}[key] == weakref.WeakKeyDictionary({key: 1})[key] == 1
+    assert 1 in t and {t: 1}[t] == 1
     with refused(ValueError, "bool() needs one element"):
-        bool(t == t.copy())
+        bool(t == t)
 
 
 @pytest.mark.parametrize("dtype", ad.DType)
@@ -129,9 +153,14 @@ def test_new_tensors_take_their_dtype_from_their_numbers():
     )
 
 
-def test_ops_on_numbers_alone_keep_their_dtypes():
-    results = [ad.add(True, 2), ad.add(2**63, 1), ad.negative(3), ad.maximum(1, 2), ad.pow(2, 3)]
-    assert [t.dtype for t in results] == ["int64", "float64", "float64", "float64", "int64"]
+def test_ops_on_integers_alone_are_exact():
+    big = 2**53 + 1
+    results = [ad.add(True, 2), ad.negative(big), ad.abs(-big), ad.maximum(1, big), ad.pow(2, 3)]
+    assert [(t.dtype, t.item()) for t in results] == [("int64", n) for n in (3, -big, big, big, 8)]
+    results = [ad.add(2**63, 1), ad.full((), 2**63 + 1), ad.asarray([1, 2**63 + 1])[1]]
+    assert [(t.dtype, t.item()) for t in results] == [("uint64", 2**63 + 1)] * 3
+    assert not ad.equal(2**63 + 1, 2**63 + 2) and ad.less(-1, 2**63)
+    assert (ad.divide(1, 2).item(), ad.minimum(1, 0.5).item()) == (0.5, 0.5)
 
 
 def test_joining_and_lists_of_indices():
@@ -154,6 +183,8 @@ REFUSALS = [
     (lambda: T == [2], TypeError, "equal: cannot compare a tensor with a list"),
     (lambda: INTS > 0.5, TypeError, "greater: cannot mix int64 and the float 0.5"),
     (lambda: INTS & INTS, TypeError, "logical_and: needs bool, not int64"),
+    (lambda: INTS ^ INTS, TypeError, "^ needs bool, not int64"),
+    (lambda: ad.asarray([-1, 2**63]), OverflowError, f"holds both -1 and {2**63}"),
     (lambda: (T > 0) + (T > 0), TypeError, "add: needs an integer or float dtype, not bool"),
     (lambda: pow(INTS, 2, 5), TypeError, "tensors take no modulus"),
     (lambda: ad.where(INTS, 1, 2), TypeError, "where: the condition must be bool, not int64"),
@@ -212,6 +243,18 @@ def test_an_array_on_a_foreign_device_is_copied_to_the_host_by_its_own_library()
     for options in ({}, {"device": "cpu", "copy": False}):
         with refused(RuntimeError, "hip"):
             ad.from_dlpack(theirs, **options)
+
+
+def test_a_copy_to_the_host_is_no_way_round_a_refusal(torch):
+    class OnRocm(torch.Tensor):
+        def __dlpack_device__(self):
+            return 10, 0
+
+    negated = torch.tensor([1 + 2j]).conj().imag
+    with refused(BufferError, "lazily negated"):
+        ad.asarray(negated.as_subclass(OnRocm), device="cpu")
+    with refused(BufferError, "requires gradients"):
+        ad.asarray(torch.ones(2, requires_grad=True).as_subclass(OnRocm), device="cpu")
 
 
 def test_a_masked_array_is_refused_if_anything_is_masked():

@@ -181,3 +181,9 @@ def test_a_bad_array_is_refused_and_released(fields, builtin, text):
 def test_an_export_that_cannot_be_made_is_a_buffer_error(asked):
     with refused(BufferError, "__dlpack__"):
         ad.zeros(2).__dlpack__(**asked)
+
+
+def test_a_broadcast_is_read_only_in_both_directions(torch):
+    assert not ad.broadcast_to(ad.zeros(3), (2, 3))[0].numpy().flags.writeable
+    with refused(ValueError, "is part of a broadcast tensor"):
+        ad.asarray(torch.zeros(3).expand(2, 3))[0] = 1

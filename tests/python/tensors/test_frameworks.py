@@ -1,6 +1,7 @@
 """Writing to another library's array keeps that library's promises."""
 
 import gc
+import pickle
 import weakref
 
 import anydevice as ad
@@ -47,7 +48,7 @@ def test_a_parameter_is_plain_data_only_while_no_gradients_are_recorded(torch):
             ad.linear(x, layer.weight, ad.from_dlpack(layer.bias), out=out)
             torch.testing.assert_close(out, layer(x))
     for call in (ad.exp, ad.from_dlpack, lambda bias: ad.exp(x[0, :2], out=bias)):
-        with refused(BufferError, "require gradient, as anydevice computes none"):
+        with refused(BufferError, "requires gradients, and anydevice computes none"):
             call(layer.bias)
 
 
@@ -73,6 +74,40 @@ def test_a_tensor_with_a_tangent_is_refused(torch):
         assert ad.exp(x).tolist() == [1]
         with refused(BufferError, "has a tangent"):
             ad.exp(forward_ad.make_dual(x, x + 1))
+
+
+MOVES = {
+    "resize_": lambda x: x.resize_(1 << 22),
+    "share_memory_": lambda x: x.share_memory_(),
+    "freeing": lambda x: x.untyped_storage().resize_(0),
+}
+VIEWS = {
+    "asarray": ad.asarray,
+    "a slice": lambda x: ad.from_dlpack(x)[::2],
+    "a function's view": lambda x: ad.expand_dims(x, 0),
+    "the result of out": lambda x: ad.abs(x, out=x),
+}
+
+
+@pytest.mark.parametrize("move", MOVES.values(), ids=MOVES)
+@pytest.mark.parametrize("make_view", VIEWS.values(), ids=VIEWS)
+def test_a_view_is_refused_once_torch_has_moved_its_memory(torch, move, make_view):
+    x = torch.ones(1 << 20)
+    view = make_view(x)
+    assert ad.min(view).item() == 1
+    move(x)
+    uses = [ad.sum, ad.Tensor.tolist, ad.Tensor.numpy, pickle.dumps, lambda t: t.__iadd__(1)]
+    for use in [*uses, lambda t: t[..., [0]], lambda t: t.__setitem__(..., 0)]:
+        with refused(BufferError, "torch has moved the memory that this tensor views"):
+            use(view)
+    assert "torch has moved" in repr(view)
+
+
+def test_a_view_outlives_a_change_that_leaves_the_memory_where_it_is(torch):
+    x = torch.ones(8)
+    view = ad.asarray(x)
+    x.resize_(2)
+    assert ad.sum(view).item() == 8
 
 
 def test_a_torch_tensor_that_holds_our_view_of_it_is_still_collected(torch):

@@ -169,3 +169,34 @@ def test_autograd_hears_of_an_assignment(torch, key):
         ad.from_dlpack(y)[key] = 0
     with pytest.raises(RuntimeError, match="modified by an inplace operation"):
         y.sum().backward()
+
+
+@pytest.mark.parametrize(
+    ("value", "dtype"),
+    [(np.nan, "int32"), (-np.inf, "int64"), (2.0**63, "int64"), (256.0, "uint8"), (-1.0, "uint8")],
+)
+def test_a_float_that_an_integer_dtype_cannot_hold_is_refused(value, dtype):
+    t = ad.ones(2, dtype, DEVICE)
+    keys = [0, slice(None), [0], t > 0]
+    writes = [lambda key=key: t.__setitem__(key, value) for key in keys]
+    writes += [lambda: t.__setitem__(..., [1, value]), lambda: ad.full_like(t, value)]
+    for write in [*writes, lambda: ad.asarray([value], dtype, DEVICE)]:
+        with refused(OverflowError, f"is out of range for {dtype}"):
+            write()
+    t[0] = 255.9
+    assert t.tolist() == [255, 1]
+
+
+def test_no_part_of_a_broadcast_can_be_written():
+    source = ad.zeros(3, device=DEVICE)
+    repeated = ad.broadcast_to(source, (2, 3))
+    for part in (repeated[0], repeated[:1].reshape(3), repeated.T[:, 1], repeated[0][::-1]):
+        writes = [lambda t: t.__setitem__(0, 1), lambda t: t.__setitem__([0], 1)]
+        for write in [*writes, lambda t: t.__iadd__(1), lambda t: ad.exp(t, out=t)]:
+            with refused(ValueError, "is part of a broadcast tensor"):
+                write(part)
+    assert source.tolist() == [0, 0, 0]
+    ad.broadcast_to(source, (1, 3))[0] = 2
+    copy = repeated.copy()
+    copy[0] = 1
+    assert copy.tolist() == [[1, 1, 1], [2, 2, 2]]

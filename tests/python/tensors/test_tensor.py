@@ -73,6 +73,8 @@ def test_a_bad_index_is_refused(key, builtin, text):
         range(3),
         [np.True_],
         [np.int64(2**53 + 1)],
+        [2**63 + 1],
+        [np.uint64(2**63)],
     ],
 )
 def test_asarray_reads_python_values_as_numpy_does(values):
@@ -80,8 +82,8 @@ def test_asarray_reads_python_values_as_numpy_does(values):
 
 
 def test_asarray_converts_each_number_by_itself():
-    assert ad.asarray([2**53 + 1, -1.5, 1e30], "int64").tolist() == [2**53 + 1, -1, 2**63 - 1]
-    assert ad.asarray([ml_dtypes.bfloat16(2), -1.0, 1e30], "uint8").tolist() == [2, 0, 255]
+    assert ad.asarray([2**53 + 1, -1.5, -(2.0**63)], "int64").tolist() == [2**53 + 1, -1, -(2**63)]
+    assert ad.asarray([ml_dtypes.bfloat16(2), -0.9, 255.9], "uint8").tolist() == [2, 0, 255]
     assert ad.asarray([0.5, 0, 2**70], "bool").tolist() == [True, False, True]
 
 
@@ -96,7 +98,7 @@ def test_asarray_refuses_what_it_cannot_hold():
     for values in ([300], [300, 1.0]):
         with refused(OverflowError, "300 is out of range for uint8"):
             ad.asarray(values, "uint8")
-    for arguments in ([[2**63]], [[np.uint64(2**63)]], [[2**64, 1.0], "int64"]):
+    for arguments in ([[2**64]], [[2**64, 1.0], "int64"]):
         with refused(OverflowError, "64 bits"):
             ad.asarray(*arguments)
     for value in ("1", ad.zeros(1), np.complex64(1)):
