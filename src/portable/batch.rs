@@ -11,6 +11,7 @@ use wgpu::{BindGroup, Buffer, BufferUsages, ComputePipeline};
 use super::adapter::MOST_BINDINGS;
 use super::bridge::Binding;
 use super::gpu::Gpu;
+use super::ledger::{Ledger, Receipt};
 use super::pipelines::Pipelines;
 use super::pool::{self, Pool};
 use crate::Result;
@@ -44,6 +45,7 @@ pub(super) struct Counters {
 pub(super) struct State {
     pub pool: Pool,
     pub pipelines: Pipelines,
+    pub ledger: Ledger,
     pub counters: Counters,
     /// Roughly how much staging memory uploads have taken since the last submission.
     pub staged_bytes: u64,
@@ -59,21 +61,38 @@ pub(super) struct State {
     in_flight: VecDeque<wgpu::SubmissionIndex>,
 }
 
+/// Appends one dispatch's parameters to a batch's, and gives their offset.
+fn add_params(batch: &mut Vec<u8>, params: &[u8]) -> u32 {
+    let offset = batch.len() as u32;
+    batch.extend_from_slice(params);
+    batch.resize(batch.len().next_multiple_of(PARAMS_ALIGNMENT), 0);
+    offset
+}
+
+fn begin_pass(encoder: &mut wgpu::CommandEncoder) -> wgpu::ComputePass<'static> {
+    encoder.begin_compute_pass(&Default::default()).forget_lifetime()
+}
+
 impl State {
-    pub fn new(device: &wgpu::Device) -> Self {
+    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
+        // A clear has no parameters, and leaves room for those of the ledger's step before it. One
+        // more step ends the batch.
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
-        Self {
+        let params_buffer = pool::create(device, (BATCH_COMMANDS as u64 + 1) * PARAMS_BYTES, usage);
+        let pipelines = Pipelines::new(device);
+        Ok(Self {
             pool: Pool::new(device),
-            pipelines: Pipelines::new(device),
+            ledger: Ledger::new(device, queue, &pipelines, &params_buffer)?,
+            pipelines,
             counters: Counters::default(),
             staged_bytes: 0,
             bind_groups: FxHashMap::default(),
             commands: Vec::new(),
             params: Vec::new(),
-            params_buffer: pool::create(device, BATCH_COMMANDS as u64 * PARAMS_BYTES, usage),
+            params_buffer,
             work: 0,
             in_flight: VecDeque::new(),
-        }
+        })
     }
 
     /// A buffer's handle, or 0 if the device is full. The pool then holds about `keep` bytes at most.
@@ -119,9 +138,7 @@ impl State {
         let Some(pipeline) = self.pipelines.get(key).cloned() else { return Ok(false) };
         let bind_group = self.bind_group(gpu, bindings)?;
         self.make_room(gpu, work)?;
-        let params_offset = self.params.len() as u32;
-        self.params.extend_from_slice(params);
-        self.params.resize(self.params.len().next_multiple_of(PARAMS_ALIGNMENT), 0);
+        let params_offset = add_params(&mut self.params, params);
         self.commands.push(Command::Dispatch { pipeline, bind_group, params_offset, groups });
         self.counters.dispatches += 1;
         // A long dispatch is worth starting at once.
@@ -177,40 +194,59 @@ impl State {
 
     /// Submits the queued commands, if there are any.
     pub fn submit(&mut self, gpu: &Gpu) -> Result<()> {
-        if self.commands.is_empty() { Ok(()) } else { self.submit_with(gpu, |_| ()) }
+        if self.commands.is_empty() { Ok(()) } else { self.submit_with(gpu, |_, _| ()) }
+    }
+
+    /// Whether all the work that has been asked for is known to have run.
+    pub fn is_idle(&self) -> bool {
+        self.commands.is_empty() && self.staged_bytes == 0 && self.ledger.is_settled()
+    }
+
+    /// Submits the queued commands, and after them the copies that `copy` encodes. The receipt
+    /// will tell whether those and all earlier ones ran.
+    pub fn submit_for_receipt(
+        &mut self,
+        gpu: &Gpu,
+        copy: impl FnOnce(&mut wgpu::CommandEncoder),
+    ) -> Result<Receipt> {
+        let blank = self.ledger.blank_receipt(gpu)?;
+        self.submit_with(gpu, |encoder, ledger| {
+            copy(encoder);
+            ledger.issue(encoder, blank)
+        })
     }
 
     /// Submits the queued commands, and after them those that `more` encodes.
-    pub fn submit_with(
+    fn submit_with<T>(
         &mut self,
         gpu: &Gpu,
-        more: impl FnOnce(&mut wgpu::CommandEncoder),
-    ) -> Result<()> {
+        more: impl FnOnce(&mut wgpu::CommandEncoder, &Ledger) -> T,
+    ) -> Result<T> {
         gpu.check()?;
         let mut encoder = gpu.device.create_command_encoder(&Default::default());
         let mut pass = None;
         for command in self.commands.drain(..) {
             match command {
                 Command::Dispatch { pipeline, bind_group, params_offset, groups } => {
-                    let pass = pass.get_or_insert_with(|| {
-                        encoder.begin_compute_pass(&Default::default()).forget_lifetime()
-                    });
+                    let pass = pass.get_or_insert_with(|| begin_pass(&mut encoder));
                     let height = groups.div_ceil(GRID_WIDTH).max(1);
                     pass.set_pipeline(&pipeline);
                     pass.set_bind_group(0, &bind_group, &[params_offset]);
                     pass.dispatch_workgroups(groups.div_ceil(height), height, 1);
                 }
                 Command::Clear(buffer) => {
-                    pass = None;
+                    if let Some(pass) = pass.take() {
+                        self.ledger.close(pass, |tick| add_params(&mut self.params, tick));
+                    }
                     encoder.clear_buffer(&buffer, 0, None);
+                    self.ledger.note_clear(&mut encoder);
                 }
             }
         }
-        drop(pass);
-        more(&mut encoder);
-        if !self.params.is_empty() {
-            gpu.queue.write_buffer(&self.params_buffer, 0, &self.params);
-        }
+        let last = pass.unwrap_or_else(|| begin_pass(&mut encoder));
+        self.ledger.close(last, |tick| add_params(&mut self.params, tick));
+        let value = more(&mut encoder, &self.ledger);
+        gpu.queue.write_buffer(&self.params_buffer, 0, &self.params);
         self.params.clear();
         (self.work, self.staged_bytes) = (0, 0);
         self.counters.submissions += 1;
@@ -219,6 +255,6 @@ impl State {
         if self.in_flight.len() > BATCHES_IN_FLIGHT {
             gpu.wait_for(self.in_flight.pop_front())?;
         }
-        Ok(())
+        Ok(value)
     }
 }

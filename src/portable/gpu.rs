@@ -6,6 +6,8 @@ use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use super::adapter::{self, ready};
 use super::batch::State;
 use super::bridge::Traits;
+use super::ledger::Receipt;
+use super::transfer::Readback;
 use super::{fork, pipelines};
 use crate::error::bail;
 use crate::runtime::per_device::{DEVICES, PerDevice};
@@ -120,7 +122,7 @@ impl Gpu {
             if traits.float64 { "" } else { "no " },
             traits.binding_bytes >> 10,
         );
-        let state = Mutex::new(State::new(&device));
+        let state = Mutex::new(State::new(&device, &queue)?);
         Ok(Self {
             device,
             queue,
@@ -164,13 +166,27 @@ impl Gpu {
     /// Submits all queued work, and waits for it. Other threads can queue more meanwhile.
     pub fn finish(&self) -> Result<()> {
         let mut state = self.state();
-        if state.staged_bytes > 0 {
-            state.submit_with(self, |_| ())?;
+        if state.is_idle() {
+            state.counters.waits += 1;
+            return Ok(());
         }
-        state.submit(self)?;
-        state.counters.waits += 1;
+        let receipt = state.submit_for_receipt(self, |_| ())?;
         drop(state);
-        self.wait_for(None)
+        self.wait_for_receipt(receipt)
+    }
+
+    /// Waits for all submitted work, and fails for good unless that before the receipt has run.
+    pub fn wait_for_receipt(&self, receipt: Receipt) -> Result<()> {
+        let count = Readback::start(&receipt.buffer);
+        self.wait_for(None)?;
+        self.check()?;
+        if count.read(|bytes| bytes != receipt.expected.to_le_bytes())? {
+            self.fault.get_or_init(|| "some of its work did not run; is its memory full?".into());
+        }
+        let mut state = self.state();
+        state.counters.waits += 1;
+        state.ledger.confirm(receipt);
+        self.check()
     }
 
     /// Compiling takes long, so it is done without the lock.

@@ -7,6 +7,7 @@ mod bridge;
 mod custom;
 mod fork;
 mod gpu;
+mod ledger;
 mod pipelines;
 mod pool;
 #[cfg(test)]

@@ -68,24 +68,43 @@ pub(super) unsafe fn download(
         let mut state = gpu.state();
         let source = state.pool.get(buffer)?.clone();
         let first = (offset + start - skipped) as u64;
-        state.submit_with(gpu, |encoder| {
+        let receipt = state.submit_for_receipt(gpu, |encoder| {
             encoder.copy_buffer_to_buffer(&source, first, &staging, 0, size)
         })?;
         drop(state);
 
-        let (sender, mapped) = mpsc::channel();
-        staging.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-        gpu.finish()?;
-        gpu.check()?;
-        // Another thread's wait may be the one that calls back, and may not have done so yet.
-        let view = mapped
-            .recv()
-            .ok()
-            .and_then(|result| result.ok())
-            .and_then(|()| staging.get_mapped_range(..).ok());
-        let Some(view) = view else { bail!(Kernel, "cannot read the GPU's memory") };
-        // SAFETY: the caller's promise, and the slice has `length` bytes.
-        unsafe { to.add(start).copy_from(view[skipped..][..length].as_ptr(), length) };
+        let piece = Readback::start(&staging);
+        gpu.wait_for_receipt(receipt)?;
+        piece.read(|bytes| {
+            // SAFETY: the caller's promise, and the slice has `length` bytes.
+            unsafe { to.add(start).copy_from(bytes[skipped..][..length].as_ptr(), length) }
+        })?;
     }
     Ok(())
+}
+
+/// A buffer that the host can read once the work that has been submitted is done.
+pub(super) struct Readback<'a> {
+    buffer: &'a wgpu::Buffer,
+    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
+}
+
+impl<'a> Readback<'a> {
+    pub fn start(buffer: &'a wgpu::Buffer) -> Self {
+        let (sender, mapped) = mpsc::channel();
+        buffer.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
+        Self { buffer, mapped }
+    }
+
+    /// The caller has waited for the GPU since [`start`](Self::start).
+    pub fn read<T>(self, action: impl FnOnce(&[u8]) -> T) -> Result<T> {
+        // Another thread's wait may be the one that calls back, and may not have done so yet.
+        let mapped = self.mapped.recv().ok().and_then(Result::ok);
+        let view = mapped.and_then(|()| self.buffer.get_mapped_range(..).ok());
+        let Some(value) = view.map(|view| action(&view)) else {
+            bail!(Kernel, "cannot read the GPU's memory")
+        };
+        self.buffer.unmap();
+        Ok(value)
+    }
 }
