@@ -103,7 +103,7 @@ impl Error {
     }
 
     pub(crate) fn in_file(self, path: &Path) -> Self {
-        self.within(crate::text::Printable(&path.to_string_lossy()))
+        self.within(crate::text::Brief(&path.to_string_lossy()))
     }
 }
 

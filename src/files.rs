@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use crate::text::Printable;
+use crate::text::Brief;
 use crate::{Error, ErrorKind, Result};
 
 /// The most that a config or an inventory has.
@@ -36,6 +36,20 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
     }
 }
 
+/// JSON with spaces in place of its comments and trailing commas.
+#[cfg(feature = "discover")]
+pub(crate) fn plain_json(text: &str) -> Result<String, Fault> {
+    let refuse = |message: &str| Fault { line: None, message: message.into() };
+    if text.trim().is_empty() {
+        return Err(refuse("the file is empty, which is not JSON; was it written whole?"));
+    }
+    // A line comment at the very end needs its line break.
+    let mut plain = format!("{text}\n");
+    json_strip_comments::strip(&mut plain)
+        .map_err(|_| refuse("a comment is malformed or never ends"))?;
+    Ok(plain)
+}
+
 /// What a parser found wrong, and on which line.
 pub(crate) struct Fault {
     pub line: Option<usize>,
@@ -45,8 +59,39 @@ pub(crate) struct Fault {
 impl Fault {
     pub fn in_file(self, path: &Path) -> Error {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
-        let message = format!("{}{line}: {}", path.display(), self.message);
-        Error::new(ErrorKind::Format, Printable(&message).to_string())
+        let message = format!("{}{line}: {}", Brief(&path.to_string_lossy()), Brief(&self.message));
+        Error::new(ErrorKind::Format, message)
+    }
+
+    /// The fault as what a web page or a chat window has left in `text`, if that may be its cause. A
+    /// parser cannot name these, and some cannot be seen.
+    #[cfg(feature = "discover")]
+    pub fn or_pasted(self, text: &str) -> Self {
+        let mut lines = (1..).zip(text.lines());
+        let is_fence = |line: &str| line.trim_start().starts_with("```");
+        if let Some((number, _)) = lines.clone().find(|(_, line)| is_fence(line)) {
+            let message = "this line is a Markdown fence (```); keep only the text between the two";
+            return Self { line: Some(number), message: message.into() };
+        }
+        let stray = |c| match c {
+            '\u{a0}' | '\u{2007}' | '\u{202f}' => Some((c, "a no-break space", "an ordinary one")),
+            '\u{200b}' | '\u{2060}' | '\u{feff}' => {
+                Some((c, "a zero-width space", "nothing there"))
+            }
+            '\u{2018}'..='\u{201f}' => Some((c, "a curly quote", "a straight one")),
+            _ => None,
+        };
+        // A parser may notice a line late, but no comment is to blame.
+        let found = lines.find_map(|(number, line)| {
+            let is_near = self.line.is_none_or(|at| (number..=number + 1).contains(&at));
+            let code = line.split('#').next()?.split("//").next()?;
+            Some((number, code.chars().find_map(stray).filter(|_| is_near)?))
+        });
+        let Some((number, (c, name, instead))) = found else { return self };
+        let (cause, code) = (self.message, u32::from(c));
+        let message =
+            format!("{cause}; line {number} has {name} (U+{code:04X}), so type {instead}");
+        Self { line: self.line, message }
     }
 }
 

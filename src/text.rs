@@ -30,6 +30,44 @@ impl Display for Printable<'_> {
     }
 }
 
+/// Shows a path or another library's message as [`Printable`] does, but without the middle of a
+/// long one, which may repeat any amount of a user's text.
+#[allow(dead_code, reason = "unused when every feature is off")]
+pub(crate) struct Brief<'a>(pub &'a str);
+
+impl Display for Brief<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        const END_BYTES: usize = 300;
+        let text = self.0;
+        if text.len() <= 2 * END_BYTES {
+            return Printable(text).fmt(f);
+        }
+        let head = &text[..text.floor_char_boundary(END_BYTES)];
+        let tail = &text[text.ceil_char_boundary(text.len() - END_BYTES)..];
+        write!(f, "{} ... {}", Printable(head), Printable(tail))
+    }
+}
+
+/// JSON text in which every control character of a string is escaped. JSON itself lets those from
+/// U+007F stand, and a terminal acts on them.
+#[cfg(feature = "discover")]
+pub(crate) fn escape_controls(json: &str) -> String {
+    let mut escaped = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => escaped += &format!("\\u{:04x}", u32::from(c)),
+            _ => escaped.push(c),
+        }
+    }
+    escaped
+}
+
+/// Indented JSON that is safe to print. Every key of `value` must be a string.
+#[cfg(feature = "discover")]
+pub(crate) fn to_json(value: &impl serde::Serialize) -> String {
+    escape_controls(&serde_json::to_string_pretty(value).unwrap_or_default())
+}
+
 /// The name that `typed` is most likely a misspelling of, if any is close.
 pub(crate) fn nearest<'a>(
     typed: &str,
@@ -53,6 +91,31 @@ pub(crate) fn nearest<'a>(
 pub(crate) fn module_prefixes(name: &str) -> impl Iterator<Item = &str> {
     let ends = [name.len()].into_iter().chain(name.rmatch_indices('.').map(|(at, _)| at));
     ends.chain([0]).filter(|&end| end <= crate::limits::MAX_NAME_BYTES).map(|end| &name[..end])
+}
+
+/// Advice for a name that is none of these modules: "; did you mean ...?", or nothing.
+#[cfg(feature = "runtime")]
+pub(crate) fn respell_module(name: &str, modules: &std::collections::HashSet<&str>) -> String {
+    if name.ends_with("lm_head") {
+        return "; a head that is tied to the embedding goes with that".into();
+    }
+    // transformers' names can have a prefix that the file's lack, or the other way round.
+    let shorter = name.match_indices('.').take(8).find_map(|(at, _)| modules.get(&name[at + 1..]));
+    let ending = format!(".{name}");
+    let longer = || {
+        let fitting = modules.iter().filter(|module| module.ends_with(&ending));
+        fitting.min_by_key(|module| (module.len(), **module))
+    };
+    let meant = shorter.or_else(longer).copied().or_else(|| {
+        // Another block's number is no misspelling.
+        let digits = |name: &str| name.chars().filter(char::is_ascii_digit).collect::<String>();
+        let wanted = digits(name);
+        let mut alike: Vec<_> =
+            modules.iter().copied().filter(|module| digits(module) == wanted).collect();
+        alike.sort_unstable();
+        nearest(name, alike)
+    });
+    meant.map(|meant| format!("; did you mean {}?", Quoted(meant))).unwrap_or_default()
 }
 
 /// Shows a number of bytes to about three digits.

@@ -43,16 +43,84 @@ fn untidy_files_give_the_clean_config_in_its_order() {
 }
 
 #[test]
-fn an_empty_file_is_the_default() {
+fn a_document_without_settings_is_the_default() {
     for (extension, text) in [
         ("toml", ""),
-        ("json", ""),
         ("json", " // none\n"),
         ("yaml", ""),
         ("yaml", "# none\n"),
         ("yaml", "threads:\ndevice_map:\n"),
     ] {
         assert_eq!(read(extension, text).unwrap(), DeviceConfig::default(), "{text:?}");
+    }
+}
+
+#[test]
+fn an_empty_file_is_no_json() {
+    for text in ["", "\u{feff}", " \r\n"] {
+        assert!(read("json", text).unwrap_err().to_string().contains("the file is empty"));
+    }
+}
+
+#[test]
+fn what_pasting_leaves_in_a_file_is_named() {
+    let (fence, space) = (":1: this line is a Markdown fence", "line 2 has a no-break space");
+    for (extension, text, cause) in [
+        ("toml", "```toml\nthreads = 4\n```\n", fence),
+        ("json", "```json\n{}\n```", fence),
+        ("yaml", "```\nthreads: 4\n```\n", fence),
+        ("toml", "threads = 4\ndevice\u{a0}= 'cpu'", space),
+        ("json", "{\n\u{a0}\u{a0}\"threads\": 4}", space),
+        ("yaml", "max_memory:\n\u{a0}\u{a0}cpu: 1GiB\n", space),
+        ("yaml", "threads: 4\ndevice:\u{a0}cpu\n", space),
+        ("toml", "device = \u{201c}cpu\u{201d}", "line 1 has a curly quote (U+201C)"),
+    ] {
+        let message = read(extension, text).unwrap_err().to_string();
+        assert!(message.contains(cause), "{text:?}: {message}");
+    }
+    let unrelated = read("toml", "threads = 0 # a\u{a0}note").unwrap_err().to_string();
+    assert!(unrelated.ends_with("the range is 1 to 1024"), "{unrelated}");
+}
+
+#[test]
+fn a_nested_config_refuses_an_unknown_key_and_a_flattened_one_leaves_it_to_its_struct() {
+    #[derive(Debug, Deserialize)]
+    #[serde(deny_unknown_fields)]
+    struct Job {
+        #[serde(rename = "devices")]
+        _nested: Option<DeviceConfig>,
+        #[serde(flatten)]
+        _flattened: DeviceConfig,
+    }
+    let fault = |text| toml::from_str::<Job>(text).unwrap_err().to_string();
+    assert!(fault("devices.max_memroy.cpu = 1").contains("did you mean \"max_memory\"?"));
+    assert!(fault("max_memroy.cpu = 1").contains("unknown field `max_memroy`"));
+    toml::from_str::<Job>("threads = 2\ndevices = { version = 1, threads = 2 }").unwrap();
+}
+
+#[test]
+fn saving_never_erases_a_comment() {
+    let folder = tempfile::tempdir().unwrap();
+    for (extension, text, has_comments) in [
+        ("toml", "# card 0 is faulty\ndevice = 'cuda:1'", true),
+        ("toml", "device_map = { 'a#b' = 0 } # why", true),
+        ("toml", "# not yet valid\ndevice =", true),
+        ("yaml", "threads: 2 # why", true),
+        ("json", "{} // why", true),
+        ("json", "{ /* why */ }", true),
+        ("toml", "device_map = { 'a#b' = 0 }", false),
+        ("yaml", "device_map: {'a #b': 0}", false),
+        ("json", r#"{"device_map": {"a//b/*#": 0,}}"#, false),
+    ] {
+        let path = folder.path().join("devices").with_extension(extension);
+        fs::write(&path, text).unwrap();
+        match clean().save(&path) {
+            Ok(()) => assert!(!has_comments && DeviceConfig::from_file(path).unwrap() == clean()),
+            Err(error) => {
+                assert!(has_comments && error.to_string().contains("the file has comments"));
+                assert_eq!(fs::read_to_string(path).unwrap(), text);
+            }
+        }
     }
 }
 
@@ -224,7 +292,7 @@ fn saving_replaces_the_file_behind_a_link_and_keeps_its_mode() {
     let mut seen = String::new();
     reader.read_to_string(&mut seen).unwrap();
     assert_eq!(seen, "old");
-    assert!(fs::read_to_string(&real).unwrap().starts_with("version = 1\n"));
+    assert!(fs::read_to_string(&real).unwrap().starts_with("version = 2\n"));
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
     assert!(clean().save(folder.path().join("absent/new.toml")).is_err());

@@ -9,6 +9,9 @@ use anydevice::{
 };
 use serde_json::json;
 
+/// What `auto` gives where Vulkan alone has a GPU for our kernels.
+const BEST_BUILTIN: &str = if cfg!(feature = "wgpu") { "vulkan:0" } else { "cpu" };
+
 fn sample(name: &str) -> Inventory {
     Inventory::from_file(format!("tests/fixtures/inventories/{name}.json")).unwrap()
 }
@@ -33,9 +36,9 @@ fn kinds(selection: &Selection, candidate: usize) -> Vec<ReasonKind> {
 fn each_kind_of_entry_finds_its_device() {
     let node = sample("four-gpu-node");
     for (request, device) in [
-        ("auto", "cuda:0"),
-        (" GPU ", "cuda:0"),
-        ("blackwell", "cuda:0"),
+        ("auto", "cuda:1"),
+        (" GPU ", "cuda:1"),
+        ("blackwell", "cuda:1"),
         ("CUDA : 2", "cuda:2"),
         ("cpu:1", "cpu"),
         ("gpu-91C0", "cuda:2"),
@@ -50,8 +53,10 @@ fn each_kind_of_entry_finds_its_device() {
 #[test]
 fn backends_limit_auto_and_gpu_but_not_named_hardware() {
     let desk = sample("mixed-workstation");
-    assert_eq!(chosen("auto", &desk, &any()), "cpu");
-    assert!(chosen("gpu", &desk, &any()).contains("hip:0: anydevice has no kernels for rocm"));
+    assert_eq!(chosen("auto", &desk, &any()), BEST_BUILTIN);
+    assert_eq!(chosen("auto", &desk, &any().backends(["cpu", "cuda"])), "cpu");
+    let explanation = select("auto", &desk, &any()).unwrap().explain();
+    assert!(explanation.contains("anydevice has no kernels for rocm"));
     for (request, device) in [("rocm", "hip:0"), ("rocm:0", "hip:0"), ("npu", "privateuseone:0")] {
         assert_eq!(chosen(request, &desk, &any()), device);
     }
@@ -85,8 +90,8 @@ fn the_order_is_rank_then_discrete_then_memory_then_index() {
 
 #[test]
 fn a_loser_gets_all_of_its_reasons() {
-    let selection =
-        select("auto", &sample("mixed-workstation"), &any().min_memory(30 << 30)).unwrap();
+    let options = any().backends(["cpu"]).min_memory(30 << 30);
+    let selection = select("auto", &sample("mixed-workstation"), &options).unwrap();
     assert_eq!(kinds(&selection, 0), []);
     assert_eq!(kinds(&selection, 1), [ReasonKind::Backend]);
     assert_eq!(kinds(&selection, 2), [ReasonKind::Backend, ReasonKind::Memory]);
@@ -118,7 +123,8 @@ fn ranks_spread_over_the_cards_and_never_drift_from_a_full_one() {
 
     let needy = any().min_memory(8 << 30);
     assert_eq!(chosen("cuda", &node, &needy), "cuda:1");
-    assert_eq!(chosen("auto", &node, &needy.clone().local_rank(0)), "cpu");
+    assert_eq!(chosen("auto,cpu", &node, &needy.clone().local_rank(0)), "cpu");
+    assert!(chosen("auto", &node, &needy.clone().local_rank(0)).starts_with("auto is not"));
     assert!(
         chosen("cuda", &node, &needy.local_rank(0))
             .starts_with("cuda is not available: cuda:0: 2.0 GiB is free")
@@ -248,8 +254,70 @@ fn builtin_admits_what_this_build_has_kernels_for_and_nothing_too_old_for_them()
     let choice = |options| select("auto", &inventory, &options).unwrap().device().to_string();
     let with =
         |backends: &[&str]| choice(SelectOptions::default().backends(backends.iter().copied()));
-    assert_eq!(choice(SelectOptions::default()), "cpu");
-    assert_eq!(with(&["builtin"]), if cfg!(feature = "wgpu") { "vulkan:0" } else { "cpu" });
+    assert_eq!([choice(any()), with(&["builtin"])], [BEST_BUILTIN; 2]);
     assert_eq!(with(&["builtin", "rocm"]), "hip:0");
     assert_eq!(with(&["builtin", "cuda"]), "cuda:0");
+}
+
+/// The CPU, and a GPU with each of these names and further fields.
+fn with_gpus<const N: usize>(gpus: [(&str, serde_json::Value); N]) -> Inventory {
+    let cpu = json!({ "device": "cpu", "backend": "cpu", "target": "cpu", "name": "", "memory_free": 999 });
+    let gpus = gpus.map(|(device, mut gpu)| {
+        let backend = device.split(':').next();
+        (gpu["device"], gpu["backend"]) = (json!(device), json!(backend));
+        (gpu["target"], gpu["name"]) = (json!("gpu"), json!(""));
+        gpu
+    });
+    serde_json::from_value(json!({ "devices": ([&[cpu][..], &gpus].concat()) })).unwrap()
+}
+
+#[test]
+fn a_nearly_full_card_counts_with_what_is_free() {
+    let card = |free: u64, total: u64| json!({ "memory_free": free, "memory_total": total });
+    for (first, second, best) in [
+        (card(15, 80), card(80, 80), "cuda:1"),
+        (card(16, 80), card(80, 80), "cuda:0"),
+        (card(15, 80), card(24, 24), "cuda:1"),
+        (card(15, 80), card(8, 8), "cuda:0"),
+        (card(1, 80), card(2, 80), "cuda:1"),
+    ] {
+        let inventory = with_gpus([("cuda:0", first), ("cuda:1", second)]);
+        assert_eq!(chosen("auto", &inventory, &any()), best);
+    }
+}
+
+#[test]
+fn a_full_card_is_not_chosen_under_another_name_and_its_rank_takes_nothing_else() {
+    let inventory = with_gpus([
+        ("cuda:0", json!({ "memory_free": 1, "pci": "0000:01:00.0" })),
+        ("vulkan:0", json!({ "memory_total": 80, "pci": "0000:01:00.0" })),
+        ("vulkan:1", json!({ "memory_total": 80, "integrated": true })),
+    ]);
+    let needy = any().backends(["all"]).min_memory(8);
+    assert_eq!(chosen("auto", &inventory, &needy), "vulkan:1");
+    let refusal = chosen("auto", &inventory, &needy.local_rank(1));
+    assert!(
+        refusal.contains("vulkan:1: local_rank=1 has cuda:0, and falls back only"),
+        "{refusal}"
+    );
+}
+
+#[test]
+fn a_rank_whose_card_is_too_old_takes_it_by_vulkan_or_fails() {
+    let old = || ("cuda:0", json!({ "unsupported": "it is sm_61" }));
+    let rank = any().backends(["builtin", "vulkan"]).local_rank(0);
+    assert_eq!(chosen("auto", &with_gpus([old(), ("vulkan:0", json!({}))]), &rank), "vulkan:0");
+    assert!(chosen("auto", &with_gpus([old()]), &rank).contains("cuda:0: it is sm_61"));
+    assert_eq!(chosen("auto", &with_gpus([old()]), &rank.backends(["cpu"])), "cpu");
+}
+
+#[test]
+fn an_inventory_may_have_comments_and_trailing_commas() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let clean = sample("four-gpu-node");
+    let text = format!("// the big node\n{} /* end */", clean.to_json().replace("\n  ]", ",\n  ]"));
+    std::fs::write(&file, text).unwrap();
+    assert_eq!(Inventory::from_file(&file).unwrap(), clean);
+    std::fs::write(&file, format!("```json\n{}\n```", clean.to_json())).unwrap();
+    assert!(Inventory::from_file(&file).unwrap_err().to_string().contains("Markdown fence"));
 }

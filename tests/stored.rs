@@ -186,35 +186,41 @@ fn a_saved_config_reads_back_whole_and_in_order() {
     }
 }
 
-/// A format's config as each kind of file has it. Each must be written back as the same bytes.
+fn fixture(format: &str, extension: &str) -> String {
+    format!("tests/fixtures/{format}/config.{extension}")
+}
+
+/// A format's config as each kind of file has it.
 fn stored_configs(format: &str) -> [DeviceConfig; 6] {
-    let path = |extension| format!("tests/fixtures/{format}/config.{extension}");
-    let binary = ["bincode", "postcard", "msgpack"].map(|name| fs::read(path(name)).unwrap());
-    let [toml, json, yaml] =
-        ["toml", "json", "yaml"].map(|name| DeviceConfig::from_file(path(name)).unwrap());
-    let again = [
-        bincode::serialize(&json).unwrap(),
-        postcard::to_stdvec(&json).unwrap(),
-        rmp_serde::to_vec(&json).unwrap(),
-    ];
-    assert_eq!(again, binary);
-    let folder = tempfile::tempdir().unwrap();
-    // Format 1's TOML file is laid out as a person would type it, and not as `save` does.
-    for name in
-        ["toml", "json", "yaml"].into_iter().filter(|&name| (format, name) != ("v1", "toml"))
-    {
-        let copy = folder.path().join("config").with_extension(name);
-        json.save(&copy).unwrap();
-        assert_eq!(fs::read(copy).unwrap(), fs::read(path(name)).unwrap(), "{name}");
-    }
+    let bytes = |extension| fs::read(fixture(format, extension)).unwrap();
+    let text = |extension| DeviceConfig::from_file(fixture(format, extension)).unwrap();
     [
-        toml,
-        json,
-        yaml,
-        bincode::deserialize(&binary[0]).unwrap(),
-        postcard::from_bytes(&binary[1]).unwrap(),
-        rmp_serde::from_slice(&binary[2]).unwrap(),
+        text("toml"),
+        text("json"),
+        text("yaml"),
+        bincode::deserialize(&bytes("bincode")).unwrap(),
+        postcard::from_bytes(&bytes("postcard")).unwrap(),
+        rmp_serde::from_slice(&bytes("msgpack")).unwrap(),
     ]
+}
+
+#[test]
+fn any_config_is_written_in_the_newest_format() {
+    let ([config, ..], folder) = (stored_configs("v2"), tempfile::tempdir().unwrap());
+    let saved = |extension| {
+        let path = folder.path().join("config").with_extension(extension);
+        config.save(&path).unwrap();
+        (extension, fs::read(path).unwrap())
+    };
+    let binary = [
+        ("bincode", bincode::serialize(&config).unwrap()),
+        ("postcard", postcard::to_stdvec(&config).unwrap()),
+        ("msgpack", rmp_serde::to_vec(&config).unwrap()),
+    ];
+    for (extension, bytes) in ["toml", "json", "yaml"].map(saved).into_iter().chain(binary) {
+        assert_eq!(bytes, fs::read(fixture("v2", extension)).unwrap(), "{extension}");
+    }
+    assert_eq!(postcard::to_stdvec(&DeviceConfig::default()).unwrap()[0], 2);
 }
 
 #[test]
@@ -223,7 +229,6 @@ fn configs_of_format_2_open() {
     for config in stored_configs("v2") {
         assert_eq!(config.prefer(), Prefer::Free);
         assert_eq!(serde_json::to_value(&config).unwrap()["reserve"], "12.5%");
-        assert_eq!(config.max_memory().count(), 2);
         let budgets = config.max_memory_on(&node).unwrap().into_iter();
         let budgets: Vec<_> = budgets.map(|(key, size)| format!("{key}={size}")).collect();
         assert_eq!(
@@ -252,11 +257,9 @@ fn configs_of_format_1_open() {
         assert_eq!(config.device().to_string(), "cuda,cpu");
         assert_eq!(config.backends().unwrap(), ["cuda".into(), "cpu".into()]);
         assert_eq!((config.min_memory(), config.threads()), (Some((8 << 30).into()), Some(4)));
-        let budgets: Vec<_> =
-            config.max_memory().map(|(key, size)| format!("{key}={}", size.bytes())).collect();
         assert_eq!(
-            budgets,
-            ["0=21474836480", "cpu=64000000000", "cuda:1=1234567", "disk=1000000000000"]
+            json!(config)["max_memory"],
+            json!({"0": "20GiB", "cpu": "64GB", "cuda:1": 1234567, "disk": "1000GB"})
         );
         let map: Vec<_> =
             config.device_map().map(|(name, place)| format!("{name}={place}")).collect();

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Mutex;
 
 use anydevice::ops::{Operand, Out};
-use anydevice::{LoadOptions, load_safetensors};
+use anydevice::{DType, Device, DeviceType, ErrorKind, LoadOptions, load_safetensors};
 
 /// Writes a file with one float32 vector, which starts one byte past an aligned address.
 fn save_unpadded(path: &Path, name: &str, values: [f32; 2]) {
@@ -26,6 +26,29 @@ fn a_mapped_weight_after_an_unpadded_header_can_be_written() {
     let mut weight = load_safetensors(file.path(), options).unwrap().remove("w").unwrap();
     Out::new(&mut weight).multiply(Operand::OUT, 3).unwrap();
     assert_eq!(weight.to_vec::<f32>().unwrap(), [3.0, 6.0]);
+}
+
+#[test]
+fn the_options_scale_an_fp8_weight_and_refuse_what_cannot_be_met() {
+    let header = r#"{"a.weight": {"dtype": "F8_E4M3", "shape": [2], "data_offsets": [0, 2]},
+        "a.weight_scale": {"dtype": "F32", "shape": [], "data_offsets": [2, 6]}}"#;
+    // The codes are 448 and -1.
+    let (length, codes) = ((header.len() as u64).to_le_bytes(), [0x7e, 0xb8]);
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let bytes = [&length, header.as_bytes(), &codes, &256_f32.to_le_bytes()].concat();
+    std::fs::write(&file, bytes).unwrap();
+    let (load, any) = (|options| load_safetensors(&file, options), LoadOptions::default);
+
+    let weights = load(any().dtype(DType::Float32).device(Device::CPU)).unwrap();
+    assert_eq!(weights.keys().collect::<Vec<_>>(), ["a.weight"]);
+    assert_eq!(weights["a.weight"].to_vec::<f32>().unwrap(), [114_688.0, -256.0]);
+    for (options, kind) in [
+        (any().dtype(DType::Float16), ErrorKind::Overflow),
+        (any().only(["b"]), ErrorKind::InvalidArgument),
+        (any().device(DeviceType::XLA.into()), ErrorKind::Unavailable),
+    ] {
+        assert_eq!(load(options).unwrap_err().kind(), kind);
+    }
 }
 
 struct Records(Mutex<Vec<String>>);

@@ -13,7 +13,7 @@ def run(chances: list[float], file: Path | None, device: str | None, **settings:
     sampler = Sampler(**settings)
     if not all(0 <= chance <= 1 for chance in chances):
         raise ValueError("each random number must be from 0 to 1")
-    device = device or str(ad.select("auto", backends="builtin").device)
+    device = device or str(ad.select("auto").device)
     if file is None:
         logits = ad.sin(ad.arange(1000.0, device=device)) * 4
     elif "logits" in (tensors := ad.load_safetensors(file)):

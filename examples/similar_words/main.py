@@ -39,7 +39,7 @@ def run(word: str, device: str | None, model: Path | None, count: int) -> None:
     known = word if word in words else word.lower()
     if known not in words:
         raise ValueError(f"{word!r} is not in the vocabulary")
-    device = device or str(ad.select("auto", backends="builtin").device)
+    device = device or str(ad.select("auto").device)
     for row, score in nearest(weights[name][: len(words)], words.index(known), count, device):
         print(f"{score:.4f}  {''.join(c if c.isprintable() else '?' for c in words[row])}")
 

@@ -38,7 +38,7 @@ pub(super) struct Arguments {
     /// Take the request and its options from a config file, unless they are given here
     #[arg(long, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// The back ends that auto and gpu may use, with commas, or builtin or all [default: cpu,cuda]
+    /// The back ends that auto and gpu may use, with commas, or builtin or all [default: builtin]
     #[arg(long, value_name = "NAMES")]
     backends: Option<String>,
     /// The least free memory, such as 8GiB
@@ -88,7 +88,7 @@ pub(super) fn run(arguments: Arguments, out: &mut dyn Write) -> Result<(), Failu
         let (device, explanation) = (selection.device(), selection.explain());
         let report =
             json!({ "device": device, "explanation": explanation, "candidates": candidates });
-        writeln!(out, "{report:#}")?;
+        writeln!(out, "{}", crate::text::to_json(&report))?;
     } else if arguments.explain {
         writeln!(out, "{}\n{}", selection.device(), selection.explain())?;
     } else {

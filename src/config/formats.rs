@@ -13,6 +13,7 @@ use super::device_map::DeviceMap;
 use super::stored::{Document, NEWEST};
 use crate::discover::version::Versioned;
 use crate::files::{self, Fault};
+use crate::text::to_json;
 use crate::{Error, ErrorKind, Result};
 
 /// The most YAML events that aliases may repeat, and the most tables within tables.
@@ -44,7 +45,7 @@ impl Format {
         }
     }
 
-    /// `None` for a file with nothing in it.
+    /// `None` for a file with nothing in it but comments.
     fn parse<T: DeserializeOwned>(self, text: &str) -> Result<Option<T>, Fault> {
         match self {
             Self::Json if text.trim().is_empty() => Ok(None),
@@ -67,20 +68,43 @@ impl Format {
         }
     }
 
-    pub fn read(self, mut text: String) -> Result<DeviceConfig, Fault> {
-        if self == Self::Json {
-            // A line comment at the very end needs its line break.
-            text.push('\n');
-            json_strip_comments::strip(&mut text).map_err(|_| Fault {
-                line: None,
-                message: "a comment is malformed or never ends".into(),
-            })?;
+    pub fn read(self, text: &str) -> Result<DeviceConfig, Fault> {
+        match self {
+            Self::Json => files::plain_json(text).and_then(|plain| self.read_plain(&plain)),
+            _ => self.read_plain(text),
         }
-        let mut config = match self.parse::<Document<DeviceConfig>>(&text) {
+    }
+
+    /// Reads the text of the file at `path`, which may be nested to any depth.
+    fn read_file(self, path: &Path, text: &str) -> Result<DeviceConfig> {
+        let may_be_deep = self == Self::Toml
+            && text.contains('{')
+            && text.matches(['{', '[', '.']).count() > SHALLOW_LEVELS;
+        let read = if may_be_deep {
+            let reader = thread::Builder::new().stack_size(STACK_BYTES);
+            thread::scope(|scope| reader.spawn_scoped(scope, || self.read(text)).map(|t| t.join()))
+                .map_err(|error| Error::io(path, error))?
+                .unwrap_or_else(|_| Err(Fault { line: None, message: "the parser failed".into() }))
+        } else {
+            self.read(text)
+        };
+        read.map_err(|fault| fault.or_pasted(text).in_file(path))
+    }
+
+    /// Whether a file has comments: more of the marks that start one than its settings account for.
+    fn has_comments(self, path: &Path, text: &str) -> bool {
+        let marks: &[&str] = if self == Self::Json { &["#", "//", "/*"] } else { &["#"] };
+        let count = |text: &str| marks.iter().map(|mark| text.matches(mark).count()).sum::<usize>();
+        let settings = || self.read_file(path, text).and_then(|config| self.write(&config));
+        count(text) > 0 && count(text) > settings().map_or(0, |settings| count(&settings))
+    }
+
+    fn read_plain(self, text: &str) -> Result<DeviceConfig, Fault> {
+        let mut config = match self.parse::<Document<DeviceConfig>>(text) {
             Ok(document) => document.map(|document| document.0).unwrap_or_default(),
             Err(fault) => {
                 let newer = self
-                    .parse::<Versioned<NEWEST>>(&text)
+                    .parse::<Versioned<NEWEST>>(text)
                     .err()
                     .filter(|own| own.message.contains("format version"));
                 return Err(newer.unwrap_or(fault));
@@ -90,7 +114,7 @@ impl Format {
             // TOML's tables have no order, and its dotted keys are grouped by prefix.
             let mut positions = HashMap::new();
             if let Some(map) =
-                DeTable::parse(&text).iter().find_map(|root| root.get_ref().get("device_map"))
+                DeTable::parse(text).iter().find_map(|root| root.get_ref().get("device_map"))
             {
                 find_positions(map, String::new(), &mut positions);
             }
@@ -102,14 +126,28 @@ impl Format {
     pub fn write(self, config: &DeviceConfig) -> Result<String> {
         let document = Document(config);
         match self {
-            Self::Json => serde_json::to_string_pretty(&document)
-                .map(|text| text + "\n")
-                .map_err(|e| e.to_string()),
-            Self::Toml => toml::to_string(&document).map_err(|e| e.to_string()),
+            Self::Json => Ok(to_json(&document) + "\n"),
+            Self::Toml => toml::to_string(&document).map(escape_modules).map_err(|e| e.to_string()),
             Self::Yaml => serde_saphyr::to_string(&document).map_err(|e| e.to_string()),
         }
         .map_err(|message| Error::new(ErrorKind::InvalidArgument, message))
     }
+}
+
+/// TOML in which no module's name has a raw control character. The writer lets those from U+0080
+/// stand, even in the kind of string that has no escapes.
+fn escape_modules(mut text: String) -> String {
+    let mut names = Vec::new();
+    if let Ok(root) = DeTable::parse(&text)
+        && let Some(DeValue::Table(map)) = root.get_ref().get("device_map").map(|map| map.get_ref())
+    {
+        let raw = map.keys().filter(|name| text[name.span()].contains(char::is_control));
+        // A JSON string is a TOML string too.
+        names.extend(raw.map(|name| (name.span(), to_json(name.get_ref()))));
+    }
+    names.sort_by_key(|(span, _)| std::cmp::Reverse(span.start));
+    names.into_iter().for_each(|(span, name)| text.replace_range(span, &name));
+    text
 }
 
 fn yaml_options() -> serde_saphyr::Options {
@@ -164,30 +202,24 @@ impl DeviceConfig {
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
         let text = files::read_text(path, files::MAX_BYTES)?;
-        let format = Format::of(path)?;
-        let may_be_deep = format == Format::Toml
-            && text.contains('{')
-            && text.matches(['{', '[', '.']).count() > SHALLOW_LEVELS;
-        let read = if may_be_deep {
-            let reader =
-                thread::Builder::new().stack_size(STACK_BYTES).spawn(move || format.read(text));
-            let read = reader.map_err(|error| Error::io(path, error))?.join();
-            read.unwrap_or_else(|_| Err(Fault { line: None, message: "the parser failed".into() }))
-        } else {
-            format.read(text)
-        };
-        read.map_err(|fault| fault.in_file(path))
+        Format::of(path)?.read_file(path, &text)
     }
 
-    /// Writes the config, with its format version, in the format that the name ends with. A reader
-    /// sees the old file or the new one, never part of either. Comments are not kept.
+    /// Writes the config, with the newest format version, in the format that the name ends with. A
+    /// reader sees the old file or the new one, never part of either.
     ///
     /// # Errors
     ///
-    /// If the file cannot be written, or would be too large to read back.
+    /// If the file has comments, which would be lost; if it cannot be written; or if it would be too
+    /// large to read back.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<()> {
-        let path = path.as_ref();
-        let text = Format::of(path)?.write(self)?;
+        let (path, format) = (path.as_ref(), Format::of(path.as_ref())?);
+        if path.is_file() && format.has_comments(path, &files::read_text(path, files::MAX_BYTES)?) {
+            let problem = "the file has comments, which saving would erase; edit it by hand, \
+                           delete it first or save under another name";
+            return Err(Error::new(ErrorKind::InvalidArgument, problem).in_file(path));
+        }
+        let text = format.write(self)?;
         files::check_size(path, text.len(), files::MAX_BYTES)?;
         replace(path, &text).map_err(|error| Error::io(path, error))
     }

@@ -27,12 +27,23 @@ pub(crate) struct Machine<'a> {
 impl<'a> Machine<'a> {
     /// Without an inventory, this looks at as much of this machine as the config can refer to.
     pub fn new(config: &'a DeviceConfig, inventory: Option<&'a Inventory>) -> Result<Self> {
-        let options = config.select_options().with_environment()?;
+        let mut options = config.select_options().with_environment()?;
         let inventory = match inventory {
             Some(inventory) => Cow::Borrowed(inventory),
-            None => Cow::Owned(discover_for(&config.device, &options, |own| config.names(own))?),
+            None => {
+                Cow::Owned(discover_for(&config.device, &mut options, |probe| config.names(probe))?)
+            }
         };
         Ok(Self { config, inventory, options, selection: None, warnings: Vec::new() })
+    }
+
+    /// This machine, which is looked at only the first time that `slot` is given.
+    #[cfg(feature = "runtime")]
+    pub fn once<'s>(slot: &'s mut Option<Self>, config: &'a DeviceConfig) -> Result<&'s mut Self> {
+        Ok(match slot {
+            Some(machine) => machine,
+            None => slot.insert(Self::new(config, None)?),
+        })
     }
 
     pub fn selection(&mut self) -> Result<&Selection> {
@@ -81,15 +92,32 @@ impl<'a> Machine<'a> {
         Ok(budgets)
     }
 
-    fn named_by(&mut self, key: &BudgetKey) -> Result<Vec<DeviceInfo>> {
-        let device = match *key {
+    /// Under a launcher, a device without an index is the rank's own, however full it is.
+    fn on_this_rank(&self, device: Device) -> Result<Device> {
+        if self.options.local_rank.is_none() || !Placement::from(device).depends_on_machine() {
+            return Ok(device.canonical());
+        }
+        let mut options = self.options.clone();
+        options.min_memory = None;
+        Ok(select_quietly(&device.into(), &self.inventory, &options)?.device())
+    }
+
+    /// The device that a key of `max_memory` names, which the inventory may lack.
+    pub fn device_of(&mut self, key: &BudgetKey) -> Result<Option<Device>> {
+        Ok(match *key {
             BudgetKey::Selected => Some(self.selection()?.device()),
             BudgetKey::Place(Placement::Index(index)) => {
-                let gpu = self.selection().ok().map(Selection::info).filter(|own| is_gpu(own));
+                // A software Vulkan device stands in for a GPU.
+                let is_numbered = |info: &&DeviceInfo| {
+                    is_gpu(info) || info.device.device_type() == DeviceType::Vulkan
+                };
+                let gpu = self.selection().ok().map(Selection::info).filter(is_numbered);
                 let numbered = gpu.map_or(DeviceType::CUDA, |gpu| gpu.device.device_type());
                 Some(Device::new(numbered, index.into())?)
             }
-            BudgetKey::Place(placement) => placement.device(),
+            BudgetKey::Place(placement) => {
+                placement.device().and_then(|device| self.on_this_rank(device).ok())
+            }
             BudgetKey::Uuid(ref prefix) => {
                 let mut named =
                     self.inventory.devices().iter().filter(|info| info.has_uuid(prefix));
@@ -103,30 +131,39 @@ impl<'a> Machine<'a> {
                     (first, _) => first.map(DeviceInfo::device),
                 }
             }
-        };
-        let Some(info) = device.and_then(|device| self.info(device)) else {
+        })
+    }
+
+    fn named_by(&mut self, key: &BudgetKey) -> Result<Vec<DeviceInfo>> {
+        let Some(info) = self.device_of(key)?.and_then(|device| self.info(device)) else {
             // One config often serves machines with and without GPUs.
             if self.inventory.devices().iter().any(is_gpu) {
                 self.warnings.push(format!("max_memory lists {key}, which is no device here"));
             }
             return Ok(Vec::new());
         };
-        // A UUID names a card, whichever back end drives it.
-        let is_twin = |other| matches!(key, BudgetKey::Uuid(_)) && info.is_same_card(other);
+        // A budget is for a card, whichever back end drives it.
         let all = self.inventory.devices().iter();
-        Ok(all.filter(|&other| other == info || is_twin(other)).cloned().collect())
+        Ok(all.filter(|&other| other == info || info.is_same_card(other)).cloned().collect())
     }
 
-    /// A value of `device_map` as a device of the inventory, or the disk. `None` is the selected device.
+    /// What a value of `device_map` names here. `None` is the selected device.
+    #[cfg(feature = "runtime")]
+    pub fn locate(&mut self, placement: Option<Placement>) -> Result<Placement> {
+        Ok(match placement {
+            None => self.selection()?.device().into(),
+            Some(Placement::Index(index)) => numbered_gpu(self.selection()?, index)?.into(),
+            Some(Placement::Device(device)) => self.on_this_rank(device)?.into(),
+            Some(other @ (Placement::Disk | Placement::Plugin { .. })) => other,
+        })
+    }
+
+    /// As [`locate`](Self::locate), but a device must be in the inventory. Discovery does not know a
+    /// plugin's by that name.
     #[cfg(feature = "runtime")]
     pub fn resolve(&mut self, placement: Option<Placement>) -> Result<Placement> {
-        let device = match placement {
-            None => self.selection()?.device(),
-            Some(Placement::Index(index)) => numbered_gpu(self.selection()?, index)?,
-            Some(Placement::Device(device)) => device.canonical(),
-            // Discovery does not know these by their plugins' names.
-            Some(other @ (Placement::Disk | Placement::Plugin { .. })) => return Ok(other),
-        };
+        let located = self.locate(placement)?;
+        let Placement::Device(device) = located else { return Ok(located) };
         if device != Device::CPU && self.info(device).is_none() {
             let all = self.inventory.devices().iter().map(|info| info.device.to_string());
             bail!(
@@ -145,7 +182,7 @@ pub(crate) fn is_gpu(info: &DeviceInfo) -> bool {
 
 /// What an index of `device_map` stands for.
 #[cfg(feature = "runtime")]
-pub(crate) fn numbered_gpu(selection: &Selection, index: u8) -> Result<Device> {
+fn numbered_gpu(selection: &Selection, index: u8) -> Result<Device> {
     if !is_gpu(selection.info()) {
         let why = selection.explain();
         bail!(Unavailable, "device_map puts it on GPU {index}, but no GPU was selected: {why}");

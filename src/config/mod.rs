@@ -19,7 +19,7 @@ pub(crate) use self::device_map::Strategy;
 pub(crate) use self::formats::Format;
 pub(crate) use self::machine::Machine;
 #[cfg(feature = "runtime")]
-pub(crate) use self::machine::{is_gpu, numbered_gpu};
+pub(crate) use self::machine::is_gpu;
 pub use self::placement::Placement;
 use crate::error::bail;
 use crate::select::parse_backends;
@@ -35,7 +35,9 @@ const MAX_BUDGETS: usize = 4096;
 /// Which device to use and how, with Hugging Face's `device_map` and `max_memory`.
 ///
 /// Keep it in a file of its own, or in your own struct: it nests in any serde format and flattens
-/// in text ones. The default is `device = "auto"` and nothing else.
+/// in text ones. An unknown key of a nested config is an error. Beside a flattened one it is your
+/// struct's, which can refuse it with `#[serde(deny_unknown_fields)]`. The default is
+/// `device = "auto"` and nothing else.
 ///
 /// ```
 /// use anydevice::{DeviceConfig, Placement};
@@ -119,20 +121,6 @@ impl DeviceConfig {
         self.prefer
     }
 
-    /// What a plan leaves free on each device, such as `2GiB` or `15%`, if that is set.
-    pub(crate) fn reserve(&self) -> Option<String> {
-        self.reserve.map(|reserve| reserve.to_string())
-    }
-
-    /// The entries of `max_memory` that give a placement a size. [`max_memory_on`](Self::max_memory_on)
-    /// has the others too.
-    pub fn max_memory(&self) -> impl Iterator<Item = (Placement, MemorySize)> {
-        self.max_memory.iter().filter_map(|(key, quantity)| match key {
-            BudgetKey::Place(placement) => Some((*placement, quantity.size()?)),
-            BudgetKey::Uuid(_) | BudgetKey::Selected => None,
-        })
-    }
-
     /// The budget of each device of `inventory` that has one on this rank, and of the disk. Where two
     /// keys name one device, the lesser counts.
     ///
@@ -144,11 +132,6 @@ impl DeviceConfig {
         let budgets = machine.budgets()?;
         machine.warnings.iter().for_each(|warning| log::warn!("{warning}"));
         Ok(budgets.into_iter().map(|(placement, bytes)| (placement, bytes.into())).collect())
-    }
-
-    /// Whether some budget has a meaning only on a given machine.
-    pub(crate) fn has_relative_budgets(&self) -> bool {
-        self.max_memory().count() < self.max_memory.len()
     }
 
     /// Each module and its placement, in the order written. One device for all is the module `""`.

@@ -18,7 +18,7 @@ use crate::{Device, DeviceType, Error, Result};
 pub enum Placement {
     /// The device with this index in the selected GPU back end.
     Index(u8),
-    /// This device.
+    /// This device. One without an index, such as `cuda`, is the rank's own, or else the first.
     Device(Device),
     /// Left in the weights' file, and mapped from there.
     Disk,
@@ -43,6 +43,15 @@ impl Placement {
                 Device::new(DeviceType::PrivateUse1, index.unwrap_or(0).into()).ok()
             }
             Self::Index(_) | Self::Disk => None,
+        }
+    }
+
+    /// Whether the device that it names depends on the selection or on the rank.
+    pub(crate) fn depends_on_machine(self) -> bool {
+        match self {
+            Self::Index(_) => true,
+            Self::Device(device) => device.index().is_none() && device != Device::CPU,
+            Self::Disk | Self::Plugin { .. } => false,
         }
     }
 

@@ -3,7 +3,7 @@
 use std::fmt;
 
 use indexmap::IndexMap;
-use serde::de::{self, IgnoredAny, MapAccess, SeqAccess, Visitor};
+use serde::de::{self, MapAccess, SeqAccess, Visitor};
 use serde::ser::SerializeStruct;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
@@ -28,7 +28,7 @@ const KEYS: [&str; 8] = [
 ];
 pub(super) const NEWEST: u32 = 2;
 
-/// A config as the whole of a file, which has a version and no unknown keys.
+/// A config as the whole of a file, which has a version.
 pub(crate) struct Document<C>(pub C);
 
 /// What follows version 1 in the binary form. It can never change.
@@ -50,11 +50,25 @@ struct Layout2(Layout1, Prefer, Option<String>, Vec<(String, String)>);
 
 impl Layout2 {
     fn new(config: &DeviceConfig) -> Self {
-        let budgets = config.max_memory.iter();
-        let relative =
-            budgets.filter(|own| !matches!(own, (BudgetKey::Place(_), Quantity::Size(_))));
-        let relative = relative.map(|(key, quantity)| (key.to_string(), quantity.to_string()));
-        Self(Layout1::new(config), config.prefer, config.reserve(), relative.collect())
+        let (mut sizes, mut others) = (Vec::new(), Vec::new());
+        for budget in &config.max_memory {
+            match budget {
+                (BudgetKey::Place(placement), Quantity::Size(size)) => {
+                    sizes.push((*placement, *size))
+                }
+                (key, quantity) => others.push((key.to_string(), quantity.to_string())),
+            }
+        }
+        let first = Layout1(
+            config.device.clone(),
+            config.backends.clone(),
+            config.min_memory,
+            config.threads,
+            sizes,
+            config.strategy().map(String::from),
+            config.device_map().map(|(name, placement)| (name.to_owned(), placement)).collect(),
+        );
+        Self(first, config.prefer, config.reserve.map(|reserve| reserve.to_string()), others)
     }
 
     fn into_config<E: de::Error>(self) -> Result<DeviceConfig, E> {
@@ -68,60 +82,7 @@ impl Layout2 {
     }
 }
 
-impl DeviceConfig {
-    /// The oldest format that holds it, so that the first release still reads all that it could.
-    fn version(&self) -> Version<NEWEST> {
-        let keys = self.max_memory().map(|(placement, _)| placement);
-        let mut placements = keys.chain(self.device_map().map(|(_, placement)| placement));
-        let is_new = self.prefer != Prefer::default()
-            || self.reserve.is_some()
-            || self.has_relative_budgets()
-            || placements.any(|placement| matches!(placement, Placement::Plugin { .. }));
-        Version(if is_new { 2 } else { 1 })
-    }
-
-    /// Reads a nested config, and refuses an unknown key as a config's own file does. Without this,
-    /// `devcie = "cuda:2"` is skipped, and the device is `auto`.
-    ///
-    /// ```
-    /// use anydevice::DeviceConfig;
-    ///
-    /// #[derive(Debug, serde::Deserialize)]
-    /// struct Job {
-    ///     #[serde(deserialize_with = "DeviceConfig::deserialize_strict")]
-    ///     devices: DeviceConfig,
-    /// }
-    ///
-    /// let error = serde_json::from_str::<Job>(r#"{"devices": {"devcie": "cuda:2"}}"#).unwrap_err();
-    /// assert!(error.to_string().contains(r#"did you mean "device"?"#));
-    /// ```
-    ///
-    /// # Errors
-    ///
-    /// As [`from_file`](Self::from_file).
-    pub fn deserialize_strict<'de, D: Deserializer<'de>>(
-        deserializer: D,
-    ) -> Result<Self, D::Error> {
-        match deserializer.is_human_readable() {
-            true => Document::deserialize(deserializer).map(|document| document.0),
-            false => Self::deserialize(deserializer),
-        }
-    }
-}
-
 impl Layout1 {
-    fn new(config: &DeviceConfig) -> Self {
-        Self(
-            config.device.clone(),
-            config.backends.clone(),
-            config.min_memory,
-            config.threads,
-            config.max_memory().collect(),
-            config.strategy().map(String::from),
-            config.device_map().map(|(name, placement)| (name.to_owned(), placement)).collect(),
-        )
-    }
-
     fn into_config<E: de::Error>(self) -> Result<DeviceConfig, E> {
         let Self(device, backends, min_memory, threads, budgets, strategy, entries) = self;
         let mut config = DeviceConfig { device, backends, min_memory, ..DeviceConfig::default() };
@@ -188,48 +149,43 @@ fn write_table<S: Serializer>(
 
 impl Serialize for DeviceConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        match self.version() {
-            _ if serializer.is_human_readable() => write_table(self, None, serializer),
-            first @ Version(1) => (first, Layout1::new(self)).serialize(serializer),
-            second => (second, Layout2::new(self)).serialize(serializer),
+        match serializer.is_human_readable() {
+            true => write_table(self, None, serializer),
+            false => (Version::<NEWEST>(NEWEST), Layout2::new(self)).serialize(serializer),
         }
     }
 }
 
 impl Serialize for Document<&DeviceConfig> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        write_table(self.0, Some(self.0.version()), serializer)
+        write_table(self.0, Some(Version(NEWEST)), serializer)
     }
 }
 
 impl<'de> Deserialize<'de> for DeviceConfig {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let visitor = ConfigVisitor { whole_file: false };
+        // A struct that flattens a config hands over only the keys that are named here.
         match deserializer.is_human_readable() {
-            true => deserializer.deserialize_struct("DeviceConfig", &KEYS, visitor),
-            false => deserializer.deserialize_tuple(2, visitor),
+            true => deserializer.deserialize_struct("DeviceConfig", &KEYS, ConfigVisitor),
+            false => deserializer.deserialize_tuple(2, ConfigVisitor),
         }
     }
 }
 
 impl<'de> Deserialize<'de> for Document<DeviceConfig> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        deserializer.deserialize_map(ConfigVisitor { whole_file: true }).map(Self)
+        deserializer.deserialize_map(ConfigVisitor).map(Self)
     }
 }
 
-struct ConfigVisitor {
-    whole_file: bool,
-}
+struct ConfigVisitor;
 
 /// Reads a top-level key, and refuses it where the parser still knows its line.
 struct KeySeed<'a> {
-    whole_file: bool,
     seen: &'a mut Vec<&'static str>,
 }
 
 impl KeySeed<'_> {
-    /// The empty string for a key that is to be skipped.
     fn check(self, key: &str) -> Result<&'static str, String> {
         let known = || KEYS.into_iter().chain(["version"]);
         match (known().find(|known| *known == key), nearest(key, known())) {
@@ -240,7 +196,6 @@ impl KeySeed<'_> {
                 self.seen.push(key);
                 Ok(key)
             }
-            _ if !self.whole_file => Ok(""),
             (None, Some(meant)) => {
                 Err(format!("unknown key {}; did you mean \"{meant}\"?", Quoted(key)))
             }
@@ -277,11 +232,8 @@ impl<'de> Visitor<'de> for ConfigVisitor {
     // A null is the same as no key, since YAML gives one to a key with nothing after it.
     fn visit_map<A: MapAccess<'de>>(self, mut map: A) -> Result<DeviceConfig, A::Error> {
         let (mut config, mut seen) = (DeviceConfig::default(), Vec::new());
-        while let Some(key) =
-            map.next_key_seed(KeySeed { whole_file: self.whole_file, seen: &mut seen })?
-        {
+        while let Some(key) = map.next_key_seed(KeySeed { seen: &mut seen })? {
             match key {
-                "version" => _ = map.next_value::<Option<Version<NEWEST>>>()?,
                 "device" => config.device = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "backends" => {
                     config.backends = map.next_value::<Option<Backends>>()?.map(|list| list.0)
@@ -299,7 +251,8 @@ impl<'de> Visitor<'de> for ConfigVisitor {
                 "device_map" => {
                     config.device_map = map.next_value::<Option<_>>()?.unwrap_or_default()
                 }
-                _ => _ = map.next_value::<IgnoredAny>()?,
+                // The one key that is left is `version`.
+                _ => _ = map.next_value::<Option<Version<NEWEST>>>()?,
             }
         }
         Ok(config)

@@ -34,7 +34,7 @@ fn is_selected(selector: &str, index: usize) -> bool {
         && !removed.into_iter().any(|term| names_it(&term[1..]))
 }
 
-pub(super) fn probe() -> Result<Found, String> {
+pub(super) fn all_cards() -> Result<Found, String> {
     sysfs::require()?;
     let driven = |card: &sysfs::PciDevice| {
         matches!(sysfs::link_name(card.folder.join("driver")).as_deref(), Some("i915" | "xe"))
@@ -55,14 +55,26 @@ pub(super) fn probe() -> Result<Found, String> {
     let mut cards: Vec<_> = cards.into_iter().filter(is_reachable).map(describe).collect();
     // Intel's runtime numbers discrete cards first.
     cards.sort_by_key(|card| card.integrated);
-    let mut found = Found::some_or(cards, absent)?;
-    let read = |variable| Mask::read(variable).filter(|mask| !mask.text().is_empty());
-    if let Some(mask) = read("ZE_AFFINITY_MASK") {
+    Found::some_or(cards, absent)
+}
+
+/// The variables that hide Intel's cards.
+pub(super) const MASKS: [&str; 2] = ["ZE_AFFINITY_MASK", "ONEAPI_DEVICE_SELECTOR"];
+
+pub(super) fn apply_masks(mut found: Found) -> Found {
+    let [affinity, selector] =
+        MASKS.map(|variable| Mask::read(variable).filter(|mask| !mask.text().is_empty()));
+    if let Some(mask) = affinity {
         found = mask.apply_as_set(found);
     }
-    if let Some(mask) = read("ONEAPI_DEVICE_SELECTOR") {
+    if let Some(mask) = selector {
         found = mask.retain(found, |index| is_selected(mask.text(), index));
     }
+    found
+}
+
+pub(super) fn probe() -> Result<Found, String> {
+    let mut found = apply_masks(all_cards()?);
     if let [first, .., last] = &found.devices[..]
         && last.integrated
         && !first.integrated

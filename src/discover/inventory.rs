@@ -105,7 +105,7 @@ impl DeviceInfo {
         self.cores
     }
 
-    /// Why anydevice's kernels cannot run on this CUDA device, though other libraries' may.
+    /// Why anydevice's kernels cannot run on this device, though other libraries' may.
     pub fn unsupported(&self) -> Option<&str> {
         self.unsupported.as_deref()
     }
@@ -165,15 +165,16 @@ impl Inventory {
         Self { version: Version::default(), devices: Vec::new(), notes: BTreeMap::new() }
     }
 
-    /// Reads what `anydevice list --json` printed.
+    /// Reads what `anydevice list --json` printed. It may have comments and trailing commas.
     ///
     /// # Errors
     ///
     /// If the file cannot be read, is no inventory or has a newer format version.
     pub fn from_file(path: impl AsRef<Path>) -> Result<Self> {
         let path = path.as_ref();
-        Self::from_json(&files::read_text(path, files::MAX_BYTES)?)
-            .map_err(|fault| fault.in_file(path))
+        let text = files::read_text(path, files::MAX_BYTES)?;
+        let inventory = files::plain_json(&text).and_then(|plain| Self::from_json(&plain));
+        inventory.map_err(|fault| fault.or_pasted(&text).in_file(path))
     }
 
     pub(crate) fn from_json(text: &str) -> Result<Self, Fault> {
@@ -183,8 +184,7 @@ impl Inventory {
 
     /// The JSON that [`from_file`](Self::from_file) reads.
     pub fn to_json(&self) -> String {
-        // Every key is a string, so this cannot fail.
-        serde_json::to_string_pretty(self).unwrap_or_default()
+        crate::text::to_json(self)
     }
 
     /// Every device. Discovery puts the CPU first.

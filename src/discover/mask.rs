@@ -1,7 +1,7 @@
 //! `CUDA_VISIBLE_DEVICES` and its kin, each read as its own runtime reads it.
 
 use super::{DeviceInfo, Found};
-use crate::text::Printable;
+use crate::text::Brief;
 
 /// One such variable. It is public only to the fuzz targets.
 #[derive(Debug)]
@@ -80,7 +80,7 @@ impl Mask {
     pub fn describe(&self, left: usize, all: usize) -> String {
         let value = if self.value.is_empty() { "\"\"" } else { &self.value };
         let plural = if all == 1 { "" } else { "s" };
-        format!("{}={} leaves {left} of {all} device{plural}", self.variable, Printable(value))
+        format!("{}={} leaves {left} of {all} device{plural}", self.variable, Brief(value))
     }
 
     pub(super) fn apply_as_cuda(&self, found: Found) -> Found {

@@ -18,10 +18,10 @@ pub(crate) mod version;
 mod vulkan;
 
 pub use self::inventory::{DeviceInfo, Inventory};
+#[cfg(feature = "wgpu")]
+pub(crate) use self::vulkan::hidden_before;
 use crate::system::exit::InDriver;
-use crate::{
-    ComputeDevice, Device, DeviceType, NativeRuntimeBackendKind as Backend, ProcessorTarget,
-};
+use crate::{Device, DeviceType, NativeRuntimeBackendKind as Backend, ProcessorTarget};
 
 /// A probe's devices, which [`discover_only`] numbers, and why any are left out.
 #[derive(Default)]
@@ -85,8 +85,17 @@ pub fn discover() -> Inventory {
 }
 
 pub(crate) fn discover_only(wanted: impl Fn(&Probe) -> bool) -> Inventory {
+    discover_in_turn(|probe, _| wanted(probe))
+}
+
+/// `wanted` also gets the devices that the earlier probes have found.
+pub(crate) fn discover_in_turn(wanted: impl Fn(&Probe, &[DeviceInfo]) -> bool) -> Inventory {
     let mut inventory = Inventory::empty();
-    for probe in PROBES.iter().filter(|probe| wanted(probe)) {
+    for probe in &PROBES {
+        if !wanted(probe, &inventory.devices) {
+            continue;
+        }
+        let first = inventory.devices.len();
         // Probes call into crates and drivers that we don't control.
         let found = InDriver::enter().map_err(String::from).and_then(|_inside| {
             std::panic::catch_unwind(probe.run).unwrap_or(Err("the probe failed".into()))
@@ -101,20 +110,27 @@ pub(crate) fn discover_only(wanted: impl Fn(&Probe) -> bool) -> Inventory {
             }
         }
         inventory.notes.extend(found.note.map(|note| (probe.backend(), note)));
+        share_host_memory(&mut inventory.devices, first);
     }
-    share_host_memory(&mut inventory.devices);
     inventory
 }
 
-/// An integrated GPU has no more memory than the host, and all of that if it reports none.
-fn share_host_memory(devices: &mut [DeviceInfo]) {
+/// An integrated GPU has no more free memory than the host and its own carve-out, and has the host's
+/// figures if it reports none. This amends the devices from position `first` on.
+fn share_host_memory(devices: &mut [DeviceInfo], first: usize) {
     let mut host = devices.first().filter(|first| first.device == Device::CPU).cloned();
     let least = |a: Option<u64>, b: Option<u64>| a.into_iter().chain(b).min();
-    for gpu in devices.iter_mut().filter(|own| own.integrated && own.target == ProcessorTarget::Gpu)
-    {
+    let is_integrated =
+        |info: &&mut DeviceInfo| info.integrated && info.target == ProcessorTarget::Gpu;
+    for gpu in devices[first..].iter_mut().filter(is_integrated) {
         let host = host.get_or_insert_with(cpu::describe);
+        let carve_out = gpu.pci().and_then(amd::free_carve_out).unwrap_or(0);
+        // Windows gives each process a budget that already allows for both.
+        let is_exact = cfg!(windows) && gpu.memory_free.is_some();
+        let most =
+            host.memory_free.map(|free| free.saturating_add(carve_out)).filter(|_| !is_exact);
         gpu.memory_total = gpu.memory_total.or(host.memory_total);
-        gpu.memory_free = least(least(gpu.memory_free, gpu.memory_total), host.memory_free);
+        gpu.memory_free = least(least(gpu.memory_free, gpu.memory_total), most);
     }
 }
 
@@ -128,12 +144,4 @@ pub(crate) fn vulkan_twin(device: Device) -> Option<Device> {
         .into_iter()
         .find(|twin| twin.is_same_card(&card))
         .map(|twin| twin.device)
-}
-
-impl ComputeDevice {
-    /// `Gpu` where there is a CUDA GPU that anydevice's kernels run on, and otherwise `Cpu`.
-    pub fn default_device() -> Self {
-        let cards = discover_only(|probe| probe.device_type == DeviceType::CUDA).devices;
-        if cards.iter().any(|card| card.unsupported.is_none()) { Self::Gpu } else { Self::Cpu }
-    }
 }

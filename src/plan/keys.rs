@@ -1,60 +1,53 @@
 //! Finding the keys of a `device_map` that match no tensor.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use crate::DeviceConfig;
-use crate::text::{Quoted, module_prefixes, nearest};
+use crate::error::bail;
+use crate::text::{Quoted, module_prefixes, respell_module};
+use crate::{DeviceConfig, Placement, Result};
 
 /// More than this many are only counted.
 const MOST_WARNINGS: usize = 8;
 
-/// What `key` was probably meant to be.
-fn respell<'a>(key: &str, modules: &HashSet<&'a str>) -> Option<&'a str> {
-    // transformers' names can have a prefix that the file's lack, or the other way round.
-    let shorter = key.match_indices('.').find_map(|(at, _)| modules.get(&key[at + 1..]));
-    let ending = format!(".{key}");
-    let longer =
-        || modules.iter().filter(|own| own.ends_with(&ending)).min_by_key(|own| (own.len(), **own));
-    shorter.or_else(longer).copied().or_else(|| {
-        // Another block's number is no misspelling.
-        let digits = |name: &str| name.chars().filter(char::is_ascii_digit).collect::<String>();
-        let wanted = digits(key);
-        let mut alike: Vec<_> =
-            modules.iter().copied().filter(|own| digits(own) == wanted).collect();
-        alike.sort_unstable();
-        nearest(key, alike)
-    })
-}
-
-/// A warning for each key that `is_judged`, and matches none of these tensors.
-pub(crate) fn unmatched<'a>(
+/// Judges each key that matches none of `tensors`. `placed` has each tensor that is being placed,
+/// with the entry of the map that it falls under.
+///
+/// Such a key is an error if it may have been meant for one of those: if that has no entry, or goes
+/// elsewhere by an entry around the key, such as `""`. Any other gets a warning, since transformers'
+/// maps list modules that have no tensors.
+pub(crate) fn check_keys<'a>(
     config: &DeviceConfig,
     tensors: impl Iterator<Item = &'a str>,
-    is_judged: impl Fn(&str) -> bool,
-) -> Vec<String> {
-    let keys = config.device_map().map(|(key, _)| key);
-    let mut keys: Vec<_> = keys.filter(|key| !key.is_empty() && is_judged(key)).collect();
+    placed: impl Iterator<Item = (&'a str, Option<(&'a str, Placement)>)>,
+) -> Result<Vec<String>> {
+    let mut keys: Vec<_> = config.device_map().filter(|(key, _)| !key.is_empty()).collect();
     if keys.is_empty() {
-        return Vec::new();
+        return Ok(Vec::new());
     }
     let modules: HashSet<_> = tensors.flat_map(module_prefixes).collect();
-    keys.retain(|key| !modules.contains(key));
-    let warn = |key: &&str| {
-        let advice = match respell(key, &modules) {
-            _ if key.ends_with("lm_head") => {
-                "; a head that is tied to the embedding goes with that".into()
-            }
-            Some(meant) => format!("; did you mean {}?", Quoted(meant)),
-            None => String::new(),
-        };
+    keys.retain(|(key, _)| !modules.contains(key));
+    let describe = |key: &str| {
+        let advice = respell_module(key, &modules);
         format!("device_map lists {}, which matches no tensor{advice}", Quoted(key))
     };
-    let mut warnings: Vec<_> = keys.iter().take(MOST_WARNINGS).map(warn).collect();
+    let mut entries = HashMap::new();
+    for (tensor, entry) in placed {
+        let (module, placement) = entry.map_or(("", None), |(module, to)| (module, Some(to)));
+        entries.entry(module).or_insert((tensor, placement));
+    }
+    for &(key, placement) in &keys {
+        let mut around = module_prefixes(key).filter_map(|module| entries.get(module));
+        if let Some((tensor, _)) = around.find(|(_, instead)| *instead != Some(placement)) {
+            let tensor = Quoted(tensor);
+            bail!(InvalidArgument, "{tensor} has no entry of its own, and {}", describe(key));
+        }
+    }
+    let mut warnings: Vec<_> = keys.iter().take(MOST_WARNINGS).map(|key| describe(key.0)).collect();
     if keys.len() > MOST_WARNINGS {
         warnings.push(format!(
             "{} more keys of device_map match no tensor",
             keys.len() - MOST_WARNINGS
         ));
     }
-    warnings
+    Ok(warnings)
 }

@@ -10,7 +10,7 @@ mod units;
 
 use indexmap::IndexMap;
 
-pub(crate) use self::keys::unmatched;
+pub(crate) use self::keys::check_keys;
 pub use self::report::Plan;
 use self::rooms::{Room, Rooms};
 use self::split::Row;

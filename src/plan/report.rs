@@ -48,8 +48,7 @@ impl Plan {
 
     /// Its stored form, as JSON.
     pub fn to_json(&self) -> String {
-        // Every key is a string, so this cannot fail.
-        serde_json::to_string_pretty(self).unwrap_or_default()
+        crate::text::to_json(self)
     }
 
     /// For each device, a bar that shows how full it is, its modules, and what limits it.

@@ -111,7 +111,7 @@ impl<'m, 'a> Rooms<'m, 'a> {
             ));
         }
         if gpus.is_empty() && rank.is_some() {
-            // For its warning.
+            // Called only to refuse, or to warn of, a rank that would fall back to the CPU.
             machine.selection()?;
         }
         Ok(gpus)

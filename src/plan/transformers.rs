@@ -8,7 +8,6 @@ use indexmap::IndexMap;
 use super::rooms::Rooms;
 use crate::config::Machine;
 use crate::error::bail;
-use crate::select::select_quietly;
 use crate::text::{Quoted, module_prefixes};
 use crate::{Device, DeviceType, Placement, Result};
 
@@ -40,8 +39,8 @@ pub(crate) fn keywords(machine: &mut Machine<'_>, model: Option<&Model>) -> Resu
     }
     let whole = config.device_map().all(|(module, _)| module.is_empty());
     let entries: Vec<(&str, Option<Placement>)> = match model {
-        _ if whole => vec![("", on_this_rank(machine, config.device_for(""))?)],
-        Some(model) => complete(machine, model),
+        _ if whole => vec![("", config.device_for(""))],
+        Some(model) => complete(machine, model)?,
         None if config.device_for("").is_some() => bail!(
             InvalidArgument,
             "transformers would misread a device_map that has \"\" beside other keys; pass the model, so that it can be completed"
@@ -60,22 +59,11 @@ pub(crate) fn keywords(machine: &mut Machine<'_>, model: Option<&Model>) -> Resu
     Ok(Keywords::Map(entries.into_iter().map(|(name, own)| (name.to_owned(), own)).collect()))
 }
 
-/// For transformers, a whole model on bare `cuda` is on the rank's own card.
-fn on_this_rank(machine: &Machine<'_>, whole: Option<Placement>) -> Result<Option<Placement>> {
-    match whole {
-        Some(Placement::Device(bare))
-            if bare.index().is_none() && machine.options.local_rank.is_some() =>
-        {
-            Ok(Some(
-                select_quietly(&bare.into(), &machine.inventory, &machine.options)?.device().into(),
-            ))
-        }
-        _ => Ok(whole),
-    }
-}
-
 /// What the map says of each of the model's tensors, whether its keys have the prefix or not.
-fn complete<'m>(machine: &mut Machine<'_>, model: &'m Model) -> Vec<(&'m str, Option<Placement>)> {
+fn complete<'m>(
+    machine: &mut Machine<'_>,
+    model: &'m Model,
+) -> Result<Vec<(&'m str, Option<Placement>)>> {
     let (config, prefix) = (machine.config, format!("{}.", model.prefix));
     let twin = |name: &str| {
         name.strip_prefix(&prefix).map_or_else(|| [&prefix, name].concat(), String::from)
@@ -104,8 +92,10 @@ fn complete<'m>(machine: &mut Machine<'_>, model: &'m Model) -> Vec<(&'m str, Op
         entries.push((name.as_str(), placement));
     }
     let names = model.tensors.iter().map(|(name, _)| name).chain(&twins).map(String::as_str);
-    machine.warnings.extend(super::unmatched(config, names, |_| true));
-    entries
+    let unnamed = model.tensors.iter().filter(|&&(_, first)| named(first).is_none());
+    let unnamed = unnamed.map(|(name, _)| (name.as_str(), config.entry_for("")));
+    machine.warnings.extend(super::check_keys(config, names, unnamed)?);
+    Ok(entries)
 }
 
 /// The largest modules whose tensors all have one placement. None lies inside another, so
@@ -133,7 +123,7 @@ fn for_torch(machine: &Machine<'_>, placement: Placement) -> Result<Placement> {
         let Some(twin) = machine.inventory.devices().iter().find(is_twin) else {
             bail!(
                 Unavailable,
-                "torch cannot use {device}, and no other back end has that card; leave vulkan and builtin out of backends"
+                "torch cannot use {device}, and no other back end has that card; leave vulkan out of backends"
             );
         };
         device = twin.device;

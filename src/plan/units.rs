@@ -25,6 +25,12 @@ fn parts(name: &str) -> impl Iterator<Item = (&str, &str)> {
     name.split('.').zip(ends.map(|end| &name[..end]))
 }
 
+/// The parts of a name that its place in the order is read from. Each is looked up with all of the
+/// name before it, so more of them would make a long name cost its square.
+fn leading_parts(name: &str) -> impl Iterator<Item = (&str, &str)> {
+    parts(name).take(32)
+}
+
 fn unit_of(tensor: &str) -> &str {
     match parts(tensor).find(|(part, _)| is_number(part)) {
         Some((_, block)) => block,
@@ -70,7 +76,8 @@ pub(super) fn units<'a>(items: &[Item<'a>]) -> Vec<Unit<'a>> {
         by_name.entry(unit).or_default().push(position);
     }
     let blocks = by_name.keys().filter(|name| name.rsplit('.').next().is_some_and(is_number));
-    let with_blocks: HashSet<_> = blocks.flat_map(|name| parts(name)).map(|(_, own)| own).collect();
+    let with_blocks: HashSet<_> =
+        blocks.flat_map(|name| leading_parts(name)).map(|(_, module)| module).collect();
     let mut units: Vec<_> = by_name.into_iter().map(|(name, items)| Unit { name, items }).collect();
     units.sort_by_cached_key(|unit| {
         let place = |(part, module): (&'a str, &str)| {
@@ -79,7 +86,7 @@ pub(super) fn units<'a>(items: &[Item<'a>]) -> Vec<Unit<'a>> {
             let number = part[stem.len()..].trim_start_matches('0');
             (stage_of(part, with_blocks.contains(module)), stem, number.len(), number)
         };
-        (parts(unit.name).map(place).collect::<Vec<_>>(), unit.name)
+        (leading_parts(unit.name).map(place).collect::<Vec<_>>(), unit.name)
     });
     units
 }

@@ -6,7 +6,7 @@ use std::task::{Context, Poll, Waker};
 use wgpu::{Adapter, Backends, Features, Limits};
 
 use super::bridge::Traits;
-use crate::discover::discover_only;
+use crate::discover::{discover_only, hidden_before};
 use crate::error::bail;
 use crate::text::{Printable, Quoted};
 use crate::{Device, DeviceInfo, DeviceType, Result};
@@ -42,7 +42,8 @@ pub(super) fn find(device: Device) -> Result<Adapter> {
         let names: Vec<_> = cards.iter().map(|card| card.device().to_string()).collect();
         match inventory.notes().next() {
             Some((_, note)) if cards.is_empty() => bail!(Unavailable, "{note}"),
-            _ => bail!(Unavailable, "the machine has only {}", names.join(", ")),
+            Some((_, note)) => bail!(Unavailable, "{note} ({})", names.join(", ")),
+            None => bail!(Unavailable, "the machine has only {}", names.join(", ")),
         }
     };
     let card = &cards[position];
@@ -62,8 +63,10 @@ pub(super) fn find(device: Device) -> Result<Adapter> {
         is_metal || (info.name.as_str(), info.device_pci_bus_id.as_str()) == identity(card)
     };
     // Cards that nothing tells apart come in the loader's order on both sides.
-    let earlier =
-        cards[..position].iter().filter(|other| identity(other) == identity(card)).count();
+    let may_hide = !is_metal && inventory.notes().next().is_some();
+    let hidden = if may_hide { hidden_before(position) } else { Vec::new() };
+    let earlier = cards[..position].iter().chain(&hidden);
+    let earlier = earlier.filter(|other| identity(other) == identity(card)).count();
     match ready(instance.enumerate_adapters(backends))?.into_iter().filter(is_it).nth(earlier) {
         Some(adapter) => Ok(adapter),
         None => bail!(

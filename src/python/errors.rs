@@ -96,7 +96,10 @@ pub(super) fn explain(py: Python<'_>, cause: PyErr, kind: ErrorKind, context: &s
     }
     match text_of(cause.value(py)) {
         Ok(reason) => {
-            let error = PyErr::from(Error::new(kind, format!("{context}: {reason}")));
+            let error = PyErr::from(Error::new(
+                kind,
+                format!("{context}: {}", crate::text::Brief(&reason)),
+            ));
             error.set_cause(py, Some(cause));
             error
         }

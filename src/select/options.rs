@@ -7,17 +7,18 @@ use super::launcher::LocalRank;
 use super::{MemorySize, Request};
 use crate::error::bail;
 use crate::text::Quoted;
-use crate::{DeviceType, Error, NativeRuntimeBackendKind as Backend, Result};
+use crate::{Device, DeviceType, Error, NativeRuntimeBackendKind as Backend, Result};
 
 pub(super) const OVERRIDE: &str = "ANYDEVICE_DEVICE";
 /// The name in `backends` for every back end that this build has kernels for.
-pub(super) const BUILTIN: &str = "builtin";
+pub(crate) const BUILTIN: &str = "builtin";
 
 /// Which memory ranks GPUs of one kind. It prints, parses and is stored as `total` or `free`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Prefer {
-    /// The larger device wins, so every call gives the same answer.
+    /// The larger device wins, but one that others have nearly filled counts with what is free. Every
+    /// call in one process gives the same answer.
     #[default]
     Total,
     /// The device with more free memory wins, or with more in total where that is not known.
@@ -56,6 +57,9 @@ pub struct SelectOptions {
     pub(crate) local_rank: Option<LocalRank>,
     /// What `auto` stands for, as the environment has it.
     pub(super) instead_of_auto: Option<String>,
+    /// On this machine, the GPUs that others have nearly filled, with their free bytes. Otherwise the
+    /// inventory's figures say.
+    pub(super) crowded: Option<Vec<(Device, u64)>>,
 }
 
 /// The names in `texts`, each of which may be a list with commas.
@@ -75,9 +79,9 @@ pub(super) fn variable(name: &str) -> Option<String> {
 }
 
 impl SelectOptions {
-    /// The back ends that the caller can drive, which limit `auto` and `gpu`. The default is `cpu`
-    /// and `cuda`. The name `builtin` stands for all that this build's kernels run on, which with
-    /// the `wgpu` feature includes `vulkan` and `metal`. The name `all` lifts the limit.
+    /// The back ends that the caller can drive, which limit `auto` and `gpu`. The default is `builtin`,
+    /// which stands for all that this build's kernels run on: `cpu` and `cuda`, and with the `wgpu`
+    /// feature `vulkan` and `metal`. The name `all` lifts the limit.
     #[must_use]
     pub fn backends<B: Into<Backend>>(self, backends: impl IntoIterator<Item = B>) -> Self {
         Self { backends: Some(backends.into_iter().map(Into::into).collect()), ..self }
@@ -144,16 +148,14 @@ impl SelectOptions {
 
     /// Whether the caller can drive a device of this back end and type.
     pub(super) fn allows(&self, backend: &Backend, device_type: DeviceType) -> bool {
-        let Some(backends) = &self.backends else {
-            return matches!(backend, Backend::Cpu | Backend::Cuda);
-        };
+        let has_builtin = |backends: &Vec<Backend>| backends.iter().any(|b| b.as_str() == BUILTIN);
         self.lists(backend, device_type)
-            || (is_builtin(backend) && backends.iter().any(|listed| listed.as_str() == BUILTIN))
+            || (is_builtin(backend) && self.backends.as_ref().is_none_or(has_builtin))
     }
 }
 
 /// Whether this build's kernels run on a back end.
-pub(super) fn is_builtin(backend: &Backend) -> bool {
+fn is_builtin(backend: &Backend) -> bool {
     match backend {
         Backend::Cpu | Backend::Cuda => true,
         Backend::Vulkan | Backend::Metal => cfg!(feature = "wgpu"),

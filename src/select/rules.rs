@@ -2,13 +2,15 @@
 
 use std::cmp::Reverse;
 
+use super::crowding::scant_memory;
+use super::launcher::LocalRank;
 use super::names::check_names;
-use super::options::{BUILTIN, OVERRIDE, is_builtin};
+use super::options::{BUILTIN, OVERRIDE};
 use super::request::Entry;
 use super::{Candidate, Prefer, Reason, ReasonKind, Request, SelectOptions, Selection};
 use crate::discover::{PROBES, Probe};
 use crate::error::bail;
-use crate::text::{Amount, Printable};
+use crate::text::{Amount, Brief, Printable};
 use crate::{
     Device, DeviceInfo, DeviceType, Inventory, NativeRuntimeBackendKind as Backend,
     ProcessorTarget, Result,
@@ -18,8 +20,9 @@ use crate::{
 /// the environment, so a saved inventory gives the same choice anywhere.
 ///
 /// Among the devices that an entry allows, the order is the back end's rank, discrete before
-/// integrated, more memory, then the lower index. With a local rank, an entry that has no index
-/// takes each back end's devices in turn instead.
+/// integrated, more memory, then the lower index. A card that is nearly full counts with its free
+/// memory. With a local rank, an entry that has no index takes each back end's devices in turn
+/// instead, and `auto` fails if the rank's own GPU is ruled out.
 ///
 /// ```
 /// use anydevice::{SelectOptions, discover, select};
@@ -71,8 +74,8 @@ pub fn select_all(
         .collect())
 }
 
-/// What to tell the user if a rank has got the CPU though it asked for a GPU that exists. The
-/// other ranks would wait for it.
+/// What to tell the user if a rank has fallen back to the CPU, as its request allows, though a GPU
+/// exists. The other ranks would wait for it.
 pub(crate) fn fallback_warning(selection: &Selection, options: &SelectOptions) -> Option<String> {
     let rank = options.local_rank.filter(|_| selection.info().target == ProcessorTarget::Cpu)?;
     let is_its_own = |gpu: &&Candidate| {
@@ -94,8 +97,7 @@ pub(crate) fn select_quietly(
     let Some(overridden) = options.overridden(request)? else {
         return choose(request, request.to_string(), inventory, options);
     };
-    let setting =
-        format!("{OVERRIDE}={}", Printable(options.instead_of_auto.as_deref().unwrap_or("")));
+    let setting = format!("{OVERRIDE}={}", Brief(options.instead_of_auto.as_deref().unwrap_or("")));
     choose(&overridden, format!("{request}, with {setting} in place of auto"), inventory, options)
         .map_err(|error| error.within(format_args!("with {setting} in place of auto")))
 }
@@ -195,9 +197,45 @@ fn judge(
         }
     }
     for (index, reasons) in &mut round {
-        reasons.extend(short_of_memory(&devices[*index], options));
+        // A card is as full under one name as under another, which may be unable to say.
+        let info = &devices[*index];
+        let twins =
+            devices.iter().filter(|twin| twin.is_same_card(info) && twin.memory_free.is_some());
+        reasons.extend(
+            [info].into_iter().chain(twins).find_map(|view| short_of_memory(view, options)),
+        );
+    }
+    if let Some(rank) = options.local_rank.filter(|_| entry.is_open()) {
+        hold_to_own_gpu(rank, devices, &mut round);
     }
     Ok(round)
+}
+
+/// Leaves a rank no lesser device if its own GPU is ruled out. It would hold up all the other ranks.
+fn hold_to_own_gpu(local: LocalRank, devices: &[DeviceInfo], round: &mut [(usize, Vec<Reason>)]) {
+    let is_too_old = |reason: &Reason| reason.kind == ReasonKind::Unsupported;
+    let is_its_own = |(index, reasons): &&(usize, Vec<Reason>)| {
+        devices[*index].target == ProcessorTarget::Gpu
+            && reasons.iter().all(|reason| reason.kind == ReasonKind::Memory || is_too_old(reason))
+    };
+    let best = round.iter().filter(is_its_own).min_by_key(|(index, reasons)| {
+        let info = &devices[*index];
+        (reasons.iter().any(is_too_old), Reverse(rank(info)), info.integrated)
+    });
+    let Some(&(index, _)) = best.filter(|(_, reasons)| !reasons.is_empty()) else { return };
+    let gpu = devices[index].device;
+    let text = format!("{local} has {gpu}, and falls back only by a list such as auto,cpu");
+    for (_, reasons) in round.iter_mut().filter(|(_, reasons)| reasons.is_empty()) {
+        reasons.push(Reason { kind: ReasonKind::Rank, text: text.clone() });
+    }
+}
+
+/// Whether `entry` is met by one of `devices` that no Vulkan device could outrank.
+pub(super) fn beats_vulkan(entry: &Entry, devices: &[DeviceInfo], options: &SelectOptions) -> bool {
+    let wins = |(index, reasons): &(usize, Vec<Reason>)| {
+        reasons.is_empty() && rank(&devices[*index]) > Backend::Vulkan.default_rank()
+    };
+    judge(entry, devices, options).is_ok_and(|round| round.iter().any(wins))
 }
 
 fn undriven(entry: &Entry, info: &DeviceInfo, options: &SelectOptions) -> Option<Reason> {
@@ -207,9 +245,9 @@ fn undriven(entry: &Entry, info: &DeviceInfo, options: &SelectOptions) -> Option
     if !options.allows(&info.backend, info.device.device_type()) {
         let text = match &options.backends {
             Some(_) => format!("{} is not in backends", info.backend),
-            None if is_builtin(&info.backend) => {
+            None if matches!(info.backend, Backend::Vulkan | Backend::Metal) => {
                 format!(
-                    "{} is not in the default backends; backends=\"{BUILTIN}\" adds it",
+                    "this build has no kernels for {}; the wgpu feature adds them",
                     info.backend
                 )
             }
@@ -247,9 +285,17 @@ fn rank(info: &DeviceInfo) -> i64 {
     }
 }
 
+/// The free bytes of a card that others have nearly filled.
+fn crowded(info: &DeviceInfo, options: &SelectOptions) -> Option<u64> {
+    match &options.crowded {
+        Some(cards) => cards.iter().find(|(device, _)| *device == info.device).map(|card| card.1),
+        None => scant_memory(info),
+    }
+}
+
 fn ranked_memory(info: &DeviceInfo, options: &SelectOptions) -> Option<u64> {
     match options.prefer {
-        Prefer::Total => info.memory_total,
+        Prefer::Total => crowded(info, options).or(info.memory_total),
         Prefer::Free => info.memory_available(),
     }
 }
@@ -267,6 +313,9 @@ fn preference(info: &DeviceInfo, options: &SelectOptions) -> impl Ord {
 /// Why `winner` beats another device of its kind.
 fn outranked_by_memory(info: &DeviceInfo, winner: &DeviceInfo, options: &SelectOptions) -> String {
     let (best, prefer) = (winner.device, options.prefer);
+    if prefer == Prefer::Total && crowded(info, options).is_some() {
+        return format!("others have nearly filled it, and {best} has as much room or more");
+    }
     let mut text = match ranked_memory(info, options) == ranked_memory(winner, options) {
         true => format!("{best} has as much {prefer} memory, and comes first"),
         false if prefer == Prefer::Total => format!("{best} has more memory"),

@@ -127,8 +127,7 @@ impl Selection {
 
     /// Its stored form, as JSON.
     pub fn to_json(&self) -> String {
-        // Every key is a string, so this cannot fail.
-        serde_json::to_string_pretty(self).unwrap_or_default()
+        crate::text::to_json(self)
     }
 
     /// The choice, then a line for each device that lost and each back end that was missed.

@@ -7,6 +7,7 @@ use std::time::SystemTime;
 
 use memmap2::{MmapOptions, MmapRaw};
 
+use super::cast::Cast;
 use super::{Caller, Weight};
 use crate::error::bail;
 use crate::runtime::{Staging, Stream};
@@ -29,6 +30,7 @@ pub(super) fn with_room<T>(count: u64) -> Result<Vec<T>> {
     Ok(items)
 }
 
+#[derive(Clone)]
 pub(super) enum Stored {
     /// With its shape.
     Dense(DType, Vec<usize>),
@@ -36,36 +38,57 @@ pub(super) enum Stored {
 }
 
 /// A tensor whose bytes are known to lie in its file, and to be as many as its shape needs.
+#[derive(Clone)]
 pub(super) struct Entry {
     pub name: String,
     pub stored: Stored,
     pub start: u64,
     pub bytes: usize,
+    /// Present if it is to be loaded as another dtype.
+    pub cast: Option<Cast>,
 }
 
 impl Entry {
-    /// Its dtype and `wanted`, if it is cast when the floats are to have that dtype.
-    pub fn cast(&self, wanted: Option<DType>) -> Option<(DType, DType)> {
-        match (&self.stored, wanted?) {
-            (&Stored::Dense(own, _), wanted) if own.has_fractions() && own != wanted => {
-                Some((own, wanted))
-            }
-            _ => None,
-        }
+    pub fn new(name: String, stored: Stored, start: u64, bytes: usize) -> Self {
+        Self { name, stored, start, bytes, cast: None }
     }
 
-    /// Its size in memory.
+    /// Its dtype and shape in the file, unless it is quantized.
+    pub fn dense(&self) -> Option<(DType, &[usize])> {
+        if let Stored::Dense(dtype, shape) = &self.stored { Some((*dtype, shape)) } else { None }
+    }
+
+    /// Its size in memory, as `dtype` if it is dense and one is given.
     #[cfg(feature = "config")]
-    pub fn loaded_bytes(&self, wanted: Option<DType>) -> usize {
-        match (&self.stored, self.cast(wanted)) {
-            (_, Some((own, wanted))) => {
-                (self.bytes / own.itemsize()).saturating_mul(wanted.itemsize())
+    pub fn bytes_as(&self, dtype: Option<DType>) -> usize {
+        match &self.stored {
+            Stored::Dense(stored, _) => {
+                (self.bytes / stored.itemsize()).saturating_mul(dtype.unwrap_or(*stored).itemsize())
             }
-            (Stored::Dense(..), None) => self.bytes,
-            (Stored::Quantized(blocks), None) => {
+            Stored::Quantized(blocks) => {
                 blocks.packed_shape().into_iter().fold(1, usize::saturating_mul)
             }
         }
+    }
+}
+
+/// The tensors that a header lists.
+#[derive(Default)]
+pub(super) struct Contents {
+    /// Those to load, in the order of the file.
+    pub entries: Vec<Entry>,
+    /// The names of the others.
+    pub skipped: Vec<String>,
+}
+
+impl Contents {
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.entries.iter().map(|entry| &entry.name).chain(&self.skipped).map(String::as_str)
+    }
+
+    pub fn skip(&mut self, is_unwanted: impl Fn(&Entry) -> bool) {
+        let unwanted = self.entries.extract_if(.., |entry| is_unwanted(entry));
+        self.skipped.extend(unwanted.map(|entry| entry.name));
     }
 }
 
@@ -74,8 +97,7 @@ impl Entry {
 pub(super) struct WeightFile {
     path: PathBuf,
     identity: Identity,
-    /// In the order of the file.
-    pub entries: Vec<Entry>,
+    pub contents: Contents,
 }
 
 /// What tells a file from its replacement.
@@ -85,35 +107,49 @@ struct Identity {
     modified: Option<SystemTime>,
 }
 
-fn open(path: &Path) -> Result<(File, Identity)> {
-    let io = |error| Error::io(path, error);
-    let file = File::open(path).map_err(io)?;
-    let metadata = file.metadata().map_err(io)?;
-    Ok((file, Identity { size: metadata.len(), modified: metadata.modified().ok() }))
+impl Identity {
+    fn of(file: &File, path: &Path) -> Result<Self> {
+        let metadata = file.metadata().map_err(|error| Error::io(path, error))?;
+        Ok(Self { size: metadata.len(), modified: metadata.modified().ok() })
+    }
+}
+
+fn open(path: &Path) -> Result<File> {
+    File::open(path).map_err(|error| Error::io(path, error))
 }
 
 impl WeightFile {
-    /// `read` gets the file and its size, and gives the entries.
+    /// `read` gets the file and its size.
     pub fn with_header(
         path: &Path,
-        read: impl FnOnce(&File, u64) -> Result<Vec<Entry>>,
+        read: impl FnOnce(&File, u64) -> Result<Contents>,
     ) -> Result<Self> {
-        let (file, identity) = open(path)?;
-        Ok(Self { path: path.to_owned(), entries: read(&file, identity.size)?, identity })
+        let file = open(path)?;
+        let identity = Identity::of(&file, path)?;
+        Ok(Self { path: path.to_owned(), contents: read(&file, identity.size)?, identity })
     }
 
-    /// Opens the file again, to load its tensors.
-    pub fn reopen(&self) -> Result<OpenFile<'_>> {
-        let (file, identity) = open(&self.path)?;
-        if identity != self.identity {
-            let problem = "the file changed while the model was being loaded";
-            return Err(Error::new(crate::ErrorKind::Format, problem).in_file(&self.path));
+    /// Opens the file again for `load`. If the file has changed since its header was read, or changes
+    /// meanwhile, that is the error: `load` may have read parts of two models.
+    pub fn with_data<T>(&self, load: impl FnOnce(&OpenFile<'_>) -> Result<T>) -> Result<T> {
+        let open = OpenFile { path: &self.path, file: open(&self.path)? };
+        let check = || {
+            if Identity::of(&open.file, &self.path)? != self.identity {
+                let problem = "the file changed while the model was being loaded";
+                return Err(Error::new(crate::ErrorKind::Format, problem).in_file(&self.path));
+            }
+            Ok(())
+        };
+        check()?;
+        match load(&open) {
+            // A file that has become shorter ends a read early.
+            Err(error) if error.kind() != crate::ErrorKind::Io => Err(error),
+            loaded => check().and(loaded),
         }
-        Ok(OpenFile { path: &self.path, file })
     }
 }
 
-/// A [`WeightFile`] that is still as its header described it.
+/// A [`WeightFile`] whose tensors are being read.
 pub(super) struct OpenFile<'a> {
     path: &'a Path,
     file: File,

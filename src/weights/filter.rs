@@ -2,32 +2,36 @@
 
 use std::collections::HashSet;
 
+use super::scales::{may_be_scale, split_name};
 use crate::text::module_prefixes;
 
 /// The modules that `only` names, or all.
-pub(super) struct Filter<'a>(Option<HashSet<&'a str>>);
+#[derive(Default)]
+pub(super) struct Filter<'a> {
+    only: Option<HashSet<&'a str>>,
+    /// The modules around those. A name in `only` may be a weight's, whose scales lie beside it.
+    parents: HashSet<&'a str>,
+}
 
 impl<'a> Filter<'a> {
-    pub fn new(only: Option<&'a [String]>) -> Self {
-        Self(only.map(|names| names.iter().map(String::as_str).collect()))
+    /// `needs_scales` says whether the load casts, and so applies scales.
+    pub fn new(only: Option<&'a [String]>, needs_scales: bool) -> Self {
+        let names = || only.into_iter().flatten().map(String::as_str);
+        let parents = names().filter(|_| needs_scales).map(|name| split_name(name).0).collect();
+        Self { only: only.map(|_| names().collect()), parents }
     }
 
+    /// Whether the caller has asked for a tensor.
+    pub fn lists(&self, name: &str) -> bool {
+        let has_it = |only: &HashSet<&str>| module_prefixes(name).any(|name| only.contains(name));
+        self.only.as_ref().is_none_or(has_it)
+    }
+
+    /// Whether a tensor may be needed: it is asked for, or may be the scale of one that is.
     pub fn admits(&self, name: &str) -> bool {
-        let lists_it =
-            |modules: &HashSet<&str>| module_prefixes(name).any(|own| modules.contains(own));
-        self.0.as_ref().is_none_or(lists_it)
-    }
-
-    /// The modules that have none of these tensors, in alphabetical order.
-    pub fn unmatched<'n>(&self, names: impl Iterator<Item = &'n str>) -> Vec<&'a str> {
-        let Some(mut left) = self.0.clone() else {
-            return Vec::new();
-        };
-        for module in names.flat_map(module_prefixes) {
-            left.remove(module);
-        }
-        let mut left = Vec::from_iter(left);
-        left.sort_unstable();
-        left
+        let (module, leaf) = split_name(name);
+        // A model's own `logit_scale` lies beside every module at the top, and is no weight's.
+        let may_scale = may_be_scale(leaf) && (!module.is_empty() || leaf.contains("weight"));
+        self.lists(name) || (may_scale && self.parents.contains(module))
     }
 }

@@ -1,13 +1,17 @@
 //! Loading a model's weights.
 
 mod caller;
+mod cast;
+mod checkpoint;
 mod file;
 mod filter;
 mod folder;
 pub(crate) mod gguf;
+mod json;
 #[cfg(feature = "config")]
 pub(crate) mod placing;
 mod safetensors;
+mod scales;
 mod shards;
 
 use std::collections::{BTreeMap, HashMap, hash_map};
@@ -18,12 +22,13 @@ use std::time::Duration;
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 
 pub(crate) use self::caller::Caller;
-use self::file::{Entry, Stored, WeightFile};
+use self::checkpoint::Checkpoint;
+use self::file::Entry;
 use self::filter::Filter;
 pub use self::gguf::{Gguf, MetadataValue, load_gguf};
 use crate::error::bail;
 use crate::runtime::Staging;
-use crate::text::{Printable, Quoted};
+use crate::text::Quoted;
 use crate::{DType, Device, QuantizedTensor, Result, Tensor};
 
 /// A load that takes longer shows a progress bar, if standard error is a terminal.
@@ -56,11 +61,15 @@ impl Weight {
         }
     }
 
-    fn converted(self, cast: Option<DType>, device: Device) -> Result<Self> {
+    fn to(&self, device: Device) -> Result<Self> {
         Ok(match self {
-            Self::Dense(own) => Self::Dense(own.astype(cast.unwrap_or(own.dtype()))?.to(device)?),
-            Self::Quantized(own) => Self::Quantized(own.to(device)?),
+            Self::Dense(tensor) => Self::Dense(tensor.to(device)?),
+            Self::Quantized(blocks) => Self::Quantized(blocks.to(device)?),
         })
+    }
+
+    fn into_dense(self) -> Option<Tensor> {
+        if let Self::Dense(tensor) = self { Some(tensor) } else { None }
     }
 }
 
@@ -69,6 +78,7 @@ impl Weight {
 pub struct LoadOptions<'a> {
     #[cfg(feature = "config")]
     config: Option<&'a crate::DeviceConfig>,
+    device: Option<Device>,
     mmap: bool,
     dtype: Option<DType>,
     only: Option<Vec<String>>,
@@ -84,6 +94,12 @@ impl<'a> LoadOptions<'a> {
         Self { config: Some(config), ..self }
     }
 
+    /// Puts every tensor on this device, in place of a config.
+    #[must_use]
+    pub fn device(self, device: Device) -> Self {
+        Self { device: Some(device), ..self }
+    }
+
     /// Maps the files copy-on-write, so CPU tensors are read only when used, and count against no
     /// budget. `disk` in a `device_map` needs this. Products with a mapped quantized weight are slower,
     /// since it must be repacked for each.
@@ -97,13 +113,17 @@ impl<'a> LoadOptions<'a> {
     }
 
     /// Casts the float tensors to this float dtype, on the host. A tensor that is cast is not mapped.
+    ///
+    /// An FP8 weight is multiplied by its scales, which are then left out. In a quantized format that
+    /// is not understood, both stay as the file has them. A finite value that the dtype cannot hold is
+    /// an error.
     #[must_use]
     pub fn dtype(self, dtype: DType) -> Self {
         Self { dtype: Some(dtype), ..self }
     }
 
     /// Loads only these modules or tensors, which are matched as the keys of a `device_map` are. A
-    /// name that matches nothing gets a `log` warning.
+    /// name that matches nothing is an error.
     #[must_use]
     pub fn only(self, modules: impl IntoIterator<Item = impl Into<String>>) -> Self {
         Self { only: Some(modules.into_iter().map(Into::into).collect()), ..self }
@@ -114,35 +134,21 @@ impl<'a> LoadOptions<'a> {
         if let Some(dtype) = self.dtype.filter(|dtype| !dtype.has_fractions()) {
             bail!(DType, "dtype casts the float tensors, so it must be a float dtype, not {dtype}");
         }
-        Ok(Filter::new(self.only.as_deref()))
-    }
-
-    /// The tensors of the checkpoint at `path`, after a warning for each name in `only` that has none.
-    fn entries_of<'f>(
-        &self,
-        path: &Path,
-        files: &'f [WeightFile],
-        caller: &mut dyn Caller,
-    ) -> Result<Vec<&'f Entry>> {
-        let entries: Vec<_> = files.iter().flat_map(|file| &file.entries).collect();
-        for module in self.filter()?.unmatched(entries.iter().map(|entry| entry.name.as_str())) {
-            let (path, module) = (path.to_string_lossy(), Quoted(module));
-            caller.warn(&format!(
-                "{}: only lists {module}, which matches no tensor",
-                Printable(&path)
-            ))?;
-        }
-        Ok(entries)
+        Ok(Filter::new(self.only.as_deref(), self.dtype.is_some()))
     }
 
     /// The device of each entry, once it is known that all of them can go there.
     #[cfg_attr(not(feature = "config"), allow(unused_variables))]
-    fn devices(&self, entries: &[&Entry], caller: &mut dyn Caller) -> Result<Vec<Device>> {
+    fn devices(&self, checkpoint: &Checkpoint, caller: &mut dyn Caller) -> Result<Vec<Device>> {
         #[cfg(feature = "config")]
-        if let Some(config) = self.config {
-            return placing::place(entries, config, self, caller);
+        match (self.config, self.device) {
+            (Some(_), Some(_)) => bail!(InvalidArgument, "give a config or a device, not both"),
+            (Some(config), None) => return placing::by_config(checkpoint, config, self, caller),
+            (None, Some(device)) => return placing::on_device(checkpoint, device, self),
+            (None, None) => {}
         }
-        Ok(vec![Device::CPU; entries.len()])
+        let device = crate::runtime::open(self.device.unwrap_or(Device::CPU))?;
+        Ok(vec![device; checkpoint.entries().count()])
     }
 }
 
@@ -159,8 +165,9 @@ impl<'a> LoadOptions<'a> {
 ///
 /// # Errors
 ///
-/// If a file cannot be read, is damaged or holds a dtype that is not a [`DType`]; or
-/// if the config names a strategy or a device that is not available, or has too small a budget.
+/// If a file cannot be read, is damaged or holds a dtype that is not a [`DType`]; if it changes
+/// during the load; if a name in `only` or `device_map` is misspelt; or if a device is not available
+/// or has too small a budget.
 pub fn load_safetensors(
     path: impl AsRef<Path>,
     options: LoadOptions<'_>,
@@ -173,28 +180,38 @@ pub(crate) fn load(
     options: LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<BTreeMap<String, Tensor>> {
-    let (filter, path) = (options.filter()?, &folder::checkpoint_at(path)?);
-    let files = shards::open(path, &filter, caller)?;
-    let dense = |(name, weight)| match weight {
-        Weight::Dense(tensor) => Some((name, tensor)),
-        // The format has no such tensors.
-        Weight::Quantized(_) => None,
-    };
-    Ok(load_files(path, &files, &options, caller)?.into_iter().filter_map(dense).collect())
+    let checkpoint = shards::open(&folder::checkpoint_at(path)?, &options, caller)?;
+    let weights = load_tensors(&checkpoint, &options, caller)?.into_iter();
+    // The format has no quantized tensors.
+    Ok(weights.filter_map(|(name, weight)| Some((name, weight.into_dense()?))).collect())
 }
 
-/// Loads the tensors of the checkpoint at `path`, whose headers have been read.
-fn load_files(
-    path: &Path,
-    files: &[WeightFile],
+/// `weight`, which is on the host as its file has it, after the cast that `entry` is to get.
+fn cast(
+    checkpoint: &Checkpoint,
+    entry: &Entry,
+    weight: Weight,
+    caller: &mut dyn Caller,
+) -> Result<Weight> {
+    let (Some(cast), Weight::Dense(tensor)) = (&entry.cast, &weight) else { return Ok(weight) };
+    let scales = match &cast.scale {
+        Some(scale) => checkpoint.files[scale.file]
+            .with_data(|file| file.read(&scale.entry, caller))?
+            .into_dense(),
+        None => None,
+    };
+    cast.apply(tensor, scales).map(Weight::Dense)
+}
+
+fn load_tensors(
+    checkpoint: &Checkpoint,
     options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<BTreeMap<String, Weight>> {
-    let entries = options.entries_of(path, files, caller)?;
-    let mut devices =
-        options.devices(&entries, caller).map_err(|error| error.in_file(path))?.into_iter();
+    let devices = options.devices(checkpoint, caller);
+    let mut devices = devices.map_err(|error| error.in_file(&checkpoint.path))?.into_iter();
 
-    let total = entries.iter().map(|entry| entry.bytes as u64).sum();
+    let total = checkpoint.entries().map(|entry| entry.bytes as u64).sum();
     let style = ProgressStyle::with_template("loading weights {wide_bar} {bytes}/{total_bytes}");
     let progress = ProgressBar::with_draw_target(Some(total), ProgressDrawTarget::hidden())
         .with_finish(ProgressFinish::AndClear)
@@ -203,32 +220,34 @@ fn load_files(
 
     let mut tensors = BTreeMap::new();
     let mut stagings = HashMap::new();
-    for file in files {
-        let open = file.reopen()?;
-        // SAFETY: whoever set `mmap` has promised that the file will not change.
-        let mapping = options.mmap.then(|| unsafe { open.map() }).transpose()?;
-        for (entry, device) in file.entries.iter().zip(&mut devices) {
-            caller.check_interrupt()?;
-            let cast = entry.cast(options.dtype).map(|(_, wanted)| wanted);
-            let staging = match stagings.entry(device) {
-                hash_map::Entry::Occupied(known) => known.into_mut(),
-                hash_map::Entry::Vacant(new) => new.insert(Staging::new(device)?),
-            };
-            let converted = |own: Weight| own.converted(cast, device);
-            let tensor = match (staging, &entry.stored, &mapping) {
-                (Some(staging), Stored::Dense(dtype, shape), _) if cast.is_none() => {
-                    open.read_through(staging, entry, (*dtype, shape), caller)
+    for file in &checkpoint.files {
+        file.with_data(|open| {
+            // SAFETY: whoever set `mmap` has promised that the file will not change.
+            let mapping = options.mmap.then(|| unsafe { open.map() }).transpose()?;
+            for (entry, device) in file.contents.entries.iter().zip(&mut devices) {
+                caller.check_interrupt()?;
+                let staging = match stagings.entry(device) {
+                    hash_map::Entry::Occupied(known) => known.into_mut(),
+                    hash_map::Entry::Vacant(new) => new.insert(Staging::new(device)?),
+                };
+                let weight = match (staging, entry.dense(), &entry.cast) {
+                    (Some(staging), Some(dense), None) => {
+                        open.read_through(staging, entry, dense, caller)
+                    }
+                    _ => (mapping.as_ref())
+                        .map_or_else(|| open.read(entry, caller), |mapping| mapping.tensor(entry))
+                        .and_then(|weight| cast(checkpoint, entry, weight, caller)?.to(device)),
+                };
+                let weight = weight.map_err(|error| error.within(Quoted(&entry.name)))?;
+                tensors.insert(entry.name.clone(), weight);
+                progress.inc(entry.bytes as u64);
+                if patient && progress.elapsed() > PATIENCE {
+                    patient = false;
+                    progress.set_draw_target(ProgressDrawTarget::stderr());
                 }
-                (_, _, Some(mapping)) => mapping.tensor(entry).and_then(converted),
-                (_, _, None) => open.read(entry, caller).and_then(converted),
-            };
-            tensors.insert(entry.name.clone(), tensor.map_err(|e| e.within(Quoted(&entry.name)))?);
-            progress.inc(entry.bytes as u64);
-            if patient && progress.elapsed() > PATIENCE {
-                patient = false;
-                progress.set_draw_target(ProgressDrawTarget::stderr());
             }
-        }
+            Ok(())
+        })?;
     }
     stagings.values().flatten().try_for_each(Staging::wait)?;
     Ok(tensors)

@@ -5,20 +5,20 @@ use std::path::Path;
 use indexmap::IndexMap;
 
 use super::caller::RustCaller;
-use super::file::{Entry, Stored};
+use super::checkpoint::Checkpoint;
+use super::file::Entry;
 use super::{Caller, LoadOptions, folder, gguf, shards};
-use crate::config::{Machine, numbered_gpu};
+use crate::config::Machine;
 use crate::error::bail;
 use crate::plan::{self, Item};
 use crate::runtime::{self, memory};
-use crate::select::select_in;
 use crate::text::{ExactAmount, Quoted};
-use crate::{Device, DeviceConfig, Inventory, Placement, Plan, Result};
+use crate::{DType, Device, DeviceConfig, Inventory, Placement, Plan, Result};
 
 impl DeviceConfig {
     /// Where the loaders would put each module of a safetensors or GGUF checkpoint, on `inventory` or
     /// else this machine. It reads only headers, and starts no device. `options` are those of the
-    /// load, whose own config is ignored.
+    /// load, whose own config or device is ignored.
     ///
     /// ```no_run
     /// use anydevice::{DeviceConfig, LoadOptions};
@@ -50,45 +50,47 @@ pub(crate) fn plan_checkpoint(
     options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<Plan> {
-    let (filter, path) = (options.filter()?, &folder::checkpoint_at(path)?);
-    let files = match path.extension().is_some_and(|own| own.eq_ignore_ascii_case("gguf")) {
-        true => gguf::open(path, &filter, caller)?.0,
-        false => shards::open(path, &filter, caller)?,
+    let path = &folder::checkpoint_at(path)?;
+    let checkpoint = match gguf::is_gguf(path) {
+        true => gguf::open(path, options, caller)?.0,
+        false => shards::open(path, options, caller)?,
     };
-    let entries = options.entries_of(path, &files, caller)?;
     let mut machine = Machine::new(config, inventory)?;
-    machine.warnings = warn_of_keys(&entries, config, options, caller)?;
+    machine.warnings = check_keys(&checkpoint, config, caller).map_err(|e| e.in_file(path))?;
     let early = machine.warnings.len();
     let (plan, _) =
-        plan::plan(&items_of(&entries, options), machine).map_err(|e| e.in_file(path))?;
+        plan::plan(&items_of(&checkpoint, options), machine).map_err(|e| e.in_file(path))?;
     plan.warnings[early..].iter().try_for_each(|warning| caller.warn(warning))?;
     Ok(plan)
 }
 
-/// This comes before any error, which a misspelt key may have caused.
-fn warn_of_keys(
-    entries: &[&Entry],
+/// Looks for misspelt keys of `device_map`, and gives the warnings that it has issued. This comes
+/// before any other error, which such a key may have caused.
+fn check_keys(
+    checkpoint: &Checkpoint,
     config: &DeviceConfig,
-    options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<Vec<String>> {
-    let (names, filter) = (entries.iter().map(|entry| entry.name.as_str()), options.filter()?);
-    let warnings = plan::unmatched(config, names, |key| filter.admits(key));
+    let placed = checkpoint.entries().map(|entry| (&*entry.name, config.entry_for(&entry.name)));
+    let warnings = plan::check_keys(config, checkpoint.names(), placed)?;
     warnings.iter().try_for_each(|warning| caller.warn(warning))?;
     Ok(warnings)
 }
 
-fn items_of<'a>(entries: &[&'a Entry], options: &LoadOptions<'_>) -> Vec<Item<'a>> {
-    let item_of = |entry: &&'a Entry| {
-        let (is_cast, bytes) =
-            (entry.cast(options.dtype).is_some(), entry.loaded_bytes(options.dtype));
-        let is_packed = matches!(entry.stored, Stored::Quantized(_));
+fn items_of<'a>(checkpoint: &'a Checkpoint, options: &LoadOptions<'_>) -> Vec<Item<'a>> {
+    let item_of = |entry: &'a Entry| {
+        let (cast, is_packed) = (entry.cast.as_ref(), entry.dense().is_none());
+        let (is_cast, bytes) = (cast.is_some(), entry.bytes_as(cast.map(|cast| cast.dtype)));
+        let scales = cast.and_then(|cast| cast.scale.as_ref()).map_or(0, |scale| {
+            scale.entry.bytes_as(Some(DType::Float64)).saturating_add(scale.entry.bytes)
+        });
         // Tensors pass through the host one at a time, on their way to a GPU or to another dtype. A
         // mapped one is copied there only to be cast, or to be packed for a GPU.
         let staging = |moves: bool| {
             let read =
                 if !options.mmap && !is_packed && (moves || is_cast) { entry.bytes } else { 0 };
-            read.saturating_add(if moves && (is_cast || is_packed) { bytes } else { 0 }) as u64
+            let made = if moves && (is_cast || is_packed) { bytes } else { 0 };
+            read.saturating_add(made).saturating_add(scales) as u64
         };
         let is_mapped = options.mmap && !is_cast;
         Item {
@@ -98,78 +100,82 @@ fn items_of<'a>(entries: &[&'a Entry], options: &LoadOptions<'_>) -> Vec<Item<'a
             staging: [false, true].map(staging),
         }
     };
-    entries.iter().map(item_of).collect()
+    checkpoint.entries().map(item_of).collect()
 }
 
-/// Follows a `device_map` that lists modules. It selects a device only if some tensor needs that.
-fn follow_map(
-    items: &[Item<'_>],
-    config: &DeviceConfig,
-    caller: &mut dyn Caller,
-) -> Result<Vec<Placement>> {
-    let mut selection = None;
-    let mut placement_of = |name: &str| {
-        let index = match config.device_for(name) {
-            Some(Placement::Index(index)) => Some(index),
-            Some(named) => return Ok(named),
-            None => None,
-        };
-        let chosen = match &selection {
-            Some(chosen) => chosen,
-            None => {
-                let (chosen, warning) = select_in(config.device(), None, config.select_options())?;
-                warning.map_or(Ok(()), |warning| caller.warn(&warning))?;
-                selection.insert(chosen)
-            }
-        };
-        index.map_or(Ok(chosen.device()), |index| numbered_gpu(chosen, index)).map(Placement::from)
+/// Follows a `device_map` that lists modules, and gives its warnings. It looks at the machine only if
+/// some tensor needs that.
+fn follow_map(items: &[Item<'_>], config: &DeviceConfig) -> Result<(Vec<Placement>, Vec<String>)> {
+    let mut machine = None;
+    let mut placement_of = |name: &str| match config.device_for(name) {
+        Some(placement) if !placement.depends_on_machine() => Ok(placement),
+        relative => Machine::once(&mut machine, config)?.locate(relative),
     };
-    items
+    let placements = items
         .iter()
         .map(|item| placement_of(item.name).map_err(|error| error.within(Quoted(item.name))))
-        .collect()
+        .collect::<Result<Vec<_>>>()?;
+    let on_gpu = |placement: &Placement| {
+        placement.device().is_some_and(|device| device.canonical() != Device::CPU)
+    };
+    if !config.max_memory.is_empty() && placements.iter().any(on_gpu) {
+        // Called only to warn of a budget that is beyond its card, or is for no card.
+        Machine::once(&mut machine, config)?.budgets()?;
+    }
+    Ok((placements, machine.map(|machine| machine.warnings).unwrap_or_default()))
 }
 
-/// The open device of each entry, once it is known that all of them can go there.
-pub(super) fn place(
-    entries: &[&Entry],
+/// The open device of each entry, once it is known that all of them can go where `config` says.
+pub(super) fn by_config(
+    checkpoint: &Checkpoint,
     config: &DeviceConfig,
     options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<Vec<Device>> {
-    warn_of_keys(entries, config, options, caller)?;
-    let items = items_of(entries, options);
+    check_keys(checkpoint, config, caller)?;
+    let items = items_of(checkpoint, options);
     let (placements, warnings) = if config.planned_by().is_some() {
         let (plan, placements) = plan::plan(&items, Machine::new(config, None)?)?;
         log::info!("{plan}");
         (placements, plan.warnings)
     } else {
-        let placements = follow_map(&items, config, caller)?;
-        let on_gpu =
-            |own: &Placement| own.device().is_some_and(|own| own.canonical() != Device::CPU);
-        let mut warnings = Vec::new();
-        if !config.max_memory.is_empty() && placements.iter().any(on_gpu) {
-            let mut machine = Machine::new(config, None)?;
-            machine.budgets()?;
-            warnings = machine.warnings;
-        }
-        (placements, warnings)
+        follow_map(&items, config)?
     };
     warnings.iter().try_for_each(|warning| caller.warn(warning))?;
+    open_all(checkpoint, placements, config, options)
+}
 
+/// The open `device` for each entry, once it is known that all of them fit the budget in force there.
+pub(super) fn on_device(
+    checkpoint: &Checkpoint,
+    device: Device,
+    options: &LoadOptions<'_>,
+) -> Result<Vec<Device>> {
+    let placements = vec![runtime::open(device)?.into(); checkpoint.entries().count()];
+    open_all(checkpoint, placements, &DeviceConfig::default(), options)
+}
+
+/// Opens each entry's placement, and holds what they need to the budgets.
+fn open_all(
+    checkpoint: &Checkpoint,
+    placements: Vec<Placement>,
+    config: &DeviceConfig,
+    options: &LoadOptions<'_>,
+) -> Result<Vec<Device>> {
+    let items = items_of(checkpoint, options);
     // `None` is the disk.
     let mut needs = IndexMap::<Option<Device>, usize>::new();
     let mut staging = 0;
     let mut devices = Vec::new();
-    for ((entry, item), placement) in entries.iter().zip(&items).zip(placements) {
+    for ((entry, item), placement) in checkpoint.entries().zip(&items).zip(placements) {
         let name = Quoted(item.name);
         let device =
             placement.device().map(runtime::open).transpose().map_err(|e| e.within(name))?;
         match device {
-            None if let Some((own, _)) = entry.cast(options.dtype) => {
+            None if let (Some(_), Some((stored, _))) = (&entry.cast, entry.dense()) => {
                 bail!(
                     InvalidArgument,
-                    "device_map leaves {name} on disk, where it cannot be cast from {own}"
+                    "device_map leaves {name} on disk, where it cannot be cast from {stored}"
                 )
             }
             None if !options.mmap => {
@@ -190,12 +196,10 @@ pub(super) fn place(
 }
 
 fn check_budgets(needs: IndexMap<Option<Device>, usize>, config: &DeviceConfig) -> Result<()> {
-    let disk_budget = config.max_memory().find(|&(placement, _)| placement == Placement::Disk);
     let budget_of = config.budgets()?;
     for (device, needed) in needs.into_iter().filter(|&(_, needed)| needed > 0) {
-        let budget = device.map_or(disk_budget.map(|(_, size)| size.bytes() as usize), &budget_of);
-        if let Some(budget) = budget.filter(|&budget| needed > budget) {
-            let place = device.map_or(Placement::Disk, Placement::Device);
+        let place = device.map_or(Placement::Disk, Placement::Device);
+        if let Some(budget) = budget_of(place).filter(|&budget| needed > budget) {
             bail!(
                 OutOfMemory,
                 "the weights need {} on {place}, and max_memory is {}",

@@ -4,12 +4,14 @@ use std::io::Read;
 use std::path::Path;
 
 use safetensors::Dtype;
-use safetensors::tensor::Metadata;
+use safetensors::tensor::TensorInfo;
 
-use super::file::{Entry, GIT_LFS, Stored, WeightFile, with_room};
+use super::file::{Contents, Entry, GIT_LFS, Stored, WeightFile, with_room};
 use super::filter::Filter;
+use super::json;
 use crate::error::bail;
-use crate::text::{Printable, Quoted};
+use crate::tensor::layout::{MAX_DIMS, Tuple};
+use crate::text::Quoted;
 use crate::{DType, Error, Result};
 
 /// The format's own limit.
@@ -42,35 +44,72 @@ fn dtype_of(name: &str, stored: Dtype) -> Result<DType> {
     })
 }
 
-/// The tensors that `header` lists and `filter` admits, in a file of `size` bytes.
-fn entries(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Vec<Entry>> {
-    let metadata: Metadata = match serde_json::from_slice(header) {
-        Ok(metadata) => metadata,
-        Err(error) => bail!(Format, "bad safetensors header: {}", Printable(&error.to_string())),
-    };
+/// The header's tensors in the order of the file, once it is known that their bytes fit their shapes
+/// and follow each other. The safetensors crate would first hold all of the JSON as a tree, which
+/// takes up to 32 times the header's size.
+fn describe(header: &[u8]) -> Result<Vec<(String, TensorInfo)>> {
+    let mut tensors = Vec::<(String, TensorInfo)>::new();
+    json::for_each_member(header, |name, value| {
+        if name == "__metadata__" {
+            return Ok(());
+        }
+        let info: TensorInfo = json::parse(&name, value)?;
+        if info.shape.len() > MAX_DIMS {
+            bail!(
+                Format,
+                "{} has {} axes; the limit is {MAX_DIMS}",
+                Quoted(&name),
+                info.shape.len()
+            );
+        }
+        if tensors.try_reserve(1).is_err() {
+            bail!(OutOfMemory, "out of memory on cpu after {} tensors", tensors.len());
+        }
+        tensors.push((name, info));
+        Ok(())
+    })?;
+    tensors.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+    if let Some([(name, _), _]) = tensors.array_windows().find(|[a, b]| a.0 == b.0) {
+        bail!(Format, "the tensor {} appears twice", Quoted(name));
+    }
+    tensors.sort_unstable_by(|a, b| (a.1.data_offsets, &a.0).cmp(&(b.1.data_offsets, &b.0)));
+    let mut position = 0;
+    for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in &tensors {
+        if *start != position {
+            bail!(Format, "{} starts at byte {start} of the data, not {position}", Quoted(name));
+        }
+        let bits = shape.iter().try_fold(dtype.bitsize(), |bits, &size| bits.checked_mul(size));
+        if bits.is_none() || bits != end.checked_sub(*start).and_then(|size| size.checked_mul(8)) {
+            let (name, shape) = (Quoted(name), Tuple(shape));
+            bail!(Format, "{name} is {dtype} of shape {shape}, but has bytes {start} to {end}");
+        }
+        position = *end;
+    }
+    Ok(tensors)
+}
+
+/// What `header` lists, in a file of `size` bytes.
+fn contents(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Contents> {
+    let tensors = describe(header).map_err(|error| error.within("bad safetensors header"))?;
     let data_start = LENGTH_BYTES + header.len() as u64;
-    let expected = u128::from(data_start) + metadata.data_len() as u128;
+    let data_bytes = tensors.last().map_or(0, |(_, info)| info.data_offsets.1);
+    let expected = u128::from(data_start) + data_bytes as u128;
     if expected != u128::from(size) {
         bail!(
             Format,
             "the file has {size} bytes, but its header describes {expected}; is it complete?"
         );
     }
-    let mut entries = Vec::new();
-    let mut wanted =
-        Vec::from_iter(metadata.tensors().into_iter().filter(|(name, _)| filter.admits(name)));
-    wanted.sort_by(|a, b| (a.1.data_offsets.0, &a.0).cmp(&(b.1.data_offsets.0, &b.0)));
-    for (name, info) in wanted {
-        let (dtype, start) =
-            (dtype_of(&name, info.dtype)?, data_start + info.data_offsets.0 as u64);
-        entries.push(Entry {
-            name,
-            stored: Stored::Dense(dtype, info.shape.clone()),
-            start,
-            bytes: info.data_offsets.1 - info.data_offsets.0,
-        });
+    let mut contents = Contents { entries: with_room(tensors.len() as u64)?, skipped: Vec::new() };
+    for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in tensors {
+        if filter.admits(&name) {
+            let stored = Stored::Dense(dtype_of(&name, dtype)?, shape);
+            contents.entries.push(Entry::new(name, stored, data_start + start as u64, end - start));
+        } else {
+            contents.skipped.push(name);
+        }
     }
-    Ok(entries)
+    Ok(contents)
 }
 
 pub(super) fn read_header(path: &Path, filter: &Filter<'_>) -> Result<WeightFile> {
@@ -93,7 +132,7 @@ pub(super) fn read_header(path: &Path, filter: &Filter<'_>) -> Result<WeightFile
                 let mut header = with_room(length).map_err(|error| error.in_file(path))?;
                 header.resize(length as usize, 0);
                 file.read_exact(&mut header).map_err(io)?;
-                return entries(&header, size, filter).map_err(|error| error.in_file(path));
+                return contents(&header, size, filter).map_err(|error| error.in_file(path));
             }
         };
         Err(Error::new(crate::ErrorKind::Format, problem).in_file(path))

@@ -1,14 +1,34 @@
 // A Vulkan driver that is another one in disguise. It passes every call on to the library that
 // STANDIN_VULKAN names, but poses as a discrete GPU at PCI address 0000:01:00.0, and fails on
-// demand.
+// demand. The macros below make it another card.
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <atomic>
+#include <cstddef>
 #include <cstdint>
 #include <cstdlib>
 #include <cstring>
 #include <string>
+#include <vector>
+
+#ifndef STANDIN_VENDOR
+#define STANDIN_VENDOR 0x1234
+#endif
+// With 0, the card gives no address.
+#ifndef STANDIN_BUS
+#define STANDIN_BUS 1
+#endif
+// The first bytes of its UUID.
+#ifndef STANDIN_ID
+#define STANDIN_ID 1
+#endif
+// An integrated card has unused heaps of 32 and 64 GiB, and one of the host's. It can only be
+// listed.
+#ifndef STANDIN_INTEGRATED
+#define STANDIN_INTEGRATED 0
+#endif
 
 namespace {
 
@@ -25,15 +45,42 @@ struct Extension {
   char name[256];
   uint32_t version;
 };
+struct Heap {
+  uint64_t bytes;
+  uint32_t is_local;
+};
+struct Memory {
+  uint32_t types[65];
+  uint32_t heap_count;
+  Heap heaps[16];
+};
+constexpr Heap kIntegratedHeaps[] = {{32ULL << 30, 1}, {64ULL << 30, 1}, {16ULL << 30, 0}};
+struct Submission {
+  int32_t type;
+  const void* next;
+  uint32_t wait_count;
+  const void* waits;
+  const void* stages;
+  uint32_t command_count;
+  void* const* commands;
+  uint32_t signal_count;
+  const void* signals;
+};
 constexpr int32_t kPciBusInfo = 1000212000;
-constexpr uint32_t kDiscreteGpu = 2;
+constexpr int32_t kIds = 1000071004;
+constexpr int32_t kMemoryBudget = 1000237000;
+constexpr uint32_t kKind = STANDIN_INTEGRATED != 0 ? 1 : 2;
 constexpr int kOutOfDeviceMemory = -2;
 constexpr int kDeviceLost = -4;
 
 // The card is then at 0001:00:00.0.
 const bool hyper_v = std::getenv("STANDIN_HYPER_V") != nullptr;  // NOLINT(concurrency-mt-unsafe)
+// NOLINTNEXTLINE(concurrency-mt-unsafe)
+const bool is_portability = std::getenv("STANDIN_PORTABILITY") != nullptr;
 std::atomic<bool> full{false};
 std::atomic<bool> lost{false};
+// How many more command buffers run before one is dropped without a word, as Metal's can be.
+std::atomic<int> until_drop{-1};
 
 template <class F>
 F real_export(const char* name) {
@@ -48,22 +95,50 @@ decltype(kOurs) real = nullptr;
 
 void get_properties(void* card, uint32_t* properties) {
   real<get_properties>(card, properties);
-  properties[4] = kDiscreteGpu;
+  properties[2] = STANDIN_VENDOR;
+  properties[4] = kKind;
 }
 
 void get_properties2(void* card, Chained* properties) {
   real<get_properties2>(card, properties);
-  properties->fields[4] = kDiscreteGpu;
+  properties->fields[2] = STANDIN_VENDOR;
+  properties->fields[4] = kKind;
   for (Chained* link = properties->next; link != nullptr; link = link->next) {
-    const uint32_t address[] = {hyper_v ? 1U : 0U, hyper_v ? 0U : 1U, 0, 0};
+    const uint32_t address[] = {hyper_v ? 1U : 0U, hyper_v ? 0U : uint32_t{STANDIN_BUS}, 0, 0};
     if (link->type == kPciBusInfo) std::memcpy(link->fields, address, sizeof address);
+    const uint8_t id[16] = {STANDIN_ID};
+    if (link->type == kIds) std::memcpy(link->fields, id, sizeof id);
+  }
+}
+
+void get_memory(void* card, Memory* memory) {
+  real<get_memory>(card, memory);
+  if (STANDIN_INTEGRATED == 0) return;
+  memory->heap_count = std::size(kIntegratedHeaps);
+  std::copy(std::begin(kIntegratedHeaps), std::end(kIntegratedHeaps), memory->heaps);
+}
+
+void get_memory2(void* card, Chained* memory) {
+  real<get_memory2>(card, memory);
+  for (Chained* link = memory->next; link != nullptr; link = link->next) {
+    const uint64_t budgets_and_uses[32] = {kIntegratedHeaps[0].bytes, kIntegratedHeaps[1].bytes};
+    if (STANDIN_INTEGRATED != 0 && link->type == kMemoryBudget) {
+      std::memcpy(reinterpret_cast<char*>(link) + offsetof(Chained, fields), budgets_and_uses,
+                  sizeof budgets_and_uses);
+    }
   }
 }
 
 int list_extensions(void* card, const char* layer, uint32_t* count, Extension* extensions) {
-  if (extensions != nullptr) extensions[--*count] = {"VK_EXT_pci_bus_info", 2};
+  std::vector<Extension> added;
+  if (STANDIN_BUS != 0) added.push_back({"VK_EXT_pci_bus_info", 2});
+  if (is_portability) added.push_back({"VK_KHR_portability_subset", 1});
+  if (extensions != nullptr) {
+    *count -= added.size();
+    std::copy(added.begin(), added.end(), extensions + *count);
+  }
   const int result = real<list_extensions>(card, layer, count, extensions);
-  ++*count;
+  *count += added.size();
   return result;
 }
 
@@ -71,8 +146,17 @@ int allocate_memory(void* device, const void* request, const void* allocator, vo
   return full ? kOutOfDeviceMemory : real<allocate_memory>(device, request, allocator, memory);
 }
 
-int submit(void* queue, uint32_t count, const void* batches, void* fence) {
-  return lost ? kDeviceLost : real<submit>(queue, count, batches, fence);
+int submit(void* queue, uint32_t count, const Submission* batches, void* fence) {
+  if (lost) return kDeviceLost;
+  if (until_drop < 0 || count != 1) return real<submit>(queue, count, batches, fence);
+  Submission batch = batches[0];
+  std::vector<void*> kept;
+  for (uint32_t i = 0; i < batch.command_count; ++i) {
+    if (until_drop-- != 0) kept.push_back(batch.commands[i]);
+  }
+  batch.command_count = kept.size();
+  batch.commands = kept.data();
+  return real<submit>(queue, 1, &batch, fence);
 }
 
 int wait(void* device, const void* semaphores, uint64_t timeout) {
@@ -93,6 +177,8 @@ Function disguise(const std::string& name, Function found) {
   intercept<find_for_device>(name, "vkGetDeviceProcAddr", found);
   intercept<get_properties>(name, "vkGetPhysicalDeviceProperties", found);
   intercept<get_properties2>(name, "vkGetPhysicalDeviceProperties2", found);
+  intercept<get_memory>(name, "vkGetPhysicalDeviceMemoryProperties", found);
+  intercept<get_memory2>(name, "vkGetPhysicalDeviceMemoryProperties2", found);
   intercept<list_extensions>(name, "vkEnumerateDeviceExtensionProperties", found);
   intercept<allocate_memory>(name, "vkAllocateMemory", found);
   intercept<submit>(name, "vkQueueSubmit", found);
@@ -125,4 +211,6 @@ Function vk_icdGetPhysicalDeviceProcAddr(void* instance, const char* name) {
 
 void standin_vulkan_set_full(bool is_full) { full = is_full; }
 void standin_vulkan_lose_device() { lost = true; }
+void standin_vulkan_drop_commands(int after) { until_drop = after; }
+bool standin_vulkan_has_dropped() { return until_drop < 0; }
 }

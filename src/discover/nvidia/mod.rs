@@ -16,6 +16,9 @@ use crate::{DeviceType, ProcessorTarget};
 const OLDEST_DRIVER: i32 = 12_010;
 const OLDEST_CAPABILITY: (i32, i32) = (7, 5);
 
+/// The variable that hides NVIDIA's cards.
+pub(super) const MASK: &str = "CUDA_VISIBLE_DEVICES";
+
 /// A GPU or MIG instance, as NVML or the driver describes it.
 #[derive(Clone, Default, Serialize, Deserialize)]
 struct Card {
@@ -67,7 +70,7 @@ fn order_is_known(machine: &nvml::Machine, mask: Option<&Mask>) -> bool {
 fn ask_child(driver: &Driver, machine: Option<&nvml::Machine>) -> Result<Vec<Card>, String> {
     static LAST: Mutex<Option<(String, Vec<Card>)>> = Mutex::new(None);
     let question = machine.map(|machine| {
-        let variables = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER"].map(std::env::var_os);
+        let variables = [MASK, "CUDA_DEVICE_ORDER"].map(std::env::var_os);
         format!("{variables:?} {:?}", machine.uuids())
     });
     // A fork may have left the lock held, so it is never waited for.
@@ -86,7 +89,7 @@ fn ask_child(driver: &Driver, machine: Option<&nvml::Machine>) -> Result<Vec<Car
 pub(super) fn probe() -> Result<Found, String> {
     let driver = Driver::load()?;
     let version = driver.version;
-    let mask = Mask::read("CUDA_VISIBLE_DEVICES");
+    let mask = Mask::read(MASK);
     let machine = nvml::read();
     // Once CUDA has started, its view is fixed, whatever the mask now says.
     let started = driver.has_started();

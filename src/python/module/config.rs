@@ -15,7 +15,7 @@ use crate::error::bail;
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
 use crate::python::errors::{Expected, text_of};
-use crate::text::Printable;
+use crate::text::Brief;
 use crate::weights::placing::plan_checkpoint;
 use crate::{DType, Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
 
@@ -79,11 +79,12 @@ fn quantity_object(py: Python<'_>, quantity: Quantity) -> PyResult<Object<'_>> {
     }
 }
 
-/// A GPU is its index here, and the CPU and Apple's GPU have none.
+/// A GPU is its index here, unless that depends on the rank. The CPU and Apple's GPU have none.
 fn budget_key_object<'py>(py: Python<'py>, key: &BudgetKey) -> PyResult<Object<'py>> {
     let &BudgetKey::Place(placement) = key else { return key.to_string().into_bound_py_any(py) };
     let spelt = placement.device().map_or(placement, |device| match device.device_type() {
         DeviceType::CPU | DeviceType::MPS => Placement::Device(device.device_type().into()),
+        _ if placement.depends_on_machine() => placement,
         _ => Placement::Index(device.index().unwrap_or(0) as u8),
     });
     placement_object(py, spelt)
@@ -117,9 +118,8 @@ impl PyDeviceConfig {
         mapping.cast::<PyMapping>().map_err(|_| wrong_type("a config", "a mapping", mapping))?;
         let mut json = String::new();
         write_json(&mut json, mapping, false, 0)?;
-        let refuse =
-            |message| Error::new(ErrorKind::InvalidArgument, Printable(message).to_string());
-        match Format::Json.read(json) {
+        let refuse = |message| Error::new(ErrorKind::InvalidArgument, Brief(message).to_string());
+        match Format::Json.read(&json) {
             Ok(config) => Ok(Self(config)),
             Err(fault) => Err(refuse(&fault.message).into()),
         }
@@ -132,6 +132,8 @@ impl PyDeviceConfig {
     }
 
     /// Write the config atomically, in the format that the name ends with.
+    ///
+    /// A file that has comments is left as it is, with an error.
     fn save(&self, py: Python<'_>, path: PathBuf) -> PyResult<()> {
         Ok(py.detach(|| self.0.save(path))?)
     }
@@ -156,7 +158,7 @@ impl PyDeviceConfig {
         dtype: Option<DType>,
         only: Option<&Object<'_>>,
     ) -> PyResult<PyPlan> {
-        let options = weights::options("plan", None, mmap, dtype, only)?;
+        let options = weights::options("plan", None, None, mmap, dtype, only)?;
         let (inventory, mut caller) = (inventory.map(|own| &own.0), PythonCaller::new());
         Ok(PyPlan(
             py.detach(|| plan_checkpoint(&self.0, &checkpoint, inventory, &options, &mut caller))?,
@@ -239,7 +241,7 @@ impl PyDeviceConfig {
         Ok((!dict.is_empty()).then(|| dict.into_any()))
     }
 
-    /// Bytes or a share for each key, with each GPU as its index. None if it is not set.
+    /// Bytes or a share for each key, with each numbered GPU as its index. None if it is not set.
     #[getter]
     fn max_memory<'py>(&self, py: Python<'py>) -> PyResult<Option<Bound<'py, PyDict>>> {
         let dict = PyDict::new(py);
@@ -270,7 +272,7 @@ impl PyDeviceConfig {
 
 /// Pickles name this function, so its name and argument never change.
 #[pyfunction]
-pub(super) fn _config_from_json(text: String) -> PyResult<PyDeviceConfig> {
+pub(super) fn _config_from_json(text: &str) -> PyResult<PyDeviceConfig> {
     Ok(PyDeviceConfig(
         Format::Json.read(text).map_err(|fault| fault.in_file(Path::new("<pickle>")))?,
     ))

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::path::Path;
 
+use pyo3::exceptions::PyModuleNotFoundError;
 use pyo3::prelude::*;
 use pyo3::types::{IntoPyDict, PyDict};
 
@@ -13,6 +14,7 @@ use crate::files::Fault;
 use crate::plan::transformers::{self, Keywords, Model};
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
+use crate::select::BUILTIN;
 use crate::{DeviceConfig, DeviceType, Inventory, Placement, Plan};
 
 /// Where each module of a model goes, and why. ``DeviceConfig.plan`` makes one.
@@ -94,6 +96,39 @@ fn names_of(model: &Object<'_>) -> PyResult<Model> {
     Ok(Model { prefix: prefix.unwrap_or_default(), tensors })
 }
 
+/// The back ends that torch drives: on this machine those of the installed build, if there is one,
+/// and otherwise those of any build.
+fn backends_of_torch(py: Python<'_>, is_this_machine: bool) -> PyResult<Vec<&'static str>> {
+    let all = vec!["cpu", "cuda", "rocm", "xpu", "metal"];
+    let torch = match is_this_machine.then(|| py.import("torch")) {
+        Some(Err(error)) if error.is_instance_of::<PyModuleNotFoundError>(py) => return Ok(all),
+        Some(torch) => torch?,
+        None => return Ok(all),
+    };
+    let mut built = vec!["cpu", "metal"];
+    for (backend, name) in [("cuda", "cuda"), ("rocm", "hip"), ("xpu", "xpu")] {
+        let version = torch.getattr("version")?.getattr_opt(name)?;
+        built.extend(version.filter(|version| !version.is_none()).map(|_| backend));
+    }
+    Ok(built)
+}
+
+/// The config with torch's back ends in the place of `builtin`, which is also the default.
+fn with_torchs_backends(
+    py: Python<'_>,
+    config: &DeviceConfig,
+    is_this_machine: bool,
+) -> PyResult<DeviceConfig> {
+    let listed = config.backends().map(|all| all.iter().map(|backend| backend.as_str()).collect());
+    let mut backends: Vec<_> = listed.unwrap_or(vec![BUILTIN]);
+    if backends.extract_if(.., |name| *name == BUILTIN).count() > 0 {
+        backends.extend(backends_of_torch(py, is_this_machine)?);
+    }
+    let mut config = config.clone();
+    config.set_backends(backends)?;
+    Ok(config)
+}
+
 pub(super) fn for_transformers<'py>(
     py: Python<'py>,
     config: &DeviceConfig,
@@ -101,6 +136,7 @@ pub(super) fn for_transformers<'py>(
     inventory: Option<&Inventory>,
 ) -> PyResult<Bound<'py, PyDict>> {
     let model = model.map(names_of).transpose()?;
+    let config = &with_torchs_backends(py, config, inventory.is_none())?;
     let (keywords, warnings) = py.detach(|| -> crate::Result<_> {
         let mut machine = Machine::new(config, inventory)?;
         // torch may know a Vulkan GPU by another name, which the config did not ask about.

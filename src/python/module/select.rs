@@ -131,8 +131,8 @@ fn names(what: &str, value: &Object<'_>, ordered: bool) -> PyResult<Vec<String>>
 /// or ``"pci:ADDRESS"``; or several, in a list or with commas, to be tried in order. Only ``"auto"``
 /// or a list falls back. ``ANYDEVICE_DEVICE`` takes the place of ``"auto"``.
 ///
-/// ``backends`` lists what the caller can drive, and limits ``"auto"`` and ``"gpu"``. It defaults to
-/// CUDA and the CPU. ``"builtin"`` is all that anydevice's kernels run on, and ``"all"`` is no limit.
+/// ``backends`` lists what the caller can drive, and limits ``"auto"`` and ``"gpu"``. The default,
+/// ``"builtin"``, is all that anydevice's kernels run on, and ``"all"`` is no limit.
 /// ``min_memory`` is bytes or text such as ``"8GiB"``. ``local_rank`` defaults to the launcher's, and
 /// ``inventory`` to this machine. ``prefer`` ranks GPUs by their ``"total"`` or ``"free"`` memory.
 #[pyfunction]
@@ -173,11 +173,11 @@ pub(super) fn select_all(
     backends: Option<&Object<'_>>,
 ) -> PyResult<Vec<PyDevice>> {
     let (request, options) = read_request(request, min_memory, backends)?;
-    let options = options.with_environment()?;
+    let mut options = options.with_environment()?;
     let devices = py.detach(|| match inventory {
         Some(inventory) => crate::select_all(&request, &inventory.0, &options),
         None => {
-            crate::select_all(&request, &discover_for(&request, &options, |_| false)?, &options)
+            crate::select_all(&request, &discover_for(&request, &mut options, |_| false)?, &options)
         }
     })?;
     Ok(devices.into_iter().map(PyDevice).collect())

@@ -15,7 +15,7 @@ use crate::python::arguments::wrong_type;
 use crate::python::errors::{Expected, carry};
 use crate::python::tensor::PyTensor;
 use crate::weights::{self, Caller};
-use crate::{DType, LoadOptions, MetadataValue, Result, Weight};
+use crate::{DType, Device, LoadOptions, MetadataValue, Result, Weight};
 
 /// How often a load looks for Ctrl-C. Each look can wait 5 ms for another thread to release the GIL.
 const SIGNAL_INTERVAL: Duration = Duration::from_millis(50);
@@ -62,6 +62,7 @@ fn module_names(function: &str, only: &Object<'_>) -> PyResult<Vec<String>> {
 pub(super) fn options<'a>(
     function: &str,
     config: Option<&'a PyDeviceConfig>,
+    device: Option<Device>,
     mmap: bool,
     dtype: Option<DType>,
     only: Option<&Object<'_>>,
@@ -69,6 +70,9 @@ pub(super) fn options<'a>(
     let mut options = LoadOptions::default();
     if let Some(config) = config {
         options = options.config(&config.0);
+    }
+    if let Some(device) = device {
+        options = options.device(device);
     }
     if let Some(dtype) = dtype {
         options = options.dtype(dtype);
@@ -85,8 +89,9 @@ pub(super) fn options<'a>(
 
 /// Load a safetensors file, a sharded model's index file or a model's folder into a dict of tensors.
 ///
-/// ``dtype`` casts the float tensors. ``only`` lists the modules or tensors to load, which are matched
-/// as the keys of a ``device_map`` are.
+/// ``dtype`` casts the float tensors, and applies an FP8 weight's scales. ``only`` lists the modules or
+/// tensors to load, which are matched as the keys of a ``device_map`` are. ``device`` takes all of them,
+/// in place of a config.
 ///
 /// With ``config``, each tensor goes where its ``device_map`` says and the rest to the selected
 /// device. A strategy such as ``"auto"`` follows ``config.plan``. Nothing is loaded unless everything fits in its ``max_memory``.
@@ -96,16 +101,17 @@ pub(super) fn options<'a>(
 ///
 /// A tensor that the index lists but no shard holds is left out, with an ``AnydeviceWarning``.
 #[pyfunction]
-#[pyo3(signature = (path, config=None, *, mmap=false, dtype=None, only=None))]
+#[pyo3(signature = (path, config=None, *, device=None, mmap=false, dtype=None, only=None))]
 pub(super) fn load_safetensors(
     py: Python<'_>,
     path: PathBuf,
     config: Option<&PyDeviceConfig>,
+    device: Option<Device>,
     mmap: bool,
     dtype: Option<DType>,
     only: Option<&Object<'_>>,
 ) -> PyResult<BTreeMap<String, PyTensor>> {
-    let options = options("load_safetensors", config, mmap, dtype, only)?;
+    let options = options("load_safetensors", config, device, mmap, dtype, only)?;
     let mut caller = PythonCaller::new();
     let tensors = py.detach(|| weights::load(&path, options, &mut caller))?;
     Ok(tensors.into_iter().map(|(name, tensor)| (name, tensor.into())).collect())
@@ -151,16 +157,17 @@ fn to_python(py: Python<'_>, value: MetadataValue) -> PyResult<Object<'_>> {
 /// Quantized tensors stay quantized, on every device. The options are those of ``load_safetensors``.
 /// Products with a mapped quantized weight are slower, since it must be repacked for each.
 #[pyfunction]
-#[pyo3(signature = (path, config=None, *, mmap=false, dtype=None, only=None))]
+#[pyo3(signature = (path, config=None, *, device=None, mmap=false, dtype=None, only=None))]
 pub(super) fn load_gguf(
     py: Python<'_>,
     path: PathBuf,
     config: Option<&PyDeviceConfig>,
+    device: Option<Device>,
     mmap: bool,
     dtype: Option<DType>,
     only: Option<&Object<'_>>,
 ) -> PyResult<PyGguf> {
-    let options = options("load_gguf", config, mmap, dtype, only)?;
+    let options = options("load_gguf", config, device, mmap, dtype, only)?;
     let mut caller = PythonCaller::new();
     let model = py.detach(|| weights::gguf::load(&path, options, &mut caller))?;
     let (tensors, metadata) = (PyDict::new(py), PyDict::new(py));

@@ -9,7 +9,7 @@ use crate::error::bail;
 use crate::tensor::Blocks;
 use crate::tensor::layout::{Layout, MAX_DIMS};
 use crate::text::Quoted;
-use crate::weights::file::{Entry, GIT_LFS, Stored};
+use crate::weights::file::{Contents, Entry, GIT_LFS, Stored};
 use crate::weights::filter::Filter;
 use crate::{DType, Error, ErrorKind, Result};
 
@@ -29,8 +29,7 @@ const TYPE_NAMES: [&str; 42] = [
 
 pub(super) struct Header {
     pub metadata: BTreeMap<String, MetadataValue>,
-    /// Those that the filter admits, in the order of the file.
-    pub entries: Vec<Entry>,
+    pub contents: Contents,
 }
 
 /// The header of a file of `size` bytes. All of it is checked before the metadata's strings and
@@ -68,14 +67,17 @@ fn read_once(
             _ => bail!(Format, "general.alignment must be a power of two"),
         };
 
-    let mut entries = Vec::new();
+    let mut contents = Contents::default();
     for _ in 0..tensors {
         let name = reader.name()?;
         let entry = read_entry(&mut reader, &name, filter.admits(&name));
-        entries.extend(entry.map_err(|error| error.within(Quoted(&name)))?);
+        match entry.map_err(|error| error.within(Quoted(&name)))? {
+            Some(entry) => contents.entries.push(entry),
+            None => contents.skipped.push(name),
+        }
     }
-    place(&mut entries, reader.position.next_multiple_of(alignment), alignment, size)?;
-    Ok(Header { metadata, entries })
+    place(&mut contents.entries, reader.position.next_multiple_of(alignment), alignment, size)?;
+    Ok(Header { metadata, contents })
 }
 
 fn check_version(start: [u8; 8]) -> Result<()> {
@@ -137,7 +139,7 @@ fn read_entry(
             if kind.is_empty() { format!("number {number}") } else { kind.into() }
         ),
     };
-    Ok(Some(Entry { name: name.into(), stored, start, bytes }))
+    Ok(Some(Entry::new(name.into(), stored, start, bytes)))
 }
 
 /// Makes the starts count from that of the file, and checks that each tensor has bytes of its own.

@@ -9,9 +9,11 @@ use std::path::{Path, PathBuf};
 
 pub use self::metadata::MetadataValue;
 use super::caller::RustCaller;
+use super::checkpoint::Checkpoint;
 use super::file::WeightFile;
 use super::filter::Filter;
-use super::{Caller, LoadOptions, Weight, load_files};
+use super::{Caller, LoadOptions, Weight, load_tensors};
+use crate::error::bail;
 use crate::text::Quoted;
 use crate::{Error, ErrorKind, Result};
 
@@ -48,16 +50,29 @@ pub fn load_gguf(path: impl AsRef<Path>, options: LoadOptions<'_>) -> Result<Ggu
 }
 
 pub(crate) fn load(path: &Path, options: LoadOptions<'_>, caller: &mut dyn Caller) -> Result<Gguf> {
-    let (files, metadata) = open(path, &options.filter()?, caller)?;
-    Ok(Gguf { tensors: load_files(path, &files, &options, caller)?, metadata })
+    let (checkpoint, metadata) = open(path, &options, caller)?;
+    Ok(Gguf { tensors: load_tensors(&checkpoint, &options, caller)?, metadata })
 }
 
-/// Reads the header of each of a model's files, and gives the first one's metadata.
+/// Whether a file is GGUF, by its name or else its first bytes. Ollama's files have no suffix.
+#[cfg(feature = "config")]
+pub(super) fn is_gguf(path: &Path) -> bool {
+    use std::io::Read;
+
+    let mut magic = [0; 4];
+    path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("gguf"))
+        || std::fs::File::open(path)
+            .and_then(|mut file| file.read_exact(&mut magic))
+            .is_ok_and(|()| &magic == b"GGUF")
+}
+
+/// Reads the header of each of a model's files, and gives the first one's metadata too.
 pub(super) fn open(
     path: &Path,
-    filter: &Filter<'_>,
+    options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
-) -> Result<(Vec<WeightFile>, BTreeMap<String, MetadataValue>)> {
+) -> Result<(Checkpoint, Metadata)> {
+    let filter = &options.filter()?;
     let (first, metadata) = read_header(path, filter)?;
     let mut files = vec![first];
     for (part, number) in
@@ -76,14 +91,28 @@ pub(super) fn open(
         }
         files.push(file);
     }
+    check_names(&files, &metadata).map_err(|error| error.in_file(path))?;
+    Ok((Checkpoint::new(path, files, Vec::new(), options)?, metadata))
+}
+
+/// Sees that the files have each of the model's tensors once.
+fn check_names(files: &[WeightFile], metadata: &Metadata) -> Result<()> {
     let mut names = HashSet::new();
-    if let Some(entry) =
-        files.iter().flat_map(|file| &file.entries).find(|entry| !names.insert(&entry.name))
-    {
-        let problem = format!("the tensor {} appears twice", Quoted(&entry.name));
-        return Err(Error::new(ErrorKind::Format, problem).in_file(path));
+    let mut all = files.iter().flat_map(|file| file.contents.names());
+    if let Some(name) = all.find(|&name| !names.insert(name)) {
+        bail!(Format, "the tensor {} appears twice", Quoted(name));
     }
-    Ok((files, metadata))
+    let number = |key: &str| metadata.get(key).and_then(MetadataValue::as_usize);
+    // llama.cpp, too, holds only a model of several files to the count.
+    match number("split.tensors.count").filter(|_| number("split.count") > Some(1)) {
+        Some(count) if count != names.len() => bail!(
+            Format,
+            "the model has {count} tensors, but its {} files hold {}; are they all of one download?",
+            files.len(),
+            names.len()
+        ),
+        _ => Ok(()),
+    }
 }
 
 fn read_header(path: &Path, filter: &Filter<'_>) -> Result<(WeightFile, Metadata)> {
@@ -91,7 +120,7 @@ fn read_header(path: &Path, filter: &Filter<'_>) -> Result<(WeightFile, Metadata
     let file = WeightFile::with_header(path, |file, size| {
         let header = header::read(file, size, filter).map_err(|error| error.in_file(path))?;
         metadata = header.metadata;
-        Ok(header.entries)
+        Ok(header.contents)
     })?;
     Ok((file, metadata))
 }
@@ -117,6 +146,6 @@ fn later_parts(path: &Path, metadata: &Metadata) -> Result<impl Iterator<Item = 
 /// The start and the size of each tensor that these bytes of a file list.
 #[cfg(fuzzing)]
 pub fn gguf_ranges(file: &[u8]) -> Result<Vec<(u64, usize)>> {
-    let header = header::read(std::io::Cursor::new(file), file.len() as u64, &Filter::new(None))?;
-    Ok(header.entries.iter().map(|entry| (entry.start, entry.bytes)).collect())
+    let header = header::read(std::io::Cursor::new(file), file.len() as u64, &Filter::default())?;
+    Ok(header.contents.entries.iter().map(|entry| (entry.start, entry.bytes)).collect())
 }

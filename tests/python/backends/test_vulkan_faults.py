@@ -1,13 +1,12 @@
-"""The wgpu back end on a bad day, and how its devices are found and chosen."""
+"""The wgpu back end on a bad day."""
 
-import json
 import sys
 import textwrap
 
 import pytest
 import standin
 import vulkan
-from support import command, python, run
+from support import run
 
 pytestmark = standin.linux_only
 
@@ -64,6 +63,34 @@ def test_a_lost_device_gives_errors_and_never_a_value(moment, tmp_path):
     *errors, last = quiet(code, vulkan.disguised(tmp_path))
     assert len(errors) == 3 and last == "[0.0]"
     assert all(line.startswith("kernel ") and "the GPU failed" in line for line in errors), errors
+
+
+@pytest.mark.parametrize("ending", ["y.tolist()", "ad.synchronize('vulkan'), y.tolist()"])
+def test_work_that_fails_without_a_word_gives_an_error_and_never_a_wrong_value(ending, tmp_path):
+    # Each child loses another of the command buffers: uploads, clears, passes and the copy back.
+    code = f"""
+        import sys
+        driver = ctypes.CDLL(os.environ["DISGUISE"])
+        driver.standin_vulkan_has_dropped.restype = ctypes.c_bool
+        def work(values):
+            x = ad.asarray(values, "float32", "vulkan") * 2
+            y = x + ad.zeros(2, device="vulkan") + ad.zeros(2, device="vulkan")
+            return [{ending}][-1]
+        for number in range(100):
+            if os.fork() == 0:
+                # Freed buffers now hold other values than the next run's.
+                work([7, 8]), [ad.ones(2, device="vulkan") for _ in range(8)], work([5, 6])
+                [ad.ones(2, device="vulkan") for _ in range(8)], ad.synchronize("vulkan")
+                driver.standin_vulkan_drop_commands(number)
+                attempt(lambda: work([1, 2]))
+                sys.exit(not driver.standin_vulkan_has_dropped())
+            if os.wait()[1] != 0:
+                break
+    """
+    *spoilt, whole = quiet(code, vulkan.disguised(tmp_path) | {"GALLIVM_PERF": "nopt"})
+    errors = [line for line in spoilt if line != whole]
+    assert whole == "[2.0, 4.0]" and len(errors) >= 5
+    assert all(line.startswith("kernel ") and "did not run" in line for line in errors), errors
 
 
 def test_a_full_device_gives_an_error_and_goes_on(tmp_path):
@@ -138,61 +165,3 @@ def test_limits_that_are_misspelt_are_refused():
     """
     [line] = quiet(code, vulkan.machine(ANYDEVICE_GPU_LIMITS="tiny"))
     assert line.startswith("invalid_argument ") and 'ANYDEVICE_GPU_LIMITS has "tiny"' in line
-
-
-def test_auto_takes_a_vulkan_gpu_only_when_asked_and_the_cpu_loads_no_driver(tmp_path):
-    env = vulkan.disguised(tmp_path) | {"CUDA_VISIBLE_DEVICES": ""}
-    code = """
-        import anydevice as ad
-        device = ad.select("auto").device
-        print(device, ad.exp(ad.zeros(1, device=device)).tolist())
-        print("vulkan" in open("/proc/self/maps").read().replace("/vulkan/lib/", ""))
-        print(ad.select("auto", ad.discover()).candidates[-1].reasons["backend"])
-        device = ad.select("auto", backends="builtin").device
-        print(device, ad.exp(ad.zeros(1, device=device)).tolist())
-    """
-    assert python(code, env=env).splitlines() == [
-        "cpu [1.0]",
-        "False",
-        'vulkan is not in the default backends; backends="builtin" adds it',
-        "vulkan:0 [1.0]",
-    ]
-
-
-def test_a_portability_driver_is_listed_but_runs_nothing(tmp_path):
-    env = vulkan.disguised(tmp_path, portability=True)
-    assert "vulkan:0" in command("list", env=env).stdout
-    refusal = command("doctor", "--device", "vulkan", env=env, status=1).stderr
-    assert "does not conform to Vulkan" in refusal
-
-
-def test_a_card_on_bus_zero_runs(tmp_path):
-    env = vulkan.disguised(tmp_path) | {"STANDIN_HYPER_V": 1}
-    assert "0001:00:00.0" in command("list", "--json", env=env).stdout
-    assert " 0 failed" in command("doctor", "--device", "vulkan", "--op", "zeros", env=env).stdout
-
-
-def test_one_card_under_two_drivers_counts_once(tmp_path):
-    env = vulkan.disguised(tmp_path, copies=2)
-    listed = json.loads(command("list", "--json", env=env).stdout)["devices"]
-    assert [card["device"] for card in listed][-2:] == ["vulkan:0", "vulkan:1"]
-    explanation = command("select", "vulkan", "--local-rank", "1", "--explain", env=env).stdout
-    assert explanation.startswith("vulkan:0\n")
-    assert "it is the same card as vulkan:0" in explanation
-    assert " 0 failed" in command("doctor", "--device", "vulkan:1", "--op", "zeros", env=env).stdout
-
-
-def test_asking_for_an_amd_card_by_its_own_name_gives_its_vulkan_name(tmp_path):
-    node = "sys/class/kfd/kfd/topology/nodes/0"
-    card = "simd_count 192\ngfx_target_version 110000\nlocation_id 256\ndrm_render_minor 128"
-    files = {"dev/kfd": "", "dev/dri/renderD128": "", f"{node}/properties": f"{card}\ndomain 0"}
-    env = vulkan.disguised(tmp_path)
-    amd = standin.sysroot(tmp_path / "root", files)
-    env |= amd | {"LD_PRELOAD": f"{amd['LD_PRELOAD']} {env['LD_PRELOAD']}"}
-    code = """
-        attempt(lambda: ad.zeros(1, device="hip:0"))
-        attempt(lambda: ad.zeros(1, device="hip:1"))
-    """
-    twin, other = quiet(code, env)
-    assert twin.endswith("; use vulkan:0, which is the same card")
-    assert "no back end for hip" in other and "same card" not in other

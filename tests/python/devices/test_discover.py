@@ -121,6 +121,18 @@ def test_what_is_too_old_for_our_kernels_is_left_to_callers_with_their_own(old):
     assert command("select", "--backends", "cuda", env=machine(**old)).stdout == "cuda:0\n"
 
 
+def test_a_card_that_others_have_filled_loses_but_not_one_that_this_process_has():
+    code = """
+        import os, anydevice as ad
+        print(ad.select().device)
+        os.environ["STANDIN_GPUS"] = "A,8,90,1,full;A,8,90,1,full;A,8,90,1"
+        print(ad.select().device, ad.DeviceConfig().select().device)
+        print(ad.select(prefer="free").device)
+    """
+    env = machine("A,8,90,1,full;A,8,90,1;A,8,90,1", CUDA_DEVICE_ORDER="PCI_BUS_ID")
+    assert python(code, env=env).split() == ["cuda:1", "cuda:1", "cuda:1", "cuda:2"]
+
+
 def test_the_cpu_works_beside_a_full_gpu_without_starting_cuda():
     code = f"""
         import ctypes, anydevice as ad

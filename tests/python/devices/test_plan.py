@@ -1,5 +1,6 @@
 """Plans, from Python and the shell. src/plan/split.rs compares the splits with brute force."""
 
+import functools
 import json
 import pickle
 import random
@@ -164,7 +165,7 @@ def test_dtype_and_only_change_the_sizes(model):
 
 def test_an_explicit_map_is_checked(model):
     plan = plan_of(model, device_map={"model.layers": 2, "lm_head": "cpu"})
-    assert plan.device_map == {"model.layers": "cuda:2", "lm_head": "cpu", "": "cuda:0"}
+    assert plan.device_map == {"model.layers": "cuda:2", "lm_head": "cpu", "": "cuda:1"}
     with refused(RuntimeError, "cuda:7 is not available (found cpu, cuda:0,"):
         plan_of(model, device_map={"lm_head": 7})
     with refused(MemoryError, "(12000 bytes) on cuda:1, which has 1000 B of max_memory"):
@@ -184,12 +185,61 @@ def test_an_explicit_map_is_checked(model):
         ("model.layers.10", ""),
     ],
 )
-def test_a_key_that_matches_nothing_gets_a_warning(model, key, advice):
-    config = ad.DeviceConfig(device="cpu", device_map={key: "cpu"})
-    with warnings.catch_warnings(record=True, action="always") as given:
-        config.plan(model), ad.load_safetensors(model, config)
+def test_a_misspelt_key_is_an_error_unless_it_can_change_nothing(model, key, advice):
     expected = f'device_map lists "{key}", which matches no tensor{advice}'
-    assert [str(warning.message) for warning in given] == [expected] * 2
+    for rest, only in [({}, None), ({"": "disk"}, None), ({}, "lm_head")]:
+        config = ad.DeviceConfig(device="cpu", device_map={key: "cpu"} | rest)
+        for use in (config.plan, functools.partial(ad.load_safetensors, config=config)):
+            with refused(ValueError, expected):
+                use(model, only=only)
+    for rest in ({"": "cpu"}, dict.fromkeys(MODULES, "disk")):
+        config = ad.DeviceConfig(device="cpu", device_map={key: "cpu"} | rest)
+        with warnings.catch_warnings(record=True, action="always") as given:
+            config.plan(model), ad.load_safetensors(model, config, mmap=True)
+        assert [str(warning.message) for warning in given] == [expected] * 2
+
+
+def test_a_key_may_name_a_module_that_only_leaves_out(model):
+    config = ad.DeviceConfig(device="cpu", device_map={"lm_head": "disk"})
+    assert config.plan(model, only="model").bytes == {"cpu": 11_000}
+
+
+def test_bare_cuda_is_the_ranks_card_in_a_map_and_in_a_budget(model, monkeypatch):
+    monkeypatch.setenv("LOCAL_RANK", "2")
+    assert plan_of(model, device_map={"model": "cuda", "": "cpu"}).bytes.keys() == {"cuda:2", "cpu"}
+    with refused(MemoryError, "on cuda:2, which has 1000 B of max_memory"):
+        plan_of(model, device_map=None, max_memory={"cuda": 1000})
+
+
+@standin.linux_only
+def test_the_loader_and_the_budgets_follow_the_rank(model):
+    code = """
+        import sys, anydevice as ad
+        config = ad.DeviceConfig(device_map="cuda", max_memory={"cuda": 20_000})
+        config.apply()
+        print({str(t.device) for t in ad.load_safetensors(sys.argv[1], config).values()})
+        print({str(t.device) for t in ad.load_safetensors(sys.argv[1], device="cuda:1").values()})
+        for device in ("cuda:0", "cuda:1"):
+            try:
+                print(len(ad.empty(30_000, "uint8", device)))
+            except MemoryError:
+                print("full")
+    """
+    printed = python(code, model, env=standin.machine("A,8,90,1;A,8,90,1", LOCAL_RANK=1))
+    assert printed.split() == ["{'cuda:1'}", "{'cuda:1'}", "30000", "full"]
+
+
+def test_a_budget_holds_under_each_of_a_cards_names(model, tmp_path):
+    card = {"memory_total": 99_000, "pci": "0000:01:00.0"}
+    views = [{"device": "hip:0", "backend": "rocm"}, {"device": "vulkan:0", "backend": "vulkan"}]
+    machine = inventory(tmp_path, *(card | view for view in views))
+    assert plan_of(model, machine, max_memory={"hip:0": 5000}).bytes["vulkan:0"] == 5000
+
+
+def test_a_name_of_a_million_parts_is_planned(tmp_path):
+    # At a cost of its square, this would take many minutes.
+    path = save(tmp_path / "m.safetensors", {"a." * 10**6 + "0.w": 4})
+    assert plan_of(path, device="cpu").bytes == {"cpu": 4}
 
 
 def test_a_plan_pickles_and_the_command_prints_the_same(model, tmp_path):
@@ -205,10 +255,21 @@ def test_a_plan_pickles_and_the_command_prints_the_same(model, tmp_path):
     assert "absent" in command("plan", tmp_path / "absent", status=1).stderr
 
 
-def test_a_name_cannot_command_the_terminal(tmp_path):
-    path = save(tmp_path / "m.safetensors", {"\x1b[2J.w": 1000, "b.w": 1000})
-    explanation = plan_of(path, device_map="sequential", max_memory={0: 1000}).explain()
-    assert "[2J" in explanation and "\x1b" not in explanation
+@pytest.mark.parametrize("start", ["\x1b[", "\x9b", '\x7f\x9b"\\'])
+def test_a_name_cannot_command_the_terminal(tmp_path, start):
+    name = f"{start}2J"
+    path = save(tmp_path / "m.safetensors", {f"{name}.w": 1000, "b.w": 1000})
+    plan = plan_of(path, device_map="sequential", max_memory={0: 1000})
+    assert name in json.loads(plan.to_json())["device_map"]
+    machine = inventory(tmp_path, {"name": name})
+    texts = [plan.explain(), plan.to_json(), machine.to_json(), ad.select("gpu", machine).to_json()]
+    texts.append(command("select", "--json", "--inventory", tmp_path / "machine.json").stdout)
+    config = ad.DeviceConfig(device_map=plan.device_map)
+    for file in (tmp_path / f"c.{suffix}" for suffix in ("json", "toml", "yaml")):
+        config.save(file)
+        assert ad.DeviceConfig.from_file(file) == config
+        texts.append(command("config", file).stdout)
+    assert ["2J" in text and text.replace("\n", "").isprintable() for text in texts] == [True] * 8
 
 
 @standin.linux_only

@@ -83,12 +83,11 @@ def test_a_lone_slurm_task_is_no_rank(monkeypatch, variables, index):
     assert ad.select("auto", NODE, prefer="free").device.index == index
 
 
-def test_a_busy_card_wins_by_default_and_the_explanation_names_prefer():
+def test_a_busy_card_loses_and_the_explanation_says_why():
     choice = ad.select("auto", NODE)
-    assert choice.device.index == 0
-    assert choice.candidates[2].reasons == {
-        "outranked": "cuda:0 has as much total memory, and comes first, though less is free there; "
-        'prefer="free" ranks by that'
+    assert choice.device.index == 1
+    assert choice.candidates[1].reasons == {
+        "outranked": "others have nearly filled it, and cuda:1 has as much room or more"
     }
     assert ad.DeviceConfig(prefer="free").select(NODE).device.index == 1
     assert command("select", "--prefer=free", "--inventory", NODE_FILE).stdout == "cuda:1\n"
@@ -106,12 +105,14 @@ def test_select_all_gives_the_best_back_ends_devices_on_every_rank(monkeypatch):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_rank_that_falls_back_to_the_cpu_is_warned():
+def test_a_rank_falls_back_to_the_cpu_only_by_request_and_is_warned():
+    with refused(RuntimeError, "local_rank=0 has cuda:0, and falls back only by a list"):
+        ad.select("auto", NODE, min_memory="8GiB", local_rank=0)
     text = "local_rank=0 runs on cpu, and not on cuda:0: 2.0 GiB is free"
     with pytest.warns(ad.AnydeviceWarning, match=text):
-        ad.select("auto", NODE, min_memory="8GiB", local_rank=0)
+        ad.select("auto,cpu", NODE, min_memory="8GiB", local_rank=0)
     options = ["--inventory", NODE_FILE, "--min-memory=8GiB", "--local-rank=0"]
-    assert text in command("select", *options).stderr
+    assert text in command("select", "cuda,cpu", *options).stderr
     ad.select("cpu", NODE, local_rank=0)
     ad.select("auto", NODE, min_memory="8GiB", local_rank=1)
 

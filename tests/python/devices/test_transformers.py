@@ -2,7 +2,8 @@
 
 import anydevice as ad
 import pytest
-from support import ROOT, examples, refused
+import standin
+from support import ROOT, examples, python, refused
 
 INVENTORIES = ROOT / "tests/fixtures/inventories"
 NODE = ad.Inventory.from_file(INVENTORIES / "four-gpu-node.json")
@@ -19,6 +20,7 @@ def test_the_whole_model_goes_to_the_selected_device_or_the_ranks(monkeypatch):
     assert keywords(device="cpu", max_memory={0: 1}) == {"device_map": {"": "cpu"}}
     monkeypatch.setenv("LOCAL_RANK", "3")
     assert keywords() == keywords(device_map="cuda") == {"device_map": {"": 3}}
+    assert keywords(device_map={"a": "cuda", "b": "cpu"}) == {"device_map": {"a": 3, "b": "cpu"}}
     assert keywords(device_map="cuda:1") == {"device_map": {"": 1}}
 
 
@@ -33,15 +35,25 @@ def test_a_strategy_lists_every_device_that_it_may_use_and_no_other():
 
 def test_what_torch_cannot_follow_is_refused():
     workstation = ad.Inventory.from_file(INVENTORIES / "mixed-workstation.json")
-    assert keywords(None, workstation, backends="all") == {"device_map": {"": 0}}
+    for backends in (None, "builtin", "all"):
+        assert keywords(None, workstation, backends=backends) == {"device_map": {"": 0}}
     with refused(RuntimeError, "torch cannot use vulkan:0"):
-        keywords(None, workstation, backends="builtin")
+        keywords(None, workstation, backends="vulkan")
     with refused(ValueError, "pass the model"):
         keywords(device_map={"h.1": "disk", "": "cpu"})
     with refused(RuntimeError, "cuda:7 is not available"):
         keywords(device_map={"h": 7})
     with refused(TypeError, "a torch module"):
         keywords("gpt2")
+
+
+@standin.linux_only
+def test_on_this_machine_the_back_ends_are_those_of_the_installed_torch(tmp_path):
+    code = "import anydevice as ad; print(ad.DeviceConfig().for_transformers()['device_map'][''])"
+    for version, device in [("cuda='13.0'", "0"), ("cuda=None, hip='7.0'", "cpu")]:
+        torch = f"import types; version = types.SimpleNamespace({version})"
+        (tmp_path / "torch.py").write_text(torch)
+        assert python(code, env=standin.machine(PYTHONPATH=tmp_path)) == device
 
 
 def skeleton(name, torch):
@@ -58,7 +70,9 @@ def test_a_partial_map_is_completed_in_the_models_own_names(torch):
     others = {"transformer.wte": 1, "transformer.wpe": 2, "transformer.ln_f": 2, "lm_head": 1}
     assert given == blocks | others
     with pytest.warns(ad.AnydeviceWarning, match='"lm_head.weight" is tied to "transformer.wte'):
-        assert keywords(model, device_map={"lm_head": "cpu"})["device_map"] == {"": 0}
+        assert keywords(model, device_map={"lm_head": "cpu"})["device_map"] == {"": 1}
+    with refused(ValueError, 'device_map lists "blocks.1", which matches no tensor'):
+        keywords(model, device_map={"blocks.1": "disk"})
 
 
 @pytest.mark.peers

@@ -59,14 +59,18 @@ def validated(**variables):
     return machine(**layer | variables)
 
 
-def disguised(folder, copies=1, portability=False):
-    """Drivers of tests/standin/vulkan.cpp, which all show lavapipe as one and the same card."""
-    library = standin.build("libdisguise.so", ["vulkan.cpp"], ["-ldl"]) / "libdisguise.so"
+def disguised(folder, *cards, portability=False):
+    """Drivers of tests/standin/vulkan.cpp, which show lavapipe as a GPU. Each of `cards` has the
+    values of that file's macros for one driver, as in `{"bus": 2}`. The default is one card."""
     description = json.loads(manifest("lavapipe").read_text())
-    real = description["ICD"]["library_path"]
-    for number in range(copies):
-        own = shutil.copy(library, folder / f"libdisguise{number}.so")
-        description["ICD"] |= {"library_path": str(own), "is_portability_driver": portability}
-        (folder / f"driver{number}.json").write_text(json.dumps(description))
-    manifests = [folder / f"driver{number}.json" for number in range(copies)]
-    return with_manifests(*manifests, STANDIN_VULKAN=real, DISGUISE=folder / "libdisguise0.so")
+    env = {"STANDIN_VULKAN": description["ICD"]["library_path"]}
+    manifests = []
+    for number, card in enumerate(cards or [{}]):
+        flags = [f"-DSTANDIN_{name.upper()}={value}" for name, value in card.items()]
+        library = standin.build("libdisguise.so", ["vulkan.cpp"], ["-ldl", *flags])
+        copy = shutil.copy(library / "libdisguise.so", folder / f"libdisguise{number}.so")
+        description["ICD"] |= {"library_path": str(copy), "is_portability_driver": portability}
+        manifests.append(folder / f"driver{number}.json")
+        manifests[-1].write_text(json.dumps(description))
+    env |= {"DISGUISE": folder / "libdisguise0.so", "STANDIN_PORTABILITY": portability or None}
+    return with_manifests(*manifests, **dict.fromkeys(standin.MASKS), **env)

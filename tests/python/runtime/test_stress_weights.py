@@ -186,6 +186,30 @@ def test_a_load_fails_under_a_cap_and_the_next_works(make, job, checkpoints, tmp
     path.unlink()
 
 
+@pytest.mark.parametrize(
+    ("suffix", "start", "item", "end"),
+    [
+        ("safetensors", b'{"a":{"dtype":"U8","data_offsets":[0,0],"shape":[', b"0,", b"0]}}"),
+        ("safetensors", b'{"a":{"shape":"', b"\x7f\x7f", b'"}}'),
+        ("safetensors", b"{", b'"":0,', b'"":0}'),
+        ("safetensors", b'{"__metadata__":[', b"[],", b'[]],"a":0}'),
+        ("json", b'{"weight_map":{"a":"', b"\x7f\x7f", b'"}}'),
+    ],
+)
+def test_a_header_takes_little_more_room_than_its_text(tmp_path, suffix, start, item, end):
+    text, path = start + item * (20_000_000 // len(item)) + end, tmp_path / f"a.{suffix}"
+    path.write_bytes(text) if suffix == "json" else sparse_file(path, text)
+    code = """
+        import sys
+        cap(100 << 20)
+        try:
+            ad.load_safetensors(sys.argv[1])
+        except ad.Error as error:
+            print(error.kind)
+    """
+    assert python(MEMORY + code, path) == "format"
+
+
 def test_a_model_is_planned_under_a_cap_that_could_not_hold_it(tmp_path):
     code = """
         import sys

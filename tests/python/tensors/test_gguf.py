@@ -197,6 +197,25 @@ def test_a_split_model_is_loaded_from_its_first_file(tmp_path):
         ad.load_gguf(first)
 
 
+@pytest.mark.parametrize("only", [None, "a"])
+def test_a_split_model_must_have_as_many_tensors_as_it_says(tmp_path, only):
+    models.write(
+        tmp_path / "m.gguf", dict.fromkeys("ab", np.ones(2, "f4")), {}, split_max_tensors=1
+    )
+    first, second = sorted(tmp_path.iterdir())
+    assert len(ad.load_gguf(first, only=only, device="cpu").tensors) == (1 if only else 2)
+    key = b"split.tensors.count\5\0\0\0"
+    for part in (first, second):
+        part.write_bytes(part.read_bytes().replace(key + b"\2", key + b"\3"))
+    with refused(ValueError, "the model has 3 tensors, but its 2 files hold 2"):
+        ad.load_gguf(first, only=only)
+
+
+def test_a_file_without_a_suffix_is_planned_by_its_content(tmp_path):
+    path = models.write(tmp_path / "a.gguf", {"w": np.ones(8, "f4")}).rename(tmp_path / "sha256-5a")
+    assert ad.DeviceConfig(device="cpu").plan(path).bytes == {"cpu": 32}
+
+
 def test_a_budget_counts_the_quantized_size_and_not_a_mapped_weight(tmp_path):
     data = models.random_blocks("q4_0", (64, 1024))
     path = models.write(tmp_path / "a.gguf", {"w": ("q4_0", data), "v": np.ones(1, "f2")})

@@ -28,6 +28,30 @@ def test_a_folder_gives_its_index_or_its_one_file(tmp_path, stem):
     assert sharded(tmp_path, stem).keys() == ad.load_safetensors(f"{tmp_path}/").keys()
 
 
+@pytest.mark.parametrize("index", ["safetensors.index.fp16.json", "safetensors.fp16.index.json"])
+def test_a_variant_loads_if_it_is_the_folders_only_checkpoint(tmp_path, index):
+    names = sharded(tmp_path, "model.fp16")
+    (tmp_path / "model.fp16.safetensors.index.json").rename(tmp_path / f"model.{index}")
+    assert ad.load_safetensors(tmp_path).keys() == names.keys()
+    save_file({"w": ONES}, tmp_path / "model.bf16.safetensors")
+    with refused(ValueError, "several checkpoints"):
+        ad.load_safetensors(tmp_path)
+    save_file({"usual": ONES}, tmp_path / "diffusion_pytorch_model.safetensors")
+    assert list(ad.load_safetensors(tmp_path)) == ["usual"]
+
+
+def test_a_device_takes_the_place_of_a_config(tmp_path):
+    sharded(tmp_path)
+    assert [t.device for t in ad.load_safetensors(tmp_path, device="cpu:0").values()] == ["cpu"] * 2
+    with refused(RuntimeError, "xla is not available"):
+        ad.load_safetensors(tmp_path, device="xla")
+    with refused(ValueError, "give a config or a device, not both"):
+        ad.load_safetensors(tmp_path, ad.DeviceConfig(), device="cpu")
+    ad.DeviceConfig(max_memory={"cpu": 5000}).apply()
+    with refused(MemoryError, "(8192 bytes) more is needed"):
+        ad.load_safetensors(tmp_path, device="cpu")
+
+
 def test_a_folder_without_one_clear_checkpoint_is_refused(tmp_path):
     with refused(FileNotFoundError, "the folder has no .safetensors file"):
         ad.load_safetensors(tmp_path)
@@ -49,8 +73,8 @@ def test_only_matches_whole_modules_and_gets_round_a_foreign_dtype(tmp_path):
         ad.load_safetensors(tmp_path, only="")
     for only, names in [("h.1", ["h.1.w"]), ({"h", "head"}, ["h.1.w", "h.10.w", "head"]), ([], [])]:
         assert list(ad.load_safetensors(tmp_path, only=only)) == names
-    with pytest.warns(ad.AnydeviceWarning, match='only lists "hed", which matches no tensor'):
-        assert list(ad.load_safetensors(tmp_path, only=["hed", "h.1.w"])) == ["h.1.w"]
+    with refused(ValueError, 'only lists "hed", which matches no tensor; did you mean "head"?'):
+        ad.load_safetensors(tmp_path, only=["h.1.w", "hed"])
     with refused(TypeError, "each name in only must be a string, not int"):
         ad.load_safetensors(tmp_path, only=1)
 
@@ -90,13 +114,3 @@ def test_a_tensor_on_disk_cannot_be_cast(tmp_path):
         ValueError, 'leaves "layer.2.weight" on disk, where it cannot be cast from float32'
     ):
         ad.load_safetensors(tmp_path, config, mmap=True, dtype="float16")
-
-
-@pytest.mark.parametrize("dtype", ["float8_e4m3fn", "float8_e5m2"])
-def test_8_bit_floats_load_as_torch_saved_them(torch, tmp_path, dtype):
-    import safetensors.torch
-
-    weight = torch.tensor([0.5, -2.0]).to(getattr(torch, dtype))
-    safetensors.torch.save_file({"w": weight}, tmp_path / "model.safetensors")
-    assert torch.from_dlpack(ad.load_safetensors(tmp_path)["w"]).dtype == weight.dtype
-    assert ad.load_safetensors(tmp_path, dtype=torch.float32)["w"].numpy().tolist() == [0.5, -2.0]

@@ -1,11 +1,13 @@
 import json
 import struct
+import sys
 import warnings
 
 import anydevice as ad
 import numpy as np
 import pytest
 import safetensors.numpy
+import standin
 from guarded import NOT_IN_NUMPY
 from numpy.testing import assert_array_equal
 from support import python, refused
@@ -40,6 +42,10 @@ def one_tensor(data=b"\0" * 4, **changes):
         (one_tensor(b"\0"), ValueError, "is it complete?"),
         (one_tensor(shape=[10]), ValueError, "bad safetensors header"),
         (one_tensor(shape=[2**32, 2**32]), ValueError, "bad safetensors header"),
+        (one_tensor(data_offsets=[4, 8]), ValueError, '"w" starts at byte 4 of the data, not 0'),
+        (one_tensor(data_offsets=[0, 2**61 + 4]), ValueError, "bad safetensors header"),
+        (one_tensor(shape=[1] * 17), ValueError, '"w" has 17 axes; the limit is 16'),
+        (one_tensor(shape=[1] * 5000), ValueError, '"w" is over the limit of 4096 bytes'),
         (one_tensor(dtype="F8_E8M0", shape=[4]), TypeError, '"w" is F8_E8M0'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -51,6 +57,31 @@ def test_a_bad_file_is_refused_with_its_name(tmp_path, content, builtin, text):
         ad.load_safetensors(path)
     with refused(builtin, str(path)):
         ad.load_safetensors(path)
+
+
+LONG = "X" * 1_000_000
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "read"),
+    [
+        ("m.safetensors", one_tensor(dtype=LONG), ad.load_safetensors),
+        ("m.safetensors", one_tensor(dtype=LONG[:4000]), ad.load_safetensors),
+        ("m.json", json.dumps({"weight_map": {LONG: LONG[:4000]}}), ad.load_safetensors),
+        ("m.json", json.dumps({"weight_map": LONG}), ad.load_safetensors),
+        ("i.json", json.dumps({"devices": LONG}), ad.Inventory.from_file),
+        ("c.json", json.dumps({"max_memory": LONG}), ad.DeviceConfig.from_file),
+        ("c.toml", f"{LONG} = 1\n{LONG} = 2", ad.DeviceConfig.from_file),
+        ("c.yaml", f"max_memory: {LONG}", ad.DeviceConfig.from_file),
+        ("c.yaml", "", lambda _: ad.DeviceConfig(max_memory=LONG)),
+    ],
+    ids=lambda value: str(value)[:13] if isinstance(value, str) else "",
+)
+def test_an_error_repeats_only_a_little_of_a_file(tmp_path, name, content, read):
+    (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    with pytest.raises(ad.Error) as caught:
+        read(tmp_path / name)
+    assert len(str(caught.value)) < 1000
 
 
 def test_a_missing_file_is_the_usual_error(tmp_path):
@@ -94,6 +125,32 @@ def test_a_shard_that_is_replaced_during_the_load_is_refused(tmp_path):
         # The warning comes after the headers are read, and before the tensors are.
         warnings.showwarning = lambda *_: (tmp_path / "1").write_bytes(b"")
         ad.load_safetensors(index, mmap=True)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="slows reads with a preloaded library")
+@pytest.mark.parametrize("mode", ["r+b", "wb"])
+def test_a_file_that_is_overwritten_while_it_is_read_is_refused(tmp_path, mode):
+    for name, value in [("old", 1), ("new", 2)]:
+        safetensors.numpy.save_file(
+            {key: np.full(1024, value, "f4") for key in "ab"}, tmp_path / name
+        )
+    # Each read takes so long that the signal's handler runs after the first.
+    code = f"""
+        import os, signal, sys, anydevice as ad
+        os.chdir(sys.argv[1])
+        def overwrite(*_):
+            with open("old", "{mode}") as file:
+                file.write(open("new", "rb").read()[: None if "{mode}" == "r+b" else -2])
+        signal.signal(signal.SIGALRM, overwrite)
+        signal.setitimer(signal.ITIMER_REAL, 0.1)
+        try:
+            print({{name: t[0].item() for name, t in ad.load_safetensors("old").items()}})
+        except ValueError as error:
+            print(error)
+    """
+    slow = standin.build("libslow.so", ["slow_reads.cpp"], ["-ldl"]) / "libslow.so"
+    printed = python(code, tmp_path, env={"LD_PRELOAD": slow})
+    assert printed == "old: the file changed while the model was being loaded"
 
 
 def test_an_index_can_be_over_16_mib_but_not_endless(tmp_path):
