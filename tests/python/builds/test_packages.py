@@ -9,6 +9,7 @@ import tarfile
 import models
 import pytest
 import standin
+from releases import released_rust
 from support import ROOT, examples, run, run_tests, snapshot_repository, unpack_wheel
 
 # A build's dependencies are the same wherever its package came from.
@@ -90,7 +91,8 @@ def test_without_the_runtime_no_c_or_cpp_compiler_is_needed(tmp_path, features):
 def test_candle_takes_the_chosen_device(tmp_path):
     ours = f'anydevice = {{ path = "{ROOT}", default-features = false, features = ["discover"] }}'
     [example] = examples("docs/frameworks.md", "rust")
-    assert "[1., 1.]" in run_rust(tmp_path, example, f'{ours}\ncandle-core = "0.11"')
+    for number, code in enumerate({example, *released_rust(with_candle=True)}):
+        assert "[1., 1.]" in run_rust(tmp_path / str(number), code, f'{ours}\ncandle-core = "0.11"')
 
 
 @pytest.mark.slow

@@ -147,9 +147,13 @@ def extensions():
     return [name for name, needed in needs.items() if needed <= flags]
 
 
+def blocks_of_code(markdown, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", markdown, re.M | re.S)
+
+
 def examples(page, language):
     """The blocks of code in one language on a page of the manual."""
-    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+    return blocks_of_code((ROOT / page).read_text(), language)
 
 
 def rust_example(name, *arguments, **options):
