@@ -26,33 +26,37 @@ def _convert(path: Path) -> None:
 
     folder = original()
     model = checkpoint.load(folder, ad.DeviceConfig(device="cpu"))
-    size, width = model.weights["blk.0.ffn_up.weight"].shape
+    settings, config = model.settings, model.table.values
+    width = settings.width
     file = gguf.GGUFWriter(path, "llama")
     for key, value in {
-        "block_count": model.layers,
-        "context_length": 8192,
+        "block_count": settings.layers,
+        "context_length": settings.context,
         "embedding_length": width,
-        "feed_forward_length": size,
-        "attention.head_count": model.heads,
-        "attention.head_count_kv": model.key_heads,
+        "feed_forward_length": settings.inner_width,
+        "attention.head_count": settings.heads,
+        "attention.head_count_kv": settings.key_heads,
     }.items():
         file.add_uint32(f"llama.{key}", value)
-    file.add_float32("llama.attention.layer_norm_rms_epsilon", model.eps)
-    file.add_float32("llama.rope.freq_base", model.rope_base)
+    file.add_float32("llama.attention.layer_norm_rms_epsilon", settings.eps)
+    file.add_float32("llama.rope.freq_base", settings.rope_base)
     # The benchmark gives token numbers, but both libraries should have a vocabulary to hold.
     words = json.loads((folder / "tokenizer.json").read_bytes())["model"]
     file.add_tokenizer_model("gpt2")
     file.add_tokenizer_pre("smollm")
     file.add_token_list(sorted(words["vocab"], key=words["vocab"].get))
     file.add_token_merges(words["merges"])
-    file.add_bos_token_id(model.start_token)
-    file.add_eos_token_id(model.end_tokens[0])
-    file.add_chat_template(model.chat_template)
+    file.add_bos_token_id(config["bos_token_id"])
+    file.add_eos_token_id(config["eos_token_id"])
+    tokenizer = json.loads((folder / "tokenizer_config.json").read_bytes())
+    file.add_chat_template(tokenizer["chat_template"])
     for name, weight in model.weights.items():
+        if name == "output.weight" and settings.tied:
+            continue
         values = weight.astype("float32").numpy()
         if name.endswith(("attn_q.weight", "attn_k.weight")):
             # The features that rope pairs become neighbours.
-            halves = values.reshape(-1, 2, model.head_size // 2, width)
+            halves = values.reshape(-1, 2, settings.head_size // 2, width)
             values = halves.transpose(0, 2, 1, 3).reshape(-1, width)
         file.add_tensor(name, values)
     file.write_header_to_file()

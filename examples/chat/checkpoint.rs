@@ -1,83 +1,64 @@
 //! Reads either kind of file into one form, with GGUF's names for the weights.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 
 use anydevice::{
-    DType, Device, DeviceConfig, Gguf, LoadOptions, MetadataValue, Tensor, Weight, load_gguf,
-    load_safetensors, ops,
+    DType, Device, DeviceConfig, LoadOptions, Tensor, Weight, load_gguf, load_safetensors, ops,
 };
-use serde_json::Value;
 use tokenizers::Result;
 
-const NAMES: [(&str, &str); 13] = [
-    ("model.embed_tokens", "token_embd"),
-    ("model.layers", "blk"),
-    ("model.norm", "output_norm"),
-    ("lm_head", "output"),
-    ("input_layernorm", "attn_norm"),
-    ("self_attn.q_proj", "attn_q"),
-    ("self_attn.k_proj", "attn_k"),
-    ("self_attn.v_proj", "attn_v"),
-    ("self_attn.o_proj", "attn_output"),
-    ("post_attention_layernorm", "ffn_norm"),
-    ("mlp.gate_proj", "ffn_gate"),
-    ("mlp.up_proj", "ffn_up"),
-    ("mlp.down_proj", "ffn_down"),
-];
-const UNSUPPORTED: &str =
-    "this example runs only Llama models without biases, experts or scaled rope";
+use crate::settings::Settings;
+use crate::table::Table;
+
+type Weights = BTreeMap<String, Weight>;
 
 pub struct Checkpoint {
-    weights: BTreeMap<String, Weight>,
-    pub layers: usize,
-    heads: usize,
-    pub key_heads: usize,
-    pub eps: f64,
-    rope_base: f64,
-    pub interleaved: bool,
-    pub cache_dtype: DType,
-    /// The token that starts a text, if there is one, and those that end an answer.
-    pub start_token: Option<u32>,
-    pub end_tokens: Vec<u32>,
-    pub chat_template: Option<String>,
+    pub settings: Settings,
+    /// Has "output" and "token_embd" even where they are one tensor.
+    weights: Weights,
+    /// Rope has one frequency for each pair of a head's features.
+    pub frequencies: Tensor,
+    /// The GGUF file's metadata, or config.json.
+    pub table: Table,
+    pub is_gguf: bool,
 }
 
 pub fn folder_of(path: &Path) -> &Path {
     path.parent().filter(|_| !path.is_dir()).unwrap_or(path)
 }
 
-pub fn read_text(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).map_err(|error| format!("{path:?}: {error}"))?;
-    Ok(text.trim_start_matches('\u{feff}').into())
-}
-
-fn missing(name: &str) -> String {
-    format!("the model has no {name:?}")
-}
-
 impl Checkpoint {
     pub fn load(path: &Path, config: &DeviceConfig) -> Result<Self> {
-        let options = LoadOptions::default().config(config);
-        let mut model = match path.extension().is_some_and(|own| own.eq_ignore_ascii_case("gguf")) {
-            true => Self::from_gguf(load_gguf(path, options)?)?,
-            false => Self::from_safetensors(load_safetensors(path, options)?, folder_of(path))?,
+        let (options, is_gguf) = (LoadOptions::default().config(config), is_gguf(path));
+        let (settings, table, mut stored): (_, _, Weights) = if is_gguf {
+            let file = load_gguf(path, options)?;
+            let table = Table::of_gguf(path, file.metadata);
+            (Settings::from_gguf(&table)?, table, file.tensors)
+        } else {
+            let table = Table::read(&folder_of(path).join("config.json"))?;
+            let settings = Settings::from_config(&table)?;
+            let tensors = load_safetensors(path, options)?.into_iter();
+            (settings, table, tensors.map(|(name, tensor)| (name, Weight::Dense(tensor))).collect())
         };
-        for (name, weight) in &mut model.weights {
-            if name.ends_with(".bias") || name.contains("_exps") {
-                return Err(UNSUPPORTED.into());
-            }
-            if let (true, Weight::Dense(tensor)) = (name.ends_with("norm.weight"), weight) {
-                *tensor = tensor.astype(DType::Float32)?;
-            }
+        let factors = if is_gguf { stored.remove("rope_freqs.weight") } else { None };
+        let weights = arrange(stored, &settings, is_gguf)?;
+        let pairs = settings.head_size / 2;
+        let plain = |i| settings.rope_base.powf(-(i as f64) / pairs as f64) / settings.rope_scale;
+        let plain = (0..pairs).map(|i| plain(i) as f32).collect();
+        let mut frequencies = Tensor::from_vec(plain, &[pairs])?;
+        if let Some(factors) = factors
+            && let Weight::Dense(factors) = checked("rope_freqs.weight", factors, &[pairs])?
+        {
+            frequencies = ops::divide(&frequencies, &factors.to(Device::CPU)?)?;
         }
-        Ok(model)
+        Ok(Self { settings, weights, frequencies, table, is_gguf })
     }
 
     pub fn weight(&self, module: &str) -> Result<&Weight> {
-        let name = format!("{module}.weight");
-        Ok(self.weights.get(&name).ok_or_else(|| missing(&name))?)
+        Ok(self.weights.get(module).ok_or_else(|| format!("the model has no {module}"))?)
     }
 
     pub fn dense(&self, module: &str) -> Result<&Tensor> {
@@ -86,93 +67,92 @@ impl Checkpoint {
             Weight::Quantized(_) => Err(format!("{module} must not be quantized").into()),
         }
     }
+}
 
-    /// One for each pair of a head's features.
-    pub fn frequencies(&self) -> Result<Tensor> {
-        let features = self.weight("blk.0.attn_q")?.shape().first().copied().unwrap_or(0);
-        let pairs = features / self.heads.max(1) / 2;
-        let plain = (0..pairs).map(|i| self.rope_base.powf(-(i as f64) / pairs as f64) as f32);
-        let plain = Tensor::from_vec(plain.collect(), &[pairs])?;
-        Ok(match self.dense("rope_freqs") {
-            Ok(factors) => ops::divide(&plain, &factors.to(Device::CPU)?)?,
-            Err(_) => plain,
+fn is_gguf(path: &Path) -> bool {
+    let mut magic = [0; 4];
+    let readable = File::open(path).and_then(|mut file| file.read_exact(&mut magic)).is_ok();
+    let named = path.extension().is_some_and(|suffix| suffix.eq_ignore_ascii_case("gguf"));
+    !path.is_dir() && (named || readable && &magic == b"GGUF")
+}
+
+/// Each module's name in GGUF, its name in transformers, and the shape of its weight.
+fn modules(
+    settings: &Settings,
+    words: usize,
+) -> impl Iterator<Item = (String, String, Vec<usize>)> {
+    let Settings { layers, width, inner_width, heads, key_heads, head_size, .. } = *settings;
+    let (queries, keys) = (heads.saturating_mul(head_size), key_heads.saturating_mul(head_size));
+    let outer = [
+        ("token_embd", "model.embed_tokens", vec![words, width]),
+        ("output", "lm_head", vec![words, width]),
+        ("output_norm", "model.norm", vec![width]),
+    ];
+    let layer = move |layer| {
+        [
+            ("attn_norm", "input_layernorm", vec![width]),
+            ("attn_q", "self_attn.q_proj", vec![queries, width]),
+            ("attn_k", "self_attn.k_proj", vec![keys, width]),
+            ("attn_v", "self_attn.v_proj", vec![keys, width]),
+            ("attn_output", "self_attn.o_proj", vec![width, queries]),
+            ("ffn_norm", "post_attention_layernorm", vec![width]),
+            ("ffn_gate", "mlp.gate_proj", vec![inner_width, width]),
+            ("ffn_up", "mlp.up_proj", vec![inner_width, width]),
+            ("ffn_down", "mlp.down_proj", vec![width, inner_width]),
+        ]
+        .map(|(ours, theirs, shape)| {
+            (format!("blk.{layer}.{ours}"), format!("model.layers.{layer}.{theirs}"), shape)
         })
-    }
+    };
+    let outer = outer.map(|(ours, theirs, shape)| (ours.into(), theirs.into(), shape));
+    outer.into_iter().chain((0..layers).flat_map(layer))
+}
 
-    fn from_gguf(file: Gguf) -> Result<Self> {
-        let text = |key: &str| file.metadata.get(key).and_then(MetadataValue::as_str);
-        let real =
-            |key: &str| file.metadata.get(key).and_then(MetadataValue::as_f64).ok_or(missing(key));
-        let count = |key: &str| real(key).map(|value| value as usize);
-        let token =
-            |name: &str| Some(count(&format!("tokenizer.ggml.{name}_token_id")).ok()? as u32);
-        if text("general.architecture") != Some("llama")
-            || text("llama.rope.scaling.type").is_some_and(|kind| kind != "none")
-        {
-            return Err(UNSUPPORTED.into());
+/// Renames the tensors, which must be exactly those that the settings call for.
+fn arrange(mut stored: Weights, settings: &Settings, is_gguf: bool) -> Result<Weights> {
+    let (embedding, head) = match is_gguf {
+        true => ("token_embd.weight", "output.weight"),
+        false => ("model.embed_tokens.weight", "lm_head.weight"),
+    };
+    let shared = stored.get(embedding).or(stored.get(head).filter(|_| !is_gguf));
+    if let Some(shared) = shared.filter(|_| settings.tied).cloned() {
+        for name in [embedding, head] {
+            stored.entry(name.into()).or_insert_with(|| shared.clone());
         }
-        let heads = count("llama.attention.head_count")?;
-        Ok(Self {
-            layers: count("llama.block_count")?,
-            heads,
-            key_heads: count("llama.attention.head_count_kv").unwrap_or(heads),
-            eps: real("llama.attention.layer_norm_rms_epsilon")?,
-            rope_base: real("llama.rope.freq_base").unwrap_or(10_000.0),
-            interleaved: true,
-            cache_dtype: DType::Float16,
-            start_token: token("bos"),
-            end_tokens: ["eos", "eot"].into_iter().filter_map(token).collect(),
-            chat_template: text("tokenizer.chat_template").map(Into::into),
-            weights: file.tensors,
-        })
     }
-
-    fn from_safetensors(weights: BTreeMap<String, Tensor>, folder: &Path) -> Result<Self> {
-        let json =
-            |name| -> Result<Value> { Ok(serde_json::from_str(&read_text(&folder.join(name))?)?) };
-        let settings = json("config.json")?;
-        let rope = settings.get("rope_parameters").unwrap_or(&settings);
-        let real = |key: &str| settings[key].as_f64().ok_or(missing(key));
-        let count = |key: &str| real(key).map(|value| value as usize);
-        let token = |value: &Value| Some(value.as_u64()? as u32);
-        if settings["model_type"] != "llama"
-            || !settings["rope_scaling"].is_null()
-            || rope.get("rope_type").is_some_and(|kind| kind != "default")
-        {
-            return Err(UNSUPPORTED.into());
+    let words = stored.get(embedding).and_then(|rows| rows.shape().first().copied());
+    let mut weights = Weights::new();
+    for (ours, theirs, shape) in modules(settings, words.unwrap_or(0)) {
+        let name = format!("{}.weight", if is_gguf { &ours } else { &theirs });
+        let Some(weight) = stored.remove(&name) else {
+            let hint = if name == head { ", and tie_word_embeddings is not set" } else { "" };
+            return Err(format!("the model has no tensor {name}{hint}").into());
+        };
+        weights.insert(ours, checked(&name, weight, &shape)?);
+    }
+    // Old checkpoints keep rope's frequencies, which transformers too computes afresh.
+    match stored.keys().find(|name| !name.ends_with("rotary_emb.inv_freq")) {
+        Some(name) => {
+            Err(format!("the model has a tensor {name}, which this example would not use").into())
         }
-        let chat_template = if folder.join("chat_template.jinja").exists() {
-            Some(read_text(&folder.join("chat_template.jinja"))?)
-        } else if folder.join("tokenizer_config.json").exists() {
-            json("tokenizer_config.json")?["chat_template"].as_str().map(Into::into)
-        } else {
-            None
-        };
-        let renamed = |name: String| {
-            NAMES.iter().fold(name, |name, (theirs, ours)| name.replace(theirs, ours))
-        };
-        let (heads, ends) = (count("num_attention_heads")?, &settings["eos_token_id"]);
-        Ok(Self {
-            weights: weights
-                .into_iter()
-                .map(|(name, own)| (renamed(name), Weight::Dense(own)))
-                .collect(),
-            layers: count("num_hidden_layers")?,
-            heads,
-            key_heads: count("num_key_value_heads").unwrap_or(heads),
-            eps: real("rms_norm_eps")?,
-            rope_base: rope["rope_theta"].as_f64().unwrap_or(10_000.0),
-            interleaved: false,
-            cache_dtype: DType::Float32,
-            start_token: token(&settings["bos_token_id"]),
-            end_tokens: ends
-                .as_array()
-                .into_iter()
-                .flatten()
-                .chain([ends])
-                .filter_map(token)
-                .collect(),
-            chat_template,
-        })
+        None => Ok(weights),
     }
+}
+
+/// Checks a tensor's shape and type, and makes a vector float32.
+fn checked(name: &str, weight: Weight, shape: &[usize]) -> Result<Weight> {
+    if weight.shape() != shape {
+        let problem = format!("has shape {:?}, but the settings give {shape:?}", weight.shape());
+        return Err(format!("the tensor {name} {problem}").into());
+    }
+    let floats = [DType::Float32, DType::Float16, DType::BFloat16];
+    Ok(match weight {
+        Weight::Dense(tensor) if !floats.contains(&tensor.dtype()) => {
+            let problem = format!("is {}, which this example does not run", tensor.dtype());
+            return Err(format!("the tensor {name} {problem}").into());
+        }
+        matrix if shape.len() > 1 => matrix,
+        Weight::Dense(vector) => Weight::Dense(vector.astype(DType::Float32)?),
+        Weight::Quantized(vector) => Weight::Dense(vector.dequantize()?),
+    })
 }

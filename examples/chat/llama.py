@@ -5,46 +5,50 @@ from checkpoint import Checkpoint
 
 
 class Llama:
-    def __init__(self, checkpoint: Checkpoint, capacity: int) -> None:
-        """`capacity` is the most tokens that it will be given in all."""
-        self.model = model = checkpoint
-        self.length = 0
+    def __init__(self, model: Checkpoint, capacity: int) -> None:
+        """The cache holds `capacity` tokens, or the model's context length if that is less."""
+        self.settings = settings = model.settings
+        self.length, self.capacity = 0, min(capacity, settings.context)
         self.embedding = model.weights["token_embd.weight"]
+        self.norm, self.head = model.weights["output_norm.weight"], model.weights["output.weight"]
         self.layers = [
             {
                 name.removeprefix(prefix): weight
                 for name, weight in model.weights.items()
                 if name.startswith(prefix)
             }
-            for prefix in (f"blk.{number}." for number in range(model.layers))
+            for prefix in (f"blk.{number}." for number in range(settings.layers))
         ]
         # Each layer runs where its weights are.
         self.devices = [layer["attn_norm.weight"].device for layer in self.layers]
         self.frequencies = {device: model.frequencies.to(device) for device in self.devices}
-        shape = (1, model.key_heads, capacity, model.head_size)
+        shape = (1, settings.key_heads, self.capacity, settings.head_size)
         self.caches = [
-            [ad.empty(shape, model.cache_dtype, device) for _ in "kv"] for device in self.devices
+            [ad.empty(shape, settings.cache_dtype, device) for _ in "kv"] for device in self.devices
         ]
 
     def logits(self, tokens: list[int]) -> ad.Tensor:
         """Takes the next tokens, and scores each one that could follow them."""
         start, end = self.length, self.length + len(tokens)
+        if end > self.capacity:
+            at_limit = self.capacity == self.settings.context
+            limit = "model's context length" if at_limit else "cache's capacity"
+            raise ValueError(f"{end} tokens are more than the {limit} of {self.capacity}")
         x, device = ad.take(self.embedding, tokens).astype("float32"), None
         for layer, cache, own in zip(self.layers, self.caches, self.devices, strict=True):
             if own != device:
                 x, positions, device = x.to(own), ad.arange(start, end, device=own), own
             x += self._attend(layer, cache, self._norm(x, layer["attn_norm.weight"]), positions)
             h = self._norm(x, layer["ffn_norm.weight"])
-            gated = ad.linear(h, layer["ffn_gate.weight"], activation="silu")
+            gated = ad.linear(h, layer["ffn_gate.weight"], activation=self.settings.activation)
             gated *= ad.linear(h, layer["ffn_up.weight"])
             x += ad.linear(gated, layer["ffn_down.weight"])
         self.length = end
-        norm = self.model.weights["output_norm.weight"]
-        head = self.model.weights.get("output.weight", self.embedding)
-        return ad.linear(self._norm(x[-1].to(norm.device), norm).to(head.device), head)
+        last = self._norm(x[-1].to(self.norm.device), self.norm)
+        return ad.linear(last.to(self.head.device), self.head)
 
     def _norm(self, x: ad.Tensor, weight: ad.Tensor) -> ad.Tensor:
-        return ad.rms_norm(x, weight, eps=self.model.eps)
+        return ad.rms_norm(x, weight, eps=self.settings.eps)
 
     def _attend(
         self, layer: dict, cache: list[ad.Tensor], x: ad.Tensor, positions: ad.Tensor
@@ -53,13 +57,13 @@ class Llama:
         start, end = self.length, self.length + count
         q, k, v = (
             ad.linear(x, layer[name])
-            .reshape(1, count, -1, self.model.head_size)
+            .reshape(1, count, -1, self.settings.head_size)
             .permute(0, 2, 1, 3)
             for name in ("attn_q.weight", "attn_k.weight", "attn_v.weight")
         )
         frequencies = self.frequencies[x.device]
         for part in q, k:
-            ad.rope(part, positions, frequencies, interleaved=self.model.interleaved, out=part)
+            ad.rope(part, positions, frequencies, interleaved=self.settings.interleaved, out=part)
         keys, values = cache
         keys[:, :, start:end] = k
         values[:, :, start:end] = v

@@ -1,30 +1,35 @@
 //! Streams a language model's answer to a prompt, taking the likeliest token each time.
 
 mod checkpoint;
+mod greedy;
 #[path = "../common/hub.rs"]
+#[expect(dead_code, reason = "the other examples use the rest")]
 mod hub;
 mod llama;
+mod locate;
+mod prompt;
+mod settings;
+mod table;
+mod template;
 
 use std::io::{self, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anydevice::{DeviceConfig, Request, ops};
-use checkpoint::Checkpoint;
+use anydevice::{DeviceConfig, Request};
+use checkpoint::{Checkpoint, folder_of};
 use clap::Parser;
-use minijinja::{Environment, context};
-use tokenizers::{Result, Tokenizer};
-
-const MODEL: &str = "HuggingFaceTB/SmolLM2-135M-Instruct";
-const FILES: [&str; 3] = ["config.json", "tokenizer.json", "tokenizer_config.json"];
+use greedy::Greedy;
+use llama::Llama;
+use tokenizers::Result;
 
 /// Stream a language model's answer to a prompt, taking the likeliest token each time.
 #[derive(Parser)]
 struct Arguments {
     prompt: String,
-    /// A .gguf file, or safetensors [default: SmolLM2-135M-Instruct]
-    #[arg(long)]
-    model: Option<PathBuf>,
+    /// A GGUF file, safetensors, or the hub name of a model that has been downloaded
+    #[arg(long, default_value = "HuggingFaceTB/SmolLM2-135M-Instruct")]
+    model: PathBuf,
     /// [default: tokenizer.json beside the model]
     #[arg(long)]
     tokenizer: Option<PathBuf>,
@@ -38,23 +43,10 @@ struct Arguments {
     tokens: u32,
 }
 
-fn encode(prompt: &str, model: &Checkpoint, tokenizer: &Tokenizer) -> Result<Vec<u32>> {
-    let Some(template) = &model.chat_template else {
-        return Ok(tokenizer.encode(prompt, true)?.get_ids().to_vec());
-    };
-    let word =
-        |token: Option<u32>| token.and_then(|own| tokenizer.id_to_token(own)).unwrap_or_default();
-    let mut jinja = Environment::new();
-    jinja.set_syntax(
-        minijinja::syntax::SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?,
-    );
-    let values = context! {
-        messages => vec![context! { role => "user", content => prompt }],
-        add_generation_prompt => true,
-        bos_token => word(model.start_token),
-        eos_token => word(model.end_tokens.first().copied()),
-    };
-    Ok(tokenizer.encode(jinja.render_str(template, values)?, false)?.get_ids().to_vec())
+/// A model's text must not be able to command the terminal.
+fn printable(mut text: String) -> String {
+    text.retain(|letter| !letter.is_control() || matches!(letter, '\n' | '\t'));
+    text
 }
 
 fn run(arguments: Arguments) -> Result<()> {
@@ -63,35 +55,53 @@ fn run(arguments: Arguments) -> Result<()> {
     config.set_backends(["builtin"])?;
     let config = arguments.config.map_or(Ok(config), DeviceConfig::from_file)?;
     config.apply()?;
-    let path = arguments.model.map_or_else(|| hub::cached_weights(MODEL, &FILES), Ok)?;
-    let words = arguments.tokenizer.unwrap_or(checkpoint::folder_of(&path).join("tokenizer.json"));
-    let words: Tokenizer = checkpoint::read_text(&words)?.parse()?;
+    let path = locate::model(&arguments.model, arguments.tokenizer.is_none())?;
+    let folder = folder_of(&path);
+    let tokenizer = arguments.tokenizer.unwrap_or(folder.join("tokenizer.json"));
+    let mut words = prompt::read_tokenizer(&tokenizer)?;
     let model = Checkpoint::load(&path, &config)?;
-    let mut given = encode(&arguments.prompt, &model, &words)?;
-    if given.is_empty() {
-        return Err("the prompt has no tokens".into());
+    let (greedy, mut tokens);
+    if model.is_gguf {
+        greedy = Greedy::for_gguf(&model.table, &words)?;
+        tokens = prompt::for_gguf(&arguments.prompt, &words, &model.table)?;
+    } else {
+        greedy = Greedy::for_safetensors(&model.table, folder)?;
+        let folders = [folder, folder_of(&tokenizer)];
+        tokens = prompt::for_safetensors(&arguments.prompt, &mut words, folders)?;
     }
-    let mut llama = llama::Llama::new(&model, given.len() + arguments.tokens as usize)?;
-    let all = [model.weight("token_embd")?.device()].into_iter().chain(llama.devices.clone());
+    let embedding = model.weight("token_embd")?;
+    let highest = *tokens.iter().max().ok_or("the prompt has no tokens")?;
+    let known = embedding.shape()[0];
+    if highest as usize >= known {
+        let problem =
+            format!("the tokenizer gives token {highest}, but the model has only {known}");
+        return Err(problem.into());
+    }
+    let mut llama = Llama::new(&model, tokens.len() + arguments.tokens as usize)?;
+    let all = [embedding.device()].into_iter().chain(llama.devices.clone());
     let mut devices: Vec<_> = all.map(|device| device.to_string()).collect();
     devices.dedup();
     eprintln!("running on {}", devices.join(", "));
     let (mut stream, mut out) = (words.decode_stream(true), io::stdout());
-    for _ in 0..arguments.tokens {
-        let token = ops::argmax(&llama.logits(&given)?, Default::default())?.item::<i64>()? as u32;
-        if model.end_tokens.contains(&token) {
-            break;
+    let mut answer = || -> Result<()> {
+        for _ in 0..arguments.tokens {
+            let token = greedy.choose(llama.logits(&tokens[llama.length..])?, &tokens)?;
+            if greedy.end_tokens.contains(&token) {
+                break;
+            }
+            write!(out, "{}", printable(stream.step(token)?.unwrap_or_default()))?;
+            out.flush()?;
+            tokens.push(token);
         }
-        // A model's text must not be able to command the terminal.
-        let mut text = stream.step(token)?.unwrap_or_default();
-        text.retain(|letter| !letter.is_control() || matches!(letter, '\n' | '\t'));
-        write!(out, "{text}").and_then(|()| out.flush())?;
-        given = vec![token];
-    }
-    Ok(writeln!(out)?)
+        Ok(())
+    };
+    let result = answer();
+    writeln!(out)?;
+    result
 }
 
 fn main() -> ExitCode {
-    let failed = run(Arguments::parse()).map_err(|error| eprintln!("chat: {error}"));
+    let report = |error| eprintln!("{}", printable(format!("chat: {error}")));
+    let failed = run(Arguments::parse()).map_err(report);
     ExitCode::from(u8::from(failed.is_err()))
 }

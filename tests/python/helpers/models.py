@@ -46,6 +46,33 @@ def write(path, tensors, metadata=None, architecture="test", **options):
     return path
 
 
+def silu(x):
+    return x / (1 + np.exp(-x))
+
+
+def llama_logits(w, tokens, frequencies, activation=silu, eps=1e-5):
+    """Scores the token after `tokens`. `w` has GGUF's names, and rope pairs neighbours."""
+    count, size = len(tokens), 2 * len(frequencies)
+    turns = np.exp(1j * np.outer(np.arange(count), frequencies))[:, None]
+
+    def norm(x, name):
+        return x / np.sqrt((x * x).mean(-1, keepdims=True) + eps) * w[name]
+
+    x = w["token_embd"][tokens].astype(float)
+    for block in (name.removesuffix("attn_q") for name in w if name.endswith("attn_q")):
+        h = norm(x, block + "attn_norm")
+        q, k, v = ((h @ w[f"{block}attn_{n}"].T).reshape(count, -1, size) for n in "qkv")
+        q, k = ((part.view(complex) * turns).view(float) for part in (q, k))
+        k, v = (part.repeat(q.shape[1] // part.shape[1], 1) for part in (k, v))
+        shares = np.tril(np.exp(np.einsum("qhd,khd->hqk", q, k) / size**0.5))
+        mixed = np.einsum("hqk,khd->qhd", shares / shares.sum(-1, keepdims=True), v)
+        x = x + mixed.reshape(count, -1) @ w[block + "attn_output"].T
+        h = norm(x, block + "ffn_norm")
+        gate, up = h @ w[block + "ffn_gate"].T, h @ w[block + "ffn_up"].T
+        x = x + (activation(gate) * up) @ w[block + "ffn_down"].T
+    return norm(x[-1], "output_norm") @ w["output"].T
+
+
 class SmallLlama:
     """Random weights in several formats. Its words are w0, w1 and so on."""
 
@@ -79,6 +106,8 @@ class SmallLlama:
             stored[name], self.weights[name] = (form, data), values_of(form, data)
         metadata = {
             "llama.block_count": self.LAYERS,
+            "llama.embedding_length": width,
+            "llama.feed_forward_length": 96,
             "llama.attention.head_count": self.HEADS,
             "llama.attention.head_count_kv": self.KEY_HEADS,
             "llama.attention.layer_norm_rms_epsilon": 1e-5,
@@ -96,26 +125,9 @@ class SmallLlama:
         (folder / "tokenizer.json").write_text(json.dumps(tokenizer))
 
     def logits(self, tokens):
-        w, count, size = self.weights, len(tokens), self.WIDTH // self.HEADS
-        frequencies = 500.0 ** (-np.arange(0, size, 2) / size) / w["rope_freqs"]
-        turns = np.exp(1j * np.outer(np.arange(count), frequencies))[:, None]
-
-        def norm(x, name):
-            return x / np.sqrt((x * x).mean(-1, keepdims=True) + 1e-5) * w[name]
-
-        x = w["token_embd"][tokens].astype(float)
-        for block in (f"blk.{layer}." for layer in range(self.LAYERS)):
-            h = norm(x, block + "attn_norm")
-            q, k, v = ((h @ w[f"{block}attn_{n}"].T).reshape(count, -1, size) for n in "qkv")
-            q, k = ((part.view(complex) * turns).view(float) for part in (q, k))
-            k, v = (part.repeat(self.HEADS // self.KEY_HEADS, 1) for part in (k, v))
-            shares = np.tril(np.exp(np.einsum("qhd,khd->hqk", q, k) / size**0.5))
-            mixed = np.einsum("hqk,khd->qhd", shares / shares.sum(-1, keepdims=True), v)
-            x = x + mixed.reshape(count, -1) @ w[block + "attn_output"].T
-            h = norm(x, block + "ffn_norm")
-            gate, up = h @ w[block + "ffn_gate"].T, h @ w[block + "ffn_up"].T
-            x = x + (gate / (1 + np.exp(-gate)) * up) @ w[block + "ffn_down"].T
-        return norm(x[-1], "output_norm") @ w["output"].T
+        size = self.WIDTH // self.HEADS
+        frequencies = 500.0 ** (-np.arange(0, size, 2) / size) / self.weights["rope_freqs"]
+        return llama_logits(self.weights, tokens, frequencies)
 
     def answer(self, prompt, count):
         """The likeliest words, and the least lead that one of them had over the runner-up."""
