@@ -1,8 +1,6 @@
 //! The pipeline of `similar_words` on a few built-in embeddings. It runs on the device that its
 //! argument names, or else on the best one.
 
-#[path = "common/device.rs"]
-mod device;
 #[path = "similar_words/nearest.rs"]
 mod nearest;
 
@@ -25,7 +23,7 @@ const WORDS: [(&str, [f32; 5]); 8] = [
 fn run() -> anydevice::Result<()> {
     let device = match std::env::args_os().nth(1) {
         Some(name) => name.to_string_lossy().parse()?,
-        None => device::best()?,
+        None => anydevice::select_device("auto")?.device(),
     };
 
     let values = WORDS.iter().flat_map(|(_, scores)| *scores).collect();

@@ -22,7 +22,7 @@ def printable(text: str) -> str:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    config = ad.DeviceConfig(device=arguments.device, backends="builtin")
+    config = ad.DeviceConfig(device=arguments.device)
     if arguments.config:
         config = ad.DeviceConfig.from_file(arguments.config)
     config.apply()

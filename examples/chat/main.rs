@@ -52,7 +52,6 @@ fn printable(mut text: String) -> String {
 fn run(arguments: Arguments) -> Result<()> {
     let mut config = DeviceConfig::default();
     config.set_device(arguments.device);
-    config.set_backends(["builtin"])?;
     let config = arguments.config.map_or(Ok(config), DeviceConfig::from_file)?;
     config.apply()?;
     let path = locate::model(&arguments.model, arguments.tokenizer.is_none())?;

@@ -1,7 +1,5 @@
 //! Samples one token for each random number, with top-k, top-p and a repetition penalty.
 
-#[path = "../common/device.rs"]
-mod device;
 mod sampler;
 
 use std::error::Error;
@@ -31,7 +29,8 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     if !arguments.chances.iter().all(|chance| (0.0..=1.0).contains(chance)) {
         return Err("each random number must be from 0 to 1".into());
     }
-    let device = arguments.device.map_or_else(device::best, Ok)?;
+    let best = || anydevice::select_device("auto").map(|choice| choice.device());
+    let device = arguments.device.map_or_else(best, Ok)?;
     let logits = match arguments.file {
         None => ops::multiply(&ops::sin(&Tensor::arange(0, 1000, 1, DType::Float32, device)?)?, 4)?,
         Some(file) => load_safetensors(&file, LoadOptions::default())?

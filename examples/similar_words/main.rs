@@ -1,7 +1,5 @@
 //! Prints the words whose embeddings are nearest to a word's.
 
-#[path = "../common/device.rs"]
-mod device;
 #[path = "../common/hub.rs"]
 mod hub;
 mod nearest;
@@ -48,7 +46,8 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
         .or_else(|| row_of(&arguments.word.to_lowercase()))
         .ok_or_else(|| format!("{:?} is not in the vocabulary", arguments.word))?;
 
-    let device = arguments.device.map_or_else(device::best, Ok)?;
+    let best = || anydevice::select_device("auto").map(|choice| choice.device());
+    let device = arguments.device.map_or_else(best, Ok)?;
     let embeddings = embeddings.slice(0, ..words.len(), 1)?;
     for (row, score) in nearest::nearest(&embeddings, query, arguments.count, device)? {
         println!("{score:.4}  {}", words[row].replace(char::is_control, "?"));
