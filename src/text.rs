@@ -93,11 +93,14 @@ pub(crate) fn module_prefixes(name: &str) -> impl Iterator<Item = &str> {
     ends.chain([0]).filter(|&end| end <= crate::limits::MAX_NAME_BYTES).map(|end| &name[..end])
 }
 
-/// Advice for a name that is none of these modules: "; did you mean ...?", or nothing.
+/// The module that a name which is none of `modules` was most likely meant for.
 #[cfg(feature = "runtime")]
-pub(crate) fn respell_module(name: &str, modules: &std::collections::HashSet<&str>) -> String {
+pub(crate) fn meant_module<'a>(
+    name: &str,
+    modules: &std::collections::HashSet<&'a str>,
+) -> Option<&'a str> {
     if name.ends_with("lm_head") {
-        return "; a head that is tied to the embedding goes with that".into();
+        return None;
     }
     // transformers' names can have a prefix that the file's lack, or the other way round.
     let shorter = name.match_indices('.').take(8).find_map(|(at, _)| modules.get(&name[at + 1..]));
@@ -106,7 +109,7 @@ pub(crate) fn respell_module(name: &str, modules: &std::collections::HashSet<&st
         let fitting = modules.iter().filter(|module| module.ends_with(&ending));
         fitting.min_by_key(|module| (module.len(), **module))
     };
-    let meant = shorter.or_else(longer).copied().or_else(|| {
+    shorter.or_else(longer).copied().or_else(|| {
         // Another block's number is no misspelling.
         let digits = |name: &str| name.chars().filter(char::is_ascii_digit).collect::<String>();
         let wanted = digits(name);
@@ -114,8 +117,19 @@ pub(crate) fn respell_module(name: &str, modules: &std::collections::HashSet<&st
             modules.iter().copied().filter(|module| digits(module) == wanted).collect();
         alike.sort_unstable();
         nearest(name, alike)
-    });
-    meant.map(|meant| format!("; did you mean {}?", Quoted(meant))).unwrap_or_default()
+    })
+}
+
+/// Advice for a name that is none of these modules: "; did you mean ...?", or nothing.
+#[cfg(feature = "runtime")]
+pub(crate) fn respell_module(name: &str, modules: &std::collections::HashSet<&str>) -> String {
+    match meant_module(name, modules) {
+        Some(meant) => format!("; did you mean {}?", Quoted(meant)),
+        None if name.ends_with("lm_head") => {
+            "; a head that is tied to the embedding goes with that".into()
+        }
+        None => String::new(),
+    }
 }
 
 /// Shows a number of bytes to about three digits.

@@ -287,6 +287,23 @@ fn a_nearly_full_card_counts_with_what_is_free() {
 }
 
 #[test]
+fn a_card_is_as_crowded_as_any_of_its_names_finds_it() {
+    let card = |free: u64, bus: u8| json!({ "memory_free": free, "memory_total": 24, "pci": format!("0000:0{bus}:00.0") });
+    let inventory =
+        with_gpus([("hip:0", card(2, 1)), ("vulkan:0", card(23, 1)), ("vulkan:1", card(23, 2))]);
+    assert_eq!(chosen("auto", &inventory, &any().backends(["vulkan"])), "vulkan:1");
+}
+
+#[test]
+fn ranks_share_out_the_discrete_cards_and_leave_an_integrated_one() {
+    let integrated = json!({ "integrated": true });
+    let inventory =
+        with_gpus([("vulkan:0", integrated), ("vulkan:1", json!({})), ("vulkan:2", json!({}))]);
+    let choice = |rank| chosen("auto", &inventory, &any().backends(["vulkan"]).local_rank(rank));
+    assert_eq!([0, 1, 2].map(choice), ["vulkan:1", "vulkan:2", "vulkan:1"]);
+}
+
+#[test]
 fn a_full_card_is_not_chosen_under_another_name_and_its_rank_takes_nothing_else() {
     let inventory = with_gpus([
         ("cuda:0", json!({ "memory_free": 1, "pci": "0000:01:00.0" })),

@@ -78,7 +78,12 @@ pub(super) fn dtype_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
 pub(crate) fn run_unary(op: Op, x: Operand<'_>, out: Option<&Tensor>) -> Result<Tensor> {
     named(op.name(), || {
         let x = x.resolve(out)?;
-        let x = x.into_tensor(dtype_of_numbers(op, &[x]))?;
+        // The negative of a number past int64 would wrap in uint64.
+        let dtype = match dtype_of_numbers(op, &[x]) {
+            DType::UInt64 if op == Op::Negative => DType::Int64,
+            dtype => dtype,
+        };
+        let x = x.into_tensor(dtype)?;
         common_dtype(op, &x, &[])?;
         map(op, Options::NONE, &[&x], x.shape(), out)
     })

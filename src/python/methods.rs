@@ -462,15 +462,15 @@ impl PyTensor {
     }
 
     fn __xor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(exclusive_or(this)?, this, other)
+        binary(exclusive_or(this, other)?, this, other)
     }
 
     fn __rxor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(exclusive_or(this)?, this, other)
+        reflected(exclusive_or(this, other)?, this, other)
     }
 
     fn __ixor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(exclusive_or(this)?, this, other)
+        in_place(exclusive_or(this, other)?, this, other)
     }
 
     fn __lshift__(&self, _other: &Object<'_>) -> PyResult<()> {

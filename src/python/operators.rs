@@ -2,10 +2,10 @@
 
 use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
-use pyo3::types::PySequence;
+use pyo3::types::{PyBytes, PySequence, PyString};
 
 use super::Object;
-use super::arguments::{is_sequence, wrong_type};
+use super::arguments::wrong_type;
 use super::numbers::number;
 use super::operands::{self, Argument, Work, array, call};
 use super::tensor::PyTensor;
@@ -64,12 +64,16 @@ pub(super) fn matmul_in_place(this: &Bound<'_, PyTensor>, other: &Object<'_>) ->
     product.map(drop)
 }
 
-/// The op that `^` is for this tensor.
-pub(super) fn exclusive_or(this: &Bound<'_, PyTensor>) -> PyResult<Op> {
-    match this.get().0.dtype() {
-        DType::Bool => Ok(Op::NotEqual),
-        dtype => bail!(DType, "^ needs bool, not {dtype}; convert it with astype"),
+/// The op that `^` is between this tensor and `other`.
+pub(super) fn exclusive_or(this: &Bound<'_, PyTensor>, other: &Object<'_>) -> PyResult<Op> {
+    let dtype = this.get().0.dtype();
+    if dtype != DType::Bool {
+        bail!(DType, "^ needs bool, not {dtype}; convert it with astype");
     }
+    if let Some(number) = number("^", other)? {
+        named("^", || number.integer_for(dtype))?;
+    }
+    Ok(Op::NotEqual)
 }
 
 /// The error of `<<` and `>>`. Were they left undefined, NumPy would answer for its array on the
@@ -101,8 +105,17 @@ pub(super) fn compare<'py>(
         CompareOp::Ge => Op::GreaterEqual,
     };
     // Python would compare identities, and quietly find `t == [2]` false.
-    if is_sequence(other) {
-        bail!(DType, "{}: cannot compare a tensor with a list; use asarray or tolist", op.name());
+    let result = binary(op, this, other)?;
+    if result.is(not_implemented(this.py())?) {
+        let is_text = other.is_instance_of::<PyString>() || other.is_instance_of::<PyBytes>();
+        if other.cast::<PySequence>().is_ok() && !is_text {
+            let op = op.name();
+            bail!(DType, "{op}: cannot compare a tensor with a list; use asarray or tolist");
+        }
+        if other.hasattr(name!(this.py(), "__complex__"))? {
+            let wanted = "a bool, an int, a float or an array";
+            return Err(wrong_type(&format!("{}: an operand", op.name()), wanted, other));
+        }
     }
-    binary(op, this, other)
+    Ok(result)
 }

@@ -231,9 +231,9 @@ impl Watcher for Source {
     /// `resize_` and `share_memory_` free a storage's memory, whoever holds the storage.
     fn check_present(&self) -> Result<()> {
         let Some((storage, viewed)) = &self.memory else { return Ok(()) };
-        // Once the interpreter has ended, nothing can move the memory.
         let now = Python::try_attach(|py| addresses_of(storage.bind(py)));
         match now.transpose().map_err(carry)? {
+            None => bail!(Exchange, "Python is ending, so torch cannot say where its memory is"),
             Some(now) if now.start != viewed.start || now.end < viewed.end => bail!(
                 Exchange,
                 "torch has moved the memory that this tensor views, as resize_ and share_memory_ \

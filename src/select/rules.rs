@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::crowding::scant_memory;
+use super::crowding::crowded_cards;
 use super::launcher::LocalRank;
 use super::names::check_names;
 use super::options::{BUILTIN, OVERRIDE};
@@ -110,6 +110,8 @@ fn choose(
 ) -> Result<Selection> {
     check_names(request, options, inventory)?;
     let devices = inventory.devices();
+    let crowded = Some(crowded_cards(devices, options.crowded.as_deref()));
+    let options = &SelectOptions { crowded, ..options.clone() };
     let mut candidates: Vec<_> =
         devices.iter().map(|info| Candidate { info: info.clone(), reasons: Vec::new() }).collect();
     let mut failures = Vec::new();
@@ -183,9 +185,10 @@ fn judge(
         eligible.sort_by_key(|info| info.device.index());
         for (index, reasons) in round.iter_mut().filter(|(_, reasons)| reasons.is_empty()) {
             let info = &devices[*index];
-            let peers = eligible
-                .iter()
-                .filter(|peer| (&peer.backend, peer.target) == (&info.backend, info.target));
+            let peers = eligible.iter().filter(|peer| {
+                (&peer.backend, peer.target, peer.integrated)
+                    == (&info.backend, info.target, info.integrated)
+            });
             let peers: Vec<_> = peers.collect();
             let assigned = peers[rank.number % peers.len()].device;
             if assigned != info.device {
@@ -287,10 +290,8 @@ fn rank(info: &DeviceInfo) -> i64 {
 
 /// The free bytes of a card that others have nearly filled.
 fn crowded(info: &DeviceInfo, options: &SelectOptions) -> Option<u64> {
-    match &options.crowded {
-        Some(cards) => cards.iter().find(|(device, _)| *device == info.device).map(|card| card.1),
-        None => scant_memory(info),
-    }
+    let mut cards = options.crowded.iter().flatten();
+    cards.find(|(device, _)| *device == info.device).map(|&(_, free)| free)
 }
 
 fn ranked_memory(info: &DeviceInfo, options: &SelectOptions) -> Option<u64> {

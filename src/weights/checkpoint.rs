@@ -18,15 +18,19 @@ pub(super) struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// `files` have the entries that the filter of `options` admits.
+    /// `files` have the entries that the filter of `options` admits. `missing` are the tensors that
+    /// the index lists, and no shard holds.
     pub fn new(
         path: &Path,
         mut files: Vec<WeightFile>,
         unread: Vec<String>,
+        missing: &[&str],
         options: &LoadOptions<'_>,
     ) -> Result<Self> {
         if let Some(dtype) = options.dtype {
-            scales::choose_casts(&mut files, dtype);
+            let others: Vec<_> =
+                unread.iter().map(String::as_str).chain(missing.to_vec()).collect();
+            scales::choose_casts(&mut files, &others, dtype);
         }
         let filter = options.filter()?;
         files.iter_mut().for_each(|file| file.contents.skip(|entry| !filter.lists(&entry.name)));

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use super::scales::{may_be_scale, split_name};
+use super::scales::{is_scale_of, may_be_scale, split_name};
 use crate::text::module_prefixes;
 
 /// The modules that `only` names, or all.
@@ -31,7 +31,9 @@ impl<'a> Filter<'a> {
     pub fn admits(&self, name: &str) -> bool {
         let (module, leaf) = split_name(name);
         // A model's own `logit_scale` lies beside every module at the top, and is no weight's.
-        let may_scale = may_be_scale(leaf) && (!module.is_empty() || leaf.contains("weight"));
+        let is_of_listed = || self.only.iter().flatten().any(|weight| is_scale_of(weight, leaf));
+        let may_scale =
+            may_be_scale(leaf) && (!module.is_empty() || leaf.contains("weight") || is_of_listed());
         self.lists(name) || (may_scale && self.parents.contains(module))
     }
 }

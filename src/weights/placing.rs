@@ -146,13 +146,20 @@ pub(super) fn by_config(
 }
 
 /// The open `device` for each entry, once it is known that all of them fit the budget in force there.
+/// Under a launcher a device without an index is the rank's own, as it is in a config.
 pub(super) fn on_device(
     checkpoint: &Checkpoint,
     device: Device,
     options: &LoadOptions<'_>,
 ) -> Result<Vec<Device>> {
-    let placements = vec![runtime::open(device)?.into(); checkpoint.entries().count()];
-    open_all(checkpoint, placements, &DeviceConfig::default(), options)
+    let mut config = DeviceConfig::default();
+    config.set_device(device);
+    let mut placement = Placement::from(device);
+    if placement.depends_on_machine() {
+        placement = Machine::new(&config, None)?.locate(Some(placement))?;
+    }
+    placement.device().map(runtime::open).transpose()?;
+    open_all(checkpoint, vec![placement; checkpoint.entries().count()], &config, options)
 }
 
 /// Opens each entry's placement, and holds what they need to the budgets.

@@ -23,20 +23,32 @@ pub(super) fn may_be_scale(leaf: &str) -> bool {
     ["scale", "zero"].iter().any(|word| leaf.contains(word)) || ["biases", "SCB"].contains(&leaf)
 }
 
-/// Whether it is a part of a quantized format, whatever lies beside it.
+/// Whether a tensor of this name scales what attention reads, and not a weight.
+fn is_of_attention(leaf: &str) -> bool {
+    ["q_scale", "k_scale", "v_scale", "kv_scale", "prob_scale"].contains(&leaf)
+}
+
+/// Whether a tensor is a part of a quantized format, whatever lies beside it. A `q_scale` with a
+/// value for each feature is a learned weight.
 fn is_surely_scale(leaf: &str, shape: &[usize]) -> bool {
     let words = ["weight_scale", "scale_weight", "input_scale", "scale_inv", "absmax", "quant_map"];
-    let of_cache = ["k_scale", "v_scale", "kv_scale"].contains(&leaf);
-    words.iter().any(|word| leaf.contains(word)) || (of_cache && shape.iter().all(|&n| n == 1))
+    let of_cache = is_of_attention(leaf) && shape.last().is_none_or(|&size| size == 1);
+    words.iter().any(|word| leaf.contains(word)) || of_cache
 }
 
 /// Whether a scale is for a layer's activations, and so has no bearing on its weight.
 fn is_of_activations(leaf: &str) -> bool {
-    ["input", "output", "act"].iter().any(|word| leaf.contains(word))
+    ["input", "output", "act"].iter().any(|word| leaf.contains(word)) || is_of_attention(leaf)
+}
+
+/// Whether a tensor's name alone says that it scales a weight, as `a.weight_quantizer.scale` does.
+fn names_scale_of_weight(name: &str) -> bool {
+    let (module, leaf) = split_name(name);
+    may_be_scale(leaf) && (leaf.contains("weight") || split_name(module).1.starts_with("weight"))
 }
 
 /// Whether `scale` is a name that the multiplier of the tensor `weight` is known by.
-fn is_scale_of(weight: &str, scale: &str) -> bool {
+pub(super) fn is_scale_of(weight: &str, scale: &str) -> bool {
     matches!(scale.strip_prefix(weight), Some("_scale" | "_scale_inv"))
         || matches!((weight, scale), ("weight", "scale" | "scale_weight" | "qscale_weight"))
         || (weight, scale) == ("_data", "_scale")
@@ -84,14 +96,33 @@ impl Member<'_> {
 
     fn is_integer_weight(&self) -> bool {
         self.dtype.is_integer()
-            && (self.leaf.contains("weight") || ["_data", "W_q"].contains(&self.leaf))
+            && (["weight", "quantized"].iter().any(|word| self.leaf.contains(word))
+                || ["_data", "W_q", "codes"].contains(&self.leaf))
+    }
+
+    /// For each axis of this weight, how many positions share a value of `scale`.
+    fn blocks(&self, scale: &Self) -> Option<Vec<usize>> {
+        match (scale.leaf, self.shape, scale.shape) {
+            // FBGEMM keeps a scale for each column of an expert, along the axis of its rows.
+            ("down_proj_scale", &[experts, rows, columns], &[outer, count, 1])
+                if (outer, count) == (experts, columns) =>
+            {
+                Some(vec![1, rows.max(1), 1])
+            }
+            _ => blocks_of(self.shape, scale.shape),
+        }
     }
 }
 
 /// What becomes of a float tensor that is not left as it is.
 enum Fate {
     Cast,
-    Scaled { scale: (usize, usize), blocks: Vec<usize> },
+    /// An FP8 weight with no scale beside it, which is cast unless the checkpoint scales its weights.
+    Bare,
+    Scaled {
+        scale: (usize, usize),
+        blocks: Vec<usize>,
+    },
 }
 
 /// The fates of the tensors of one module.
@@ -115,11 +146,11 @@ fn judge(members: &[Member<'_>], wanted: DType) -> Vec<((usize, usize), Fate)> {
     let fate = |member: &Member<'_>| match scales_of.get(member.leaf).map(Vec::as_slice) {
         _ if !member.dtype.has_fractions() || is_scale(member) => None,
         Some(_) if !is_understood => None,
+        Some([]) if member.leaf == "weight" => (member.dtype != wanted).then_some(Fate::Bare),
         None | Some([]) => (member.dtype != wanted).then_some(Fate::Cast),
         // Another 8-bit float would lose the values that the scale brings out.
         Some([scale]) if scale.dtype.is_float() && wanted.is_float() => {
-            let blocks = blocks_of(member.shape, scale.shape)?;
-            Some(Fate::Scaled { scale: scale.place, blocks })
+            Some(Fate::Scaled { scale: scale.place, blocks: member.blocks(scale)? })
         }
         Some(_) => None,
     };
@@ -127,10 +158,20 @@ fn judge(members: &[Member<'_>], wanted: DType) -> Vec<((usize, usize), Fate)> {
 }
 
 /// Gives each float tensor its cast to `wanted`, and takes out the scales that those casts apply.
-pub(super) fn choose_casts(files: &mut [WeightFile], wanted: DType) {
+/// `others` are the tensors that the checkpoint's index lists besides.
+pub(super) fn choose_casts(files: &mut [WeightFile], others: &[&str], wanted: DType) {
+    let names = || {
+        let in_files = files.iter().flat_map(|file| file.contents.names());
+        in_files.chain(others.iter().copied())
+    };
+    // bitsandbytes can keep its packed codes in a float dtype.
+    let packed: HashSet<_> = names().filter_map(|name| name.strip_suffix(".absmax")).collect();
     let mut modules = HashMap::<&str, Vec<Member<'_>>>::new();
     for (number, file) in files.iter().enumerate() {
         for (position, entry) in file.contents.entries.iter().enumerate() {
+            if packed.contains(entry.name.as_str()) {
+                continue;
+            }
             let (module, leaf) = split_name(&entry.name);
             let place = (number, position);
             let member = entry.dense().map(|(dtype, shape)| Member { place, leaf, dtype, shape });
@@ -138,10 +179,14 @@ pub(super) fn choose_casts(files: &mut [WeightFile], wanted: DType) {
         }
     }
     let fates: Vec<_> = modules.values().flat_map(|members| judge(members, wanted)).collect();
+    let has_scales = names().any(names_scale_of_weight)
+        || fates.iter().any(|(_, fate)| matches!(fate, Fate::Scaled { .. }));
     let mut applied = HashSet::new();
     for ((file, position), fate) in fates {
         let scale = match fate {
-            Fate::Cast => None,
+            // The weight's scale lies in another shard, or under a name that is not known.
+            Fate::Bare if has_scales => continue,
+            Fate::Cast | Fate::Bare => None,
             Fate::Scaled { scale: (file, position), blocks } => {
                 let entry = files[file].contents.entries[position].clone();
                 applied.insert(entry.name.clone());
@@ -160,7 +205,8 @@ mod tests {
 
     #[test]
     fn blocks_follow_from_the_shapes_unless_they_are_in_doubt() {
-        let cases: [(&[usize], &[usize], Option<&[usize]>); 11] = [
+        type Shape = &'static [usize];
+        let cases: [(Shape, Shape, Option<Shape>); 11] = [
             (&[6, 4], &[], Some(&[6, 4])),
             (&[6, 4], &[1], Some(&[6, 4])),
             (&[6, 4], &[6], Some(&[1, 4])),

@@ -45,7 +45,7 @@ pub(super) fn open(
 ) -> Result<Checkpoint> {
     let filter = &options.filter()?;
     if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("json")) {
-        return Checkpoint::new(path, vec![read_header(path, filter)?], Vec::new(), options);
+        return Checkpoint::new(path, vec![read_header(path, filter)?], Vec::new(), &[], options);
     }
     let mut weight_map =
         read_index(&files::read_text(path, MAX_INDEX_BYTES)?).map_err(|e| e.in_file(path))?;
@@ -79,16 +79,17 @@ pub(super) fn open(
         file.contents.entries.retain(|entry| holders[&entry.name] == shard);
     }
 
-    let mut stale = weight_map.iter().filter(|(name, _)| !holders.contains_key(*name));
-    if let Some((name, shard)) = stale.next() {
-        let others = match stale.count() {
+    let missing = weight_map.keys().filter(|name| !holders.contains_key(*name));
+    let missing: Vec<_> = missing.map(String::as_str).collect();
+    if let [name, others @ ..] = &missing[..] {
+        let others = match others.len() {
             0 => String::new(),
             count => format!(", and so are {count} more"),
         };
-        let (name, shard) = (Quoted(name), Quoted(shard));
+        let (name, shard) = (Quoted(name), Quoted(&weight_map[*name]));
         let message =
             format!("{name} is listed in {shard}, but no shard holds it; it is left out{others}");
         caller.warn(&Fault { line: None, message }.in_file(path).to_string())?;
     }
-    Checkpoint::new(path, files, skipped, options)
+    Checkpoint::new(path, files, skipped, &missing, options)
 }

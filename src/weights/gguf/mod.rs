@@ -92,7 +92,7 @@ pub(super) fn open(
         files.push(file);
     }
     check_names(&files, &metadata).map_err(|error| error.in_file(path))?;
-    Ok((Checkpoint::new(path, files, Vec::new(), options)?, metadata))
+    Ok((Checkpoint::new(path, files, Vec::new(), &[], options)?, metadata))
 }
 
 /// Sees that the files have each of the model's tensors once.

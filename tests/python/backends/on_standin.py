@@ -121,6 +121,13 @@ def test_weights_load_though_no_memory_can_be_pinned(tmp_path):
     assert ad.load_safetensors(path, ad.DeviceConfig(device="cuda:2"))["w"].tolist() == [1, 1, 1]
 
 
+def test_a_loaders_device_without_an_index_is_the_ranks_card(tmp_path, monkeypatch):
+    safetensors.numpy.save_file({"w": np.ones(3)}, path := tmp_path / "model.safetensors")
+    monkeypatch.setenv("LOCAL_RANK", "1")
+    assert ad.load_safetensors(path, device="cuda")["w"].device == "cuda:1"
+    assert ad.load_safetensors(path, device="cuda:0")["w"].device == "cuda:0"
+
+
 def test_tensors_move_between_all_devices_and_the_callers_context_stays():
     before = framework.made_by("cuCtxGetCurrent").value
     x = np.arange(6, dtype=np.float32).reshape(2, 3).T

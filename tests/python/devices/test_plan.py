@@ -187,7 +187,8 @@ def test_an_explicit_map_is_checked(model):
 )
 def test_a_misspelt_key_is_an_error_unless_it_can_change_nothing(model, key, advice):
     expected = f'device_map lists "{key}", which matches no tensor{advice}'
-    for rest, only in [({}, None), ({"": "disk"}, None), ({}, "lm_head")]:
+    around = {"model": "disk", "lm_head": "cpu"}
+    for rest, only in [({}, None), ({"": "disk"}, None), ({}, "lm_head"), (around, None)]:
         config = ad.DeviceConfig(device="cpu", device_map={key: "cpu"} | rest)
         for use in (config.plan, functools.partial(ad.load_safetensors, config=config)):
             with refused(ValueError, expected):

@@ -1,5 +1,7 @@
 """A tensor as an everyday array: its attributes, its operators, and the functions that make one."""
 
+import collections
+import fractions
 import operator
 
 import anydevice as ad
@@ -181,6 +183,11 @@ def test_linear_takes_a_weight_of_one_axis_as_torch_does(torch):
 T, INTS = ad.from_dlpack(X), ad.from_dlpack(np.arange(3))
 REFUSALS = [
     (lambda: T == [2], TypeError, "equal: cannot compare a tensor with a list"),
+    (lambda: collections.deque([2]) == T, TypeError, "equal: cannot compare a tensor with a list"),
+    (lambda: T != 1j, TypeError, "not_equal: an operand"),
+    (lambda: fractions.Fraction(1, 2) == T, TypeError, "equal: an operand"),
+    (lambda: (T > 0) ^ 2, OverflowError, "^: 2 is out of range for bool"),
+    (lambda: ad.negative(2**63 + 5), OverflowError, "is out of range for int64"),
     (lambda: INTS > 0.5, TypeError, "greater: cannot mix int64 and the float 0.5"),
     (lambda: INTS & INTS, TypeError, "logical_and: needs bool, not int64"),
     (lambda: INTS ^ INTS, TypeError, "^ needs bool, not int64"),

@@ -73,6 +73,38 @@ def test_scales_in_another_shard_are_applied_and_those_of_activations_stay(tmp_p
     assert loaded["a.weight"].tolist() == [[0.5, -1]]
 
 
+def test_a_caches_scale_in_a_layer_does_not_hide_the_weights(tmp_path):
+    saved = {"weight": np.array([2], E4M3), "weight_scale": np.float32([0.25]), "k_scale": scales()}
+    loaded = load(tmp_path, {f"k_proj.{name}": saved[name] for name in saved}, dtype="float16")
+    assert loaded["k_proj.weight"].tolist() == [0.5]
+    assert loaded["k_proj.k_scale"].dtype == "float32"
+
+
+@pytest.mark.parametrize(("weight", "scale"), [("proj", "proj_scale"), ("weight", "scale")])
+def test_only_keeps_the_scale_of_a_weight_at_the_top(tmp_path, weight, scale):
+    saved = {weight: np.array([2], E4M3), scale: np.float32([0.25])}
+    assert load(tmp_path, saved, dtype="float32", only=[weight])[weight].tolist() == [0.5]
+
+
+def test_fbgemms_experts_have_a_scale_for_each_column(tmp_path):
+    saved = {"a.down_proj": codes(2, 8, 4), "a.down_proj_scale": scales(2, 4, 1)}
+    stored, factors = (array.astype("float64") for array in saved.values())
+    [loaded] = load(tmp_path, saved, dtype="float64").values()
+    assert_array_equal(loaded.numpy(), stored * factors.reshape(2, 1, 4), strict=True)
+
+
+def test_a_weight_whose_scale_is_not_there_is_cast_only_where_none_is_scaled(tmp_path):
+    bare = {"b.weight": codes(2)}
+    assert load(tmp_path, bare, dtype="float32")["b.weight"].dtype == "float32"
+    shard = bare | {"a.weight": codes(2), "a.scale": scales()}
+    assert load(tmp_path, shard, dtype="float32")["b.weight"].dtype == "float8_e4m3fn"
+    save_file(bare, tmp_path / "shard")
+    index = tmp_path / "model.safetensors.index.json"
+    index.write_text(json.dumps({"weight_map": {"b.weight": "shard", "b.weight_scale": "shard"}}))
+    with pytest.warns(ad.AnydeviceWarning, match="no shard holds it"):
+        assert ad.load_safetensors(index, dtype="float32")["b.weight"].dtype == "float8_e4m3fn"
+
+
 UNKNOWN = {
     "scales that fit no blocks": {"weight": codes(6, 4), "weight_scale": scales(3)},
     "a zero point": {"weight": codes(2), "weight_scale": scales(), "weight_zero_point": scales()},
@@ -84,14 +116,18 @@ UNKNOWN = {
     "MLX": {"weight": np.ones(2, "uint32"), "scales": scales(2), "biases": scales(2)},
     "NVFP4": {"weight": np.ones(8, "uint8"), "weight_scale": codes(1), "weight_scale_2": scales()},
     "bitsandbytes": {"weight": np.ones(8, "uint8"), "weight.absmax": scales(1)},
-    "a cache's": {"k_scale": scales()},
+    "bitsandbytes in a float": {"weight": scales(8), "weight.absmax": scales(1)},
+    "AQLM": {"codes": np.ones(8, "int16"), "scales": scales(2)},
+    "Gemma": {"embedding_quantized": np.ones(8, "int8"), "embedding_scale": scales(2)},
+    "a scale in a child": {"weight": codes(2), "weight_quantizer.scale": np.uint8([1])},
+    "a cache's": {"k_scale": scales(), "q_scale": scales(1), "v_scale": scales(4, 1, 1)},
 }
 
 
 @pytest.mark.parametrize("tensors", UNKNOWN.values(), ids=UNKNOWN)
 def test_a_format_that_is_not_understood_stays_as_it_is(tmp_path, tensors):
     saved = {f"a.{name}": array for name, array in tensors.items()}
-    ordinary = {"a.bias": scales(2), "norm.scale": scales(2), "b.weight": codes(2)}
+    ordinary = {"a.bias": scales(2), "norm.scale": scales(2), "b.table": codes(2)}
     loaded = load(tmp_path, saved | ordinary, dtype="bfloat16")
     assert [loaded.pop(name).dtype for name in ordinary] == ["bfloat16"] * 3
     assert {name: (t.dtype, t.tolist()) for name, t in loaded.items()} == {

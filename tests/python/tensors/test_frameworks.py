@@ -103,6 +103,22 @@ def test_a_view_is_refused_once_torch_has_moved_its_memory(torch, move, make_vie
     assert "torch has moved" in repr(view)
 
 
+def test_a_moved_view_is_refused_while_python_ends(torch):
+    code = """
+        import os, torch, anydevice as ad
+        class Late:
+            def __del__(self, total=ad.sum, write=os.write):
+                try:
+                    total(self.view)
+                except BufferError:
+                    write(1, b"refused")
+        late, x = Late(), torch.ones(1 << 24)
+        late.view = ad.asarray(x)
+        x.share_memory_()
+    """
+    assert python(code) == "refused"
+
+
 def test_a_view_outlives_a_change_that_leaves_the_memory_where_it_is(torch):
     x = torch.ones(8)
     view = ad.asarray(x)
