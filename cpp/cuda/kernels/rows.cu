@@ -43,6 +43,17 @@ class Row {
     return across_team(static_cast<C>(own), p_.width, add);
   }
 
+  // As sum(), reading the row again one element at a time. It is slow, but needs few registers.
+  template <class Term>
+  ANYDEVICE_INLINE C plain_sum(Term term) const {
+    LongSum<C> own{0};
+#pragma unroll 1
+    for (int64_t column = first_ / N; column < size_; column += p_.width) {
+      own += term(widen(in_[column * p_.row.stride[1]]));
+    }
+    return across_team(static_cast<C>(own), p_.width, [](C a, C b) { return a + b; });
+  }
+
   ANYDEVICE_INLINE C first_element() const { return widen(*in_); }
 
   // Stores result(column, values) for each pack.
@@ -124,36 +135,50 @@ ANYDEVICE_INLINE void softmax(const RowParams& p) {
   });
 }
 
+// The mean and the sum of squares of a row's values, each times `shrink`.
+template <class C>
+struct Moments {
+  C shrink;
+  // The mean's own rounding error would show in a row whose spread is small beside its mean. That
+  // error is the mean of what is left once the first estimate has been subtracted.
+  C estimate = 0;
+  C error = 0;
+  C squares = 0;
+
+  ANYDEVICE_INLINE C centred(C x) const { return x * shrink - estimate - error; }
+
+  // sum(term) adds term(x) over the row.
+  template <class T, class Sum>
+  ANYDEVICE_INLINE void measure(const RowParams& p, const Row<T>& row, Sum sum) {
+    if (p.variant == RowVariant::Centred) {
+      const auto size = static_cast<C>(p.row.size);
+      estimate = sum([&](C x) { return x * shrink; }) / size;
+      // Huge values overflow a sum, though their differences need not.
+      if (!(fabs(estimate) < infinity<C>())) estimate = row.first_element() * shrink;
+      error = sum([&](C x) { return x * shrink - estimate; }) / size;
+    }
+    squares = sum([&](C x) { return centred(x) * centred(x); });
+  }
+};
+
 template <class T>
 ANYDEVICE_INLINE void layer_or_rms_norm(const RowParams& p) {
   using C = Compute<T>;
-  const auto size = static_cast<C>(p.row.size);
   for_each_item(p.count, p.width, [&](int64_t number, int lane) {
     const Row<T> row(p, number, lane);
-    // The mean's own rounding error would show in a row whose spread is small beside its mean.
-    // That error is the mean of what is left once the first estimate has been subtracted.
-    C estimate = 0;
-    C error = 0;
-    C shrink = 1;
-    C squares = 0;
-    const auto centred = [&](C x) { return x * shrink - estimate - error; };
-#pragma unroll 1
-    for (bool is_last_try = false;; is_last_try = true) {
-      if (p.variant == RowVariant::Centred) {
-        estimate = row.sum([=](C x) { return x * shrink; }) / size;
-        // Huge values overflow a sum, though their differences need not.
-        if (!(fabs(estimate) < infinity<C>())) estimate = row.first_element() * shrink;
-        error = row.sum([=](C x) { return x * shrink - estimate; }) / size;
-      }
-      squares = row.sum([&](C x) { return centred(x) * centred(x); });
-      const bool overflows = !(squares < infinity<C>());
-      // The sums need the whole block, so all its teams go again if one must.
-      if (is_last_try || __syncthreads_or(overflows ? 1 : 0) == 0) break;
-      if (overflows) shrink = kNormShrink<C>;
+    Moments<C> m{1};
+    m.measure(p, row, [&](auto term) { return row.sum(term); });
+    const bool overflows = !(m.squares < infinity<C>());
+    // The sums need the whole block, so all its teams go again if one must.
+    if (__syncthreads_or(overflows ? 1 : 0) != 0) {
+      Moments<C> shrunk{kNormShrink<C>};
+      shrunk.measure(p, row, [&](auto term) { return row.plain_sum(term); });
+      if (overflows) m = shrunk;
     }
-    const C scale = 1 / sqrt(squares / size + static_cast<C>(p.eps) * shrink * shrink);
+    const C eps = static_cast<C>(p.eps) * m.shrink * m.shrink;
+    const C scale = 1 / sqrt(m.squares / static_cast<C>(p.row.size) + eps);
     row.write([&](int64_t column, const auto& values) {
-      auto result = each(values, [&](C x) { return centred(x) * scale; });
+      auto result = each(values, [&](C x) { return m.centred(x) * scale; });
       if (p.weight != nullptr) {
         result = pairwise(result, row.parameter(p.weight, p.weight_packed, column),
                           [](C x, C w) { return x * w; });
