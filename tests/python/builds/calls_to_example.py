@@ -65,7 +65,7 @@ def test_torch_tensors_that_are_not_what_they_seem_are_refused():
     freed.untyped_storage().resize_(0)
     negated = torch.ones(2, 1, dtype=torch.complex64).conj().imag
     for tensor, text in [
-        (torch.nn.Parameter(x), "require gradient"),
+        (torch.nn.Parameter(x), "requires gradients"),
         (freed, "storage does not hold|no valid address"),
         (negated, "lazily negated"),
     ]:

@@ -56,7 +56,9 @@ def test_the_python_of_the_last_releases_manual_runs(tmp_path):
     for page, text in released_pages().items():
         for config in blocks_of_code(text, "toml"):
             (tmp_path / "devices.toml").write_text(config)
-        if code := "".join(blocks_of_code(text, "python")):
+        code = "".join(blocks_of_code(text, "python"))
+        # A page without an import has only fragments, which may ask for any hardware.
+        if "import " in code:
             run(sys.executable, "-c", code, cwd=tmp_path)
             ran.append(page)
     assert ran

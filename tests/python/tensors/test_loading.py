@@ -43,7 +43,7 @@ def test_a_variant_loads_if_it_is_the_folders_only_checkpoint(tmp_path, index):
 def test_a_device_takes_the_place_of_a_config(tmp_path):
     sharded(tmp_path)
     assert [t.device for t in ad.load_safetensors(tmp_path, device="cpu:0").values()] == ["cpu"] * 2
-    with refused(RuntimeError, "xla is not available"):
+    with refused(RuntimeError, "xla:0 is not available"):
         ad.load_safetensors(tmp_path, device="xla")
     with refused(ValueError, "give a config or a device, not both"):
         ad.load_safetensors(tmp_path, ad.DeviceConfig(), device="cpu")
