@@ -15,7 +15,7 @@ mod runtime {
     const AVX2: &[&str] = &["-mavx2", "-mfma", "-mf16c"];
     const AVX512: &[&str] = &["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
 
-    /// Instructions that only one file of kernels gains from; see cpp/cpu/host/dots.h.
+    /// Instructions that only one file of kernels gains from; see cpp/backend/cpu/host/dots.h.
     struct Extension {
         name: &'static str,
         architecture: &'static str,
@@ -24,7 +24,7 @@ mod runtime {
         source: &'static str,
     }
 
-    const INT8_DOTS: &str = "cpp/cpu/int8_dots.cpp";
+    const INT8_DOTS: &str = "cpp/backend/cpu/int8_dots.cpp";
     const EXTENSIONS: [Extension; 4] = [
         Extension {
             name: "avxvnni",
@@ -45,7 +45,7 @@ mod runtime {
             architecture: "x86_64",
             base: &[AVX2, AVX512],
             flag: "-mavx512bf16",
-            source: "cpp/cpu/bfloat16_dots.cpp",
+            source: "cpp/backend/cpu/bfloat16_dots.cpp",
         },
         Extension {
             name: "dotprod",
@@ -58,10 +58,10 @@ mod runtime {
 
     /// The files directly in this folder are compiled once per instruction set, and the rest of
     /// `cpp` once.
-    const CPU_KERNELS: &str = "cpp/cpu";
+    const CPU_KERNELS: &str = "cpp/backend/cpu";
 
     const BRIDGE: &str = "src/bridge/mod.rs";
-    const WGPU_BRIDGE: &str = "src/portable/bridge.rs";
+    const WGPU_BRIDGE: &str = "src/backend/wgpu/bridge.rs";
 
     /// A value for `-fsanitize=`. The program must then link or preload those runtimes.
     const SANITIZE: &str = "ANYDEVICE_SANITIZE";
@@ -88,7 +88,7 @@ mod runtime {
     }
 
     fn is_built(path: &Path) -> bool {
-        cfg!(feature = "wgpu") || !path.starts_with("cpp/wgpu")
+        cfg!(feature = "wgpu") || !path.starts_with("cpp/backend/wgpu")
     }
 
     fn sources() -> impl Iterator<Item = PathBuf> {
@@ -111,13 +111,13 @@ mod runtime {
 
     /// A macro that gives the declarations of the ops to another macro; see src/bridge/op.rs.
     fn op_macro() -> String {
-        let ops = read("cpp/common/ops.def");
+        let ops = read("cpp/ops/ops.def");
         format!("macro_rules! with_declared_ops {{ ($then:ident) => {{ $then! {{\n{ops}}} }} }}\n")
     }
 
-    /// The definition that cpp/common/embedded.h declares.
+    /// The definition that cpp/runtime/embedded.h declares.
     fn embedded_files() -> String {
-        let mut code = "#include \"common/embedded.h\"\nusing namespace std::literals;\n\
+        let mut code = "#include \"runtime/embedded.h\"\nusing namespace std::literals;\n\
             const anydevice::EmbeddedFile anydevice::kEmbeddedFiles[] = {\n"
             .to_owned();
         let programs = ["ptx", "wgsl"].map(|extension| files(Path::new("cpp"), extension));

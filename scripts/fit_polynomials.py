@@ -1,4 +1,4 @@
-"""Print cpp/common/polynomials.h. Needs mpmath and NumPy; run clang-format on the result."""
+"""Print cpp/ops/polynomials.h. Needs mpmath and NumPy; run clang-format on the result."""
 
 from collections.abc import Callable
 

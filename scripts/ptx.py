@@ -1,4 +1,4 @@
-"""Generate cpp/cuda/ptx from cpp/cuda/kernels, or check it. Needs no GPU and no CUDA toolkit."""
+"""Generate cpp/backend/cuda/ptx from cpp/backend/cuda/kernels, or check it. Needs no GPU and no CUDA toolkit."""
 
 import argparse
 import ctypes
@@ -22,7 +22,7 @@ def oldest_target(file: Path) -> int:
 
 
 def kernels_last(ptx: str) -> str:
-    """Moves functions before the kernels, and drops unused constants. cpp/cuda/launch.cpp can then
+    """Moves functions before the kernels, and drops unused constants. cpp/backend/cuda/launch.cpp can then
     load one kernel, as the text before the first and its own."""
     constant = r"(?m)^\.global \.align \d+ \.\w+ (\w+)(?: = \S+)?;\n"
     ptx = re.sub(constant, lambda line: line[0] if ptx.count(line[1]) > 1 else "", ptx)
@@ -88,8 +88,8 @@ def main() -> None:
     if arguments.print:
         print(compile_ptx(arguments.tools, arguments.print.resolve()), end="")
         return
-    sources = sorted(ROOT.glob("cpp/cuda/kernels/*.cu"))
-    outputs = [ROOT / f"cpp/cuda/ptx/{source.stem}.ptx" for source in sources]
+    sources = sorted(ROOT.glob("cpp/backend/cuda/kernels/*.cu"))
+    outputs = [ROOT / f"cpp/backend/cuda/ptx/{source.stem}.ptx" for source in sources]
     for source in ROOT.glob("examples/*/kernels/*.cu"):
         sources.append(source)
         outputs.append(source.with_suffix(".ptx"))

@@ -1,4 +1,4 @@
-"""Writes the Python stubs of the ops that cpp/common/ops.def marks as Generated.
+"""Writes the Python stubs of the ops that cpp/ops/ops.def marks as Generated.
 
 With --check it writes nothing, and fails if the stubs are out of date.
 """
@@ -34,7 +34,7 @@ ROW = re.compile(r"((?:^///.*\n)+)ANYDEVICE_OP\(\w+, (\w+), (\w+), \w+, Generate
 
 def stubs() -> str:
     text = HEADER
-    for comment, name, family in ROW.findall((ROOT / "cpp/common/ops.def").read_text()):
+    for comment, name, family in ROW.findall((ROOT / "cpp/ops/ops.def").read_text()):
         doc = "\n".join(line.removeprefix("///").strip() for line in comment.splitlines())
         arguments = ARGUMENTS[family]
         if name in ("argmax", "argmin"):

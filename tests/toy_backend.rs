@@ -1,4 +1,4 @@
-//! The back end of tests/toy, beside the stand-in CUDA. These need a build that has it, which
+//! The back end of tests/support/toy, beside the stand-in CUDA. These need a build that has it, which
 //! tests/python/backends/test_toy_backend.py makes. Budgets belong to the process, so they run on
 //! one thread.
 

@@ -6,7 +6,7 @@
 #include <string_view>
 
 #include "anydevice/device.h"
-#include "common/call.h"
+#include "ops/call.h"
 
 namespace anydevice {
 

@@ -8,7 +8,7 @@
 
 #include "anydevice/context.h"
 #include "anydevice/tensor_view.h"
-#include "common/call.h"
+#include "ops/call.h"
 #include "runtime/float_mode.h"
 #include "rust/cxx.h"
 

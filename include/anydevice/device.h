@@ -65,7 +65,7 @@ constexpr bool count_from_zero() {
 }
 }  // namespace detail
 
-// src/device/ asserts the same of the Rust side.
+// src/types/ asserts the same of the Rust side.
 static_assert(sizeof(DeviceType) == 1);
 static_assert(alignof(DeviceType) == 1);
 static_assert(sizeof(Device) == 2);

@@ -144,7 +144,7 @@ mod ffi {
         unsafe fn finish_event(device: Device, event: usize) -> Result<bool>;
         /// `function` is that of a `detail::Body`, and `words` are its arguments.
         unsafe fn run_body(context: &Context, function: usize, words: &[u64]) -> Result<()>;
-        /// The arguments are as `cpp/common/call.h` describes them for `op`.
+        /// The arguments are as `cpp/ops/call.h` describes them for `op`.
         unsafe fn run(
             context: &Context,
             op: Op,

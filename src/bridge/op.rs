@@ -1,4 +1,4 @@
-//! The ops of `cpp/common/ops.def`, and their arguments that are not tensors.
+//! The ops of `cpp/ops/ops.def`, and their arguments that are not tensors.
 
 use crate::layout_checks::assert_layout;
 
@@ -59,7 +59,7 @@ macro_rules! op_enum {
 
 with_declared_ops!(op_enum);
 
-/// What follows a matrix product. `Activation` of `cpp/common/op.h` has the same values.
+/// What follows a matrix product. `Activation` of `cpp/ops/op.h` has the same values.
 #[derive(Clone, Copy)]
 #[repr(u8)]
 pub(crate) enum Activation {

@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use super::Failure;
 use crate::config::Format;
-use crate::discover::discover_only;
-use crate::select::check_names;
+use crate::hardware::discover::discover_only;
+use crate::hardware::select::check_names;
 use crate::{DeviceConfig, ProcessorTarget};
 
 #[derive(clap::Args)]

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde_json::{Map, Value, json};
 
 use super::Failure;
-use crate::select::{parse_backends, select_in};
+use crate::hardware::select::{parse_backends, select_in};
 use crate::{Candidate, DeviceConfig, Inventory, MemorySize, Prefer};
 
 #[derive(clap::Args)]

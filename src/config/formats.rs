@@ -11,7 +11,7 @@ use toml::de::{DeTable, DeValue};
 use super::DeviceConfig;
 use super::device_map::DeviceMap;
 use super::stored::{Document, NEWEST};
-use crate::discover::version::Versioned;
+use crate::hardware::discover::version::Versioned;
 use crate::files::{self, Fault};
 use crate::text::to_json;
 use crate::{Error, ErrorKind, Result};

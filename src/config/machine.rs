@@ -6,9 +6,9 @@ use indexmap::IndexMap;
 
 use super::budget::{BudgetKey, Quantity};
 use super::{DeviceConfig, Placement};
-use crate::discover::Probe;
+use crate::hardware::discover::Probe;
 use crate::error::bail;
-use crate::select::{discover_for, fallback_warning, select_quietly};
+use crate::hardware::select::{discover_for, fallback_warning, select_quietly};
 use crate::text::Amount;
 use crate::{
     Device, DeviceInfo, DeviceType, Inventory, ProcessorTarget, Result, SelectOptions, Selection,

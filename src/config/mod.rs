@@ -22,7 +22,7 @@ pub(crate) use self::machine::Machine;
 pub(crate) use self::machine::is_gpu;
 pub use self::placement::Placement;
 use crate::error::bail;
-use crate::select::parse_backends;
+use crate::hardware::select::parse_backends;
 use crate::text::{Quoted, numbers_as_text};
 use crate::{
     Error, ErrorKind, Inventory, MemorySize, NativeRuntimeBackendKind as Backend, Prefer, Request,

@@ -7,7 +7,7 @@ use serde::de::{self, Visitor};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::error::bail;
-use crate::select::lenient_device;
+use crate::hardware::select::lenient_device;
 use crate::text::{Quoted, nearest, numbers_as_text};
 use crate::{Device, DeviceType, Error, Result};
 

@@ -10,8 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use super::budget::{BudgetKey, Quantity};
 use super::device_map::{self, DeviceMap};
 use super::{DeviceConfig, Name, Placement};
-use crate::discover::version::Version;
-use crate::select::{NamesVisitor, parse_backends};
+use crate::hardware::discover::version::Version;
+use crate::hardware::select::{NamesVisitor, parse_backends};
 use crate::text::{Quoted, nearest, numbers_as_text};
 use crate::{MemorySize, NativeRuntimeBackendKind as Backend, Prefer, Request};
 

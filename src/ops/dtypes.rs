@@ -2,7 +2,7 @@
 
 use crate::bridge::{self, DTypes, Op};
 use crate::error::bail;
-use crate::tensor::Kind;
+use crate::types::Kind;
 use crate::{DType, Device, Result, Tensor};
 
 impl DTypes {

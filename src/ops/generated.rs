@@ -1,4 +1,4 @@
-//! The public function of each op that `cpp/common/ops.def` marks as `Generated`.
+//! The public function of each op that `cpp/ops/ops.def` marks as `Generated`.
 
 use super::{Operand, ReduceOptions, SoftmaxOptions, compare, elementwise, reduce, rows};
 use crate::Tensor;

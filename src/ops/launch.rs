@@ -293,7 +293,7 @@ impl<'a> Launch<'a> {
     ///
     /// # Safety
     ///
-    /// The shapes, dtypes and options are those that `cpp/common/call.h` gives for `op`, and the
+    /// The shapes, dtypes and options are those that `cpp/ops/call.h` gives for `op`, and the
     /// outputs came from [`output`](Self::output).
     pub unsafe fn builtin(
         &self,

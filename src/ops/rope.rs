@@ -59,7 +59,7 @@ pub(crate) fn run_rope(
             parts = [x.slice(3, ..turned, 1)?, out.slice(3, ..turned, 1)?].map(Cow::Owned);
         }
         let options = Options { interleaved: options.interleaved, ..Options::NONE };
-        // SAFETY: the shapes and dtypes are those of cpp/common/rope.h, as checked above.
+        // SAFETY: the shapes and dtypes are those of cpp/ops/rope.h, as checked above.
         unsafe {
             launch.builtin(Op::Rope, options, &[&parts[0], &positions, &frequencies], &[&parts[1]])
         }?;

@@ -8,10 +8,12 @@ use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
 use super::arguments::{is_sequence, wrong_type};
-use super::lender::{Lender, Library};
+use crate::python::interop::lender::{Lender, Library};
 use super::tensor::PyTensor;
-use super::torch::{self, Gradients, Lent};
-use super::{Object, exit, operands};
+use crate::python::interop::torch::{self, Gradients, Lent};
+use super::Object;
+use super::exit;
+use crate::python::tensor::operands;
 use crate::error::bail;
 use crate::ops::custom::call::Call;
 use crate::ops::custom::parameters::Show;

@@ -6,7 +6,7 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::per_device::{DEVICES, PerDevice};
+use crate::types::per_device::{DEVICES, PerDevice};
 use crate::text::ExactAmount;
 use crate::{Device, Error, ErrorKind};
 

@@ -51,7 +51,7 @@ fn with_twin(
 ) -> Error {
     #[cfg(feature = "wgpu")]
     if matches!(device.device_type(), DeviceType::HIP | DeviceType::XPU)
-        && let Some(twin) = crate::discover::vulkan_twin(device)
+        && let Some(twin) = crate::hardware::discover::vulkan_twin(device)
     {
         return Error::new(error.kind(), format!("{error}; use {twin}, which is the same card"));
     }

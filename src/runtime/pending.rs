@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::buffer::Buffer;
-use super::per_device::{DEVICES, PerDevice};
+use crate::types::per_device::{DEVICES, PerDevice};
 use super::streams::{CaptureId, Stream, StreamUse, wait_refused};
 use crate::{Device, Error, Result, bridge};
 

@@ -8,7 +8,7 @@ use crate::Device;
 use crate::Result;
 use crate::error::bail;
 
-/// `kPanelRows` of cpp/common/quantized.h, which describes a panel.
+/// `kPanelRows` of cpp/ops/quantized.h, which describes a panel.
 pub(crate) const PANEL_ROWS: usize = 32;
 
 /// Weights in a block format, on one device. They never change, and a clone shares them.

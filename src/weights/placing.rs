@@ -10,7 +10,7 @@ use super::file::Entry;
 use super::{Caller, LoadOptions, folder, gguf, shards};
 use crate::config::Machine;
 use crate::error::bail;
-use crate::plan::{self, Item};
+use crate::placement::{self, Item};
 use crate::runtime::{self, memory};
 use crate::text::{ExactAmount, Quoted};
 use crate::{DType, Device, DeviceConfig, Inventory, Placement, Plan, Result};

@@ -8,7 +8,7 @@ use std::collections::{HashMap, HashSet};
 use super::cast::{Cast, Scale};
 use super::file::{Entry, WeightFile};
 use crate::DType;
-use crate::tensor::Kind;
+use crate::types::Kind;
 
 /// The side of a block in DeepSeek's format, which transformers and vLLM follow.
 const USUAL_BLOCK: usize = 128;

@@ -8,8 +8,8 @@
 
 #include <type_traits>
 
-#include "cuda/blas.h"
-#include "cuda/driver.h"
+#include "backend/cuda/blas.h"
+#include "backend/cuda/driver.h"
 
 namespace {
 

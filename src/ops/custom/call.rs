@@ -164,7 +164,7 @@ impl Verified<'_> {
             #[cfg(feature = "wgpu")]
             Code::Wgsl(source) => launch.with_context(&[], &inputs, &outputs, |_| {
                 let (operands, groups) = (Few::from_iter(operands), (self.call.groups)(results));
-                crate::portable::run_custom(self.device, self.call.op, source, &operands, groups)
+                crate::backend::wgpu::run_custom(self.device, self.call.op, source, &operands, groups)
             }),
         }
     }

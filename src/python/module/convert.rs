@@ -5,9 +5,9 @@ use pyo3::prelude::*;
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::arguments::{is_array, wrong_type};
-use crate::python::import::download;
-use crate::python::numbers::from_numbers;
-use crate::python::operands::lasting_array;
+use crate::python::interop::import::download;
+use crate::python::tensor::numbers::from_numbers;
+use crate::python::tensor::operands::lasting_array;
 use crate::python::tensor::PyTensor;
 use crate::{DType, Device, Error, ErrorKind, Tensor, runtime};
 

@@ -1,4 +1,4 @@
-//! The Python function of each op that `cpp/common/ops.def` marks as `Generated`.
+//! The Python function of each op that `cpp/ops/ops.def` marks as `Generated`.
 //! `scripts/stubs.py` has the same signatures, with their types.
 
 use pyo3::prelude::*;
@@ -8,7 +8,7 @@ use crate::bridge::{Op, with_declared_ops};
 use crate::ops::{self, ReduceOptions, SoftmaxOptions};
 use crate::python::Object;
 use crate::python::arguments::integers;
-use crate::python::operands::{self, Argument, Work, array, call};
+use crate::python::tensor::operands::{self, Argument, Work, array, call};
 
 fn reduction<'py>(
     op: Op,

@@ -64,7 +64,7 @@ fn _gpu_counters(device: Device) -> PyResult<(u64, u64, u64)> {
     if !matches!(device.device_type(), DeviceType::Vulkan | DeviceType::MPS) {
         bail!(InvalidArgument, "{device} has no such counters");
     }
-    Ok(crate::portable::counters(crate::runtime::open(device)?)?.into())
+    Ok(crate::backend::wgpu::counters(crate::runtime::open(device)?)?.into())
 }
 
 /// Issues an `AnydeviceWarning`, which the caller's filters may turn into an error.

@@ -1,4 +1,4 @@
-//! The Python function of each op that `cpp/common/ops.def` marks as `Handwritten`.
+//! The Python function of each op that `cpp/ops/ops.def` marks as `Handwritten`.
 
 use pyo3::prelude::*;
 
@@ -13,8 +13,8 @@ use crate::ops::{
 };
 use crate::python::Object;
 use crate::python::arguments::{count, integer, wrong_type};
-use crate::python::indexing::try_indices;
-use crate::python::operands::{
+use crate::python::tensor::indexing::try_indices;
+use crate::python::tensor::operands::{
     self, Argument, Work, array, call, compute, optional_array, work_of,
 };
 use crate::python::tensor::PyTensor;

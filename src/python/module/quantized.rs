@@ -5,7 +5,7 @@ use pyo3::types::PyTuple;
 
 use crate::error::named;
 use crate::python::Object;
-use crate::python::operands::array;
+use crate::python::tensor::operands::array;
 use crate::python::tensor::{PyTensor, own_value};
 use crate::{Device, QuantizedTensor, ops};
 

@@ -11,7 +11,7 @@ use crate::files::Fault;
 use crate::python::Object;
 use crate::python::arguments::{count, wrong_type};
 use crate::python::errors::{Expected, text_of};
-use crate::select::{discover_for, parse_backends, select_in};
+use crate::hardware::select::{discover_for, parse_backends, select_in};
 use crate::{Candidate, Device, Inventory, MemorySize, Request, SelectOptions, Selection};
 
 /// A device that was considered.

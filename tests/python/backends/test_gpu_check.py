@@ -296,12 +296,12 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
             if (strcmp(#name, "batch_addresses") == 0) list_addresses(arguments); \\
           }, bytes};
     """
-    ptx = "".join(path.read_text() for path in sorted(ROOT.glob("cpp/cuda/ptx/*.ptx")))
+    ptx = "".join(path.read_text() for path in sorted(ROOT.glob("cpp/backend/cuda/ptx/*.ptx")))
     entries = re.findall(r"\.entry (\w+)\(\s*\.param .*\[(\d+)\]", ptx)
     assert len(entries) == ptx.count(".entry ")
     text += "".join(f"REPORT({name}, {size})\n" for name, size in entries)
     library = standin.build("libreport.so", [], standin.with_driver(), text) / "libreport.so"
-    matmul = standin.kernel_library((ROOT / "cpp/cuda/ptx/matmul.ptx").read_text())
+    matmul = standin.kernel_library((ROOT / "cpp/backend/cuda/ptx/matmul.ptx").read_text())
     env = standin.machine(STANDIN_KERNELS=library, MATMUL=matmul)
     launches = "".join(result.stderr for result in large_grids(env))
 
@@ -311,7 +311,7 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
     grids = re.findall(r"^(\w+) (\d+)$", launches, re.M)
     largest = max(int(blocks) for _, blocks in grids)
     assert (
-        f"BLOCKS_PER_PROCESSOR = {largest}\n" in (ROOT / "scripts/gpu_check/grids.py").read_text()
+        f"BLOCKS_PER_PROCESSOR = {largest}\n" in (ROOT / "tests/hardware/gpu_check/grids.py").read_text()
     )
     full = [name for name, blocks in grids if int(blocks) == largest]
     assert kinds(full) == kinds(name for name, _ in entries)

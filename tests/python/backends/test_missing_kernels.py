@@ -8,20 +8,20 @@ import standin
 from support import CXX, ROOT, run
 
 OPS = re.findall(
-    r"^ANYDEVICE_OP\((\w+), \w+, (\w+),", (ROOT / "cpp/common/ops.def").read_text(), re.M
+    r"^ANYDEVICE_OP\((\w+), \w+, (\w+),", (ROOT / "cpp/ops/ops.def").read_text(), re.M
 )
 # For each family of several ops: the file with each op's code, and a source that uses that code.
 PLACES = [
-    ("Unary", "cpu/unary.cpp", "cpu/unary.cpp"),
-    ("Binary", "cpu/binary.cpp", "cpu/binary.cpp"),
-    ("Compare Classify", "cpu/compare.cpp", "cpu/compare.cpp"),
-    ("Compare Classify", "common/comparison.h", "cuda/ops.cpp"),
-    ("Rows", "cpu/rows.cpp", "cpu/rows.cpp"),
-    ("Reduce", "common/reduction.h", "gpu/plan.cpp"),
-    ("Unary", "cuda/kernels/unary.cu", "cuda/kernels/unary.cu"),
-    ("Binary", "cuda/kernels/binary.cu", "cuda/kernels/binary.cu"),
-    ("Rows", "cuda/ops.cpp", "cuda/ops.cpp"),
-    ("Rows", "wgpu/variants.cpp", "wgpu/variants.cpp"),
+    ("Unary", "backend/cpu/unary.cpp", "backend/cpu/unary.cpp"),
+    ("Binary", "backend/cpu/binary.cpp", "backend/cpu/binary.cpp"),
+    ("Compare Classify", "backend/cpu/compare.cpp", "backend/cpu/compare.cpp"),
+    ("Compare Classify", "ops/comparison.h", "backend/cuda/ops.cpp"),
+    ("Rows", "backend/cpu/rows.cpp", "backend/cpu/rows.cpp"),
+    ("Reduce", "ops/reduction.h", "backend/gpu_common/schedule.cpp"),
+    ("Unary", "backend/cuda/kernels/unary.cu", "backend/cuda/kernels/unary.cu"),
+    ("Binary", "backend/cuda/kernels/binary.cu", "backend/cuda/kernels/binary.cu"),
+    ("Rows", "backend/cuda/ops.cpp", "backend/cuda/ops.cpp"),
+    ("Rows", "backend/wgpu/variants.cpp", "backend/wgpu/variants.cpp"),
 ]
 
 pytestmark = standin.linux_only
@@ -52,7 +52,7 @@ def test_the_compiler_names_each_op_whose_code_is_gone(cpp, family, file, source
     assert set(named) == {op for op, own in OPS if own in family.split()}
 
 
-@pytest.mark.parametrize("source", ["cpu/kernels.cpp", "cuda/backend.cpp"])
+@pytest.mark.parametrize("source", ["backend/cpu/kernels.cpp", "backend/cuda/backend.cpp"])
 def test_a_familys_kernel_cannot_be_left_out(cpp, source):
     text = (cpp / source).read_text()
     assert text.count(" zero,") == 1

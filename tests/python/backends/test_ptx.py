@@ -11,7 +11,7 @@ from ptx_instructions import UnknownPtxError
 from support import HELPERS, ROOT, command, run
 
 pytestmark = standin.linux_only
-SHIPPED = ROOT / "cpp/cuda/ptx"
+SHIPPED = ROOT / "cpp/backend/cuda/ptx"
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""Every shader, compiled for GPUs that we cannot run it on; see src/portable/shader_tests.rs."""
+"""Every shader, compiled for GPUs that we cannot run it on; see src/backend/wgpu/shader_tests.rs."""
 
 import pytest
 import standin

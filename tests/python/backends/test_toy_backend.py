@@ -30,7 +30,7 @@ debug = "line-tables-only"
 def test_a_back_end_of_one_folder_and_one_row_runs_beside_cuda():
     shutil.rmtree(FOLDER, ignore_errors=True)
     copy_working_tree(FOLDER / "anydevice")
-    shutil.copytree(ROOT / "tests/toy", FOLDER / "anydevice/cpp/toy")
+    shutil.copytree(ROOT / "tests/support/toy", FOLDER / "anydevice/cpp/toy")
     with open(FOLDER / "anydevice/cpp/runtime/backends.def", "a") as table:
         table.write("ANYDEVICE_BACKEND(kPrivateUse1, toy_backend)\n")
 

@@ -33,8 +33,8 @@ def compile_with(header, folders, code, status=0):
 
 OURS = [f"src/{name}.rs" for name in ("bridge/context", "bridge/op", "bridge/view")]
 BODY = "src/ops/custom/definition.rs"
-DLPACK = ["src/python/table.rs", "src/tensor/dlpack.rs"]
-OUR_HEADERS = "common/call.h", [ROOT / "cpp", ROOT / "include"]
+DLPACK = ["src/python/interop/table.rs", "src/tensor/dlpack.rs"]
+OUR_HEADERS = "ops/call.h", [ROOT / "cpp", ROOT / "include"]
 
 
 def test_every_asserted_layout_is_checked_here():

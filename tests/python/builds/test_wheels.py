@@ -89,7 +89,7 @@ def test_all_the_cpp_compiles_and_all_the_rust_checks_for_macos(tmp_path):
     # Zig does not know the flag by which build.rs asks for dot products, but Macs have them.
     zig = [sys.executable, "-m", "ziglang", "c++", "-target", "aarch64-macos", "-std=c++17"]
     zig += ["-Iinclude", "-Icpp", "-DANYDEVICE_ISA=dotprod", "-DANYDEVICE_HAS_dotprod", "-c"]
-    for source in ("cpp/cpu/int8_dots.cpp", "cpp/cpu/host/instruction_sets.cpp"):
+    for source in ("cpp/backend/cpu/int8_dots.cpp", "cpp/backend/cpu/host/instruction_sets.cpp"):
         run(*zig, source, "-o", tmp_path / "object.o", cwd=ROOT)
 
 

@@ -94,7 +94,7 @@ def torch_enum(torch):
 def test_the_enum_is_the_one_in_torchs_header(torch):
     ours = {member.name: member.code for member in ad.DeviceType}
     assert torch_enum(torch) == {**ours, "COMPILE_TIME_MAX_DEVICE_TYPES": 21}
-    rust = re.findall(r'(\w+) = (\d+), "(\w+)";', (ROOT / "src/device/device_type.rs").read_text())
+    rust = re.findall(r'(\w+) = (\d+), "(\w+)";', (ROOT / "src/types/device_type.rs").read_text())
     assert rust == [(member.name, str(member.code), member.value) for member in ad.DeviceType]
 
 

@@ -1,4 +1,4 @@
-"""Plans, from Python and the shell. src/plan/split.rs compares the splits with brute force."""
+"""Plans, from Python and the shell. src/placement/split.rs compares the splits with brute force."""
 
 import functools
 import json

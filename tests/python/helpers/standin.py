@@ -1,4 +1,4 @@
-"""Builds the stand-in libraries of tests/standin, and keeps them until their sources change."""
+"""Builds the stand-in libraries of tests/support/standin, and keeps them until their sources change."""
 
 import contextlib
 import functools
@@ -17,7 +17,7 @@ import ptx
 import pytest
 from support import CXX, ROOT, run
 
-SOURCES = ROOT / "tests/standin"
+SOURCES = ROOT / "tests/support/standin"
 BUILDS = Path(os.environ.get("CARGO_TARGET_DIR", ROOT / "target")) / "standin"
 MASKS = ["CUDA_VISIBLE_DEVICES", "CUDA_DEVICE_ORDER", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES"]
 
@@ -118,7 +118,7 @@ def kernel_library(module, sanitizer=None):
 def kernels(sanitizer=None, pattern="*"):
     """Those of the files of PTX that we ship."""
     driver()
-    modules = [path.read_text() for path in sorted(ROOT.glob(f"cpp/cuda/ptx/{pattern}.ptx"))]
+    modules = [path.read_text() for path in sorted(ROOT.glob(f"cpp/backend/cuda/ptx/{pattern}.ptx"))]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(lambda module: kernel_library(module, sanitizer), modules))
 
@@ -127,7 +127,7 @@ def with_faults(faults, families, sanitizer=None):
     """Libraries of some of our .cu files, with each (file, right text, wrong text) of `faults`
     planted in the kernels' folder. This needs the compiler that scripts/ptx installs."""
     with tempfile.TemporaryDirectory() as copy:
-        folder = Path(shutil.copytree(ROOT / "cpp/cuda/kernels", Path(copy, "cuda/kernels")))
+        folder = Path(shutil.copytree(ROOT / "cpp/backend/cuda/kernels", Path(copy, "backend/cuda/kernels")))
         for file, right, wrong in faults:
             text = (folder / file).read_text()
             assert text.count(right) == 1, f"{file} no longer has {right!r} just once"
@@ -138,7 +138,7 @@ def with_faults(faults, families, sanitizer=None):
 
 
 def machine(gpus="Stand-in GPU,16,90,1", libraries=None, **variables):
-    """The environment of a machine with these cards; see tests/standin/machine.h."""
+    """The environment of a machine with these cards; see tests/support/standin/machine.h."""
     folders = [driver(), nvml()] if libraries is None else libraries
     path = os.pathsep.join(map(str, folders))
     own = {"LD_LIBRARY_PATH": path, "STANDIN_GPUS": gpus, "ANYDEVICE_CUBLAS": 0}

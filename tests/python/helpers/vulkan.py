@@ -60,7 +60,7 @@ def validated(**variables):
 
 
 def disguised(folder, *cards, portability=False):
-    """Drivers of tests/standin/vulkan.cpp, which show lavapipe as a GPU. Each of `cards` has the
+    """Drivers of tests/support/standin/vulkan.cpp, which show lavapipe as a GPU. Each of `cards` has the
     values of that file's macros for one driver, as in `{"bus": 2}`. The default is one card."""
     description = json.loads(manifest("lavapipe").read_text())
     env = {"STANDIN_VULKAN": description["ICD"]["library_path"]}

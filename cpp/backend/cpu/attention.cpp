@@ -1,0 +1,351 @@
+// Attention with an online softmax. A row is one query of one head, and the rows of heads that
+// share their keys are taken together. A task takes a block of rows through the keys, a block at a
+// time, and rescales what it has summed whenever a row's largest score grows.
+
+#include "backend/cpu/elementary.h"
+#include "backend/cpu/gemm.h"
+#include "backend/cpu/kernels.h"
+#include "backend/cpu/split.h"
+
+namespace anydevice::cpu::ANYDEVICE_ISA {
+namespace {
+
+// These are fixed, because they set the order of additions.
+constexpr int64_t kRowBlock = 192;
+constexpr int64_t kKeyBlock = 256;
+// The sums are carried after this many keys; see ops/long_sum.h.
+constexpr int64_t kKeysPerCarry = 64 * kKeyBlock;
+// Up to this many rows read the keys and values where they lie, since packing them would cost more.
+constexpr int64_t kFewRows = 12;
+
+// Some of the rows of one head of keys, in the order of their queries, and some of those keys.
+struct Task {
+  int64_t head;
+  int64_t first_row;
+  int64_t first_key;
+  int64_t end_key;
+};
+
+template <class C>
+class Attention {
+  using V = Vec<C>;
+
+ public:
+  // The values of scratch memory that one worker needs.
+  static int64_t room(const AttentionPlan& p) {
+    return (kKeyBlock + most_rows(p)) * (padded(p.key_size) + padded(p.value_size)) +
+           (p.keys > kKeysPerCarry ? most_rows(p) * padded(p.value_size) : 0);
+  }
+
+  // The values that save() writes.
+  static int64_t saved_size(const AttentionPlan& p) { return most_rows(p) * (p.value_size + 2); }
+
+  Attention(const Call& call, const AttentionPlan& p, C* scratch, const Task& task)
+      : call_(call),
+        p_(p),
+        task_(task),
+        batch_(task.head / (p.heads / p.group)),
+        key_head_(task.head % (p.heads / p.group)),
+        count_(lesser(kRowBlock, p.queries * p.group - task.first_row)),
+        pitch_(padded(p.value_size)),
+        keys_(scratch),
+        values_(keys_ + kKeyBlock * padded(p.key_size)),
+        queries_(values_ + kKeyBlock * pitch_),
+        sums_(queries_ + most_rows(p) * padded(p.key_size)),
+        carried_(p.keys > kKeysPerCarry ? sums_ + most_rows(p) * pitch_ : nullptr) {}
+
+  void compute() {
+    for (int64_t row = 0; row < lesser(p_.group, count_); ++row) {
+      widen_rows(queries_ + row * p_.key_size, p_.group * p_.key_size,
+                 from_row(call_.inputs[0], p_.q, row), ceil_div(count_ - row, p_.group),
+                 p_.key_size);
+    }
+    // The product of the weights and the values gives a masked key the weight zero, and zero times
+    // an infinity or a NaN is NaN. Padding can hold those, so such a result is computed again.
+    take_all_keys<false>();
+    if ((p_.causal || p_.has_mask) && any_sum_is_nan()) take_all_keys<true>();
+  }
+
+  void write_output() {
+    for (int64_t row = 0; row < lesser(p_.group, count_); ++row) {
+      narrow_rows(from_row(call_.outputs[0], p_.out, row), sums_ + row * pitch_, p_.group * pitch_,
+                  ceil_div(count_ - row, p_.group), p_.value_size);
+    }
+  }
+
+  // For a task that has only some of the keys: each row's largest score, total weight and result.
+  void save(C* to) const {
+    for (int64_t row = 0; row < count_; ++row, to += p_.value_size + 2) {
+      to[0] = largest_[row];
+      to[1] = static_cast<C>(totals_[row]);
+      std::memcpy(to + 2, sums_ + row * pitch_, p_.value_size * sizeof(C));
+    }
+  }
+
+  // In place of compute(): combines what the tasks of each part of the keys saved.
+  void merge(const C* saved, int64_t parts) {
+    std::memset(sums_, 0, count_ * pitch_ * sizeof(C));
+    const int64_t apart = saved_size(p_);
+    for (int64_t row = 0; row < count_; ++row, saved += p_.value_size + 2) {
+      C largest = saved[0];
+      for (int64_t part = 1; part < parts; ++part) largest = greater(largest, saved[part * apart]);
+      C total = 0;
+      for (const C* own = saved; own < saved + parts * apart; own += apart) {
+        const V weight = exp_nonpositive(splat<V>(own[0] - largest)) * own[1];
+        total += weight[0];
+        for_each_vector<C>(p_.value_size, [=, sums = sums_ + row * pitch_](int64_t i, auto width) {
+          store(sums + i, mul_add(weight, load(own + 2 + i, width), load(sums + i)));
+        });
+      }
+      scale(sums_ + row * pitch_, total == 0 ? 0 : 1 / total);
+    }
+  }
+
+ private:
+  static int64_t padded(int64_t count) { return round_up(count, kPanelColumns<C>); }
+  static int64_t most_rows(const AttentionPlan& p) {
+    return lesser(kRowBlock, p.queries * p.group);
+  }
+
+  int64_t query_of(int64_t row) const { return (task_.first_row + row) / p_.group; }
+
+  // The matrix of one row's head, from that row's query.
+  Matrix from_row(const TensorView& view, const Heads& heads, int64_t row) const {
+    const int64_t head = key_head_ * p_.group + (task_.first_row + row) % p_.group;
+    return Matrix::of(view, heads.offset(batch_, head, query_of(row), 0), heads.strides);
+  }
+
+  Matrix from_key(const TensorView& view, const Heads& heads, int64_t key) const {
+    return Matrix::of(view, heads.offset(batch_, key_head_, key, 0), heads.strides);
+  }
+
+  // Leaves the result in the sums.
+  template <bool kSkipMasked>
+  void take_all_keys() {
+    std::memset(sums_, 0, count_ * pitch_ * sizeof(C));
+    if (carried_ != nullptr) std::memset(carried_, 0, count_ * pitch_ * sizeof(C));
+    for (int64_t row = 0; row < count_; ++row) {
+      // Finite, so that a row with nothing to attend to yet subtracts no infinity from itself.
+      largest_[row] = std::numeric_limits<C>::lowest();
+      totals_[row] = Total<C>{0};
+    }
+    const int64_t end = lesser(task_.end_key, p_.keys_seen_by(query_of(count_ - 1)));
+    for (int64_t key = task_.first_key; key < end; key += kKeyBlock) {
+      if (const int64_t done = key - task_.first_key; done > 0 && done % kKeysPerCarry == 0) {
+        carry_all(carried_, sums_, count_ * pitch_);
+      }
+      take_keys<kSkipMasked>(key, lesser(kKeyBlock, end - key));
+    }
+    if (carried_ != nullptr) carry_all(sums_, carried_, count_ * pitch_);
+    for (int64_t row = 0; row < count_; ++row) {
+      scale_sums(row, totals_[row] == 0 ? 0 : 1 / static_cast<C>(totals_[row]));
+    }
+  }
+
+  bool any_sum_is_nan() const {
+    Signed<V> found{};
+    for (int64_t i = 0; i < count_ * pitch_; i += kLanes<C>) {
+      const V sum = load(sums_ + i);
+      found |= sum != sum;
+    }
+    return any(found);
+  }
+
+  ANYDEVICE_INLINE void scale(C* sums, C factor) const {
+    for (int64_t i = 0; i < pitch_; i += kLanes<C>) store(sums + i, load(sums + i) * factor);
+  }
+
+  void scale_sums(int64_t row, C factor) {
+    scale(sums_ + row * pitch_, factor);
+    if (carried_ != nullptr) scale(carried_ + row * pitch_, factor);
+  }
+
+  template <bool kSkipMasked>
+  void take_keys(int64_t key, int64_t count) {
+    const Matrix k = from_key(call_.inputs[1], p_.k, key);
+    const Matrix v = from_key(call_.inputs[2], p_.v, key);
+    const bool packs_keys = count_ > kFewRows || k.stride.column != 1;
+    const bool packs_values = count_ > kFewRows || v.stride.column != 1 || kSkipMasked;
+    if (packs_keys) pack_panels(keys_, k.transposed(), p_.key_size, count);
+    if (packs_values) pack_panels(values_, v, count, p_.value_size);
+    alignas(kCacheLine) C scores[kStripRows][kKeyBlock];
+    alignas(kCacheLine) C bias[kKeyBlock];
+    const bool shared_bias =
+        !p_.causal && p_.mask.strides.row == 0 && (p_.group == 1 || p_.mask.head_stride == 0);
+    if (shared_bias) fill_bias(bias, 0, key, count);
+    for (int64_t row = 0; row < count_; row += kStripRows) {
+      const int64_t rows = lesser(kStripRows, count_ - row);
+      const int64_t seen = lesser(count, p_.keys_seen_by(query_of(row + rows - 1)) - key);
+      if (seen <= 0) continue;
+      const int64_t width = padded(seen);
+      const C* queries = queries_ + row * p_.key_size;
+      if (packs_keys) {
+        multiply_strip<C>({scores[0], kKeyBlock, queries, p_.key_size, keys_, p_.key_size, rows,
+                           width, p_.key_size, false});
+      } else {
+        multiply_by_columns<C>({scores[0], kKeyBlock, queries, p_.key_size, k.data, k.stride.row,
+                                rows, seen, p_.key_size, false},
+                               k.dtype);
+      }
+      // Each step goes over all the rows before the next, so that their latencies overlap.
+      C shifts[kStripRows];
+      for (int64_t i = 0; i < rows; ++i) {
+        if (!shared_bias) fill_bias(bias, row + i, key, seen);
+        shifts[i] = greater(largest_[row + i], add_bias(scores[i], bias, width));
+      }
+      if constexpr (kSkipMasked) {
+        for (int64_t i = 0; i < rows; ++i)
+          add_unmasked_values(scores[i], seen, count, row + i, shifts[i]);
+        continue;
+      }
+      for (int64_t i = 0; i < rows; ++i) exponentiate(scores[i], width, row + i, shifts[i]);
+      C* sums = sums_ + row * pitch_;
+      if (packs_values) {
+        multiply_strip<C>(
+            {sums, pitch_, scores[0], kKeyBlock, values_, count, rows, pitch_, seen, true});
+      } else {
+        multiply_by_rows<C>({sums, pitch_, scores[0], kKeyBlock, v.data, v.stride.row, rows,
+                             p_.value_size, seen, true},
+                            v.dtype);
+      }
+    }
+  }
+
+  // Adds the weighted values of the keys whose score is not -inf to one row's sums. The values were
+  // packed with that depth.
+  void add_unmasked_values(const C* scores, int64_t count, int64_t depth, int64_t row, C shift) {
+    constexpr int64_t kWidth = kPanelColumns<C>;
+    alignas(kCacheLine) C weights[kKeyBlock];
+    std::memcpy(weights, scores, padded(count) * sizeof(C));
+    exponentiate(weights, padded(count), row, shift);
+    for (int64_t column = 0; column < pitch_; column += kLanes<C>) {
+      const C* values = values_ + column / kWidth * kWidth * depth + column % kWidth;
+      V sum{};
+      for (int64_t key = 0; key < count; ++key) {
+        if (scores[key] == -kInfinity<C>) continue;
+        sum = mul_add(splat<V>(weights[key]), load(values + key * kWidth), sum);
+      }
+      C* to = sums_ + row * pitch_ + column;
+      store(to, load(to) + sum);
+    }
+  }
+
+  // What is added to one row's scores: -inf for a key that it skips, and for the padding.
+  void fill_bias(C* bias, int64_t row, int64_t key, int64_t count) const {
+    const int64_t seen = greater<int64_t>(0, lesser(count, p_.keys_seen_by(query_of(row)) - key));
+    if (!p_.has_mask) {
+      std::memset(bias, 0, seen * sizeof(C));
+    } else if (const Matrix mask = from_row(call_.inputs[3], p_.mask, row).from(0, key);
+               mask.dtype == DType::Bool) {
+      const auto* flags = static_cast<const uint8_t*>(mask.data);
+      const int64_t stride = mask.stride.column;
+      if (stride == 1) {
+        for (int64_t i = 0; i < seen; ++i) bias[i] = flags[i] != 0 ? 0 : -kInfinity<C>;
+      } else {
+        for (int64_t i = 0; i < seen; ++i) bias[i] = flags[i * stride] != 0 ? 0 : -kInfinity<C>;
+      }
+    } else {
+      widen_rows(bias, 0, mask, 1, seen);
+    }
+    for (int64_t i = seen; i < padded(count); ++i) bias[i] = -kInfinity<C>;
+  }
+
+  // Returns the largest result. A NaN may be missed; it reaches the output through the total.
+  ANYDEVICE_INLINE C add_bias(C* scores, const C* bias, int64_t width) const {
+    const V scale = splat<V>(static_cast<C>(p_.scale));
+    V largest = splat<V>(-kInfinity<C>);
+    for (int64_t i = 0; i < width; i += kLanes<C>) {
+      const V addend = load(bias + i);
+      // A skipped key stays skipped even if its score is not finite.
+      const V score = addend == -kInfinity<C> ? addend : mul_add(load(scores + i), scale, addend);
+      store(scores + i, score);
+      largest = max_or_second(score, largest);
+    }
+    return fold(largest, [](auto a, auto b) { return max_or_second(a, b); });
+  }
+
+  ANYDEVICE_INLINE void exponentiate(C* scores, int64_t width, int64_t row, C shift) {
+    V total{};
+    for (int64_t i = 0; i < width; i += kLanes<C>) {
+      const V weight = exp_nonpositive(load(scores + i) - shift);
+      store(scores + i, weight);
+      total += weight;
+    }
+    if (shift != largest_[row] && totals_[row] != 0) {
+      const C factor = exp_nonpositive(splat<V>(largest_[row] - shift))[0];
+      scale_sums(row, factor);
+      totals_[row] = Total<C>{totals_[row] * factor};
+    }
+    largest_[row] = shift;
+    totals_[row] += fold_sum(total);
+  }
+
+  const Call& call_;
+  const AttentionPlan& p_;
+  Task task_;
+  int64_t batch_;
+  int64_t key_head_;
+  int64_t count_;
+  int64_t pitch_;
+  C* keys_;
+  C* values_;
+  C* queries_;
+  C* sums_;
+  // The high parts of the sums, or null where the keys are few.
+  C* carried_;
+  C largest_[kRowBlock];
+  Total<C> totals_[kRowBlock];
+};
+
+// Few rows would leave threads idle, so their keys are divided into parts of this length. It must
+// not depend on the number of threads.
+int64_t part_length(const AttentionPlan& p) {
+  constexpr int64_t kWantedTasks = 24;
+  if (p.queries * p.group > kFewRows) return greater<int64_t>(1, p.keys);
+  const int64_t parts = ceil_div(kWantedTasks, p.batch * p.heads / p.group);
+  return greater<int64_t>(128, round_up(ceil_div(p.keys, parts), 16));
+}
+
+template <class C>
+void run_attention(const Call& call) {
+  const AttentionPlan p = plan_attention(call);
+  // Broadcast views can have any size, and the scratch memory's must not overflow.
+  if (greater(p.key_size, p.value_size) > int64_t{1} << 40) {
+    fail(ErrorKind::OutOfMemory, "out of memory on cpu: a head is too large");
+  }
+  const int64_t heads = p.batch * p.heads / p.group;
+  const int64_t blocks = ceil_div(p.queries * p.group, kRowBlock);
+  const int64_t length = part_length(p);
+  const int64_t parts = greater<int64_t>(1, ceil_div(p.keys, length));
+  const double work = static_cast<double>(lesser(p.queries * p.group, kRowBlock) + 4) *
+                      static_cast<double>(lesser(p.keys, length) + 1) *
+                      static_cast<double>(p.key_size + p.value_size + 64);
+  const auto grain = static_cast<int64_t>((1 << 17) / work) + 1;
+  const int64_t room = Attention<C>::room(p);
+  const int64_t saved_size = Attention<C>::saved_size(p);
+  C* saved = parts > 1 ? call.context.scratch<C>(heads * parts * saved_size) : nullptr;
+  const auto run = [&](int64_t begin, int64_t end, C* scratch) {
+    for (int64_t next = begin; next < end; ++next) {
+      const int64_t key = next % parts * length;
+      Attention<C> task(call, p, scratch,
+                        {next / parts / blocks, next % blocks * kRowBlock, key, key + length});
+      task.compute();
+      parts > 1 ? task.save(saved + next * saved_size) : task.write_output();
+    }
+  };
+  C* scratch = parallel_with_scratch<C>(call.context, heads * blocks * parts, grain, room, run);
+  for (int64_t head = 0; head < heads && parts > 1; ++head) {
+    Attention<C> whole(call, p, scratch, {head, 0, 0, p.keys});
+    whole.merge(saved + head * parts * saved_size, parts);
+    whole.write_output();
+  }
+}
+
+}  // namespace
+
+void attention(const Call& call) {
+  if (call.outputs[0].dtype() == DType::Float64) return run_attention<double>(call);
+  run_attention<float>(call);
+}
+
+}  // namespace anydevice::cpu::ANYDEVICE_ISA

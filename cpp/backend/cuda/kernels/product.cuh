@@ -1,0 +1,134 @@
+// What the kernels of matrix products share.
+#pragma once
+
+#include "ops/long_sum.h"
+#include "backend/cuda/kernels/functions.cuh"
+#include "backend/cuda/kernels/team.cuh"
+
+namespace anydevice::cuda {
+
+template <class T>
+ANYDEVICE_INLINE Compute<T> element(const void* data, int64_t start, Strides strides, int64_t row,
+                                    int64_t column) {
+  return widen(static_cast<const T*>(data)[start + row * strides.row + column * strides.column]);
+}
+
+template <class T>
+ANYDEVICE_INLINE void write_result(const MatmulParams& p, int64_t start, int64_t row,
+                                   int64_t column, Compute<T> sum) {
+  if (p.bias != nullptr) sum += widen(static_cast<const T*>(p.bias)[column]);
+  const int64_t at = start + row * p.out_strides.row + column * p.out_strides.column;
+  static_cast<T*>(p.out)[at] = narrow<T>(activate(p.activation, sum));
+}
+
+// Where one part's sums go, if there are several.
+ANYDEVICE_INLINE float* partial_sums(const MatmulParams& p, int64_t part) {
+  return static_cast<float*>(p.out) + part * p.batches * p.m * p.n;
+}
+
+// Sums are carried after this many terms; see ops/long_sum.h.
+inline constexpr int kTermsPerCarry = 256;
+
+inline constexpr int kDepth = 16;
+// Each thread computes a square of this side.
+inline constexpr int kSide = 4;
+static_assert(kTile * kTile == kThreads * kSide * kSide);
+
+// One thread's part of kDepth steps of kTile lines, where a line is a row of a or a column of b.
+template <class T>
+class Slab {
+ public:
+  using C = Compute<T>;
+  static constexpr int kEach = kTile * kDepth / kThreads;
+  // The padding spreads a column over the banks, and keeps rows 16-byte aligned.
+  using Shared = C[kDepth][kTile + 4];
+
+  // `strides.row` is from line to line.
+  ANYDEVICE_INLINE Slab(const void* data, int64_t start, Strides strides, int64_t lines)
+      : data_(data), start_(start), strides_(strides), lines_(lines) {}
+
+  ANYDEVICE_INLINE void fetch(int64_t first_step, int64_t steps) {
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) {
+      const bool inside = line(i) < lines_ && first_step + step(i) < steps;
+      values_[i] = inside ? element<T>(data_, start_, strides_, line(i), first_step + step(i)) : 0;
+    }
+  }
+
+  ANYDEVICE_INLINE void publish(Shared& shared) const {
+#pragma unroll
+    for (int i = 0; i < kEach; ++i) shared[step(i)][line(i)] = values_[i];
+  }
+
+ private:
+  // Neighbouring threads read neighbouring addresses.
+  ANYDEVICE_INLINE int line(int i) const {
+    return strides_.column == 1 ? (i * kThreads + threadIdx.x) / kDepth : threadIdx.x % kTile;
+  }
+  ANYDEVICE_INLINE int step(int i) const {
+    return strides_.column == 1 ? threadIdx.x % kDepth : (i * kThreads + threadIdx.x) / kTile;
+  }
+
+  const void* data_;
+  int64_t start_;
+  Strides strides_;
+  int64_t lines_;
+  C values_[kEach];
+};
+
+// slab_of_b(start, column) gives the slab of b for the tile that starts at that column.
+template <class T, class SlabOfB>
+ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b) {
+  using C = Compute<T>;
+  alignas(16) __shared__ typename Slab<T>::Shared left;
+  alignas(16) __shared__ typename Slab<T>::Shared right;
+  const int own_row = threadIdx.x / (kTile / kSide) * kSide;
+  const int own_column = threadIdx.x % (kTile / kSide) * kSide;
+  const int64_t across = ceil_div(p.n, kTile);
+  const int64_t down = ceil_div(p.m, kTile);
+  for (int64_t tile = blockIdx.x; tile < p.batches * down * across; tile += gridDim.x) {
+    const Loop::Offsets at = p.batch.at(tile / across / down);
+    const int64_t row = tile / across % down * kTile;
+    const int64_t column = tile % across * kTile;
+    Slab<T> a(p.a, at.of[1] + row * p.a_strides.row, p.a_strides, p.m - row);
+    auto b = slab_of_b(at.of[2], column);
+    const bool has_results = row + own_row < p.m && column + own_column < p.n;
+    C sums[kSide][kSide] = {};
+    C carried[kSide][kSide] = {};
+    a.fetch(0, p.k);
+    b.fetch(0, p.k);
+    for (int64_t first = 0; first < p.k; first += kDepth) {
+      a.publish(left);
+      b.publish(right);
+      __syncthreads();
+      // The next slabs are on their way while these are multiplied.
+      a.fetch(first + kDepth, p.k);
+      b.fetch(first + kDepth, p.k);
+      if (has_results) {
+#pragma unroll
+        for (int step = 0; step < kDepth; ++step) {
+          const auto x = load_pack<kSide>(&left[step][own_row], 1, kSide, true);
+          const auto y = load_pack<kSide>(&right[step][own_column], 1, kSide, true);
+#pragma unroll
+          for (int i = 0; i < kSide * kSide; ++i)
+            sums[i / kSide][i % kSide] += x.of[i / kSide] * y.of[i % kSide];
+        }
+        if ((first + kDepth) % kTermsPerCarry == 0) {
+#pragma unroll
+          for (int i = 0; i < kSide * kSide; ++i)
+            carry(carried[i / kSide][i % kSide], sums[i / kSide][i % kSide]);
+        }
+      }
+      __syncthreads();
+    }
+#pragma unroll
+    for (int i = 0; i < kSide * kSide; ++i) {
+      const int64_t r = row + own_row + i / kSide;
+      const int64_t c = column + own_column + i % kSide;
+      const C sum = carried[i / kSide][i % kSide] + sums[i / kSide][i % kSide];
+      if (r < p.m && c < p.n) write_result<T>(p, at.of[0], r, c, sum);
+    }
+  }
+}
+
+}  // namespace anydevice::cuda

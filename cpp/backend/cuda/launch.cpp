@@ -1,0 +1,100 @@
+#include "backend/cuda/launch.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "runtime/embedded.h"
+#include "backend/cuda/gpu.h"
+#include "runtime/backend.h"
+
+namespace anydevice::cuda {
+namespace {
+
+constexpr std::string_view kEntry = ".visible .entry ";
+
+// "unary" for the PTX of kernels/unary.cu, and nothing for another back end's file.
+std::string_view source_of(const EmbeddedFile& file) {
+  constexpr std::string_view kFolder = "backend/cuda/ptx/";
+  const std::string_view path = file.path;
+  if (path.substr(0, kFolder.size()) != kFolder) return {};
+  return path.substr(kFolder.size(), path.rfind('.') - kFolder.size());
+}
+
+std::string_view ptx_of(std::string_view source) {
+  for (const EmbeddedFile* file = kEmbeddedFiles; file->path != nullptr; ++file) {
+    if (source_of(*file) == source) return file->text;
+  }
+  fail(ErrorKind::Kernel, "the build has no PTX for %s.cu", std::string(source).c_str());
+}
+
+// The PTX of one kernel alone, so that the driver compiles only what is used. scripts/ptx has put
+// all that a file's kernels share before the first.
+std::string_view program_of(std::string_view source, const std::string& name) {
+  static std::mutex lock;
+  // Never destroyed: other threads may still launch while the process exits.
+  static auto* const kPrograms = new std::unordered_map<std::string, std::string>;
+  const std::lock_guard guard(lock);
+  std::string& program = (*kPrograms)[name];
+  if (!program.empty()) return program;
+  const std::string_view ptx = ptx_of(source);
+  const size_t start = ptx.find(std::string(kEntry) + name + "(");
+  if (start == std::string_view::npos)
+    fail(ErrorKind::Kernel, "the build has no kernel %s", name.c_str());
+  const std::string_view kernel = ptx.substr(start, ptx.find(kEntry, start + 1) - start);
+  return program = std::string(ptx.substr(0, ptx.find(kEntry))).append(kernel);
+}
+
+}  // namespace
+
+gpu::Limits limits_of(const Call& call) {
+  constexpr int64_t kThreadsPerProcessor = 2048;
+  return {kWarp, kThreads, kRowThreads, kThreadsPerProcessor * processors_of(call), INT32_MAX};
+}
+
+int64_t processors_of(const Call& call) {
+  return Gpu::at(call.context.device().index()).processors;
+}
+
+bool has_tensor_cores(const Call& call) {
+  return call.outputs[0].itemsize() == 2 && Gpu::at(call.context.device().index()).capability >= 80;
+}
+
+bool is_aligned(const TensorView& view, std::initializer_list<int64_t> strides, int bytes) {
+  const auto whole = [&](int64_t stride) { return stride * view.itemsize() % bytes == 0; };
+  return address(view.data()) % bytes == 0 && std::all_of(strides.begin(), strides.end(), whole);
+}
+
+std::string kernel_name(const std::string& stem, DType dtype) {
+  return stem + "_" + (is_float(dtype) || dtype == DType::UInt64 ? row_of(dtype).suffix : "int");
+}
+
+std::string kernel_name(const std::string& stem, const Call& call) {
+  const std::string name = kernel_name(stem, call.inputs[0].dtype());
+  const DType second = call.inputs[1].dtype();
+  return second == call.inputs[0].dtype() ? name : kernel_name(name, second);
+}
+
+void launch(const Call& call, std::string_view file, const std::string& name, Grid grid,
+            const void* argument, size_t bytes) {
+  cuda_backend().launch(call.context.device().index(), {program_of(file, name), name.c_str(), grid,
+                                                        call.context.stream(), argument, bytes});
+}
+
+std::string list_kernels(int index) {
+  std::string lines;
+  for (const EmbeddedFile* file = kEmbeddedFiles; file->path != nullptr; ++file) {
+    const std::string_view source = source_of(*file);
+    const bool too_new =
+        source.find("_sm80") != std::string_view::npos && Gpu::at(index).capability < 80;
+    if (source.empty() || too_new) continue;
+    std::string_view rest = file->text;
+    for (size_t at = 0; (at = rest.find(kEntry)) != std::string_view::npos;) {
+      rest.remove_prefix(at + kEntry.size());
+      const std::string_view name = rest.substr(0, rest.find('('));
+      lines += std::string(name) + (Gpu::at(index).has_used(name) ? "" : " not") + " launched\n";
+    }
+  }
+  return lines;
+}
+
+}  // namespace anydevice::cuda

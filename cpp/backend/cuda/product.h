@@ -1,0 +1,34 @@
+// What the ways of computing a matrix product share on the host.
+#pragma once
+
+#include "backend/cuda/launch.h"
+
+namespace anydevice::cuda {
+
+// Whether each of an operand's matrices and lines starts at a multiple of 16 bytes. The operands
+// are numbered as in `p.batch`.
+bool has_aligned_lines(const MatmulParams& p, int operand, const TensorView& view,
+                       int64_t line_stride);
+
+// Divides the steps into about `wanted` parts, each a multiple of `step` long.
+void split_steps(MatmulParams& p, int64_t wanted, int64_t step);
+
+// The same product, with its bare sums going to dense scratch memory of this element size.
+MatmulParams into_scratch(const Call& call, const MatmulParams& p, int itemsize);
+
+// Adds the parts of the product `sums`, and writes them as `p` asks.
+void finish_sums(const Call& call, const MatmulParams& p, const MatmulParams& sums);
+
+// Calls run(params) to compute `p`, by way of scratch memory if it has several parts.
+template <class Run>
+void in_parts(const Call& call, const MatmulParams& p, Run run) {
+  if (p.parts == 1) return run(p);
+  const MatmulParams sums = into_scratch(call, p, sizeof(float));
+  run(sums);
+  finish_sums(call, p, sums);
+}
+
+// False if cuBLAS is absent, or cannot take the layout.
+bool multiply_by_blas(const Call& call, const MatmulParams& p);
+
+}  // namespace anydevice::cuda

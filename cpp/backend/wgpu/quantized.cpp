@@ -1,0 +1,132 @@
+// The ops on quantized weights; see kernels/quantized.wgsl.
+
+#include "backend/wgpu/launch.h"
+#include "backend/wgpu/ops.h"
+
+namespace anydevice::wgpu {
+namespace {
+
+// TILE of tiles.wgsl.
+constexpr int64_t kTile = 64;
+// The operand that has the weights.
+constexpr int kWeights = 1;
+
+struct Options {
+  explicit Options(Encoding e)
+      : bits(e.bits),
+        has_offset(e.has_offset ? 1 : 0),
+        blocks(e.blocks),
+        factors_start(e.block_scales_start() / 4),
+        codes_start(e.codes_start(0) / 4),
+        superblock_words(e.superblock_bytes() / 4) {}
+
+  uint32_t bits;
+  uint32_t has_offset;
+  uint32_t blocks;
+  uint32_t factors_start;
+  uint32_t codes_start;
+  uint32_t superblock_words;
+  uint32_t activation = 0;
+  uint32_t has_bias = 0;
+  uint32_t adds = 0;
+  uint32_t first_panel = 0;
+};
+
+// The most of a row that one dispatch takes. A longer row is cut between superblocks.
+int64_t longest_row(const Launcher& launcher) {
+  return greater<int64_t>(256, lesser<int64_t>(8192, launcher.most_elements / kTile));
+}
+
+// `piece` with the weights of some panels, and of the stretch of a row that its level 0 covers.
+Space with_weights(Space piece, const TensorView& weights, Encoding e, const QuantizedPlan& plan,
+                   int64_t first_panel, int64_t panels) {
+  Location start = Location::of(weights);
+  start.offset += first_panel * plan.panel_bytes + e.panel_bytes(piece.levels[0].first);
+  piece.operands[kWeights] = {plan.k > 0 ? start : Location{}, DType::Int32};
+  piece.add(Level{e.panel_bytes(piece.levels[0].size) / 4, {0, 1}});
+  piece.add(Level{panels, {0, plan.panel_bytes / 4}});
+  return piece;
+}
+
+}  // namespace
+
+void quantized_linear(const Call& call) {
+  enum : uint8_t { kInner, kColumns, kRows };
+  const QuantizedPlan plan = plan_quantized_linear(call);
+  const Encoding encoding = encoding_of(call.options.format);
+  Launcher launcher(call);
+  Space space{Operand::of(call.outputs[0]), Operand::unused(DType::Int32),
+              Operand::of(call.inputs[0]),
+              call.input_count > 2 ? Operand::of(call.inputs[2]) : Operand::unused(DType::Float32)};
+  space.add(Level{plan.k, {0, 0, 1, 0}});
+  space.add(Level{plan.n, {1, 0, 0, 1}});
+  space.add(Level{plan.m, {plan.n, 0, plan.k, 0}});
+
+  const bool few = plan.m <= 4;
+  const auto groups_of = [&](const Space& piece) {
+    const int64_t columns = piece.levels[kColumns].size;
+    return few ? ceil_div(columns, kPanelRows)
+               : ceil_div(columns, kTile) * ceil_div(piece.levels[kRows].size, kTile);
+  };
+  const auto work_of = [&](const Space& piece) {
+    const int64_t per_step = few ? kPanelRows * kWorkPerElement / 4 : kTile * kTile;
+    return groups_of(piece) * per_step * greater<int64_t>(kBlockValues, piece.levels[kInner].size);
+  };
+  const auto choose = [&](const Space& piece) -> int {
+    const int64_t inner = piece.levels[kInner].size;
+    const int64_t columns = piece.levels[kColumns].size;
+    const int64_t rows = piece.levels[kRows].size;
+    if (inner > longest_row(launcher)) return kInner;
+    // A weight has about a byte, where the others have four.
+    const int64_t elements = greater(rows * greater(inner, columns), columns * inner / 4);
+    if (elements <= launcher.most_elements && work_of(piece) <= launcher.traits.work) return -1;
+    if (columns > kTile && columns >= rows) return kColumns;
+    return rows > kTile ? kRows : columns > kTile ? kColumns : -1;
+  };
+  split(space, choose, [&](const Space& piece) {
+    const Level& inner = piece.levels[kInner];
+    const Level& columns = piece.levels[kColumns];
+    Options options(encoding);
+    options.adds = inner.first > 0 ? 1 : 0;
+    if (inner.first + inner.size == plan.k) {
+      options.activation = static_cast<uint32_t>(call.options.activation);
+      options.has_bias = call.input_count > 2 ? 1 : 0;
+    }
+    launcher.run(few ? Shader::QuantizedVector : Shader::QuantizedTiles,
+                 with_weights(piece, call.inputs[1], encoding, plan, columns.first / kPanelRows,
+                              ceil_div(columns.size, kPanelRows)),
+                 options, groups_of(piece), work_of(piece));
+  });
+}
+
+void dequantize(const Call& call) {
+  enum : uint8_t { kColumns, kRows };
+  const QuantizedPlan plan = plan_dequantize(call);
+  const Encoding encoding = encoding_of(call.options.format);
+  const TensorView& weights = call.inputs[0];
+  Launcher launcher(call);
+  Space space{Operand::of(call.outputs[0]), Operand::unused(DType::Int32),
+              Operand::of(call.inputs[1])};
+  space.add(Level{plan.k, {1, 0, 0}});
+  space.add(Level{plan.n, {plan.k, 0, 1}});
+  const auto choose = [&](const Space& piece) -> int {
+    if (piece.levels[kColumns].size > greater<int64_t>(256, launcher.most_elements / kPanelRows))
+      return kColumns;
+    return piece.count() > launcher.most_elements ? kRows : -1;
+  };
+  // Any row may be asked for, so each piece meets every panel, half a binding of them at a time.
+  const int64_t panels = weights.numel() / plan.panel_bytes;
+  const int64_t step = greater<int64_t>(1, launcher.traits.binding_bytes / 2 / plan.panel_bytes);
+  split(space, choose, [&](const Space& piece) {
+    Options options(encoding);
+    for (int64_t first = 0; first < panels; first += step) {
+      options.first_panel = static_cast<uint32_t>(first);
+      launcher.run(
+          Shader::Dequantize,
+          with_weights(piece, weights, encoding, plan, first, lesser(step, panels - first)),
+          options, groups_for(piece.count() / 4), piece.count() * kWorkPerElement);
+    }
+  });
+}
+
+}  // namespace anydevice::wgpu

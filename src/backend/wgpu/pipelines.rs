@@ -1,0 +1,118 @@
+//! Compiled shaders, which are made on first use and kept.
+
+use rustc_hash::FxHashMap;
+use wgpu::{BindGroupLayout, BufferBindingType, ComputePipeline};
+
+use super::adapter::{MOST_BINDINGS, ready};
+use super::custom::Variant;
+use crate::Result;
+use crate::error::bail;
+
+pub(super) struct Pipelines {
+    /// Indexed by the number of storage bindings, which follow that of the parameters.
+    layouts: Vec<BindGroupLayout>,
+    compiled: FxHashMap<u64, ComputePipeline>,
+    custom_keys: FxHashMap<Variant, u64>,
+}
+
+fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
+    let entry = |binding| wgpu::BindGroupLayoutEntry {
+        binding,
+        visibility: wgpu::ShaderStages::COMPUTE,
+        ty: wgpu::BindingType::Buffer {
+            ty: if binding == 0 {
+                BufferBindingType::Uniform
+            } else {
+                BufferBindingType::Storage { read_only: false }
+            },
+            has_dynamic_offset: binding == 0,
+            min_binding_size: None,
+        },
+        count: None,
+    };
+    let entries: Vec<_> = (0..=bindings as u32).map(entry).collect();
+    device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
+        label: None,
+        entries: &entries,
+    })
+}
+
+impl Pipelines {
+    pub fn new(device: &wgpu::Device) -> Self {
+        let layouts = (0..=MOST_BINDINGS).map(|bindings| layout_with(device, bindings)).collect();
+        Self { layouts, compiled: FxHashMap::default(), custom_keys: FxHashMap::default() }
+    }
+
+    /// These count down from the top, where `Variant::key` of cpp/backend/wgpu never reaches.
+    pub fn key_of(&mut self, variant: &Variant) -> u64 {
+        let next = u64::MAX - self.custom_keys.len() as u64;
+        *self.custom_keys.entry(variant.clone()).or_insert(next)
+    }
+
+    pub fn is_custom(key: u64) -> bool {
+        key > u64::MAX - u64::from(u32::MAX)
+    }
+
+    pub fn layout(&self, bindings: usize) -> &BindGroupLayout {
+        &self.layouts[bindings]
+    }
+
+    pub fn get(&self, key: u64) -> Option<&ComputePipeline> {
+        self.compiled.get(&key)
+    }
+
+    pub fn insert(&mut self, key: u64, pipeline: ComputePipeline) {
+        self.compiled.insert(key, pipeline);
+    }
+}
+
+/// A shader that does not compile is an error of its op alone, and leaves the device usable.
+pub(super) fn compile(
+    device: &wgpu::Device,
+    layout: &BindGroupLayout,
+    name: &str,
+    source: &str,
+    is_custom: bool,
+) -> Result<ComputePipeline> {
+    let filters = [wgpu::ErrorFilter::Validation, wgpu::ErrorFilter::Internal];
+    let [outer, inner] = filters.map(|filter| device.push_error_scope(filter));
+    let text = wgpu::ShaderModuleDescriptor {
+        label: Some(name),
+        source: wgpu::ShaderSource::Wgsl(source.into()),
+    };
+    // Counting every loop's turns would keep compilers from unrolling them.
+    let checks = wgpu::ShaderRuntimeChecks {
+        force_loop_bounding: false,
+        ..wgpu::ShaderRuntimeChecks::checked()
+    };
+    // SAFETY: each loop of our own shaders ends at a size that the host has bounded, whatever values
+    // the tensors hold. The author of a custom op promises that its shader ends.
+    let module = unsafe { device.create_shader_module_trusted(text, checks) };
+    let layout = device.create_pipeline_layout(&wgpu::PipelineLayoutDescriptor {
+        label: None,
+        bind_group_layouts: &[Some(layout)],
+        immediate_size: 0,
+    });
+    let pipeline = device.create_compute_pipeline(&wgpu::ComputePipelineDescriptor {
+        label: Some(name),
+        layout: Some(&layout),
+        module: &module,
+        entry_point: None,
+        compilation_options: wgpu::PipelineCompilationOptions {
+            constants: &[],
+            // WGSL promises zeros, which our own shaders do not need.
+            zero_initialize_workgroup_memory: is_custom,
+        },
+        cache: None,
+    });
+    let (internal, invalid) = (ready(inner.pop())?, ready(outer.pop())?);
+    match invalid.or(internal) {
+        None => Ok(pipeline),
+        Some(error) => {
+            let messages = ready(module.get_compilation_info())?.messages;
+            let cause =
+                messages.into_iter().next().map_or(error.to_string(), |first| first.message);
+            bail!(Kernel, "cannot compile {name}: {cause}")
+        }
+    }
+}

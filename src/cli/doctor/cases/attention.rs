@@ -1,0 +1,111 @@
+//! The cases of `attention`.
+
+use super::{Case, HALVES, Shape};
+use crate::bridge::Op;
+use crate::cli::doctor::compare::Tolerance;
+use crate::cli::doctor::reference;
+use crate::cli::doctor::values::{Input, Values};
+use crate::ops::{self, AttentionOptions};
+use crate::{DType, Tensor};
+
+const SCALE: f64 = 0.0625;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Mask {
+    Bool,
+    /// Added to the scores, and of their dtype.
+    Additive,
+    /// Added to the scores, and float32 beside half data.
+    Float,
+}
+
+pub(super) fn attentions(cases: &mut Vec<Case>) {
+    // Batch, heads, key heads, queries, keys, key size and value size; the mask's shape; and
+    // whether causal.
+    let shapes: [([usize; 7], Option<Shape>, bool); 23] = [
+        ([1, 2, 2, 3, 0, 4, 5], None, false),
+        ([1, 1, 1, 1, 1, 1, 1], Some(&[]), true),
+        ([2, 3, 3, 5, 9, 8, 7], Some(&[2, 1, 1, 9]), false),
+        ([2, 1, 1, 9, 2, 3, 4], Some(&[9, 2]), false),
+        ([1, 2, 2, 1, 70, 40, 70], None, false),
+        ([1, 1, 1, 7, 21, 5, 3], Some(&[7, 1]), false),
+        ([1, 2, 2, 37, 37, 16, 16], Some(&[2, 37, 37]), true),
+        ([2, 6, 2, 3, 11, 4, 5], Some(&[6, 1, 11]), true),
+        ([1, 2, 1, 1, 300, 8, 8], None, true),
+        ([1, 1, 1, 45, 6, 4, 4], None, true),
+        ([1, 1, 1, 300, 300, 35, 20], None, true),
+        ([1, 1, 1, 200, 330, 35, 20], None, true),
+        ([2, 2, 1, 20, 600, 32, 32], Some(&[600]), false),
+        ([1, 6, 2, 2, 270, 18, 9], Some(&[6, 2, 270]), true),
+        ([1, 2, 1, 1, 140, 3, 3], Some(&[140]), false),
+        // A block of rows on the CPU ends among the heads of one query.
+        ([1, 5, 1, 41, 41, 4, 4], None, true),
+        // Each size of tile on tensor cores, with rows that wide loads can take.
+        ([1, 4, 2, 40, 70, 24, 24], None, true),
+        ([1, 2, 1, 5, 66, 72, 72], Some(&[66]), false),
+        ([1, 1, 1, 6, 34, 136, 136], None, true),
+        // The keys are split, and some queries see none of the last part.
+        ([1, 1, 1, 9, 260, 8, 8], None, true),
+        ([1, 3, 1, 1, 290, 32, 32], Some(&[290]), false),
+        // Only the plain kernel takes keys this long.
+        ([1, 1, 1, 2, 5, 260, 3], None, false),
+        // Keys of no size give equal weights, which a long sum finds hardest.
+        ([1, 1, 1, 2, 40_001, 0, 2], None, true),
+    ];
+    for ([batch, heads, key_heads, queries, keys, size, value_size], mask, causal) in shapes {
+        let kinds = if mask.is_some() {
+            &[Mask::Bool, Mask::Additive, Mask::Float][..]
+        } else {
+            &[Mask::Bool]
+        };
+        for &kind in kinds {
+            let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                let options = AttentionOptions { mask: x.get(3), causal, scale: Some(SCALE) };
+                ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
+            };
+            let expect = move |x: &[reference::Array]| {
+                let bias =
+                    x.get(3).map(|mask| mask.map(|x| if kind == Mask::Bool { x.ln() } else { x }));
+                reference::attention([&x[0], &x[1], &x[2]], bias.as_ref(), causal, SCALE)
+            };
+            let q = [batch, heads, queries, size];
+            let [k, v] = [size, value_size].map(|size| [batch, key_heads, keys, size]);
+            let case = || {
+                let mut case = Case {
+                    detail: format!("with causal {causal} and the mask {:?}", mask.map(|_| kind)),
+                    tolerance: Tolerance::of_sum(keys, 128.0 + keys.min(600) as f64),
+                    rounded_terms: Some(Box::new(move |x| {
+                        let mut with_sizes = x.to_vec();
+                        with_sizes[2] = x[2].map(f64::abs);
+                        expect(&with_sizes)
+                    })),
+                    ..Case::new(Op::Attention, &[&q, &k, &v], run, expect)
+                };
+                // A rounding of a large score would be a large change in its weight.
+                case.inputs[0].tame = true;
+                case.inputs[1].tame = true;
+                let dtype = match kind {
+                    Mask::Bool => |_| DType::Bool,
+                    Mask::Additive => |dtype| dtype,
+                    Mask::Float => DType::computed_in,
+                };
+                case.inputs.extend(mask.map(|shape| Input {
+                    dtype,
+                    tame: true,
+                    ..Input::new(shape)
+                }));
+                case
+            };
+            cases.push(case());
+            if kind != Mask::Additive && size > 0 {
+                cases.extend(HALVES.map(|half| case().with_halves(&[1, 2], half)));
+            }
+            // A masked value has no effect, even if it is NaN or infinite.
+            if kind == Mask::Bool && (causal || mask.is_some()) && (keys < 50 || keys == 140) {
+                let mut case = case();
+                case.inputs[2].values = Values::Edges(keys as u32 / 2 + 2);
+                cases.push(Case { tolerance: Tolerance::of_sum(keys, 10_000.0), ..case });
+            }
+        }
+    }
+}

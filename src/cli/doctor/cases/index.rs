@@ -1,0 +1,58 @@
+//! The cases of `take` and `put`.
+
+use super::{Case, Shape};
+use crate::bridge::Op;
+use crate::cli::doctor::values::{Input, Values};
+use crate::ops::{self, TakeOptions};
+use crate::{DType, Tensor};
+
+/// The shape that is indexed, that of the indices, the axis, and the indices' dtype.
+type Row = (Shape, Shape, usize, fn(DType) -> DType);
+
+const ROWS: [Row; 11] = [
+    (&[9], &[], 0, |_| DType::Int64),
+    (&[9, 4], &[0], 0, |_| DType::Int64),
+    (&[20, 48], &[3, 5], 0, |_| DType::Int32),
+    (&[6, 30], &[45], 1, |_| DType::Int64),
+    (&[3, 7, 4, 5], &[2, 3], 1, |_| DType::Int64),
+    (&[5, 3, 2, 9], &[4], 0, |_| DType::Int32),
+    (&[90, 301], &[250], 0, |_| DType::Int64),
+    (&[3, 40], &[3, 400], 1, |_| DType::Int32),
+    (&[70_001], &[40_001], 0, |_| DType::Int64),
+    (&[20, 3], &[7], 0, |_| DType::Int8),
+    (&[20, 3], &[7], 0, |_| DType::UInt64),
+];
+
+fn indices_of((shape, indices, axis, dtype): Row) -> Input {
+    Input { dtype, values: Values::Positions(shape[axis]), tame: true, ..Input::new(indices) }
+}
+
+pub(super) fn takes(cases: &mut Vec<Case>) {
+    for row @ (shape, _, axis, dtype) in ROWS {
+        let options = TakeOptions::default().axis(axis as isize);
+        let run = move |x: &[Tensor], out: Option<&Tensor>| {
+            ops::index::run_take(&x[0], &x[1], options, out)
+        };
+        let mut case =
+            Case::new(Op::Take, &[shape], run, move |x| x[0].take(&x[1], axis)).with_edges(8);
+        case.inputs.push(indices_of(row));
+        let brief = !matches!(dtype(DType::Bool), DType::Int32 | DType::Int64);
+        cases.push(Case { detail: format!("along {axis}"), brief, ..case });
+    }
+}
+
+pub(super) fn puts(cases: &mut Vec<Case>) {
+    for row @ (shape, indices, axis, _) in ROWS {
+        // The first input is copied to the output, and then some of that is replaced.
+        let run = move |x: &[Tensor], out: Option<&Tensor>| {
+            let target = x[0].copy_as(x[0].dtype(), out)?;
+            ops::assign::put(&target, &x[2], (&x[1]).into(), axis as isize).map(|()| target)
+        };
+        let slices = [&shape[..axis], indices, &shape[axis + 1..]].concat();
+        let mut case =
+            Case::new(Op::Put, &[shape, &slices], run, move |x| x[0].put(&x[2], &x[1], axis))
+                .with_edges(8);
+        case.inputs.push(indices_of(row));
+        cases.push(Case { detail: format!("along {axis}"), brief: shape.len() != 4, ..case });
+    }
+}
