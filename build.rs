@@ -8,9 +8,15 @@ fn main() {
 }
 
 #[cfg(feature = "runtime")]
+#[path = "build/objects.rs"]
+mod objects;
+
+#[cfg(feature = "runtime")]
 mod runtime {
     use std::path::{Path, PathBuf};
-    use std::{env, fs};
+    use std::{env, fs, thread};
+
+    use crate::objects::Snapshot;
 
     const AVX2: &[&str] = &["-mavx2", "-mfma", "-mf16c"];
     const AVX512: &[&str] = &["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
@@ -59,9 +65,10 @@ mod runtime {
     /// The files directly in this folder are compiled once per instruction set, and the rest of
     /// `cpp` once.
     const CPU_KERNELS: &str = "cpp/backend/cpu";
+    const INTRINSICS: &str = "cpp/backend/cpu/intrinsics.h";
 
     const BRIDGE: &str = "src/bridge/mod.rs";
-    const WGPU_BRIDGE: &str = "src/backend/wgpu/bridge.rs";
+    const WGPU_BRIDGES: [&str; 2] = ["src/backend/wgpu/bridge.rs", "src/backend/wgpu/queue.rs"];
 
     /// A value for `-fsanitize=`. The program must then link or preload those runtimes.
     const SANITIZE: &str = "ANYDEVICE_SANITIZE";
@@ -79,7 +86,7 @@ mod runtime {
         for path in entries.map(|entry| entry.expect("the folder is readable").path()) {
             if path.is_dir() {
                 found.extend(files(&path, extension));
-            } else if path.extension().is_some_and(|own| own == extension) {
+            } else if path.extension().is_some_and(|found| found == extension) {
                 found.push(path);
             }
         }
@@ -109,24 +116,27 @@ mod runtime {
         path
     }
 
-    /// A macro that gives the declarations of the ops to another macro; see src/bridge/op.rs.
-    fn op_macro() -> String {
-        let ops = read("cpp/ops/ops.def");
-        format!("macro_rules! with_declared_ops {{ ($then:ident) => {{ $then! {{\n{ops}}} }} }}\n")
+    /// Makes NAME.rs, whose macro gives the rows of cpp/ops/NAME.def to another macro.
+    fn generate_macro(name: &str) {
+        let rows = read(format!("cpp/ops/{name}.def"));
+        let rule = format!("($then:ident) => {{ $then! {{\n{rows}}} }}");
+        generate(
+            &format!("{name}.rs"),
+            &format!("macro_rules! with_declared_{name} {{ {rule} }}\n"),
+        );
     }
 
-    /// The definition that cpp/runtime/embedded.h declares.
-    fn embedded_files() -> String {
-        let mut code = "#include \"runtime/embedded.h\"\nusing namespace std::literals;\n\
-            const anydevice::EmbeddedFile anydevice::kEmbeddedFiles[] = {\n"
-            .to_owned();
-        let programs = ["ptx", "wgsl"].map(|extension| files(Path::new("cpp"), extension));
-        for path in programs.concat().into_iter().filter(|path| is_built(path)) {
-            let name: Vec<_> = path.iter().skip(1).map(|part| part.to_string_lossy()).collect();
-            code +=
-                &format!("{{{:?}, R\"embedded({})embedded\"sv}},\n", name.join("/"), read(&path));
+    /// Makes the definition of one array of cpp/runtime/embedded.h.
+    fn embed(array: &str, extension: &str) -> PathBuf {
+        let mut code = format!(
+            "#include \"runtime/embedded.h\"\nusing namespace std::literals;\n\
+            const anydevice::EmbeddedFile anydevice::{array}[] = {{\n"
+        );
+        for path in files(Path::new("cpp"), extension).into_iter().filter(|path| is_built(path)) {
+            let name = path.file_stem().unwrap_or_default().display();
+            code += &format!("{{\"{name}\", R\"embedded({})embedded\"sv}},\n", read(&path));
         }
-        code + "{nullptr, {}}};\n"
+        generate(&format!("{extension}.cpp"), &(code + "{nullptr, {}}};\n"))
     }
 
     fn configure(build: &mut cc::Build, may_sanitize: bool) -> &mut cc::Build {
@@ -155,19 +165,45 @@ mod runtime {
         build
     }
 
-    fn kernels(name: &str, flags: &[&str], sources: &[PathBuf]) -> Vec<PathBuf> {
+    /// Files that are compiled with the same flags.
+    struct Group {
+        name: &'static str,
+        build: cc::Build,
+        sources: Vec<PathBuf>,
+        precompiled: Option<&'static Path>,
+    }
+
+    fn kernels(name: &'static str, flags: &[&str], sources: &[PathBuf]) -> Group {
         let mut build = cc::Build::new();
         let left_out =
             env::var(SANITIZE_ISAS).is_ok_and(|list| !list.split(',').any(|n| n == name));
         configure(&mut build, !left_out)
-            .out_dir(Path::new(&variable("OUT_DIR")).join(name))
             .define("ANYDEVICE_ISA", name)
             .define("NDEBUG", None)
             .flags(flags)
             .flag("-ftree-vectorize")
             .flag_if_supported("-fvect-cost-model=dynamic")
-            .files(sources)
-            .compile_intermediates()
+            // GCC 12 warns of the deliberately undefined vectors in its own AVX-512 intrinsics.
+            .flag("-Wno-uninitialized")
+            .flag_if_supported("-Wno-maybe-uninitialized");
+        Group { name, build, sources: sources.into(), precompiled: Some(Path::new(INTRINSICS)) }
+    }
+
+    /// The objects of all the groups, of which only the stale ones are compiled.
+    fn compile(groups: Vec<Group>) -> Vec<PathBuf> {
+        let ours = |extension| ["cpp", "include"].map(|folder| files(Path::new(folder), extension));
+        let snapshot = &Snapshot::of(["cpp", "h", "def"].map(ours).concat().concat());
+        let compile = move |Group { name, build, sources, precompiled }| {
+            let folder = Path::new(&variable("OUT_DIR")).join(name);
+            let objects = snapshot.compile(build, &folder, &sources, precompiled);
+            objects.unwrap_or_else(|error| panic!("{folder:?}: {error}"))
+        };
+        // `cc` takes a job slot from Cargo for each file, so the groups share the cores.
+        thread::scope(|scope| {
+            let running =
+                Vec::from_iter(groups.into_iter().map(|group| scope.spawn(move || compile(group))));
+            running.into_iter().flat_map(|group| group.join().expect("it compiles")).collect()
+        })
     }
 
     fn is_windows() -> bool {
@@ -190,7 +226,7 @@ mod runtime {
     }
 
     pub fn build() {
-        for path in ["cpp", "include", BRIDGE, WGPU_BRIDGE] {
+        for path in ["cpp", "include", BRIDGE].into_iter().chain(WGPU_BRIDGES) {
             println!("cargo::rerun-if-changed={path}");
         }
         for name in [SANITIZE, SANITIZE_ISAS] {
@@ -199,7 +235,7 @@ mod runtime {
         if env::var(SANITIZE).is_ok() {
             println!("cargo::rustc-cfg=sanitized");
         }
-        generate("ops.rs", &op_macro());
+        ["ops", "families", "formats"].into_iter().for_each(generate_macro);
         if let Some(needed) = unmet_need() {
             println!(
                 "cargo::error=the `runtime` feature needs {needed}. The rest of anydevice builds \
@@ -210,26 +246,31 @@ mod runtime {
 
         let all: Vec<_> = sources().filter(|path| is_cpu_kernel(path)).collect();
         let architecture = variable("CARGO_CFG_TARGET_ARCH");
-        let mut objects = kernels("baseline", &[], &all);
+        let mut groups = vec![kernels("baseline", &[], &all)];
         if architecture == "x86_64" {
-            objects.extend(kernels("avx2", AVX2, &all));
-            objects.extend(kernels("avx512", &[AVX2, AVX512].concat(), &all));
+            groups.push(kernels("avx2", AVX2, &all));
+            groups.push(kernels("avx512", &[AVX2, AVX512].concat(), &all));
         }
 
         let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
         // anydevice-build reads this as DEP_ANYDEVICE_INCLUDE.
         println!("cargo::metadata=include={}", include.display());
         cxx_build::CFG.exported_header_dirs.push(&include);
-        let wgpu = cfg!(feature = "wgpu");
-        let mut build = cxx_build::bridges([BRIDGE].into_iter().chain(wgpu.then_some(WGPU_BRIDGE)));
-        if wgpu {
+        let wgpu = WGPU_BRIDGES.into_iter().filter(|_| cfg!(feature = "wgpu"));
+        let bridges = cxx_build::bridges([BRIDGE].into_iter().chain(wgpu));
+        // The files that are compiled once need the folders of the bridges' headers.
+        let mut build = cc::Build::new();
+        for pair in bridges.get_compiler().args().windows(2).filter(|pair| pair[0] == "-I") {
+            build.include(&pair[1]);
+        }
+        if cfg!(feature = "wgpu") {
             build.define("ANYDEVICE_WGPU", None);
         }
         for Extension { name, base, flag, source, .. } in
             EXTENSIONS.iter().filter(|extension| extension.architecture == architecture)
         {
             if cc::Build::new().cpp(true).is_flag_supported(flag).unwrap_or(false) {
-                objects.extend(kernels(
+                groups.push(kernels(
                     name,
                     &[&base.concat()[..], &[flag]].concat(),
                     &[source.into()],
@@ -237,11 +278,12 @@ mod runtime {
                 build.define(&format!("ANYDEVICE_HAS_{name}"), None);
             }
         }
-        configure(&mut build, true)
-            .files(sources().filter(|path| !is_cpu_kernel(path)))
-            .file(generate("embedded.cpp", &embedded_files()))
-            .objects(objects)
-            .compile("anydevice");
+        configure(&mut build, true);
+        let embedded = [embed("kPtxFiles", "ptx"), embed("kWgslFiles", "wgsl")];
+        let once = sources().filter(|path| !is_cpu_kernel(path)).chain(embedded);
+        let sources = once.chain(bridges.get_files().map(Path::to_owned)).collect();
+        groups.push(Group { name: "once", build, sources, precompiled: None });
+        configure(&mut cc::Build::new(), true).objects(compile(groups)).compile("anydevice");
         if variable("CARGO_CFG_TARGET_OS") == "linux" {
             println!("cargo::rustc-link-lib=dl");
         }

@@ -27,61 +27,62 @@
 struct Readme;
 
 #[cfg(feature = "runtime")]
+mod backend;
+#[cfg(feature = "runtime")]
 mod bridge;
-#[cfg(feature = "cli")]
-mod check;
 #[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod cli;
 #[cfg(feature = "config")]
 mod config;
-mod device;
-#[cfg(feature = "discover")]
-mod discover;
-mod error;
 #[cfg(any(feature = "discover", feature = "runtime"))]
 mod files;
+#[cfg(feature = "runtime")]
+mod graph;
+#[cfg(feature = "discover")]
+mod hardware;
 #[cfg(feature = "runtime")]
 mod layout_checks;
 #[cfg(any(feature = "config", feature = "runtime"))]
 mod limits;
+#[cfg(any(feature = "config", feature = "runtime"))]
+mod module_names;
 #[cfg(feature = "runtime")]
 pub mod ops;
 #[cfg(all(feature = "config", feature = "runtime"))]
-mod plan;
-#[cfg(feature = "wgpu")]
-mod portable;
+mod placement;
 #[cfg(feature = "python")]
 mod python;
 #[cfg(feature = "runtime")]
 mod runtime;
-#[cfg(feature = "discover")]
-mod select;
 #[cfg(any(feature = "discover", feature = "runtime"))]
 mod system;
 #[cfg(feature = "runtime")]
 mod tensor;
 mod text;
+mod types;
 #[cfg(feature = "runtime")]
 mod weights;
 
+use types::error;
+
 #[cfg(feature = "config")]
 pub use config::{DeviceConfig, Placement};
-pub use device::{
+pub use error::{Error, ErrorKind, Result};
+#[cfg(fuzzing)]
+pub use hardware::discover::mask::Mask;
+#[cfg(all(feature = "config", feature = "runtime"))]
+pub use placement::Plan;
+pub use types::{
     ComputeDevice, CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
     NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget, RuntimeDevice,
 };
-#[cfg(fuzzing)]
-pub use discover::mask::Mask;
-pub use error::{Error, ErrorKind, Result};
-#[cfg(all(feature = "config", feature = "runtime"))]
-pub use plan::Plan;
 #[cfg(all(fuzzing, feature = "runtime"))]
 pub use weights::gguf::gguf_ranges;
 #[cfg(feature = "discover")]
 pub use {
-    discover::{DeviceInfo, Inventory, discover},
-    select::{
+    hardware::discover::{DeviceInfo, Inventory, discover},
+    hardware::select::{
         Candidate, MemorySize, Prefer, Reason, ReasonKind, Request, SelectOptions, Selection,
         select, select_all, select_device, select_device_with,
     },
@@ -89,7 +90,8 @@ pub use {
 #[cfg(feature = "runtime")]
 pub use {
     runtime::{empty_cache, get_num_threads, set_num_threads, synchronize},
-    tensor::{DType, Element, QuantizedFormat, QuantizedTensor, Tensor},
+    tensor::{QuantizedTensor, Tensor},
+    types::{DType, Element, QuantizedFormat},
     weights::{Gguf, LoadOptions, MetadataValue, Weight, load_gguf, load_safetensors},
 };
 

@@ -5,10 +5,6 @@ use crate::error::bail;
 
 pub(crate) const MAX_THREADS: usize = 1024;
 
-/// The longest module name. In a config each repeats those of the tables around it, so a long one
-/// could multiply a file's size.
-pub(crate) const MAX_NAME_BYTES: usize = 1024;
-
 pub(crate) fn check_threads(threads: usize) -> Result<()> {
     if !(1..=MAX_THREADS).contains(&threads) {
         bail!(InvalidArgument, "cannot use {threads} threads; the range is 1 to {MAX_THREADS}");

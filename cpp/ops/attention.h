@@ -17,7 +17,7 @@ struct Heads {
   }
 };
 
-struct AttentionPlan {
+struct AttentionLoops {
   Heads out;
   Heads q;
   Heads k;

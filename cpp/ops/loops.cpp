@@ -7,18 +7,6 @@
 namespace anydevice {
 namespace {
 
-// The stride of `view` along the axis `back` places from the end, or 0 where it is broadcast.
-int64_t broadcast_stride(const TensorView& view, int back) {
-  return back <= view.ndim() && view.size(-back) != 1 ? view.stride(-back) : 0;
-}
-
-// Adds a level outside all the others.
-void wrap(Loop& loop, const Loop::Level& level) {
-  if (level.size == 1) return;
-  assert(loop.depth < Loop::kMaxDepth);
-  loop.levels[loop.depth++] = level;
-}
-
 // Puts the operand's smallest strides innermost.
 void sort_by(Loop& loop, int operand) {
   const auto key = [&](int index) { return magnitude(loop.levels[index].stride[operand]); };
@@ -38,7 +26,35 @@ bool continues(const Loop::Level& inner, const Loop::Level& outer) {
   return true;
 }
 
-// Joins each level that carries on where the one inside it ends.
+RowLoops row_loops(const TensorView& x, const TensorView& first_output,
+                   const TensorView& last_output, int row_axis) {
+  RowLoops loops;
+  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
+    const Loop::Level level{x.size(axis),
+                            {first_output.stride(axis), x.stride(axis), last_output.stride(axis)}};
+    if (axis == row_axis) {
+      loops.row = level;
+    } else {
+      wrap(loops.rows, level);
+    }
+  }
+  sort_by(loops.rows, 1);
+  merge(loops.rows);
+  return loops;
+}
+
+}  // namespace
+
+int64_t broadcast_stride(const TensorView& view, int back) {
+  return back <= view.ndim() && view.size(-back) != 1 ? view.stride(-back) : 0;
+}
+
+void wrap(Loop& loop, const Loop::Level& level) {
+  if (level.size == 1) return;
+  assert(loop.depth < Loop::kMaxDepth);
+  loop.levels[loop.depth++] = level;
+}
+
 void merge(Loop& loop) {
   int kept = 0;
   for (int index = 0; index < loop.depth; ++index) {
@@ -51,14 +67,13 @@ void merge(Loop& loop) {
   loop.depth = kept;
 }
 
-}  // namespace
-
-Loop plan_elementwise(const TensorView& out, const TensorView* inputs, int input_count) {
+Loop loop_of(const Elementwise& call) {
+  const TensorView& out = call.out;
   Loop loop;
   for (int back = 1; back <= out.ndim(); ++back) {
     Loop::Level level{out.size(-back), {out.stride(-back)}};
-    for (int input = 0; input < input_count; ++input) {
-      level.stride[input + 1] = broadcast_stride(inputs[input], back);
+    for (int input = 0; input < call.input_count; ++input) {
+      level.stride[input + 1] = broadcast_stride(*call.inputs[input], back);
     }
     wrap(loop, level);
   }
@@ -67,78 +82,70 @@ Loop plan_elementwise(const TensorView& out, const TensorView* inputs, int input
   return loop;
 }
 
-ReducePlan plan_reduce(const Call& call) {
-  const TensorView& x = call.inputs[0];
-  const TensorView& out = call.outputs[0];
-  ReducePlan plan;
+ReduceLoops loops_of(const ReduceCall& call) {
+  const TensorView& x = call.x;
+  const TensorView& out = call.out;
+  ReduceLoops loops;
   int out_axis = out.ndim();
   for (int axis = x.ndim() - 1; axis >= 0; --axis) {
-    if ((call.options.axes >> axis & 1U) != 0) {
-      wrap(plan.reduced, {x.size(axis), {0, x.stride(axis)}});
+    if ((call.axes >> axis & 1U) != 0) {
+      wrap(loops.reduced, {x.size(axis), {0, x.stride(axis)}});
       if (out.ndim() == x.ndim()) --out_axis;
     } else {
-      wrap(plan.kept, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
+      wrap(loops.kept, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
     }
   }
-  sort_by(plan.kept, 1);
-  merge(plan.kept);
-  if (reduction_of(call.op).outcome != Outcome::Position) sort_by(plan.reduced, 1);
-  merge(plan.reduced);
-  return plan;
+  sort_by(loops.kept, 1);
+  merge(loops.kept);
+  if (reduction_of(call.op).outcome != Outcome::Position) sort_by(loops.reduced, 1);
+  merge(loops.reduced);
+  return loops;
 }
 
-RowPlan plan_rows(const Call& call) {
-  const TensorView& x = call.inputs[0];
-  RowPlan plan;
-  for (int axis = x.ndim() - 1; axis >= 0; --axis) {
-    const int64_t last = call.outputs[call.op == Op::TopK ? 1 : 0].stride(axis);
-    const Loop::Level level{x.size(axis), {call.outputs[0].stride(axis), x.stride(axis), last}};
-    if (axis == call.axis()) {
-      plan.row = level;
-    } else {
-      wrap(plan.rows, level);
-    }
-  }
-  sort_by(plan.rows, 1);
-  merge(plan.rows);
-  return plan;
+RowLoops loops_of(const RowsCall& call) { return row_loops(call.x, call.out, call.out, call.axis); }
+
+RowLoops loops_of(const ScanCall& call) { return row_loops(call.x, call.out, call.out, call.axis); }
+
+RowLoops loops_of(const SortCall& call) {
+  const TensorView& last = call.positions != nullptr ? *call.positions : *call.values;
+  return row_loops(call.x, first_output(call), last, call.axis);
 }
 
-RowPlan plan_dense_rows(int64_t count, int64_t length) {
-  RowPlan plan;
-  plan.row = {length, {1, 1, 1}};
-  wrap(plan.rows, {count, {length, length, length}});
-  return plan;
+RowLoops dense_row_loops(int64_t count, int64_t length) {
+  RowLoops loops;
+  loops.row = {length, {1, 1, 1}};
+  wrap(loops.rows, {count, {length, length, length}});
+  return loops;
 }
 
-TakePlan plan_take(const Call& call) {
-  const TensorView& x = call.indexed();
-  const TensorView& indices = call.inputs[1];
-  const TensorView& out = call.slices();
-  TakePlan plan;
-  plan.axis_size = x.size(call.axis());
-  plan.axis_stride = x.stride(call.axis());
+TakeLoops loops_of(const Indexing& call) {
+  const TensorView& x = call.indexed;
+  const TensorView& indices = call.indices;
+  const TensorView& out = call.slices;
+  TakeLoops loops;
+  loops.axis_size = x.size(call.axis);
+  loops.axis_stride = x.stride(call.axis);
   int out_axis = out.ndim();
-  for (int axis = x.ndim() - 1; axis > call.axis(); --axis) {
-    wrap(plan.inner, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
+  for (int axis = x.ndim() - 1; axis > call.axis; --axis) {
+    wrap(loops.inner, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
   }
   for (int axis = indices.ndim() - 1; axis >= 0; --axis) {
-    wrap(plan.indices, {indices.size(axis), {out.stride(--out_axis), 0, indices.stride(axis)}});
+    wrap(loops.indices, {indices.size(axis), {out.stride(--out_axis), 0, indices.stride(axis)}});
   }
-  for (int axis = call.axis() - 1; axis >= 0; --axis) {
-    wrap(plan.outer, {x.size(axis), {out.stride(axis), x.stride(axis)}});
+  for (int axis = call.axis - 1; axis >= 0; --axis) {
+    wrap(loops.outer, {x.size(axis), {out.stride(axis), x.stride(axis)}});
   }
-  sort_by(plan.inner, 0);
-  for (Loop* loop : {&plan.outer, &plan.indices, &plan.inner}) merge(*loop);
-  return plan;
+  sort_by(loops.inner, 0);
+  for (Loop* loop : {&loops.outer, &loops.indices, &loops.inner}) merge(*loop);
+  return loops;
 }
 
-void fail_bad_index(int64_t index, const Call& call) {
+void fail_bad_index(int64_t index, const Indexing& call) {
   fail(ErrorKind::Index, "index %" PRId64 " is out of range for axis %d, whose size is %" PRId64,
-       index, call.axis(), call.indexed().size(call.axis()));
+       index, call.axis, call.indexed.size(call.axis));
 }
 
-void MatmulPlan::transpose() {
+void MatmulLoops::transpose() {
   std::swap(m, n);
   std::swap(a, b);
   for (Strides* strides : {&out, &a, &b}) std::swap(strides->row, strides->column);
@@ -147,11 +154,11 @@ void MatmulPlan::transpose() {
   }
 }
 
-MatmulPlan plan_matmul(const Call& call) {
-  const TensorView& a = call.inputs[0];
-  const TensorView& b = call.inputs[1];
-  const TensorView& out = call.outputs[0];
-  MatmulPlan plan;
+MatmulLoops loops_of(const MatmulCall& call) {
+  const TensorView& a = call.a;
+  const TensorView& b = call.b;
+  const TensorView& out = call.out;
+  MatmulLoops loops;
   Loop::Level rows{out.size(-2), {out.stride(-2), a.stride(-2), 0}};
   for (int back = 3; back <= out.ndim(); ++back) {
     const Loop::Level level{
@@ -162,33 +169,33 @@ MatmulPlan plan_matmul(const Call& call) {
     } else if (continues(rows, level)) {
       rows.size *= level.size;
     } else {
-      wrap(plan.batch, level);
+      wrap(loops.batch, level);
     }
   }
-  merge(plan.batch);
-  plan.m = rows.size;
-  plan.n = out.size(-1);
-  plan.k = a.size(-1);
-  plan.out = {rows.stride[0], out.stride(-1)};
-  plan.a = {rows.stride[1], a.stride(-1)};
-  plan.b = {b.stride(-2), b.stride(-1)};
-  return plan;
+  merge(loops.batch);
+  loops.m = rows.size;
+  loops.n = out.size(-1);
+  loops.k = a.size(-1);
+  loops.out = {rows.stride[0], out.stride(-1)};
+  loops.a = {rows.stride[1], a.stride(-1)};
+  loops.b = {b.stride(-2), b.stride(-1)};
+  return loops;
 }
 
-AttentionPlan plan_attention(const Call& call) {
+AttentionLoops loops_of(const AttentionCall& call) {
   const auto heads = [](const TensorView& view) {
     return Heads{broadcast_stride(view, 4),
                  broadcast_stride(view, 3),
                  {broadcast_stride(view, 2), broadcast_stride(view, 1)}};
   };
-  const TensorView& q = call.inputs[0];
-  const TensorView& v = call.inputs[2];
-  const bool masked = call.input_count > 3;
-  return {heads(call.outputs[0]),
+  const TensorView& q = call.q;
+  const TensorView& v = call.v;
+  const bool masked = call.mask != nullptr;
+  return {heads(call.out),
           heads(q),
-          heads(call.inputs[1]),
+          heads(call.k),
           heads(v),
-          masked ? heads(call.inputs[3]) : Heads{},
+          masked ? heads(*call.mask) : Heads{},
           q.size(0),
           q.size(1),
           q.size(1) / v.size(1),
@@ -196,41 +203,21 @@ AttentionPlan plan_attention(const Call& call) {
           v.size(2),
           q.size(3),
           v.size(3),
-          call.options.real,
-          masked ? call.inputs[3].dtype() : q.dtype(),
+          call.scale,
+          masked ? call.mask->dtype() : q.dtype(),
           masked,
-          call.options.causal};
+          call.causal};
 }
 
-RopePlan plan_rope(const Call& call) {
-  const TensorView& out = call.outputs[0];
-  const TensorView& x = call.inputs[0];
-  const auto features = [&](int64_t size, int64_t apart, int64_t frequencies) {
-    return Loop::Level{size, {out.stride(3) * apart, x.stride(3) * apart, 0, frequencies}};
-  };
-  const int64_t pairs = x.size(3) / 2;
-  RopePlan plan;
-  plan.partner = features(2, call.options.interleaved ? 1 : pairs, 0);
-  plan.pairs = features(pairs, call.options.interleaved && pairs > 1 ? 2 : 1, 1);
-  plan.heads = {x.size(1), {out.stride(1), x.stride(1)}};
-  wrap(plan.positions,
-       {x.size(2), {out.stride(2), x.stride(2), broadcast_stride(call.inputs[1], 1)}});
-  wrap(plan.positions,
-       {x.size(0), {out.stride(0), x.stride(0), broadcast_stride(call.inputs[1], 2)}});
-  merge(plan.positions);
-  return plan;
+QuantizedSizes sizes_of(const QuantizedLinearCall& call) {
+  const TensorView& out = call.out;
+  const int64_t k = call.x.size(-1);
+  return {out.numel() / out.size(-1), out.size(-1), k, encoding_of(call.format).panel_bytes(k)};
 }
 
-QuantizedPlan plan_quantized_linear(const Call& call) {
-  const TensorView& out = call.outputs[0];
-  const int64_t k = call.inputs[0].size(-1);
-  return {out.numel() / out.size(-1), out.size(-1), k,
-          encoding_of(call.options.format).panel_bytes(k)};
-}
-
-QuantizedPlan plan_dequantize(const Call& call) {
-  const int64_t k = call.outputs[0].size(-1);
-  return {1, call.inputs[1].numel(), k, encoding_of(call.options.format).panel_bytes(k)};
+QuantizedSizes sizes_of(const DequantizeCall& call) {
+  const int64_t k = call.out.size(-1);
+  return {1, call.rows.numel(), k, encoding_of(call.format).panel_bytes(k)};
 }
 
 }  // namespace anydevice

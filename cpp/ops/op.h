@@ -11,30 +11,10 @@ enum class Op : uint8_t {
 #undef ANYDEVICE_OP
 };
 
-// Ops that have the same kinds of inputs and outputs, and so share a kernel. Classify is Compare
-// with infinity on the right, and has no kernel of its own.
 enum class Family : uint8_t {
-  Copy,
-  Zero,
-  Arange,
-  Binary,
-  Unary,
-  Compare,
-  Classify,
-  Where,
-  Clip,
-  Reduce,
-  Scan,
-  Rows,
-  Take,
-  Put,
-  TopK,
-  Sort,
-  Matmul,
-  Attention,
-  Rope,
-  QuantizedLinear,
-  Dequantize
+#define ANYDEVICE_FAMILY(family, fields) family,
+#include "ops/families.def"
+#undef ANYDEVICE_FAMILY
 };
 
 // What follows a matrix product.

@@ -1,7 +1,7 @@
 // How quantized weights lie in memory, on every device. CUDA kernels include this too.
 //
 // A row is a series of blocks of 32 values. Each value is scale * (code - zero) + offset, where its
-// code is an unsigned integer of 4 to 8 bits. The K formats group 8 blocks into a superblock; in
+// code is an unsigned integer of a few bits. The K formats group 8 blocks into a superblock; in
 // the others a superblock is one block.
 //
 // A GGUF file has one row after another. We keep the same number of bytes, but pack 32 rows into a
@@ -19,8 +19,30 @@
 
 namespace anydevice {
 
-// `QuantizedFormat` of src/types/format.rs has the same values.
-enum class QuantizedFormat : uint8_t { Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K, Q6_K };
+enum class QuantizedFormat : uint8_t {
+#define ANYDEVICE_FORMAT(name, ...) name,
+#include "ops/formats.def"
+#undef ANYDEVICE_FORMAT
+};
+
+// What a code stands for. Each decoder asserts the kinds that it knows, so the compiler names those
+// that a new kind, such as a table of 16 values, needs.
+enum class Codes : uint8_t {
+  // The code less `zero`.
+  Affine,
+};
+
+// What a code's value is multiplied by, and what is then added.
+enum class Scales : uint8_t {
+  // A float16 for each block.
+  Scale,
+  // Two for each block.
+  ScaleAndOffset,
+  // Two for each superblock, and a 6-bit factor of each of them for each block.
+  BlockFactors,
+  // One for each superblock, and an int8 factor for each half of a block.
+  HalfBlockFactors,
+};
 
 inline constexpr int kBlockValues = 32;
 inline constexpr int kPanelRows = 32;
@@ -32,11 +54,12 @@ struct Encoding {
   int bits;
   // If so, zero is 0. If not, the offset is 0, and zero is the middle code.
   bool has_offset;
+  Codes codes;
   // Of a superblock.
   int blocks;
 
   ANYDEVICE_INLINE constexpr int middle_code() const { return 1 << (bits - 1); }
-  // Whether each half of a block has a scale of its own, as only Q6_K's do.
+  // Whether each half of a block has a scale of its own, as in Scales::HalfBlockFactors.
   ANYDEVICE_INLINE constexpr bool has_half_blocks() const { return blocks > 1 && !has_offset; }
 
   // Where the parts of a panel's superblock start, and its size, in bytes.
@@ -54,27 +77,37 @@ struct Encoding {
   }
 };
 
+ANYDEVICE_INLINE constexpr Encoding encoding_of(int bits, Codes codes, Scales scales) {
+  const bool has_factors = scales == Scales::BlockFactors || scales == Scales::HalfBlockFactors;
+  return {bits, scales == Scales::ScaleAndOffset || scales == Scales::BlockFactors, codes,
+          has_factors ? 8 : 1};
+}
+
 ANYDEVICE_INLINE constexpr Encoding encoding_of(QuantizedFormat format) {
   switch (format) {
-    case QuantizedFormat::Q8_0:
-      return {8, false, 1};
-    case QuantizedFormat::Q4_0:
-      return {4, false, 1};
-    case QuantizedFormat::Q4_1:
-      return {4, true, 1};
-    case QuantizedFormat::Q5_0:
-      return {5, false, 1};
-    case QuantizedFormat::Q5_1:
-      return {5, true, 1};
-    case QuantizedFormat::Q4_K:
-      return {4, true, 8};
-    case QuantizedFormat::Q5_K:
-      return {5, true, 8};
-    case QuantizedFormat::Q6_K:
-      return {6, false, 8};
+#define ANYDEVICE_FORMAT(name, number, bits, codes, scales, layout) \
+  case QuantizedFormat::name:                                       \
+    return encoding_of(bits, Codes::codes, Scales::scales);
+#include "ops/formats.def"
+#undef ANYDEVICE_FORMAT
   }
   __builtin_unreachable();
 }
+
+// Bit n is set if some format has codes of n bits.
+inline constexpr int kCodeWidths = 0
+#define ANYDEVICE_FORMAT(name, number, bits, ...) | 1 << (bits)
+#include "ops/formats.def"
+#undef ANYDEVICE_FORMAT
+    ;
+static_assert((kCodeWidths & ~0b101111100) == 0, "codes_of() reads 2 to 6 bits, or 8");
+
+// For decoders that take the format at run time.
+inline constexpr bool kAllCodesAreAffine = true
+#define ANYDEVICE_FORMAT(name, number, bits, codes, ...) &&Codes::codes == Codes::Affine
+#include "ops/formats.def"
+#undef ANYDEVICE_FORMAT
+    ;
 
 // In what follows, a Word is a uint32_t or a vector of them, and line(i) reads the i-th of some
 // lines.
@@ -94,7 +127,7 @@ ANYDEVICE_INLINE void for_each_piece(int bits, int step, Piece piece) {
   const int spare = 8 - bits;
   const int first = (step - bits) * bits;
   const int skipped = first % spare;
-  piece(first / spare, spare - skipped, bits + skipped, 0);
+  piece(first / spare, lesser(spare - skipped, bits), bits + skipped, 0);
   const int second = spare - skipped;
   const int third = second + spare;
   if (second < bits) piece(first / spare + 1, lesser(spare, bits - second), bits, second);
@@ -159,11 +192,8 @@ class RowBlock {
 
   // Writes the four values of a step.
   ANYDEVICE_INLINE void decode(int step, float* values) const {
-    // Each has the number of bits as a constant.
-    const uint32_t codes = bits_ == 4   ? codes_of(4, step, codes_)
-                           : bits_ == 5 ? codes_of(5, step, codes_)
-                           : bits_ == 6 ? codes_of(6, step, codes_)
-                                        : codes_of(8, step, codes_);
+    static_assert(kAllCodesAreAffine);
+    const uint32_t codes = codes_from<2>(step);
     const float scale = step < kBlockSteps / 2 ? scales_[0] : scales_[1];
     for (int i = 0; i < 4; ++i) {
       values[i] = scale * (static_cast<float>(codes >> (8 * i) & 255) - zero_) + offset_;
@@ -180,6 +210,15 @@ class RowBlock {
     const uint32_t* first;
     ANYDEVICE_INLINE uint32_t operator()(int64_t line) const { return first[line * kPanelRows]; }
   };
+
+  // Tries each width that a format has, from kBits up, so that codes_of() gets a constant.
+  template <int kBits>
+  ANYDEVICE_INLINE uint32_t codes_from(int step) const {
+    if constexpr (kBits < 8) {
+      if ((kCodeWidths >> kBits & 1) == 0 || bits_ != kBits) return codes_from<kBits + 1>(step);
+    }
+    return codes_of(kBits, step, codes_);
+  }
 
   int bits_;
   float zero_;

@@ -21,21 +21,77 @@ struct Launch {
   size_t argument_bytes;
 };
 
-// Any of these may fail(). All but open() get only devices that have been opened.
+class NativeBackend;
+
+// Any of these may fail(). All but NativeBackend::open() get only devices that have been opened.
 class Backend {
  public:
+  // Whether the device can run a built-in node. If one of a list is refused, none of them runs.
+  virtual bool supports(const Context& /*context*/, const Node& /*node*/) { return true; }
+  // Runs the nodes in order. visit() of ops/call.h leads from each to its kernel.
+  virtual void run(const Context& context, Nodes nodes) = 0;
+
+  // Whether a Location's offset is an address. DLPack and custom ops need that.
+  virtual bool has_addresses() = 0;
+  // Null if Rust opens the devices and has their memory, as it does for wgpu.
+  virtual NativeBackend* native() { return nullptr; }
+
+  // Host memory that uploads read directly, and so at full speed. Null if there is none to be had.
+  virtual void* allocate_pinned(int /*index*/, size_t /*bytes*/) { return nullptr; }
+  virtual void release_pinned(int /*index*/, void* /*memory*/) {}
+
+  // Whether copy_to_peer() works. If not, copies between two devices go through the host.
+  virtual bool copies_to_peers() { return false; }
+  // Copies in the stream's order to new memory on the default stream of `peer`, another open device
+  // of this back end, and waits for that.
+  virtual void copy_to_peer(int /*index*/, Location /*from*/, int /*peer*/, Location /*to*/,
+                            size_t /*bytes*/, void* /*stream*/) {
+    fail(ErrorKind::Kernel, "this device cannot copy to another");
+  }
+
+  // The next group is for devices whose work goes on after a kernel's function has returned.
+
+  // These two surround host code that uses the device outside run(), on one thread.
+  virtual void enter(int /*index*/) {}
+  virtual void leave(int /*index*/) {}
+  // Makes the work that `waiting` gets from now on wait for what `other` has been given so far.
+  virtual void wait_for_stream(int /*index*/, void* /*waiting*/, void* /*other*/) {}
+  // A new event, which happens once the work that the stream has been given so far is done.
+  virtual void* record_event(int /*index*/, void* /*stream*/) { return nullptr; }
+  // Whether the event has happened. If so, it is destroyed.
+  virtual bool finish_event(int /*index*/, void* /*event*/) { return true; }
+  // A number for the graph that the stream is recording, or 0 if it runs the work that it is given.
+  virtual uint64_t capture_of(int /*index*/, void* /*stream*/) { return 0; }
+  // Has any thread store 1 in `gone`, atomically, once that graph can no longer run.
+  virtual void watch_graph(int /*index*/, void* /*stream*/, uint8_t* /*gone*/) {}
+
+  // The rest is optional.
+
+  // Starts a GPU kernel, and returns at once.
+  virtual void launch(int /*index*/, const Launch& launch) {
+    fail(ErrorKind::Kernel, "cannot launch %s: this device runs no GPU kernels", launch.name);
+  }
+  // Names a folder of Python packages, which may hold libraries that the back end can use. This
+  // alone is called before any device is opened.
+  virtual void add_package_folder(std::string_view /*folder*/) {}
+
+ protected:
+  // Back ends are never destroyed: tensors may be freed while the process exits.
+  ~Backend() = default;
+};
+
+// A back end that also opens its devices, and has their memory.
+class NativeBackend : public Backend {
+ public:
+  NativeBackend* native() final { return this; }
+
   // Checks that the device can be used, and starts it if need be.
   virtual void open(int index) = 0;
   // What the kernels run on, in a few words.
   virtual std::string describe(int index) = 0;
+  // Whether the device can have tensors of this dtype.
+  virtual bool holds(int /*index*/, DType /*dtype*/) { return true; }
 
-  virtual const Kernels& kernels() = 0;
-  // Whether the device runs `op` on `dtype`, which is one that ops.def allows. Op::Copy also stands
-  // for holding a tensor of that dtype. Everything else is refused before a kernel is called.
-  virtual bool supports(int index, Op op, DType dtype) = 0;
-
-  // Whether a Location's offset is an address. DLPack and custom ops need that.
-  virtual bool has_addresses() = 0;
   // At least one byte, at an offset that is a multiple of 64, for use on `stream`. Both fields are
   // zero when the device is full. `keep` is the most that the back end should hold on to, the
   // memory in use included.
@@ -58,53 +114,15 @@ class Backend {
     fail(ErrorKind::Kernel, "this device has no memory apart from the host's");
   }
 
-  // Host memory that uploads read directly, and so at full speed. Null if there is none to be had.
-  virtual void* allocate_pinned(int /*index*/, size_t /*bytes*/) { return nullptr; }
-  virtual void release_pinned(int /*index*/, void* /*memory*/) {}
-
-  // Whether copy_to_peer() works. If not, copies between two devices go through the host.
-  virtual bool copies_to_peers() { return false; }
-  // Copies in the stream's order to new memory on the default stream of `peer`, another open device
-  // of this back end, and waits for that.
-  virtual void copy_to_peer(int /*index*/, Location /*from*/, int /*peer*/, Location /*to*/,
-                            size_t /*bytes*/, void* /*stream*/) {
-    fail(ErrorKind::Kernel, "this device cannot copy to another");
-  }
-
-  // The next group is for devices whose work goes on after a kernel's function has returned.
-
-  // These two surround each op's host code, on one thread.
-  virtual void enter(int /*index*/) {}
-  virtual void leave(int /*index*/) {}
   // Waits for all work on the device.
   virtual void synchronize(int /*index*/) {}
   virtual void synchronize_stream(int index, void* /*stream*/) { synchronize(index); }
-  // Makes the work that `waiting` gets from now on wait for what `other` has been given so far.
-  virtual void wait_for_stream(int /*index*/, void* /*waiting*/, void* /*other*/) {}
-  // A new event, which happens once the work that the stream has been given so far is done.
-  virtual void* record_event(int /*index*/, void* /*stream*/) { return nullptr; }
-  // Whether the event has happened. If so, it is destroyed.
-  virtual bool finish_event(int /*index*/, void* /*event*/) { return true; }
-  // A number for the graph that the stream is recording, or 0 if it runs the work that it is given.
-  virtual uint64_t capture_of(int /*index*/, void* /*stream*/) { return 0; }
-  // Has any thread store 1 in `gone`, atomically, once that graph can no longer run.
-  virtual void watch_graph(int /*index*/, void* /*stream*/, uint8_t* /*gone*/) {}
 
-  // The rest is optional.
-
-  // Starts a GPU kernel, and returns at once.
-  virtual void launch(int /*index*/, const Launch& launch) {
-    fail(ErrorKind::Kernel, "cannot launch %s: this device runs no GPU kernels", launch.name);
-  }
   // For each built-in GPU kernel, a line "NAME launched" or "NAME not launched".
   virtual std::string list_kernels(int /*index*/) { return ""; }
-  // Names a folder of Python packages, which may hold libraries that the back end can use. This
-  // alone is called before any device is opened.
-  virtual void add_package_folder(std::string_view /*folder*/) {}
 
  protected:
-  // Back ends are never destroyed: tensors may be freed while the process exits.
-  ~Backend() = default;
+  ~NativeBackend() = default;
 };
 
 #define ANYDEVICE_BACKEND(type, function) Backend& function();

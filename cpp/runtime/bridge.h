@@ -36,7 +36,7 @@ class Job {
 bool has_backend(DeviceType type) noexcept;
 void open_device(Device device);
 rust::String describe_device(Device device);
-bool supports(Device device, Op op, uint8_t dtype);
+bool holds(Device device, uint8_t dtype);
 bool has_addresses(Device device);
 Location allocate(Device device, size_t bytes, size_t stream, size_t keep);
 void release(Device device, Location memory, size_t bytes, size_t stream, size_t keep);
@@ -64,11 +64,10 @@ void add_package_folder(rust::Str folder);
 // Packs 1 to kPanelRows rows, as a GGUF file has them, into a panel on the host.
 void pack_panel(uint8_t format, uint8_t* to, const uint8_t* from, size_t rows, size_t columns);
 
-// Calls a custom op's body; see anydevice/body.h.
-void run_body(const Context& context, size_t function, rust::Slice<const uint64_t> words);
+// Runs the nodes, and gives their count. If the back end refuses one, this gives its position, and
+// runs none.
+size_t run(const Context& context, const Node* first, size_t count);
 
-void run(const Context& context, Op op, const Options& options,
-         rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs);
 // The kind of the last error on this thread. Reading it resets it.
 ErrorKind take_error_kind() noexcept;
 

@@ -1,4 +1,4 @@
-// Picks the back end from the device type, and the kernel from the op.
+// Picks the back end from the device type, and passes each call on to it.
 
 #include <iterator>
 #include <string>
@@ -27,66 +27,26 @@ const Row* find_row(DeviceType type) {
   return nullptr;
 }
 
-constexpr bool has_one_op(Family family) {
-  int count = 0;
-  for (const Family other : kFamilies) count += other == family ? 1 : 0;
-  return count == 1;
-}
+// The kernels of every other family never look at the op, so they would run a second op as if it
+// were the first. Have a family's kernels choose by with_op() before adding it to this list.
+constexpr Family kFamiliesOfSeveralOps[] = {Family::Unary,    Family::Binary, Family::Compare,
+                                            Family::Classify, Family::Reduce, Family::Rows};
 
-// These families' kernels never look at the op, so they would run a second op as if it were the
-// first. Have a kernel choose by with_op() before taking its family out of this list.
-static_assert(has_one_op(Family::Copy) && has_one_op(Family::Zero) && has_one_op(Family::Arange) &&
-              has_one_op(Family::Where) && has_one_op(Family::Clip) && has_one_op(Family::Scan) &&
-              has_one_op(Family::Take) && has_one_op(Family::Put) && has_one_op(Family::TopK) &&
-              has_one_op(Family::Sort) && has_one_op(Family::Matmul) &&
-              has_one_op(Family::Attention) && has_one_op(Family::Rope) &&
-              has_one_op(Family::QuantizedLinear) && has_one_op(Family::Dequantize));
-
-Kernel& kernel_for(const Kernels& kernels, Op op) {
-  switch (family_of(op)) {
-    case Family::Copy:
-      return kernels.copy;
-    case Family::Zero:
-      return kernels.zero;
-    case Family::Arange:
-      return kernels.arange;
-    case Family::Unary:
-      return kernels.unary;
-    case Family::Binary:
-      return kernels.binary;
-    case Family::Compare:
-    case Family::Classify:
-      return kernels.compare;
-    case Family::Where:
-      return kernels.where;
-    case Family::Clip:
-      return kernels.clip;
-    case Family::Reduce:
-      return kernels.reduce;
-    case Family::Scan:
-      return kernels.scan;
-    case Family::Rows:
-      return kernels.rows;
-    case Family::Take:
-      return kernels.take;
-    case Family::Put:
-      return kernels.put;
-    case Family::TopK:
-      return kernels.top_k;
-    case Family::Sort:
-      return kernels.sort;
-    case Family::Matmul:
-      return kernels.matmul;
-    case Family::Attention:
-      return kernels.attention;
-    case Family::Rope:
-      return kernels.rope;
-    case Family::QuantizedLinear:
-      return kernels.quantized_linear;
-    case Family::Dequantize:
-      return kernels.dequantize;
+constexpr bool kernels_tell_their_ops_apart() {
+  for (const Family family : kFamilies) {
+    int ops = 0;
+    bool is_listed = false;
+    for (const Family other : kFamilies) ops += other == family ? 1 : 0;
+    for (const Family other : kFamiliesOfSeveralOps) is_listed |= other == family;
+    if (ops > 1 && !is_listed) return false;
   }
-  fail_no_kernel(op);
+  return true;
+}
+static_assert(kernels_tell_their_ops_apart());
+
+NativeBackend& native_backend_of(Device device) {
+  if (NativeBackend* backend = backend_of(device).native()) return *backend;
+  fail(ErrorKind::Kernel, "C++ does not drive %s", device_name(device).c_str());
 }
 
 void* handle(size_t address) {
@@ -108,35 +68,35 @@ Backend& backend_of(Device device) {
 
 bool has_backend(DeviceType type) noexcept { return find_row(type) != nullptr; }
 
-void open_device(Device device) { backend_of(device).open(device.index()); }
+void open_device(Device device) { native_backend_of(device).open(device.index()); }
 
 rust::String describe_device(Device device) {
-  return rust::String::lossy(backend_of(device).describe(device.index()));
+  return rust::String::lossy(native_backend_of(device).describe(device.index()));
 }
 
-bool supports(Device device, Op op, uint8_t dtype) {
-  return backend_of(device).supports(device.index(), op, static_cast<DType>(dtype));
+bool holds(Device device, uint8_t dtype) {
+  return native_backend_of(device).holds(device.index(), static_cast<DType>(dtype));
 }
 
 bool has_addresses(Device device) { return backend_of(device).has_addresses(); }
 
 Location allocate(Device device, size_t bytes, size_t stream, size_t keep) {
-  return backend_of(device).allocate(device.index(), bytes, handle(stream), keep);
+  return native_backend_of(device).allocate(device.index(), bytes, handle(stream), keep);
 }
 
 void release(Device device, Location memory, size_t bytes, size_t stream, size_t keep) {
-  backend_of(device).release(device.index(), memory, bytes, handle(stream), keep);
+  native_backend_of(device).release(device.index(), memory, bytes, handle(stream), keep);
 }
 
-void trim(Device device) { backend_of(device).trim(device.index()); }
+void trim(Device device) { native_backend_of(device).trim(device.index()); }
 
 void upload(Device device, Location to, const uint8_t* from, size_t bytes, size_t stream,
             bool wait) {
-  backend_of(device).upload(device.index(), to, from, bytes, handle(stream), wait);
+  native_backend_of(device).upload(device.index(), to, from, bytes, handle(stream), wait);
 }
 
 void download(Device device, uint8_t* to, Location from, size_t bytes, size_t stream) {
-  backend_of(device).download(device.index(), to, from, bytes, handle(stream));
+  native_backend_of(device).download(device.index(), to, from, bytes, handle(stream));
 }
 
 uint8_t* allocate_pinned(Device device, size_t bytes) {
@@ -158,10 +118,10 @@ void enter(Device device) { backend_of(device).enter(device.index()); }
 
 void leave(Device device) { backend_of(device).leave(device.index()); }
 
-void synchronize(Device device) { backend_of(device).synchronize(device.index()); }
+void synchronize(Device device) { native_backend_of(device).synchronize(device.index()); }
 
 void synchronize_stream(Device device, size_t stream) {
-  backend_of(device).synchronize_stream(device.index(), handle(stream));
+  native_backend_of(device).synchronize_stream(device.index(), handle(stream));
 }
 
 void wait_for_stream(Device device, size_t waiting, size_t other) {
@@ -185,17 +145,21 @@ void watch_graph(Device device, size_t stream, uint8_t* gone) {
 }
 
 rust::String list_kernels(Device device) {
-  return rust::String::lossy(backend_of(device).list_kernels(device.index()));
+  return rust::String::lossy(native_backend_of(device).list_kernels(device.index()));
 }
 
 void add_package_folder(rust::Str folder) {
   for (const Row& row : kBackends) row.backend().add_package_folder({folder.data(), folder.size()});
 }
 
-void run(const Context& context, Op op, const Options& options,
-         rust::Slice<const TensorView> inputs, rust::Slice<const TensorView> outputs) {
-  Kernel& kernel = kernel_for(backend_of(context.device()).kernels(), op);
-  kernel({context, op, options, inputs.data(), static_cast<int>(inputs.size()), outputs.data()});
+size_t run(const Context& context, const Node* first, size_t count) {
+  Backend& backend = backend_of(context.device());
+  const Nodes nodes{first, count};
+  for (const Node& node : nodes) {
+    if (node.body == nullptr && !backend.supports(context, node)) return &node - nodes.first;
+  }
+  backend.run(context, nodes);
+  return nodes.count;
 }
 
 }  // namespace anydevice

@@ -6,12 +6,13 @@
 namespace anydevice {
 
 struct EmbeddedFile {
-  // From the folder cpp/, such as "backend/cuda/ptx/unary.ptx". Null in the entry that ends the list.
-  const char* path;
+  // Without its folder and extension, such as "unary". Null in the entry that ends the list.
+  const char* name;
   std::string_view text;
 };
 
-// build.rs generates this.
-extern const EmbeddedFile kEmbeddedFiles[];
+// build.rs generates these.
+extern const EmbeddedFile kPtxFiles[];
+extern const EmbeddedFile kWgslFiles[];
 
 }  // namespace anydevice

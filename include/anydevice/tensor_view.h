@@ -40,6 +40,7 @@ class TensorView {
 
  private:
   friend struct Location;
+  friend struct Scalar;
 
   // The fields of `TensorView` in src/bridge/view.rs.
   size_t buffer_;

@@ -53,6 +53,10 @@ impl Context {
         kernel(&Self { stream, image, image_bytes, threads, device, services })
     }
 
+    pub(crate) fn device(&self) -> Device {
+        self.device
+    }
+
     fn services(&self) -> &dyn Services {
         // SAFETY: a context exists only inside `with`, which borrows the services throughout.
         unsafe { &*self.services }

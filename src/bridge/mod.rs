@@ -2,6 +2,7 @@
 //! of the runtime: what C++ needs from Rust, it gets through a [`Context`].
 
 mod context;
+mod node;
 mod op;
 mod view;
 
@@ -11,7 +12,8 @@ pub use self::context::Context;
 pub(crate) use self::context::Services;
 use self::context::{lend_scratch, run_job};
 pub(crate) use self::ffi::*;
-pub(crate) use self::op::{Activation, DTypes, Op, Options, with_declared_ops};
+pub(crate) use self::node::RawNode;
+pub(crate) use self::op::{DTypes, Op, with_declared_ops};
 pub(crate) use self::view::Location;
 pub use self::view::TensorView;
 use crate::{DType, Device, DeviceType, Error};
@@ -46,11 +48,10 @@ mod ffi {
         #[namespace = "c10"]
         type DeviceType = crate::DeviceType;
         type Device = crate::Device;
-        type TensorView = super::TensorView;
         type Location = super::Location;
         type Context = super::Context;
-        type Options = super::Options;
-        type Op = super::Op;
+        #[cxx_name = "Node"]
+        type RawNode = super::RawNode;
         type ErrorKind;
         type Job;
 
@@ -68,7 +69,7 @@ mod ffi {
             columns: usize,
         ) -> Result<()>;
 
-        // The rest are the methods of `Backend` in cpp/runtime/backend.h, which describes them.
+        // The rest are the methods of `Backend` and `NativeBackend` in cpp/runtime/backend.h, which describes them.
 
         fn has_backend(device_type: DeviceType) -> bool;
         #[allow(dead_code, reason = "only the Python module has such folders")]
@@ -78,7 +79,7 @@ mod ffi {
         fn describe_device(device: Device) -> Result<String>;
         #[allow(dead_code, reason = "only the command shows it")]
         fn list_kernels(device: Device) -> Result<String>;
-        fn supports(device: Device, op: Op, dtype: u8) -> Result<bool>;
+        fn holds(device: Device, dtype: u8) -> Result<bool>;
         fn has_addresses(device: Device) -> Result<bool>;
         fn copies_to_peers(device: Device) -> Result<bool>;
         fn synchronize(device: Device) -> Result<()>;
@@ -142,16 +143,9 @@ mod ffi {
         unsafe fn record_event(device: Device, stream: usize) -> Result<usize>;
         /// `event` came from `record_event`, and has not yet been reported as finished.
         unsafe fn finish_event(device: Device, event: usize) -> Result<bool>;
-        /// `function` is that of a `detail::Body`, and `words` are its arguments.
-        unsafe fn run_body(context: &Context, function: usize, words: &[u64]) -> Result<()>;
-        /// The arguments are as `cpp/ops/call.h` describes them for `op`.
-        unsafe fn run(
-            context: &Context,
-            op: Op,
-            options: &Options,
-            inputs: &[TensorView],
-            outputs: &[TensorView],
-        ) -> Result<()>;
+        /// There are `count` nodes, each as `cpp/ops/families.def` or its body requires. This gives
+        /// `count`, or the position of a node that the back end refuses, and then runs none.
+        unsafe fn run(context: &Context, nodes: *const RawNode, count: usize) -> Result<usize>;
     }
 }
 
@@ -171,8 +165,7 @@ extern_types! {
     Device => "anydevice::Device", Trivial;
     TensorView => "anydevice::TensorView", Trivial;
     Location => "anydevice::Location", Trivial;
-    Options => "anydevice::Options", Trivial;
-    Op => "anydevice::Op", Trivial;
+    RawNode => "anydevice::Node", Trivial;
     Context => "anydevice::Context", Opaque;
 }
 
@@ -191,6 +184,7 @@ fn dtype_name(dtype: u8) -> String {
 /// The nearest kind that C++ has.
 pub(crate) fn kind_for_cpp(error: &Error) -> ErrorKind {
     match error.kind() {
+        crate::ErrorKind::Index => ErrorKind::Index,
         crate::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
         crate::ErrorKind::Unavailable => ErrorKind::Unavailable,
         crate::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,

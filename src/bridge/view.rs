@@ -2,8 +2,8 @@
 
 use std::ptr;
 
-use crate::Device;
 use crate::layout_checks::assert_layout;
+use crate::{DType, Device};
 
 /// A place in a device's memory: a buffer, and an offset in it in bytes.
 ///
@@ -58,6 +58,40 @@ pub struct TensorView {
     pub(crate) device: Device,
     pub(crate) dtype: u8,
     pub(crate) itemsize: u8,
+}
+
+/// There is one for each axis of any view, even a view of a tensor's bytes.
+static ZERO_STRIDES: [isize; 17] = [0; _];
+
+impl TensorView {
+    /// It is valid for as long as the memory, `shape` and `strides` are.
+    #[inline]
+    pub(crate) fn new(
+        location: Location,
+        shape: &[usize],
+        strides: &[isize],
+        dtype: DType,
+        device: Device,
+    ) -> Self {
+        // A kernel may step along an empty input's other axes, though no memory is there.
+        let strides = if shape.contains(&0) { &ZERO_STRIDES[..shape.len()] } else { strides };
+        Self {
+            location,
+            shape: shape.as_ptr(),
+            strides: strides.as_ptr(),
+            ndim: shape.len() as i32,
+            device,
+            dtype: dtype as u8,
+            itemsize: dtype.itemsize() as u8,
+        }
+    }
+
+    /// A number in the low bits of `bits`: the `Scalar` of `cpp/ops/call.h`, which has no shape.
+    #[inline]
+    pub(crate) fn scalar(bits: &u64, dtype: DType) -> Self {
+        let location = Location::at(ptr::from_ref(bits).cast_mut().cast());
+        Self { shape: ptr::null(), ..Self::new(location, &[], &[], dtype, Device::CPU) }
+    }
 }
 
 assert_layout!(TensorView = "anydevice::TensorView", size 40, {

@@ -1,9 +1,7 @@
 //! Putting a config into effect.
 
-use super::budget::Budget;
-use super::{memory, per_device, pool};
-use crate::config::{BudgetKey, Machine};
-use crate::{Device, DeviceConfig, Placement, Result};
+use super::{BudgetKey, Machine};
+use crate::{Device, DeviceConfig, Placement, Result, runtime};
 
 impl DeviceConfig {
     /// Sets the thread count, if the config has one, and makes `max_memory` the budget for what
@@ -15,11 +13,8 @@ impl DeviceConfig {
     /// As [`max_memory_on`](Self::max_memory_on), or if a back end fails to free its cached memory.
     pub fn apply(&self) -> Result<()> {
         let budget_of = self.budgets()?;
-        self.threads().map_or(Ok(()), pool::set_num_threads)?;
-        for device in per_device::all_devices() {
-            Budget::of(device).set_limit(budget_of(device.into()));
-        }
-        memory::release_unused(Device::CPU)
+        self.threads().map_or(Ok(()), runtime::set_num_threads)?;
+        runtime::set_budgets(|device| budget_of(device.into()))
     }
 
     /// A function from an open device, or the disk, to its `max_memory`.

@@ -10,8 +10,9 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::placement::EXPECTED;
 use super::{Name, Placement};
-use crate::limits::MAX_NAME_BYTES;
-use crate::text::{Quoted, module_prefixes, nearest, numbers_as_text};
+use crate::module_names::MAX_NAME_BYTES;
+use crate::module_names::module_prefixes;
+use crate::text::{Quoted, nearest, numbers_as_text};
 
 /// The most tables that one name may be spread over, as TOML's dotted keys are.
 const MAX_DEPTH: usize = 32;

@@ -11,8 +11,8 @@ use toml::de::{DeTable, DeValue};
 use super::DeviceConfig;
 use super::device_map::DeviceMap;
 use super::stored::{Document, NEWEST};
-use crate::hardware::discover::version::Versioned;
 use crate::files::{self, Fault};
+use crate::hardware::discover::version::Versioned;
 use crate::text::to_json;
 use crate::{Error, ErrorKind, Result};
 

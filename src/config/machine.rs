@@ -6,8 +6,8 @@ use indexmap::IndexMap;
 
 use super::budget::{BudgetKey, Quantity};
 use super::{DeviceConfig, Placement};
-use crate::hardware::discover::Probe;
 use crate::error::bail;
+use crate::hardware::discover::Probe;
 use crate::hardware::select::{discover_for, fallback_warning, select_quietly};
 use crate::text::Amount;
 use crate::{

@@ -1,5 +1,7 @@
 //! [`DeviceConfig`]: a device choice that is kept in a file.
 
+#[cfg(feature = "runtime")]
+mod apply;
 mod budget;
 mod device_map;
 mod formats;

@@ -1,13 +1,14 @@
 //! Writing given values into a tensor, or into some of its slices.
 
 use super::index::{positions, shape_of_slices};
-use super::launch::Launch;
-use super::operand::{Operand, Value};
+use super::number::fill;
+use super::operand::{Operand, Resolved};
 use super::out::Out;
-use crate::bridge::{Op, Options};
+use crate::bridge::Op;
 use crate::error::{bail, named};
-use crate::tensor::layout::resolve_axis;
-use crate::{Device, Result, Tensor};
+use crate::graph::{eager, node};
+use crate::tensor::layout::{Layout, resolve_axis};
+use crate::{DType, Result, Tensor};
 
 axis_options! {
     /// The options of [`Out::put`].
@@ -47,10 +48,16 @@ impl Out<'_> {
 
 /// `value` in `shape`. As in NumPy, it may have more axes, if those are of size one.
 pub(super) fn fitted(value: &Tensor, shape: &[usize]) -> Result<Tensor> {
-    let extra = value.shape().iter().take(value.ndim().saturating_sub(shape.len()));
-    let leading: Vec<isize> =
-        (0..).zip(extra).filter(|(_, size)| **size == 1).map(|(axis, _)| axis).collect();
-    value.squeeze(&leading)?.stretched(shape)
+    Ok(value.with_layout(fitted_layout(value.layout().clone(), shape, value.dtype())?))
+}
+
+fn fitted_layout(mut layout: Layout, shape: &[usize], dtype: DType) -> Result<Layout> {
+    for axis in (0..layout.shape.len().saturating_sub(shape.len())).rev() {
+        if layout.shape[axis] == 1 {
+            layout.remove_axis(axis);
+        }
+    }
+    layout.broadcast_to(shape, dtype.itemsize())
 }
 
 /// `value` in the dtype of `target`, on memory that writing `target` will not change.
@@ -67,17 +74,18 @@ pub(super) fn detached_from(target: &Tensor, value: &Tensor) -> Result<Tensor> {
 
 pub(crate) fn assign(target: &Tensor, value: Operand<'_>) -> Result<()> {
     match value.resolve(Some(target))? {
-        Value::Number(number) => {
-            let inputs = [target];
-            let launch = Launch::new(&inputs)?.elementwise();
-            let out = launch.output(Some(target), target.shape(), target.dtype())?;
-            // SAFETY: the output is the launch's.
-            unsafe { launch.fill(&out, number.cast_to(target.dtype())?) }
-        }
-        Value::Tensor(value) => {
+        Resolved::Number(number) => eager(Some(target), |graph| {
+            graph.on(target.device())?;
+            let out = graph.output(target.shape(), target.dtype())?;
+            // SAFETY: this is the graph's output.
+            unsafe { fill(graph, out, number.cast_to(target.dtype())?) }?;
+            Ok(out)
+        })
+        .map(drop),
+        Resolved::Tensor(value) => {
             let mut source = fitted(value, target.shape())?;
             // Python's `t[key] += x` ends by assigning the view that it has already changed.
-            if source.coincides_with(target) {
+            if source.view().coincides_with(target.view()) {
                 return Ok(());
             }
             if value.device() != target.device() || value.overlaps(target) {
@@ -88,11 +96,6 @@ pub(crate) fn assign(target: &Tensor, value: Operand<'_>) -> Result<()> {
     }
 }
 
-/// Fails unless the host can wait for `indices`, which are on a GPU, to write `values` to `target`.
-pub(super) fn check_can_read(indices: &Tensor, target: &Tensor, values: Operand<'_>) -> Result<()> {
-    Launch::new(&[target, indices])?.check_can_wait(values.resolve(Some(target))?.tensor())
-}
-
 pub(crate) fn put(
     target: &Tensor,
     indices: &Tensor,
@@ -100,31 +103,42 @@ pub(crate) fn put(
     axis: isize,
 ) -> Result<()> {
     let axis = resolve_axis(axis, target.shape())?;
-    if indices.device() != Device::CPU {
-        check_can_read(indices, target, values)?;
-    }
+    let (dtype, size, slices) =
+        (target.dtype(), target.shape()[axis], shape_of_slices(target, indices, axis));
+    let detached;
     let values = match values.resolve(Some(target))? {
-        Value::Tensor(values) => detached_from(target, values)?,
-        Value::Number(_) => Tensor::full(&[], values, target.dtype(), target.device())?,
+        Resolved::Tensor(values) => {
+            detached = detached_from(target, values)?;
+            Resolved::Tensor(&detached)
+        }
+        number => number,
     };
-    let values = fitted(&values, &shape_of_slices(target, indices, axis))?;
-    let size = target.shape()[axis];
-    let mut positions = positions(indices, axis, size)?;
-    let inputs = [&values];
-    let launch = Launch::new(&inputs)?;
-    let out = launch.output(Some(target), target.shape(), target.dtype())?;
-    if values.numel() == 0 {
-        return Ok(());
-    }
-    skip_repeats(&mut positions, size)?;
-    let positions = match target.device() {
-        Device::CPU => Tensor::from_vec(positions, indices.shape())?,
-        _ => launch.upload(positions, indices.shape())?,
-    };
-    let options = Options { indices_checked: true, ..Options::along(axis) };
-    // SAFETY: the values have the output's dtype, and one slice for each index. Those are our own
-    // copy, in which each is in range and unlike the others, or is marked to be skipped.
-    unsafe { launch.builtin(Op::Put, options, &[&values, &positions], &[&out]) }
+    eager(Some(target), |graph| {
+        graph.on(target.device())?;
+        let given = match values {
+            Resolved::Tensor(values) => graph.input(values)?,
+            Resolved::Number(number) => {
+                let element = graph.temporary(&[], dtype)?;
+                // SAFETY: this is a temporary of the graph.
+                unsafe { fill(graph, element, number.cast_to(dtype)?) }?;
+                element
+            }
+        };
+        let repeated = fitted_layout(graph.layout(given), &slices, dtype)?;
+        let values = graph.view(given, |layout| *layout = repeated);
+        let mut positions = positions(graph, indices, axis, size)?;
+        let out = graph.output(target.shape(), dtype)?;
+        if slices.contains(&0) {
+            return Ok(out);
+        }
+        skip_repeats(&mut positions, size)?;
+        let indices = graph.constant(Tensor::from_vec(positions, indices.shape())?);
+        // SAFETY: the values have the output's dtype, and one slice for each index. Those are our own
+        // copy, in which each is in range and unlike the others, or is marked to be skipped.
+        unsafe { graph.push(Op::Put, node::Put { values, indices, out, axis }) };
+        Ok(out)
+    })
+    .map(drop)
 }
 
 /// Replaces with `size` each position that comes again later, so that no two threads write one slice.

@@ -1,11 +1,9 @@
 //! Scaled dot-product attention.
 
-use smallvec::SmallVec;
-
 use super::dtypes::{common_dtype, is_half_beside};
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
-use crate::error::{bail, named};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{node, run_op};
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::{DType, Result, Tensor};
 
@@ -53,7 +51,7 @@ pub(crate) fn run_attention(
     options: AttentionOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::Attention.name(), || {
+    run_op(Op::Attention.name(), out, |graph| {
         let AttentionOptions { mask, causal, scale } = options;
         common_dtype(Op::Attention, if is_half_beside(q, k) { k } else { q }, &[k, v])?;
         let dtype = q.dtype();
@@ -96,12 +94,11 @@ pub(crate) fn run_attention(
         if !scale.is_finite() {
             bail!(InvalidArgument, "scale must be finite, but is {scale}");
         }
-        let inputs: SmallVec<[_; 4]> = [q, k, v].into_iter().chain(mask).collect();
-        let launch = Launch::new(&inputs)?;
-        let out = launch.output(out, &[batch, heads, queries, value_size], dtype)?;
-        let options = Options { real: scale, causal, ..Options::NONE };
+        let (q, k, v) = (graph.input(q)?, graph.input(k)?, graph.input(v)?);
+        let mask = graph.optional_input(mask)?;
+        let out = graph.output(&[batch, heads, queries, value_size], dtype)?;
         // SAFETY: the shapes and dtypes agree, as checked above.
-        unsafe { launch.builtin(Op::Attention, options, &inputs, &[&out]) }?;
+        unsafe { graph.push(Op::Attention, node::Attention { q, k, v, mask, out, scale, causal }) };
         Ok(out)
     })
 }

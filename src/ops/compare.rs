@@ -4,11 +4,10 @@ use smallvec::SmallVec;
 
 use super::dtypes::common_dtype;
 use super::elementwise::dtype_of_numbers;
-use super::launch::Launch;
-use super::number::Number;
-use super::operand::{Operand, Value};
-use crate::bridge::{Op, Options};
-use crate::error::named;
+use super::number::{Number, fill};
+use super::operand::{Operand, Resolved};
+use crate::bridge::Op;
+use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::layout::broadcast_all;
 use crate::{DType, Result, Tensor};
 
@@ -18,20 +17,27 @@ pub(crate) fn run_comparison(
     b: Operand<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(op.name(), || compare(op, [a.resolve(out)?, b.resolve(out)?], out))
+    run_op(op.name(), out, |graph| compare(graph, op, [a.resolve(out)?, b.resolve(out)?]))
 }
 
 pub(crate) fn run_classification(op: Op, x: Operand<'_>, out: Option<&Tensor>) -> Result<Tensor> {
-    named(op.name(), || {
-        let x = x.resolve(out)?.into_tensor(DType::Float64)?;
-        if !common_dtype(op, &x, &[])?.is_float() {
-            return constant(op == Op::IsFinite, &[&x], x.shape(), out);
+    run_op(op.name(), out, |graph| {
+        let x = x.resolve(out)?;
+        let dtype = x.tensor().map_or(Ok(DType::Float64), |x| common_dtype(op, x, &[]))?;
+        let shape = x.tensor().map_or(&[][..], Tensor::shape);
+        if !dtype.is_float() {
+            return constant(graph, op == Op::IsFinite, x.tensor().as_slice(), shape);
         }
-        compare(op, [Value::Tensor(&x), Value::Number(Number::Real(f64::INFINITY))], out)
+        let x = x.add_to(graph, dtype)?;
+        let infinity = graph.scalar(Number::Real(f64::INFINITY).scalar(dtype)?);
+        let out = graph.output_in_place(shape, DType::Bool)?;
+        // SAFETY: both inputs have one float dtype, and the output has the shape of x.
+        unsafe { graph.push(op, node::Classify { x, infinity, out }) };
+        Ok(out)
     })
 }
 
-fn compare(op: Op, values: [Value<'_>; 2], out: Option<&Tensor>) -> Result<Tensor> {
+fn compare<'a>(graph: &mut Graph<'a>, op: Op, values: [Resolved<'a>; 2]) -> Result<Value> {
     let tensors: SmallVec<[_; 2]> = values.iter().filter_map(|value| value.tensor()).collect();
     let dtype = match tensors.first() {
         Some(first) => common_dtype(op, first, &tensors)?,
@@ -48,26 +54,27 @@ fn compare(op: Op, values: [Value<'_>; 2], out: Option<&Tensor>) -> Result<Tenso
         };
         let when_equal = matches!(op, Op::Equal | Op::LessEqual | Op::GreaterEqual);
         let result = if a == b { when_equal } else { holds || op == Op::NotEqual };
-        return constant(result, &tensors, &shape, out);
+        return constant(graph, result, &tensors, &shape);
     }
-    let (a, b) = (values[0].into_tensor(dtype)?, values[1].into_tensor(dtype)?);
-    let launch = Launch::new(&tensors)?.elementwise();
-    let out = launch.output(out, &shape, DType::Bool)?;
+    let (a, b) = (values[0].add_to(graph, dtype)?, values[1].add_to(graph, dtype)?);
+    let out = graph.output_in_place(&shape, DType::Bool)?;
     // SAFETY: both inputs have one dtype that the op takes, and broadcast to the output.
-    unsafe { launch.builtin(op, Options::NONE, &[&a, &b], &[&out]) }?;
+    unsafe { graph.push(op, node::Compare { a, b, out }) };
     Ok(out)
 }
 
 /// The result of an op on `inputs` that is the same for every element.
-pub(super) fn constant(
+pub(super) fn constant<'a>(
+    graph: &mut Graph<'a>,
     value: bool,
-    inputs: &[&Tensor],
+    inputs: &[&'a Tensor],
     shape: &[usize],
-    out: Option<&Tensor>,
-) -> Result<Tensor> {
-    let launch = Launch::new(inputs)?.elementwise();
-    let out = launch.output(out, shape, DType::Bool)?;
-    // SAFETY: the output is the launch's.
-    unsafe { launch.fill(&out, Number::Bool(value)) }?;
+) -> Result<Value> {
+    for input in inputs {
+        graph.read_view(input.view())?;
+    }
+    let out = graph.output_in_place(shape, DType::Bool)?;
+    // SAFETY: this is the graph's output.
+    unsafe { fill(graph, out, Number::Bool(value)) }?;
     Ok(out)
 }

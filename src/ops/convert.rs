@@ -1,8 +1,8 @@
 //! The methods of [`Tensor`] that may copy.
 
-use super::launch::Launch;
-use crate::bridge::{self, Op, Options};
+use crate::bridge::{self, Op};
 use crate::error::{bail, named};
+use crate::graph::{eager, node, transfer};
 use crate::tensor::Storage;
 use crate::tensor::layout::{Dims, Layout, Tuple};
 use crate::{DType, Device, Element, Result, Tensor, runtime};
@@ -18,52 +18,16 @@ impl Tensor {
         named("to", || match runtime::open(device)? {
             device if device == self.device() => Ok(self.clone()),
             device if device == Device::CPU || self.device() == Device::CPU => {
-                self.transfer(device)
+                transfer(self, device)
             }
             device
                 if device.device_type() == self.device().device_type()
                     && bridge::copies_to_peers(device)? =>
             {
-                self.transfer(device)
+                transfer(self, device)
             }
-            device => self.transfer(Device::CPU)?.transfer(device),
+            device => transfer(&transfer(self, Device::CPU)?, device),
         })
-    }
-
-    /// Copies from the host to another device, or back, or to a peer, and waits for that.
-    fn transfer(&self, device: Device) -> Result<Self> {
-        Launch::new(&[self])?.check_can_wait(None)?;
-        Launch::on(device)?.check_can_wait(None)?;
-        let dense = self.contiguous()?;
-        let inputs = [&dense];
-        let (source, target) = (Launch::new(&inputs)?, Launch::on(device)?);
-        let out = target.output(None, self.shape(), self.dtype())?;
-        let (to, from) = (out.location(), dense.location());
-        let bytes = self.nbytes();
-        if bytes == 0 {
-            return Ok(out);
-        }
-        if device == Device::CPU {
-            source.in_order(&inputs, &[&out], |stream| {
-                let (device, stream) = (self.device(), stream.handle());
-                // SAFETY: both tensors are contiguous and of this size, and `out` is on the host.
-                Ok(unsafe { bridge::download(device, to.address(), from, bytes, stream) }?)
-            })?;
-        } else if self.device() != Device::CPU {
-            source.in_order(&inputs, &[], |stream| {
-                let (own, stream) = (self.device(), stream.handle());
-                // SAFETY: both tensors are contiguous and of this size, and `out` is new on the peer.
-                Ok(unsafe { bridge::copy_to_peer(own, from, device, to, bytes, stream) }?)
-            })?;
-        } else {
-            target.in_order(&inputs, &[&out], |stream| {
-                // SAFETY: both tensors are contiguous and of this size, and `dense` is on the host.
-                Ok(unsafe {
-                    bridge::upload(device, to, from.address(), bytes, stream.handle(), true)
-                }?)
-            })?;
-        }
-        Ok(out)
     }
 
     /// This tensor as `dtype`: a copy, unless it has that dtype already.
@@ -130,7 +94,7 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// As for that.
+    /// If the shape has another number of elements, or a copy is needed and the device is full.
     pub fn reshape_to(&self, shape: &[usize]) -> Result<Self> {
         named("reshape_to", || self.reshaped(shape))
     }
@@ -196,12 +160,13 @@ impl Tensor {
 
     /// Copies the elements as `dtype`, to `out` or to a new contiguous tensor on the same device.
     pub(crate) fn copy_as(&self, dtype: DType, out: Option<&Self>) -> Result<Self> {
-        let inputs = [self];
-        let launch = Launch::new(&inputs)?;
-        let out = launch.output(out, self.shape(), dtype)?;
-        // SAFETY: the shapes are equal, and a copy takes any two dtypes.
-        unsafe { launch.builtin(Op::Copy, Options::NONE, &inputs, &[&out]) }?;
-        Ok(out)
+        eager(out, |graph| {
+            let x = graph.input(self)?;
+            let out = graph.output(self.shape(), dtype)?;
+            // SAFETY: the shapes are equal, and a copy takes any two dtypes.
+            unsafe { graph.push(Op::Copy, node::Copy { x, out }) };
+            Ok(out)
+        })
     }
 
     /// This tensor, or a copy if its address is not a multiple of its element size.
@@ -209,13 +174,9 @@ impl Tensor {
         if self.is_aligned() {
             return Ok(self.clone());
         }
-        let bytes = self.as_bytes();
-        if bytes.layout().steps().count() > crate::tensor::layout::MAX_DIMS {
-            bail!(Shape, "a misaligned array of shape {} has too many axes", Tuple(self.shape()));
-        }
-        let inputs = [self];
-        let copy = Launch::new(&inputs)?.output(None, self.shape(), self.dtype())?;
-        bytes.copy_as(DType::UInt8, Some(&copy.as_bytes()))?;
-        Ok(copy)
+        eager(None, |graph| {
+            graph.require_alignment();
+            graph.input(self)
+        })
     }
 }

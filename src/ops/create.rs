@@ -2,11 +2,11 @@
 
 use super::assign::assign;
 use super::dtypes::check_takes;
-use super::launch::Launch;
-use super::number::Number;
+use super::number::{Number, fill};
 use super::operand::Operand;
-use crate::bridge::{Op, Options};
+use crate::bridge::Op;
 use crate::error::{bail, named};
+use crate::graph::{Graph, Scalar, Value, eager, node};
 use crate::tensor::layout::{Layout, Tuple};
 use crate::{DType, Device, Element, Result, Tensor};
 
@@ -21,11 +21,11 @@ impl Tensor {
     }
 
     fn zeroed(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        let launch = Launch::on(device)?;
-        let out = launch.output(None, shape, dtype)?;
-        // SAFETY: the output is new and contiguous.
-        unsafe { launch.builtin(Op::Zero, Options::NONE, &[], &[&out]) }?;
-        Ok(out)
+        new_on(device, shape, dtype, |graph, out| {
+            // SAFETY: the output is new and contiguous.
+            unsafe { graph.push(Op::Zero, node::Zero { out }) };
+            Ok(())
+        })
     }
 
     /// A tensor of ones.
@@ -57,9 +57,14 @@ impl Tensor {
         dtype: DType,
         device: Device,
     ) -> Result<Self> {
-        // `Operand::OUT` would leave the memory unwritten.
-        value.resolve(None)?;
-        let out = Launch::on(device)?.output(None, shape, dtype)?;
+        // `Operand::OUT` would leave the memory unwritten, and is an error here.
+        if let Some(number) = value.resolve(None)?.number() {
+            // SAFETY: `out` is the graph's output.
+            let write =
+                |graph: &mut Graph<'_>, out| unsafe { fill(graph, out, number.cast_to(dtype)?) };
+            return new_on(device, shape, dtype, write);
+        }
+        let out = new_on(device, shape, dtype, |_, _| Ok(()))?;
         assign(&out, value)?;
         Ok(out)
     }
@@ -74,7 +79,7 @@ impl Tensor {
     ///
     /// As for [`zeros`](Self::zeros).
     pub unsafe fn empty(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        named("empty", || Launch::on(device)?.output(None, shape, dtype))
+        named("empty", || new_on(device, shape, dtype, |_, _| Ok(())))
     }
 
     /// Zeros with this tensor's shape, dtype and device.
@@ -173,8 +178,8 @@ impl Tensor {
 
     /// `bytes` are as many as the tensor has.
     fn copied_from(bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
-        Self::filled_by(shape, dtype, |own| {
-            own.copy_from_slice(bytes);
+        Self::filled_by(shape, dtype, |memory| {
+            memory.copy_from_slice(bytes);
             Ok(())
         })
     }
@@ -210,19 +215,34 @@ fn sequence(numbers: [Number; 3], dtype: DType, device: Device) -> Result<Tensor
     };
     // A count that saturates is refused as too large.
     let count = usize::try_from(count.max(0)).unwrap_or(usize::MAX);
-    let [first, step] = match whole {
-        _ if dtype.is_float() => [start, step].map(|value| Tensor::from_vec(vec![value], &[])),
+    let (bits, counted_in) = match whole {
+        _ if dtype.is_float() => ([start, step].map(f64::to_bits), DType::Float64),
         [Some(first), Some(_), Some(step)] => {
             for end in [first, first + (count as i128 - 1) * step].into_iter().take(count) {
                 Number::Integer(end).integer_for(dtype)?;
             }
-            [first, step].map(|value| Tensor::from_vec(vec![value as i64], &[]))
+            ([first, step].map(|value| value as u64), DType::Int64)
         }
         _ => bail!(DType, "needs integers for {dtype}, not {start:?}, {stop:?} and {step:?}"),
     };
-    let launch = Launch::on(device)?;
-    let out = launch.output(None, &[count], dtype)?;
-    // SAFETY: the output is a new vector, and the scalars are of the type that its dtype counts in.
-    unsafe { launch.builtin(Op::Arange, Options::NONE, &[&first?, &step?], &[&out]) }?;
-    Ok(out)
+    new_on(device, &[count], dtype, |graph, out| {
+        let [start, step] = bits.map(|bits| graph.scalar(Scalar { bits, dtype: counted_in }));
+        // SAFETY: the output is a new vector, and the scalars are of the type that its dtype counts in.
+        unsafe { graph.push(Op::Arange, node::Arange { start, step, out }) };
+        Ok(())
+    })
+}
+
+/// A new tensor on `device`, for which `describe` adds the nodes.
+fn new_on(
+    device: Device,
+    shape: &[usize],
+    dtype: DType,
+    describe: impl FnOnce(&mut Graph<'_>, Value) -> Result<()>,
+) -> Result<Tensor> {
+    eager(None, |graph| {
+        graph.on(device)?;
+        let out = graph.output(shape, dtype)?;
+        describe(graph, out).map(|()| out)
+    })
 }

@@ -1,9 +1,9 @@
 //! Which dtypes an op takes, and which of those a device supports.
 
-use crate::bridge::{self, DTypes, Op};
+use crate::bridge::{DTypes, Op};
 use crate::error::bail;
 use crate::types::Kind;
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Result, Tensor};
 
 impl DTypes {
     #[inline]
@@ -49,27 +49,4 @@ pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
         DTypes::Arithmetic | DTypes::Ordered | DTypes::Any => "an integer or float dtype",
     };
     bail!(DType, "needs {wanted}, not {dtype}; convert it with astype")
-}
-
-/// Whether an open device runs `op` on `dtype`. The CPU runs everything, so small calls need not ask.
-#[inline]
-pub(crate) fn device_supports(device: Device, op: Op, dtype: DType) -> Result<bool> {
-    Ok(device == Device::CPU || bridge::supports(device, op, dtype as u8)?)
-}
-
-/// Fails unless an open device can have tensors of `dtype`.
-#[inline]
-pub(super) fn check_device_holds(device: Device, dtype: DType) -> Result<()> {
-    if !device_supports(device, Op::Copy, dtype)? {
-        bail!(DType, "{device} does not support {dtype}; use another dtype or device");
-    }
-    Ok(())
-}
-
-#[inline]
-pub(super) fn check_device_runs(device: Device, op: Op, dtype: DType) -> Result<()> {
-    if !device_supports(device, op, dtype)? {
-        bail!(Unavailable, "{device} has no kernel for it on {dtype}; move the tensors with to");
-    }
-    Ok(())
 }

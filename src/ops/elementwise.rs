@@ -2,13 +2,13 @@
 
 use std::str::FromStr;
 
-use super::dtypes::common_dtype;
-use super::launch::Launch;
+use super::dtypes::{check_takes, common_dtype};
 use super::number::Number;
-use super::operand::{Operand, Value};
-use crate::bridge::{DTypes, Op, Options};
-use crate::error::{bail, named};
-use crate::tensor::layout::{Tuple, broadcast};
+use super::operand::{Operand, Resolved};
+use crate::bridge::{DTypes, Op};
+use crate::error::bail;
+use crate::graph::{node, run_op};
+use crate::tensor::layout::broadcast_all;
 use crate::text::Quoted;
 use crate::{DType, Error, Result, Tensor};
 
@@ -64,7 +64,7 @@ ops! {
 }
 
 /// The dtype in which `op` takes these values, if they are all numbers.
-pub(super) fn dtype_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
+pub(super) fn dtype_of_numbers(op: Op, values: &[Resolved<'_>]) -> DType {
     let numbers = || values.iter().filter_map(|value| value.number());
     match op.dtypes() {
         DTypes::Bools => DType::Bool,
@@ -76,16 +76,20 @@ pub(super) fn dtype_of_numbers(op: Op, values: &[Value<'_>]) -> DType {
 }
 
 pub(crate) fn run_unary(op: Op, x: Operand<'_>, out: Option<&Tensor>) -> Result<Tensor> {
-    named(op.name(), || {
+    run_op(op.name(), out, |graph| {
         let x = x.resolve(out)?;
-        // The negative of a number past int64 would wrap in uint64.
-        let dtype = match dtype_of_numbers(op, &[x]) {
-            DType::UInt64 if op == Op::Negative => DType::Int64,
+        let dtype = match x.tensor().map_or_else(|| dtype_of_numbers(op, &[x]), Tensor::dtype) {
+            // The negative of a number past int64 would wrap in uint64.
+            DType::UInt64 if op == Op::Negative && x.number().is_some() => DType::Int64,
             dtype => dtype,
         };
-        let x = x.into_tensor(dtype)?;
-        common_dtype(op, &x, &[])?;
-        map(op, Options::NONE, &[&x], x.shape(), out)
+        check_takes(op, dtype)?;
+        let shape = x.tensor().map_or(&[][..], Tensor::shape);
+        let x = x.add_to(graph, dtype)?;
+        let out = graph.output_in_place(shape, dtype)?;
+        // SAFETY: the output is like x, whose dtype the op takes.
+        unsafe { graph.push(op, node::Unary { x, out }) };
+        Ok(out)
     })
 }
 
@@ -95,55 +99,46 @@ pub(crate) fn run_binary(
     b: Operand<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(op.name(), || binary(op, a.resolve(out)?, b.resolve(out)?, out))
+    run_op(op.name(), out, |graph| {
+        let sides = [a.resolve(out)?, b.resolve(out)?];
+        let both;
+        let (shape, dtype) = match sides.map(Resolved::tensor) {
+            [Some(a), Some(b)] => {
+                let dtype = common_dtype(op, a, &[b])?;
+                if a.shape().iter().eq(b.shape()) {
+                    (a.shape(), dtype)
+                } else {
+                    both = broadcast_all([a.shape(), b.shape()].into_iter())?;
+                    (&both[..], dtype)
+                }
+            }
+            [Some(x), None] | [None, Some(x)] => (x.shape(), common_dtype(op, x, &[])?),
+            [None, None] => (&[][..], dtype_of_numbers(op, &sides)),
+        };
+        if let Some(right) = sides[1].number().filter(|_| dtype.is_integer()) {
+            check_right_number(op, right)?;
+        }
+        let mut add = |side| match side {
+            Resolved::Tensor(tensor) => graph.input(tensor),
+            Resolved::Number(number) => Ok(graph.scalar(number.operand_for(dtype)?)),
+        };
+        let (a, b) = (add(sides[0])?, add(sides[1])?);
+        let out = graph.output_in_place(shape, dtype)?;
+        // SAFETY: both sides have a dtype that the op takes, and broadcast to the output.
+        unsafe { graph.push(op, node::Binary { a, b, out }) };
+        Ok(out)
+    })
 }
 
-#[inline]
-fn binary(op: Op, a: Value<'_>, b: Value<'_>, out: Option<&Tensor>) -> Result<Tensor> {
-    let with_number = |x: &Tensor, number: Number, side| {
-        map(op, number.options(side, common_dtype(op, x, &[])?)?, &[x], x.shape(), out)
-    };
-    match (a, b) {
-        (Value::Tensor(a), Value::Tensor(b)) => {
-            common_dtype(op, a, &[b])?;
-            if a.shape().iter().eq(b.shape()) {
-                return map(op, Options::NONE, &[a, b], a.shape(), out);
-            }
-            let Some(shape) = broadcast(a.shape(), b.shape()) else {
-                bail!(Shape, "cannot broadcast {} with {}", Tuple(a.shape()), Tuple(b.shape()));
-            };
-            map(op, Options::NONE, &[a, b], &shape, out)
+/// Refuses a number on the right of integers for which the op has no integer result.
+fn check_right_number(op: Op, number: Number) -> Result<()> {
+    match (op, number.integer()) {
+        (Op::FloorDivide | Op::Remainder, Some(0)) => {
+            bail!(InvalidArgument, "cannot divide integers by zero")
         }
-        (Value::Number(a), Value::Tensor(b)) => with_number(b, a, 0),
-        (_, Value::Number(number)) => {
-            let a = a.into_tensor(dtype_of_numbers(op, &[a, b]))?;
-            match (op, number.integer().filter(|_| a.dtype().is_integer())) {
-                (Op::FloorDivide | Op::Remainder, Some(0)) => {
-                    bail!(InvalidArgument, "cannot divide integers by zero")
-                }
-                (Op::Pow, Some(..0)) => {
-                    bail!(
-                        InvalidArgument,
-                        "integers have no power {number}; convert them with astype"
-                    )
-                }
-                _ => with_number(&a, number, 1),
-            }
+        (Op::Pow, Some(..0)) => {
+            bail!(InvalidArgument, "integers have no power {number}; convert them with astype")
         }
+        _ => Ok(()),
     }
-}
-
-/// `inputs` have one dtype, which `op` takes, and broadcast to `shape`.
-fn map(
-    op: Op,
-    options: Options,
-    inputs: &[&Tensor],
-    shape: &[usize],
-    out: Option<&Tensor>,
-) -> Result<Tensor> {
-    let launch = Launch::new(inputs)?.elementwise();
-    let out = launch.output(out, shape, inputs[0].dtype())?;
-    // SAFETY: both callers have checked the dtypes and shapes.
-    unsafe { launch.builtin(op, options, inputs, &[&out]) }?;
-    Ok(out)
 }

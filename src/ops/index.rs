@@ -1,12 +1,10 @@
 //! `take`, and the indices that it shares with `put`.
 
-use std::borrow::Cow;
-
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
+use crate::bridge::Op;
 use crate::error::{bail, named};
+use crate::graph::{Graph, Value, eager, node};
 use crate::tensor::layout::resolve_axis;
-use crate::{DType, Device, Result, Tensor};
+use crate::{DType, Device, ErrorKind, Result, Tensor};
 
 axis_options! {
     /// The options of [`take`].
@@ -37,23 +35,32 @@ pub(crate) fn run_take(
     named(Op::Take.name(), || {
         check_dtype(indices)?;
         let axis = options.axis_of(x.shape())?;
-        let from_host = indices.device() == Device::CPU && x.device() != Device::CPU;
-        let given = [x, indices];
-        let launch = Launch::new(&given[..if from_host { 1 } else { 2 }])?;
-        if !from_host {
-            launch.check_can_wait(out)?;
-        }
-        let out = launch.output(out, &shape_of_slices(x, indices, axis), x.dtype())?;
         let size = x.shape()[axis];
-        let indices = match from_host {
-            true => Cow::Owned(launch.upload(positions(indices, axis, size)?, indices.shape())?),
-            false => widened(indices, axis, size)?,
-        };
-        let options = Options { indices_checked: from_host, ..Options::along(axis) };
-        // SAFETY: the shapes and dtypes agree. The indices are either our own checked copy, or are
-        // checked by the kernel as it reads them.
-        unsafe { launch.builtin(Op::Take, options, &[x, &indices], &[&out]) }?;
-        Ok(out)
+        let from_host = indices.device() == Device::CPU && x.device() != Device::CPU;
+        let taken = eager(out, |graph| {
+            let input = graph.input(x)?;
+            let given = (!from_host).then(|| graph.input(indices)).transpose()?;
+            let out = graph.output(&shape_of_slices(x, indices, axis), x.dtype())?;
+            let indices = match given {
+                Some(given) => widened(graph, given, indices, axis, size)?,
+                None => {
+                    let checked = positions(graph, indices, axis, size)?;
+                    graph.constant(Tensor::from_vec(checked, indices.shape())?)
+                }
+            };
+            let take = node::Take { x: input, indices, out, axis, checks_indices: !from_host };
+            // SAFETY: the shapes and dtypes agree. The indices are either our own checked copy, or are
+            // checked by the kernel as it reads them.
+            unsafe { graph.push(Op::Take, take) };
+            Ok(out)
+        });
+        // A GPU may report only that some index is bad, so the host finds out which.
+        taken.map_err(|error| match error.kind() {
+            ErrorKind::Index if indices.device() != Device::CPU => {
+                positions(&mut Graph::new(None), indices, axis, size).err().unwrap_or(error)
+            }
+            _ => error,
+        })
     })
 }
 
@@ -68,27 +75,37 @@ fn check_dtype(indices: &Tensor) -> Result<()> {
     Ok(())
 }
 
-/// The indices as int32 or int64, which are what kernels read.
-fn widened(indices: &Tensor, axis: usize, size: usize) -> Result<Cow<'_, Tensor>> {
-    Ok(match indices.dtype() {
-        DType::Int32 | DType::Int64 => Cow::Borrowed(indices),
-        DType::UInt32 => Cow::Owned(indices.astype(DType::Int64)?),
+/// `value`, which is that of `indices`, as int32 or int64, which are what kernels read.
+fn widened(
+    graph: &mut Graph<'_>,
+    value: Value,
+    indices: &Tensor,
+    axis: usize,
+    size: usize,
+) -> Result<Value> {
+    match indices.dtype() {
+        DType::Int64 | DType::UInt32 => graph.cast(value, DType::Int64),
         DType::UInt64 => {
             // The largest would wrap to negative ones, which count from the end.
             if indices.numel() > 0 {
-                positions(&super::max(indices, Default::default())?, axis, size)?;
+                positions(graph, &super::max(indices, Default::default())?, axis, size)?;
             }
-            Cow::Owned(indices.bitcast(DType::Int64))
+            Ok(graph.view_as(value, DType::Int64, |_| ()))
         }
-        _ => Cow::Owned(indices.astype(DType::Int32)?),
-    })
+        _ => graph.cast(value, DType::Int32),
+    }
 }
 
 /// The position that each index names along an axis of `size`, on the host. It waits for indices
-/// that are on a GPU.
-pub(super) fn positions(indices: &Tensor, axis: usize, size: usize) -> Result<Vec<i64>> {
+/// that are on the graph's GPU.
+pub(super) fn positions(
+    graph: &mut Graph<'_>,
+    indices: &Tensor,
+    axis: usize,
+    size: usize,
+) -> Result<Vec<i64>> {
     check_dtype(indices)?;
-    let mut values = indices.to(Device::CPU)?.astype(DType::Int64)?.to_vec::<i64>()?;
+    let mut values = graph.download(indices)?.astype(DType::Int64)?.to_vec::<i64>()?;
     let unsigned = indices.dtype() == DType::UInt64;
     let allowed = if unsigned { 0 } else { -(size as i64) }..size as i64;
     for value in &mut values {

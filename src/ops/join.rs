@@ -1,9 +1,9 @@
 //! Joining tensors into one.
 
 use super::dtypes::common_dtype;
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
+use crate::bridge::Op;
 use crate::error::{bail, named};
+use crate::graph::{Graph, Value, eager, node, run_op};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{Result, Tensor};
 
@@ -32,7 +32,7 @@ pub(crate) fn run_concat(
     options: ConcatOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named("concat", || join(tensors, options.axis, out))
+    run_op("concat", out, |graph| join(graph, tensors, options.axis))
 }
 
 pub(crate) fn run_stack(
@@ -50,11 +50,12 @@ pub(crate) fn run_stack(
             );
         }
         let views = tensors.iter().map(|tensor| tensor.expanded(options.axis));
-        join(&Vec::from_iter(&views.collect::<Result<Vec<_>>>()?), options.axis, out)
+        let views = views.collect::<Result<Vec<_>>>()?;
+        eager(out, |graph| join(graph, &Vec::from_iter(&views), options.axis))
     })
 }
 
-fn join(tensors: &[&Tensor], axis: isize, out: Option<&Tensor>) -> Result<Tensor> {
+fn join<'a>(graph: &mut Graph<'a>, tensors: &[&'a Tensor], axis: isize) -> Result<Value> {
     let Some(first) = tensors.first() else {
         bail!(InvalidArgument, "needs at least one tensor");
     };
@@ -71,14 +72,14 @@ fn join(tensors: &[&Tensor], axis: isize, out: Option<&Tensor>) -> Result<Tensor
         // A size that saturates is refused as too large.
         shape[axis] = shape[axis].saturating_add(other[axis]);
     }
-    let launch = Launch::new(tensors)?;
-    let out = launch.output(out, &shape, dtype)?;
+    let inputs = tensors.iter().map(|tensor| graph.input(tensor)).collect::<Result<Dims<_>>>()?;
+    let out = graph.output(&shape, dtype)?;
     let mut start = 0;
-    for tensor in tensors {
-        let end = start + tensor.shape()[axis];
-        let part = out.slice(axis as isize, start..end, 1)?;
-        // SAFETY: the part of the output has the tensor's shape.
-        unsafe { launch.builtin(Op::Copy, Options::NONE, &[tensor], &[&part]) }?;
+    for x in inputs {
+        let end = start + graph.shape(x)[axis];
+        let part = graph.slice(out, axis, start..end);
+        // SAFETY: the part of the output has the input's shape.
+        unsafe { graph.push(Op::Copy, node::Copy { x, out: part }) };
         start = end;
     }
     Ok(out)

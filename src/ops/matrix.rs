@@ -1,15 +1,12 @@
 //! Matrix products.
 
-use std::borrow::Cow;
 use std::str::FromStr;
 
-use smallvec::SmallVec;
-
 use super::dtypes::{common_dtype, is_half_beside};
-use super::launch::Launch;
 use super::rows::dense_vector;
-use crate::bridge::{self, Op, Options};
-use crate::error::{bail, named};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::text::Quoted;
 use crate::{DType, Error, Result, Tensor};
@@ -63,14 +60,13 @@ impl<'a> LinearOptions<'a> {
         Self { activation: Some(activation), ..self }
     }
 
-    pub(super) fn for_kernel(self) -> Options {
-        let activation = match self.activation {
-            None => bridge::Activation::Identity,
-            Some(Activation::Relu) => bridge::Activation::Relu,
-            Some(Activation::Gelu) => bridge::Activation::Gelu,
-            Some(Activation::Silu) => bridge::Activation::Silu,
-        };
-        Options { activation, ..Options::NONE }
+    pub(super) fn activation_for_node(self) -> node::Activation {
+        match self.activation {
+            None => node::Activation::Identity,
+            Some(Activation::Relu) => node::Activation::Relu,
+            Some(Activation::Gelu) => node::Activation::Gelu,
+            Some(Activation::Silu) => node::Activation::Silu,
+        }
     }
 
     /// The dtype of `x`, for a half or quantized weight. The bias may then be half too.
@@ -90,9 +86,10 @@ ops! {
 }
 
 pub(crate) fn run_matmul(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
-    named(Op::Matmul.name(), || {
+    run_op(Op::Matmul.name(), out, |graph| {
         common_dtype(Op::Matmul, a, &[b])?;
-        product(a, b, LinearOptions::default(), out)
+        let (a, b) = (graph.input(a)?, graph.input(b)?);
+        product(graph, a, b, LinearOptions::default())
     })
 }
 
@@ -102,55 +99,60 @@ pub(crate) fn run_linear(
     options: LinearOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named("linear", || match (x.shape(), weight.shape()) {
-        ([.., given], [_, wanted]) if given == wanted => {
-            product(x, &weight.permute(&[1, 0])?, options, out)
+    // A weight of one axis takes a bias of none too.
+    let lone = options.bias.filter(|bias| weight.ndim() == 1 && bias.ndim() == 0);
+    let lone = lone.map(|bias| bias.with_new_axis(0));
+    let options = LinearOptions { bias: lone.as_ref().or(options.bias), ..options };
+    run_op("linear", out, |graph| {
+        match (x.shape(), weight.shape()) {
+            ([.., given], [_, wanted] | [wanted]) if given == wanted => {}
+            (x, weight) => {
+                let (x, weight) = (Tuple(x), Tuple(weight));
+                bail!(
+                    Shape,
+                    "x has shape {x} and weight {weight}, but they must be (..., in), and (out, in) or (in,)"
+                )
+            }
         }
-        ([.., given], [wanted]) if given == wanted => {
-            let bias =
-                options.bias.filter(|bias| bias.ndim() == 0).map(|bias| bias.with_new_axis(0));
-            product(
-                x,
-                weight,
-                LinearOptions { bias: bias.as_ref().or(options.bias), ..options },
-                out,
-            )
+        if is_half_beside(x, weight) {
+            options.dtype_beside_narrow_weight(Op::Matmul, x)?;
+        } else {
+            common_dtype(Op::Matmul, x, &[weight, options.bias.unwrap_or(x)])?;
         }
-        (x, weight) => {
-            let (x, weight) = (Tuple(x), Tuple(weight));
-            bail!(
-                Shape,
-                "x has shape {x} and weight {weight}, but they must be (..., in), and (out, in) or (in,)"
-            )
-        }
+        let (x, weight) = (graph.input(x)?, graph.input(weight)?);
+        let transposed = graph.view(weight, |layout| {
+            layout.shape.reverse();
+            layout.strides.reverse();
+        });
+        product(graph, x, transposed, options)
     })
 }
 
-/// `tensor`, with an axis of size one before the last `after` if `needed`.
-fn with_unit_axis(tensor: &Tensor, needed: bool, after: usize) -> Cow<'_, Tensor> {
+/// `value`, with an axis of size one before the last `after` if `needed`.
+#[inline]
+fn with_unit_axis(graph: &mut Graph<'_>, value: Value, needed: bool, after: usize) -> Value {
     match needed {
-        true => Cow::Owned(tensor.with_new_axis(tensor.shape().len() - after)),
-        false => Cow::Borrowed(tensor),
+        true => graph.view(value, |layout| layout.insert_axis(layout.shape.len() - after)),
+        false => value,
     }
 }
 
-fn product(
-    a: &Tensor,
-    b: &Tensor,
-    options: LinearOptions<'_>,
-    out: Option<&Tensor>,
-) -> Result<Tensor> {
-    let given: SmallVec<[_; 3]> = [a, b].into_iter().chain(options.bias).collect();
-    let dtype = match is_half_beside(a, b) {
-        true => options.dtype_beside_narrow_weight(Op::Matmul, a)?,
-        false => common_dtype(Op::Matmul, a, &given)?,
+/// The dtypes of `a`, `b` and the bias have been checked.
+fn product<'a>(
+    graph: &mut Graph<'a>,
+    a: Value,
+    b: Value,
+    options: LinearOptions<'a>,
+) -> Result<Value> {
+    let (a_is_row, b_is_column) = (graph.shape(a).len() == 1, graph.shape(b).len() == 1);
+    let left = with_unit_axis(graph, a, a_is_row, 1);
+    let right = with_unit_axis(graph, b, b_is_column, 0);
+    let refuse = |reason: &str| -> Result<Value> {
+        let [a, b] = [a, b].map(|value| Tuple(graph.shape(value)));
+        bail!(Shape, "cannot multiply {a} by {b}: {reason}")
     };
-    let refuse = |reason: &str| -> Result<Tensor> {
-        bail!(Shape, "cannot multiply {} by {}: {reason}", Tuple(a.shape()), Tuple(b.shape()))
-    };
-    let (a_is_row, b_is_column) = (a.shape().len() == 1, b.shape().len() == 1);
-    let (left, right) = (with_unit_axis(a, a_is_row, 1), with_unit_axis(b, b_is_column, 0));
-    let ([a_batch @ .., m, a_inner], [b_batch @ .., b_inner, n]) = (left.shape(), right.shape())
+    let (&[ref a_batch @ .., m, a_inner], &[ref b_batch @ .., b_inner, n]) =
+        (graph.shape(left), graph.shape(right))
     else {
         return refuse("each needs at least one axis");
     };
@@ -160,19 +162,15 @@ fn product(
     let Some(mut shape) = broadcast(a_batch, b_batch) else {
         return refuse("the batch axes don't broadcast");
     };
-    shape.extend((!a_is_row).then_some(*m).into_iter().chain((!b_is_column).then_some(*n)));
+    shape.extend((!a_is_row).then_some(m).into_iter().chain((!b_is_column).then_some(n)));
 
-    let launch = Launch::new(&given)?;
-    launch.settle(out)?;
-    let bias = dense_vector("bias", options.bias, *n, dtype)?;
-    let out = launch.output(out, &shape, dtype)?;
-    let inputs: SmallVec<[_; 3]> = [&*left, &*right].into_iter().chain(&bias).collect();
-    let options = options.for_kernel();
+    let (dtype, activation) = (graph.dtype(a), options.activation_for_node());
+    let bias = dense_vector(graph, "bias", options.bias, n, dtype)?;
+    let result = graph.output(&shape, dtype)?;
+    let columns = with_unit_axis(graph, result, b_is_column, 0);
+    let out = with_unit_axis(graph, columns, a_is_row, 1);
     // SAFETY: all three are matrices whose dtypes and sizes agree and whose batches broadcast,
     // and the bias is a contiguous row of the result.
-    unsafe {
-        let columns = with_unit_axis(&out, b_is_column, 0);
-        launch.builtin(Op::Matmul, options, &inputs, &[&with_unit_axis(&columns, a_is_row, 1)])
-    }?;
-    Ok(out)
+    unsafe { graph.push(Op::Matmul, node::Matmul { a: left, b: right, bias, out, activation }) };
+    Ok(result)
 }

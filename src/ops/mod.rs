@@ -65,24 +65,23 @@ macro_rules! axis_options {
 
 pub(crate) mod assign;
 pub(crate) mod attention;
-mod capture;
 pub(crate) mod compare;
 mod convert;
 mod create;
 pub(crate) mod custom;
 mod display;
-pub(crate) mod dtypes;
+mod dtypes;
 pub(crate) mod elementwise;
 mod generated;
 pub(crate) mod index;
 #[cfg(feature = "python")]
 pub(crate) mod indexed;
 pub(crate) mod join;
-mod launch;
 pub(crate) mod matrix;
 pub(crate) mod number;
 mod operand;
 mod out;
+mod panels;
 mod quantize;
 pub(crate) mod quantized;
 pub(crate) mod reduce;

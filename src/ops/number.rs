@@ -2,8 +2,9 @@
 
 use std::fmt;
 
-use crate::bridge::Options;
+use crate::bridge::Op;
 use crate::error::bail;
+use crate::graph::{Graph, Scalar, Value, eager, node};
 use crate::{DType, Result, Tensor};
 
 /// An integer is within the range of int64 or of uint64.
@@ -72,12 +73,6 @@ impl Number {
         }
     }
 
-    /// The options that put this number on one side of a binary op on `dtype`.
-    pub fn options(self, number_side: i8, dtype: DType) -> Result<Options> {
-        let integer = if dtype.is_float() { 0 } else { self.integer_for(dtype)? as i64 };
-        Ok(Options { real: self.real_for(dtype), integer, number_side, ..Options::NONE })
-    }
-
     /// The number as an element of `dtype`. A float loses its fraction in an integer dtype, which
     /// must hold what is left.
     pub fn cast_to(self, dtype: DType) -> Result<Self> {
@@ -94,18 +89,53 @@ impl Number {
         }
     }
 
-    /// A CPU tensor of no axes, which a kernel on any device takes as a scalar. It counts against
-    /// no budget. A float dtype rounds the number, and any other must hold it.
-    pub fn scalar(self, dtype: DType) -> Result<Tensor> {
-        let of_bits = |bits: u64| Ok(Tensor::from_vec(vec![bits], &[])?.bitcast(dtype));
-        match dtype {
-            DType::Float64 => Tensor::from_vec(vec![self.real_for(dtype)], &[]),
-            DType::Float32 => Tensor::from_vec(vec![self.real_for(dtype) as f32], &[]),
-            _ if dtype.has_fractions() => {
-                let real = Tensor::from_vec(vec![self.real_for(dtype)], &[])?;
-                real.copy_as(dtype, Some(&of_bits(0)?))
-            }
-            _ => of_bits(self.integer_for(dtype)? as u64),
-        }
+    /// The number as an input of `dtype`. A float dtype rounds it, and any other must hold it.
+    #[inline]
+    pub fn scalar(self, dtype: DType) -> Result<Scalar> {
+        let bits = match dtype {
+            DType::Float32 | DType::Float64 => return self.operand_for(dtype),
+            _ if dtype.has_fractions() => narrow(self.real_for(dtype), dtype)?,
+            _ => self.integer_for(dtype)? as u64,
+        };
+        Ok(Scalar { bits, dtype })
     }
+
+    /// The number as one side of a binary op on `dtype`, in the dtype that the op computes in.
+    #[inline]
+    pub fn operand_for(self, dtype: DType) -> Result<Scalar> {
+        let (bits, dtype) = match dtype {
+            DType::Float64 => (self.real_for(dtype).to_bits(), dtype),
+            _ if dtype.is_float() => {
+                ((self.real_for(dtype) as f32).to_bits().into(), DType::Float32)
+            }
+            _ => (self.integer_for(dtype)? as u64, dtype),
+        };
+        Ok(Scalar { bits, dtype })
+    }
+}
+
+/// The bits of a float dtype that Rust lacks, as the CPU's cast rounds to it.
+fn narrow(real: f64, dtype: DType) -> Result<u64> {
+    // A tensor from a vector counts against no budget.
+    let word = Tensor::from_vec(vec![0_u64], &[])?;
+    eager(Some(&word.bitcast(dtype)), |graph| {
+        let x = graph.scalar(Scalar { bits: real.to_bits(), dtype: DType::Float64 });
+        let out = graph.output(&[], dtype)?;
+        // SAFETY: the output has no axes, and is on the CPU, whose copy casts a number too.
+        unsafe { graph.push(Op::Copy, node::Copy { x, out }) };
+        Ok(out)
+    })?;
+    Ok(word.as_slice()?[0])
+}
+
+/// Writes `number` to every element of `out`.
+///
+/// # Safety
+///
+/// `out` is one of the graph's outputs or temporaries, or a view of one.
+pub(super) unsafe fn fill(graph: &mut Graph<'_>, out: Value, number: Number) -> Result<()> {
+    let x = graph.scalar(number.scalar(graph.dtype(out))?);
+    // SAFETY: the caller's promise; a scalar of the output's dtype broadcasts to any shape.
+    unsafe { graph.push(Op::Copy, node::Copy { x, out }) };
+    Ok(())
 }

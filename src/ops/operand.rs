@@ -1,9 +1,8 @@
 //! The arguments of elementwise ops.
 
-use std::borrow::Cow;
-
 use super::number::Number;
 use crate::error::bail;
+use crate::graph::{Graph, Value};
 use crate::{DType, Result, Tensor};
 
 /// An argument of an elementwise op: a `&Tensor`, a number, a bool, or [`Operand::OUT`].
@@ -15,12 +14,13 @@ pub struct Operand<'a>(Source<'a>);
 
 #[derive(Clone, Copy, Debug)]
 enum Source<'a> {
-    Value(Value<'a>),
+    Value(Resolved<'a>),
     Out,
 }
 
+/// An operand, with the output in place of [`Operand::OUT`].
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Value<'a> {
+pub(super) enum Resolved<'a> {
     Tensor(&'a Tensor),
     Number(Number),
 }
@@ -30,19 +30,19 @@ impl<'a> Operand<'a> {
     pub const OUT: Self = Self(Source::Out);
 
     pub(crate) fn number(number: Number) -> Self {
-        Self(Source::Value(Value::Number(number)))
+        Self(Source::Value(Resolved::Number(number)))
     }
 
-    pub(super) fn resolve(self, out: Option<&'a Tensor>) -> Result<Value<'a>> {
+    pub(super) fn resolve(self, out: Option<&'a Tensor>) -> Result<Resolved<'a>> {
         match (self.0, out) {
             (Source::Value(value), _) => Ok(value),
-            (Source::Out, Some(out)) => Ok(Value::Tensor(out)),
+            (Source::Out, Some(out)) => Ok(Resolved::Tensor(out)),
             (Source::Out, None) => bail!(InvalidArgument, "Operand::OUT needs an op on an Out"),
         }
     }
 }
 
-impl<'a> Value<'a> {
+impl<'a> Resolved<'a> {
     pub fn tensor(self) -> Option<&'a Tensor> {
         if let Self::Tensor(tensor) = self { Some(tensor) } else { None }
     }
@@ -51,18 +51,19 @@ impl<'a> Value<'a> {
         if let Self::Number(number) = self { Some(number) } else { None }
     }
 
-    /// The tensor, or the number as a scalar of `dtype`.
-    pub fn into_tensor(self, dtype: DType) -> Result<Cow<'a, Tensor>> {
+    /// The tensor as an input of `graph`, or the number as a scalar of `dtype`.
+    #[inline]
+    pub fn add_to(self, graph: &mut Graph<'a>, dtype: DType) -> Result<Value> {
         match self {
-            Self::Tensor(tensor) => Ok(Cow::Borrowed(tensor)),
-            Self::Number(number) => number.scalar(dtype).map(Cow::Owned),
+            Self::Tensor(tensor) => graph.input(tensor),
+            Self::Number(number) => Ok(graph.scalar(number.scalar(dtype)?)),
         }
     }
 }
 
 impl<'a> From<&'a Tensor> for Operand<'a> {
     fn from(tensor: &'a Tensor) -> Self {
-        Self(Source::Value(Value::Tensor(tensor)))
+        Self(Source::Value(Resolved::Tensor(tensor)))
     }
 }
 

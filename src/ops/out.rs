@@ -55,20 +55,20 @@ impl<'t> Out<'t> {
         Self { tensor, part: None }
     }
 
-    /// Directs it to the part that [`Tensor::slice`] gives.
+    /// Directs the next op to the part that [`Tensor::slice`] gives.
     ///
     /// # Errors
     ///
-    /// As for that.
+    /// If the axis or the range is out of bounds, or the step is zero.
     pub fn slice(self, axis: isize, range: impl RangeBounds<usize>, step: isize) -> Result<Self> {
         self.narrow(|view| view.slice(axis, range, step))
     }
 
-    /// Directs it to the part that [`Tensor::at`] gives.
+    /// Directs the next op to the part that [`Tensor::at`] gives.
     ///
     /// # Errors
     ///
-    /// As for that.
+    /// If the axis or the index is out of range.
     pub fn at(self, axis: isize, index: isize) -> Result<Self> {
         self.narrow(|view| view.at(axis, index))
     }
@@ -90,7 +90,7 @@ impl<'t> Out<'t> {
         Ok(view(self.tensor, self.part))
     }
 
-    /// That, for the output of `op`.
+    /// As [`hold`](Self::hold), for the output of `op`.
     pub(super) fn claim(self, op: &str) -> Result<Cow<'t, Tensor>> {
         named(op, || self.hold("out"))
     }

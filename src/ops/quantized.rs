@@ -1,15 +1,13 @@
 //! The ops on quantized weights, and the methods of [`QuantizedTensor`] that may copy.
 
-use smallvec::SmallVec;
-
 use super::index::{positions, run_take};
-use super::launch::Launch;
 use super::rows::dense_vector;
 use super::{LinearOptions, TakeOptions};
-use crate::bridge::{self, Op, Options};
+use crate::bridge::Op;
 use crate::error::{bail, named};
+use crate::graph::{Graph, Scalar, Value, node, run_op};
+use crate::tensor::Blocks;
 use crate::tensor::layout::{Dims, Tuple};
-use crate::tensor::{Blocks, PANEL_ROWS};
 use crate::{DType, Device, QuantizedTensor, Result, Tensor, runtime};
 
 ops! {
@@ -29,7 +27,7 @@ pub(crate) fn run_linear(
     options: LinearOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::QuantizedLinear.name(), || {
+    run_op(Op::QuantizedLinear.name(), out, |graph| {
         if x.dtype() != DType::Float32 {
             bail!(
                 DType,
@@ -51,20 +49,16 @@ pub(crate) fn run_linear(
                 )
             }
         };
-        let given: SmallVec<[_; 3]> = [x, &weight.bytes].into_iter().chain(options.bias).collect();
-        let launch = Launch::new(&given)?;
-        launch.settle(out)?;
-        let bias = dense_vector("bias", options.bias, weight.blocks.rows, dtype)?;
-        let options = Options {
-            format: weight.format() as u8,
-            as_in_file: weight.as_in_file,
-            ..options.for_kernel()
-        };
-        write_contiguous(&launch, out, &shape, |out| {
-            let x = x.contiguous()?;
-            let inputs: SmallVec<[_; 3]> = [&x, &weight.bytes].into_iter().chain(&bias).collect();
+        let (x, weights) = (graph.input(x)?, graph.input(&weight.bytes)?);
+        let bias = dense_vector(graph, "bias", options.bias, weight.blocks.rows, dtype)?;
+        let x = graph.dense(x, dtype)?;
+        let (format, as_in_file) = (weight.format(), weight.as_in_file);
+        let activation = options.activation_for_node();
+        with_contiguous_output(graph, &shape, |graph, out| {
+            let product =
+                node::QuantizedLinear { x, weights, bias, out, format, as_in_file, activation };
             // SAFETY: the shapes and dtypes agree, and everything is contiguous.
-            unsafe { launch.builtin(Op::QuantizedLinear, options, &inputs, &[out]) }
+            unsafe { graph.push(Op::QuantizedLinear, product) }
         })
     })
 }
@@ -75,7 +69,7 @@ pub(crate) fn run_take_rows(
     options: TakeOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::Take.name(), || {
+    run_op(Op::Take.name(), out, |graph| {
         let &[count, columns] = weight.shape() else {
             bail!(
                 Shape,
@@ -89,67 +83,42 @@ pub(crate) fn run_take_rows(
                 "only rows can be taken from a quantized tensor; dequantize it first"
             );
         }
-        let given = [&weight.bytes, indices];
-        let launch = Launch::new(&given[..if indices.device() == Device::CPU { 1 } else { 2 }])?;
-        if indices.device() != Device::CPU {
-            launch.check_can_wait(out)?;
-        }
-        let mut rows = positions(indices, 0, count)?;
-        let (count, mut source) = (rows.len(), weight.clone());
+        let mut weights = graph.input(&weight.bytes)?;
+        let mut rows = positions(graph, indices, 0, count)?;
+        let (count, format) = (rows.len(), weight.format());
         if weight.as_in_file {
+            // Only the rows that are asked for are packed.
             let wanted = Tensor::from_vec(rows, &[count])?;
-            source.bytes = run_take(&weight.bytes, &wanted, TakeOptions::default(), None)?;
-            source.blocks = Blocks::new(&[count, columns], weight.format())?;
-            rows = positions(
-                &Tensor::arange(0, count as i64, 1, DType::Int64, Device::CPU)?,
-                0,
-                count,
-            )?;
+            let bytes = run_take(&weight.bytes, &wanted, TakeOptions::default(), None)?;
+            let blocks = Blocks::new(&[count, columns], format)?;
+            let chosen = QuantizedTensor { bytes, blocks, as_in_file: true };
+            weights = graph.constant(chosen.packed()?.bytes);
+            rows = Tensor::arange(0, count as i64, 1, DType::Int64, Device::CPU)?.to_vec()?;
         }
-        let shape = [indices.shape(), &[columns]].concat();
-        // SAFETY: `positions` has checked the rows, and this is our own copy of them.
-        unsafe { dequantize(&launch, &source, || launch.upload(rows, &[count]), &shape, out) }
+        let rows = graph.constant(Tensor::from_vec(rows, &[count])?);
+        with_contiguous_output(graph, &[indices.shape(), &[columns]].concat(), |graph, out| {
+            // SAFETY: `positions` has checked the rows, this is our own copy of them, and the output has
+            // a row for each.
+            unsafe { graph.push(Op::Dequantize, node::Dequantize { weights, rows, out, format }) }
+        })
     })
 }
 
-/// # Safety
-///
-/// `rows` gives a contiguous int64 tensor on the launch's device that nothing else has, with a row
-/// of `weight` for each row of `shape`.
-unsafe fn dequantize(
-    launch: &Launch<'_>,
-    weight: &QuantizedTensor,
-    rows: impl FnOnce() -> Result<Tensor>,
+/// The graph's float32 output. `write` adds the node that fills it, or a contiguous stand-in for it.
+fn with_contiguous_output(
+    graph: &mut Graph<'_>,
     shape: &[usize],
-    out: Option<&Tensor>,
-) -> Result<Tensor> {
-    let options = Options { format: weight.format() as u8, ..Options::NONE };
-    write_contiguous(launch, out, shape, |out| {
-        let (panels, rows) = (weight.packed()?.bytes, rows()?);
-        // SAFETY: the caller's promise.
-        unsafe { launch.builtin(Op::Dequantize, options, &[&panels, &rows], &[out]) }
-    })
-}
-
-/// Has `kernel` write a float32 result, by way of a new tensor if `out` is not contiguous. It is not
-/// called if the result is empty.
-fn write_contiguous(
-    launch: &Launch<'_>,
-    out: Option<&Tensor>,
-    shape: &[usize],
-    kernel: impl FnOnce(&Tensor) -> Result<()>,
-) -> Result<Tensor> {
-    let out = launch.output(out, shape, DType::Float32)?;
-    if out.numel() == 0 {
+    write: impl FnOnce(&mut Graph<'_>, Value),
+) -> Result<Value> {
+    let out = graph.output(shape, DType::Float32)?;
+    if graph.is_contiguous(out) {
+        write(graph, out);
         return Ok(out);
     }
-    if out.layout().is_contiguous() {
-        return kernel(&out).map(|()| out);
-    }
-    let dense = launch.output(None, shape, DType::Float32)?;
-    kernel(&dense)?;
+    let dense = graph.temporary(shape, DType::Float32)?;
+    write(graph, dense);
     // SAFETY: both have this shape and dtype.
-    unsafe { launch.builtin(Op::Copy, Options::NONE, &[&dense], &[&out]) }?;
+    unsafe { graph.push(Op::Copy, node::Copy { x: dense, out }) };
     Ok(out)
 }
 
@@ -173,64 +142,19 @@ impl QuantizedTensor {
     ///
     /// If the device is full.
     pub fn dequantize(&self) -> Result<Tensor> {
-        named(Op::Dequantize.name(), || {
-            let given = [&self.bytes];
-            let rows =
-                || Tensor::arange(0, self.blocks.rows as i64, 1, DType::Int64, self.device());
-            // SAFETY: these are all the rows, in a new tensor.
-            unsafe { dequantize(&Launch::new(&given)?, self, rows, self.shape(), None) }
+        let panels = named(Op::Dequantize.name(), || self.packed())?;
+        run_op(Op::Dequantize.name(), None, |graph| {
+            let weights = graph.input(&panels.bytes)?;
+            let rows = graph.temporary(&[self.blocks.rows], DType::Int64)?;
+            let [start, step] =
+                [0, 1].map(|bits| graph.scalar(Scalar { bits, dtype: DType::Int64 }));
+            let (out, format) = (graph.output(self.shape(), DType::Float32)?, self.format());
+            // SAFETY: the first node counts all the rows, and the output is new, with a row for each.
+            unsafe {
+                graph.push(Op::Arange, node::Arange { start, step, out: rows });
+                graph.push(Op::Dequantize, node::Dequantize { weights, rows, out, format });
+            }
+            Ok(out)
         })
     }
-
-    /// Weights on the CPU. `read(offset, piece)` fills each piece in turn with the bytes that a GGUF
-    /// file has at that offset from the tensor's start.
-    pub(crate) fn packed_from(
-        blocks: Blocks,
-        mut read: impl FnMut(usize, &mut [u8]) -> Result<()>,
-    ) -> Result<Self> {
-        let [_, panel_bytes] = blocks.packed_shape();
-        let (format, total) = (blocks.format as u8, blocks.rows * blocks.row_bytes);
-        let bytes = Tensor::filled_by(&blocks.packed_shape(), DType::UInt8, |panels| {
-            // Each panel is read into its own place, and copied out to be packed.
-            let mut copy = Vec::new();
-            if copy.try_reserve_exact(panel_bytes.min(total)).is_err() {
-                bail!(
-                    OutOfMemory,
-                    "out of memory on cpu for {PANEL_ROWS} rows of {} values",
-                    blocks.columns
-                );
-            }
-            let step = (PIECE_BYTES / panel_bytes.max(1)).max(1) * panel_bytes.max(1);
-            for (piece, offset) in panels.chunks_mut(step).zip((0..).step_by(step)) {
-                let length = step.min(total - offset);
-                read(offset, &mut piece[..length])?;
-                for (panel, start) in piece.chunks_mut(panel_bytes).zip((0..).step_by(panel_bytes))
-                {
-                    copy.clear();
-                    copy.extend_from_slice(&panel[..panel_bytes.min(length - start)]);
-                    let (to, rows) = (panel.as_mut_ptr(), copy.len() / blocks.row_bytes);
-                    // SAFETY: the copy has that many rows, which fill at most this one panel.
-                    unsafe { bridge::pack_panel(format, to, copy.as_ptr(), rows, blocks.columns) }?;
-                }
-            }
-            Ok(())
-        })?;
-        Ok(Self { bytes, blocks, as_in_file: false })
-    }
-
-    /// These weights as panels: a copy, if they are still as in a file.
-    pub(crate) fn packed(&self) -> Result<Self> {
-        if !self.as_in_file {
-            return Ok(self.clone());
-        }
-        let bytes = self.bytes.as_slice::<u8>()?;
-        let read = |offset: usize, piece: &mut [u8]| {
-            piece.copy_from_slice(&bytes[offset..][..piece.len()]);
-            Ok(())
-        };
-        Self::packed_from(self.blocks.clone(), read)
-    }
 }
-
-/// About this much is read at a time, so that it is still in the cache when it is packed.
-const PIECE_BYTES: usize = 256 << 10;

@@ -2,9 +2,9 @@
 
 use super::compare::constant;
 use super::dtypes::common_dtype;
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
-use crate::error::{bail, named};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{node, run_op};
 use crate::tensor::layout::{Dims, Tuple, resolve_axes};
 use crate::{DType, Result, Tensor};
 
@@ -46,7 +46,7 @@ pub(crate) fn run_reduction(
     options: &ReduceOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(op.name(), || {
+    run_op(op.name(), out, |graph| {
         let (is_position, is_truth) =
             (matches!(op, Op::Argmax | Op::Argmin), matches!(op, Op::Any | Op::All));
         let dtype = match op {
@@ -70,14 +70,13 @@ pub(crate) fn run_reduction(
             }
         }
         if is_truth && x.numel() == 0 {
-            return constant(op == Op::All, &[x], &shape, out);
+            return constant(graph, op == Op::All, &[x], &shape);
         }
-        let inputs = [x];
-        let launch = Launch::new(&inputs)?;
-        let out = launch.output(out, &shape, dtype)?;
-        let x = if is_truth { &x.astype(DType::Bool)? } else { x };
+        let x = graph.input(x)?;
+        let out = graph.output(&shape, dtype)?;
+        let x = if is_truth { graph.cast(x, DType::Bool)? } else { x };
         // SAFETY: the output has the shape that is left of `x`, and the dtype of the op's result.
-        unsafe { launch.builtin(op, Options { axes, ..Options::NONE }, &[x], &[&out]) }?;
+        unsafe { graph.push(op, node::Reduce { x, out, axes }) };
         Ok(out)
     })
 }

@@ -1,11 +1,9 @@
 //! Rotary position embedding.
 
-use std::borrow::Cow;
-
 use super::dtypes::common_dtype;
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
-use crate::error::{bail, named};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{node, run_op};
 use crate::tensor::layout::Tuple;
 use crate::{DType, Result, Tensor};
 
@@ -39,31 +37,33 @@ pub(crate) fn run_rope(
     options: RopeOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::Rope.name(), || {
+    run_op(Op::Rope.name(), out, |graph| {
         let [x, positions, frequencies] = given;
         let dtype = common_dtype(Op::Rope, x, &[])?;
         let turned = turned_features(given)?;
-        let launch = Launch::new(&given)?.elementwise();
-        let out = launch.output(out, x.shape(), dtype)?;
-        if out.numel() == 0 {
-            return Ok(out);
+        let (shape, is_in_place) =
+            (x.shape(), out.is_some_and(|out| x.view().coincides_with(out.view())));
+        let mut x = graph.input(x)?;
+        let (positions, frequencies) = (graph.input(positions)?, graph.input(frequencies)?);
+        let result = graph.output_in_place(shape, dtype)?;
+        if shape.contains(&0) {
+            return Ok(result);
         }
-        let (positions, frequencies) = (positions.astype(DType::Int64)?, frequencies.contiguous()?);
-        let mut parts = [x, &out].map(Cow::Borrowed);
-        if turned < x.shape()[3] {
-            if !x.coincides_with(&out) {
-                let rest = [x.slice(3, turned.., 1)?, out.slice(3, turned.., 1)?];
+        let positions = graph.cast(positions, DType::Int64)?;
+        let frequencies = graph.dense(frequencies, DType::Float32)?;
+        let mut out = result;
+        if turned < shape[3] {
+            if !is_in_place {
+                let [x, out] = [x, out].map(|whole| graph.slice(whole, 3, turned..shape[3]));
                 // SAFETY: these are the same part of two tensors of one shape.
-                unsafe { launch.builtin(Op::Copy, Options::NONE, &[&rest[0]], &[&rest[1]]) }?;
+                unsafe { graph.push(Op::Copy, node::Copy { x, out }) };
             }
-            parts = [x.slice(3, ..turned, 1)?, out.slice(3, ..turned, 1)?].map(Cow::Owned);
+            [x, out] = [x, out].map(|whole| graph.slice(whole, 3, 0..turned));
         }
-        let options = Options { interleaved: options.interleaved, ..Options::NONE };
-        // SAFETY: the shapes and dtypes are those of cpp/ops/rope.h, as checked above.
-        unsafe {
-            launch.builtin(Op::Rope, options, &[&parts[0], &positions, &frequencies], &[&parts[1]])
-        }?;
-        Ok(out)
+        let RopeOptions { interleaved } = options;
+        // SAFETY: the shapes and dtypes are those of the family, as checked above.
+        unsafe { graph.push(Op::Rope, node::Rope { x, positions, frequencies, out, interleaved }) };
+        Ok(result)
     })
 }
 

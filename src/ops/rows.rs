@@ -1,11 +1,9 @@
 //! Softmax and normalisation along one axis.
 
-use smallvec::SmallVec;
-
 use super::dtypes::{common_dtype, is_half_beside};
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
-use crate::error::{bail, named};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::layout::{Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
@@ -78,41 +76,40 @@ pub(crate) fn run_softmax(
     options: SoftmaxOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(op.name(), || {
+    run_op(op.name(), out, |graph| {
         let dtype = common_dtype(op, x, &[])?;
-        let options = Options::along(resolve_axis(options.axis, x.shape())?);
-        let inputs = [x];
-        let launch = Launch::new(&inputs)?;
-        let out = launch.output(out, x.shape(), dtype)?;
+        let axis = resolve_axis(options.axis, x.shape())?;
+        let input = graph.input(x)?;
+        let out = graph.output(x.shape(), dtype)?;
+        let softmax = node::Rows { x: input, weight: None, bias: None, out, axis, eps: 0.0 };
         // SAFETY: the output is like `x`, which is of floats and has the axis.
-        unsafe { launch.builtin(op, options, &inputs, &[&out]) }?;
+        unsafe { graph.push(op, softmax) };
         Ok(out)
     })
 }
 
 /// Checks that an optional argument is a vector of `length`, and makes it contiguous `dtype`.
-pub(super) fn dense_vector(
+pub(super) fn dense_vector<'a>(
+    graph: &mut Graph<'a>,
     name: &str,
-    vector: Option<&Tensor>,
+    vector: Option<&'a Tensor>,
     length: usize,
     dtype: DType,
-) -> Result<Option<Tensor>> {
-    match vector {
-        Some(vector) if vector.shape() != [length] => {
-            bail!(Shape, "{name} has shape {}, but must have ({length},)", Tuple(vector.shape()))
-        }
-        _ => vector.map(|vector| vector.astype(dtype)?.contiguous()).transpose(),
+) -> Result<Option<Value>> {
+    let Some(vector) = vector else { return Ok(None) };
+    let input = graph.input(vector)?;
+    if vector.shape() != [length] {
+        bail!(Shape, "{name} has shape {}, but must have ({length},)", Tuple(vector.shape()));
     }
+    graph.dense(input, dtype).map(Some)
 }
 
 pub(crate) fn run_norm(op: Op, x: &Tensor, norm: Norm<'_>, out: Option<&Tensor>) -> Result<Tensor> {
-    named(op.name(), || {
-        let given: SmallVec<[_; 3]> =
-            [Some(x), norm.weight, norm.bias].into_iter().flatten().collect();
+    run_op(op.name(), out, |graph| {
         let dtype = common_dtype(op, x, &[])?;
         // If either parameter is float32 beside half data, the kernel gets both as that.
         let mut parameter_dtype = dtype;
-        for parameter in &given[1..] {
+        for parameter in [norm.weight, norm.bias].into_iter().flatten() {
             if parameter.dtype() == dtype.computed_in() {
                 parameter_dtype = parameter.dtype();
             } else if !is_half_beside(x, parameter) {
@@ -124,16 +121,13 @@ pub(crate) fn run_norm(op: Op, x: &Tensor, norm: Norm<'_>, out: Option<&Tensor>)
         if !(eps >= 0.0 && eps.is_finite()) {
             bail!(InvalidArgument, "eps must be finite and not negative, but is {eps}");
         }
-        let launch = Launch::new(&given)?;
-        launch.settle(out)?;
-        let weight = dense_vector("weight", norm.weight, x.shape()[axis], parameter_dtype)?;
-        let bias = dense_vector("bias", norm.bias, x.shape()[axis], parameter_dtype)?;
-        let out = launch.output(out, x.shape(), dtype)?;
-        let inputs: SmallVec<[_; 3]> = [x].into_iter().chain(&weight).chain(&bias).collect();
-        let options = Options { real: eps, has_weight: weight.is_some(), ..Options::along(axis) };
+        let (input, length) = (graph.input(x)?, x.shape()[axis]);
+        let weight = dense_vector(graph, "weight", norm.weight, length, parameter_dtype)?;
+        let bias = dense_vector(graph, "bias", norm.bias, length, parameter_dtype)?;
+        let out = graph.output(x.shape(), dtype)?;
         // SAFETY: the output is like `x`, and the vectors are contiguous rows of one dtype,
         // which is that of `x` or the one that it is computed in.
-        unsafe { launch.builtin(op, options, &inputs, &[&out]) }?;
+        unsafe { graph.push(op, node::Rows { x: input, weight, bias, out, axis, eps }) };
         Ok(out)
     })
 }

@@ -1,10 +1,10 @@
 //! Cumulative sums.
 
 use super::dtypes::check_takes;
-use super::launch::Launch;
-use super::number::Number;
-use crate::bridge::{Op, Options};
-use crate::error::{bail, named};
+use super::number::{Number, fill};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{node, run_op};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
@@ -48,7 +48,7 @@ pub(crate) fn run_cumulative_sum(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     let op = Op::CumulativeSum;
-    named(op.name(), || {
+    run_op(op.name(), out, |graph| {
         let terms = options.dtype.unwrap_or(x.dtype());
         check_takes(op, terms)?;
         if options.axis.is_none() && x.ndim() != 1 {
@@ -59,25 +59,22 @@ pub(crate) fn run_cumulative_sum(
         let mut shape = Dims::from_slice(x.shape());
         shape[axis] += first;
 
-        let inputs = [x];
-        let launch = Launch::new(&inputs)?;
-        let out = launch.output(out, &shape, options.dtype.unwrap_or(terms.of_sum()))?;
-        let (x, sums) = (x.astype(terms)?, out.slice(axis as isize, first.., 1)?);
+        let input = graph.input(x)?;
+        let out = graph.output(&shape, options.dtype.unwrap_or(terms.of_sum()))?;
+        let (input, sums) = (graph.cast(input, terms)?, graph.slice(out, axis, first..shape[axis]));
         // Integers are summed in 64 bits, which a narrower result then gets a copy of.
-        let is_direct = out.dtype() == terms.of_sum();
-        let wide = match is_direct {
-            true => sums.clone(),
-            false => launch.output(None, x.shape(), terms.of_sum())?,
-        };
-        // SAFETY: `wide` and `sums` have the shape of `x`, and `wide` the dtype of its sum. All
-        // three are the launch's outputs or views of them.
+        let is_direct = graph.dtype(out) == terms.of_sum();
+        let wide = if is_direct { sums } else { graph.temporary(x.shape(), terms.of_sum())? };
+        // SAFETY: `wide` and `sums` have the shape of `x`, and `wide` the dtype of its sum. Each is a
+        // temporary or a view of the output.
         unsafe {
-            launch.builtin(op, Options::along(axis), &[&x], &[&wide])?;
+            graph.push(op, node::Scan { x: input, out: wide, axis });
             if !is_direct {
-                launch.builtin(Op::Copy, Options::NONE, &[&wide], &[&sums])?;
+                graph.push(Op::Copy, node::Copy { x: wide, out: sums });
             }
             if options.include_initial {
-                launch.fill(&out.at(axis as isize, 0)?, Number::Integer(0))?;
+                let initial = graph.slice(out, axis, 0..1);
+                fill(graph, initial, Number::Integer(0))?;
             }
         }
         Ok(out)

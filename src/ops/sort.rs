@@ -1,9 +1,9 @@
 //! Ops that put a row's values in order.
 
 use super::dtypes::common_dtype;
-use super::launch::Launch;
-use crate::bridge::{Op, Options};
+use crate::bridge::Op;
 use crate::error::{bail, named};
+use crate::graph::{Graph, execute, node, run_op};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
@@ -52,15 +52,16 @@ pub(crate) fn run_sort(
     positions: bool,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(if positions { "argsort" } else { Op::Sort.name() }, || {
+    run_op(if positions { "argsort" } else { Op::Sort.name() }, out, |graph| {
         let dtype = common_dtype(Op::Sort, x, &[])?;
-        let options =
-            Options { descending, positions, ..Options::along(resolve_axis(axis, x.shape())?) };
-        let inputs = [x];
-        let launch = Launch::new(&inputs)?;
-        let out = launch.output(out, x.shape(), if positions { DType::Int64 } else { dtype })?;
-        // SAFETY: the output has the shape of `x`, and the dtype that `positions` says.
-        unsafe { launch.builtin(Op::Sort, options, &inputs, &[&out]) }?;
+        let axis = resolve_axis(axis, x.shape())?;
+        let input = graph.input(x)?;
+        let out = graph.output(x.shape(), if positions { DType::Int64 } else { dtype })?;
+        let (values, positions) = if positions { (None, Some(out)) } else { (Some(out), None) };
+        // SAFETY: the one output has the shape of `x`, and the dtype of its field.
+        unsafe {
+            graph.push(Op::Sort, node::Sort { x: input, values, positions, axis, descending })
+        };
         Ok(out)
     })
 }
@@ -80,13 +81,13 @@ pub fn top_k(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tens
             );
         }
         shape[axis] = k;
-        let inputs = [x];
-        let launch = Launch::new(&inputs)?;
-        let values = launch.output(None, &shape, dtype)?;
-        let indices = launch.output(None, &shape, DType::Int64)?;
-        let options = Options { descending: true, ..Options::along(axis) };
+        let mut graph = Graph::new(None);
+        let x = graph.input(x)?;
+        let values = graph.temporary(&shape, dtype)?;
+        let positions = graph.temporary(&shape, DType::Int64)?;
         // SAFETY: both outputs have the shape of `x`, with no more than it has along the axis.
-        unsafe { launch.builtin(Op::TopK, options, &inputs, &[&values, &indices]) }?;
-        Ok((values, indices))
+        unsafe { graph.push(Op::TopK, node::TopK { x, values, positions, axis }) };
+        execute(&mut graph)?;
+        Ok((graph.take_tensor(values)?, graph.take_tensor(positions)?))
     })
 }

@@ -4,12 +4,12 @@ use smallvec::SmallVec;
 
 use super::dtypes::common_dtype;
 use super::elementwise::dtype_of_numbers;
-use super::launch::Launch;
 use super::number::Number;
-use super::operand::{Operand, Value};
+use super::operand::{Operand, Resolved};
 use super::out::Out;
-use crate::bridge::{Op, Options};
-use crate::error::{bail, named};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::layout::broadcast_all;
 use crate::{DType, Result, Tensor};
 
@@ -75,7 +75,7 @@ pub(crate) fn run_where(
     b: Operand<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::Where.name(), || {
+    run_op(Op::Where.name(), out, |graph| {
         if condition.dtype() != DType::Bool {
             bail!(
                 DType,
@@ -85,11 +85,15 @@ pub(crate) fn run_where(
         }
         let (a, b) = (a.resolve(out)?, b.resolve(out)?);
         let dtype = match (a, b) {
-            (Value::Tensor(a), Value::Tensor(b)) => common_dtype(Op::Where, a, &[b])?,
-            (Value::Tensor(tensor), _) | (_, Value::Tensor(tensor)) => tensor.dtype(),
-            (Value::Number(a), Value::Number(b)) => Number::default_dtype(&[a, b]),
+            (Resolved::Tensor(a), Resolved::Tensor(b)) => common_dtype(Op::Where, a, &[b])?,
+            (Resolved::Tensor(tensor), _) | (_, Resolved::Tensor(tensor)) => tensor.dtype(),
+            (Resolved::Number(a), Resolved::Number(b)) => Number::default_dtype(&[a, b]),
         };
-        map(Op::Where, [Value::Tensor(condition), a, b], dtype, out)
+        let ([condition, a, b], out) =
+            add_operands(graph, [Resolved::Tensor(condition), a, b], dtype)?;
+        // SAFETY: the condition is bool, the others have the output's dtype, and all broadcast to it.
+        unsafe { graph.push(Op::Where, node::Where { condition, a, b, out }) };
+        Ok(out)
     })
 }
 
@@ -98,7 +102,7 @@ pub(crate) fn run_clip(
     options: ClipOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::Clip.name(), || {
+    run_op(Op::Clip.name(), out, |graph| {
         let x = x.resolve(out)?;
         let min = options.min.map(|bound| bound.resolve(out)).transpose()?;
         let max = options.max.map(|bound| bound.resolve(out)).transpose()?;
@@ -112,24 +116,28 @@ pub(crate) fn run_clip(
             true => [f64::NEG_INFINITY, f64::INFINITY].map(Number::Real),
             false => [*dtype.range().start(), *dtype.range().end()].map(Number::Integer),
         }
-        .map(Value::Number);
+        .map(Resolved::Number);
         // An integer beyond the dtype's range on its own side bounds nothing.
-        let integer = |bound: &Value<'_>| bound.number()?.integer().filter(|_| !dtype.is_float());
+        let integer =
+            |bound: &Resolved<'_>| bound.number()?.integer().filter(|_| !dtype.is_float());
         let min = min.filter(|min| integer(min).is_none_or(|min| min >= *dtype.range().start()));
         let max = max.filter(|max| integer(max).is_none_or(|max| max <= *dtype.range().end()));
-        map(Op::Clip, [x, min.unwrap_or(lowest), max.unwrap_or(highest)], dtype, out)
+        let operands = [x, min.unwrap_or(lowest), max.unwrap_or(highest)];
+        let ([x, min, max], out) = add_operands(graph, operands, dtype)?;
+        // SAFETY: all have one dtype that the op takes, and broadcast to the output.
+        unsafe { graph.push(Op::Clip, node::Clip { x, min, max, out }) };
+        Ok(out)
     })
 }
 
-/// The tensors among `values` have the dtypes that `op` takes for a result of `dtype`.
-fn map(op: Op, values: [Value<'_>; 3], dtype: DType, out: Option<&Tensor>) -> Result<Tensor> {
-    let tensors: SmallVec<[_; 3]> = values.iter().filter_map(|value| value.tensor()).collect();
-    let shape = broadcast_all(tensors.iter().map(|tensor| tensor.shape()))?;
-    let [a, b, c] = values.map(|value| value.into_tensor(dtype));
-    let inputs = [&*a?, &*b?, &*c?];
-    let launch = Launch::new(&tensors)?.elementwise();
-    let out = launch.output(out, &shape, dtype)?;
-    // SAFETY: the callers have checked the dtypes, and the inputs broadcast to the output.
-    unsafe { launch.builtin(op, Options::NONE, &inputs, &[&out]) }?;
-    Ok(out)
+/// The inputs, of which the numbers get `dtype`, and an output of that dtype that they broadcast to.
+fn add_operands<'a>(
+    graph: &mut Graph<'a>,
+    operands: [Resolved<'a>; 3],
+    dtype: DType,
+) -> Result<([Value; 3], Value)> {
+    let shape =
+        broadcast_all(operands.iter().filter_map(|operand| operand.tensor()).map(Tensor::shape))?;
+    let [a, b, c] = operands.map(|operand| operand.add_to(graph, dtype));
+    Ok(([a?, b?, c?], graph.output_in_place(&shape, dtype)?))
 }

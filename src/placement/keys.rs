@@ -3,7 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::error::bail;
-use crate::text::{Quoted, meant_module, module_prefixes, respell_module};
+use crate::module_names::{meant_module, module_prefixes, respell_module};
+use crate::text::Quoted;
 use crate::{DeviceConfig, Placement, Result};
 
 /// More than this many are only counted.

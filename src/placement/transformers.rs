@@ -8,7 +8,8 @@ use indexmap::IndexMap;
 use super::rooms::Rooms;
 use crate::config::Machine;
 use crate::error::bail;
-use crate::text::{Quoted, module_prefixes};
+use crate::module_names::module_prefixes;
+use crate::text::Quoted;
 use crate::{Device, DeviceType, Placement, Result};
 
 /// The names that a model has in transformers.

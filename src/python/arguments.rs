@@ -58,7 +58,7 @@ pub(super) fn is_bool(value: &Bound<'_, PyAny>) -> PyResult<bool> {
 /// Whether it is a DLPack array. One with a single element may pose as a number.
 #[cfg(feature = "runtime")]
 pub(super) fn is_array(value: &Bound<'_, PyAny>) -> PyResult<bool> {
-    use super::lender::{Lender, Library};
+    use super::interop::lender::{Lender, Library};
 
     Ok(value.hasattr(name!(value.py(), "__dlpack__"))?
         && Lender::of(value)?.library != Library::NumPyScalar)

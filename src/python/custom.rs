@@ -7,17 +7,17 @@ use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
-use super::arguments::{is_sequence, wrong_type};
-use crate::python::interop::lender::{Lender, Library};
-use super::tensor::PyTensor;
-use crate::python::interop::torch::{self, Gradients, Lent};
 use super::Object;
+use super::arguments::{is_sequence, wrong_type};
 use super::exit;
-use crate::python::tensor::operands;
+use super::tensor::PyTensor;
 use crate::error::bail;
 use crate::ops::custom::call::Call;
 use crate::ops::custom::parameters::Show;
 use crate::ops::{Output, View};
+use crate::python::interop::lender::{Lender, Library};
+use crate::python::interop::torch::{self, Gradients, Lent};
+use crate::python::tensor::operands;
 use crate::{Device, Tensor};
 
 /// Adds `add_to` to the forms of a [`custom_op!`](crate::custom_op).

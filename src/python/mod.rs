@@ -12,39 +12,17 @@ macro_rules! name {
 
 mod arguments;
 #[cfg(feature = "runtime")]
-mod capsule;
-#[cfg(feature = "runtime")]
 pub(crate) mod custom;
 mod devices;
 mod errors;
 #[cfg(feature = "runtime")]
 mod exit;
 #[cfg(feature = "runtime")]
-mod import;
-#[cfg(feature = "runtime")]
-mod indexing;
-#[cfg(feature = "runtime")]
-mod lender;
-#[cfg(feature = "runtime")]
-mod lists;
-#[cfg(feature = "runtime")]
-mod methods;
+mod interop;
 #[cfg(feature = "python-module")]
 mod module;
 #[cfg(feature = "runtime")]
-mod numbers;
-#[cfg(feature = "runtime")]
-mod numpy;
-#[cfg(feature = "runtime")]
-mod operands;
-#[cfg(feature = "runtime")]
-mod operators;
-#[cfg(feature = "runtime")]
-mod table;
-#[cfg(feature = "runtime")]
 mod tensor;
-#[cfg(feature = "runtime")]
-mod torch;
 
 /// Whether this code is in our own wheel, where the classes of the `anydevice` package are at hand.
 const OWN_WHEEL: bool = cfg!(feature = "python-module");

@@ -2,10 +2,10 @@
 
 use super::budget::Budget;
 use super::streams::Stream;
-use crate::bridge::{self, Location};
+use crate::bridge::Location;
 use crate::error::bail;
 use crate::text::ExactAmount;
-use crate::{Device, Error, Result};
+use crate::{Device, Result, backend};
 
 /// It goes back to its back end when dropped.
 pub(super) struct Block {
@@ -23,7 +23,7 @@ impl Block {
         let keep = Budget::of(device).pool_size();
         let location = match isize::try_from(bytes) {
             // SAFETY: the size is in range, the device is open, and a `Stream` is valid on it.
-            Ok(_) => unsafe { bridge::allocate(device, bytes, stream.handle(), keep) }?,
+            Ok(_) => unsafe { backend::allocate(device, bytes, stream.handle(), keep) }?,
             Err(_) => Location::NULL,
         };
         if location == Location::NULL {
@@ -38,8 +38,8 @@ impl Drop for Block {
         let Self { location, bytes, device, stream } = *self;
         let keep = Budget::of(device).pool_size();
         // SAFETY: this is the last use of one allocation, and its stream waits for all the others.
-        let released = unsafe { bridge::release(device, location, bytes, stream.handle(), keep) };
+        let released = unsafe { backend::release(device, location, bytes, stream.handle(), keep) };
         // A device that cannot free has failed, and its next op says so.
-        drop(released.map_err(Error::from));
+        drop(released);
     }
 }

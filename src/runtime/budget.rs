@@ -6,8 +6,8 @@
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
 
-use crate::types::per_device::{DEVICES, PerDevice};
 use crate::text::ExactAmount;
+use crate::types::per_device::{DEVICES, PerDevice};
 use crate::{Device, Error, ErrorKind};
 
 pub(super) struct Budget {

@@ -3,7 +3,7 @@
 use super::buffer::Buffer;
 use super::streams::Stream;
 use super::{cache, pending};
-use crate::{Device, Error, ErrorKind, Result, bridge};
+use crate::{Device, ErrorKind, Result, backend};
 
 /// Uninitialised memory on an open device, for use on `stream`.
 #[inline]
@@ -25,7 +25,7 @@ pub(super) fn release_unused(device: Device) -> Result<()> {
         cache::clear();
     }
     pending::finish_work(device)?;
-    bridge::trim(device).map_err(Error::from)
+    backend::trim(device)
 }
 
 /// Fails unless `bytes` more fit in the budget of an open device, once its work is done.

@@ -1,15 +1,13 @@
 //! What kernels run with: open devices, threads and memory.
 
-#[cfg(feature = "config")]
-mod apply;
 mod block;
 mod budget;
 mod buffer;
 mod cache;
 mod fork;
+mod joined;
 pub(crate) mod memory;
 pub(crate) mod pending;
-pub(crate) mod per_device;
 mod pool;
 mod services;
 mod staging;
@@ -21,7 +19,7 @@ pub(crate) use services::{with_context, with_scratch_from};
 pub(crate) use staging::Staging;
 pub(crate) use streams::{CaptureId, Stream, StreamUse};
 
-use crate::{Device, DeviceType, Error, Result, bridge};
+use crate::{Device, DeviceType, Error, Result, backend, bridge};
 
 /// Checks that tensors can live on `device`, and starts it if need be. It returns the name that its
 /// tensors report: `cpu` for any `cpu:N`, and index 0 where none is given.
@@ -38,24 +36,18 @@ fn open_other(device: Device) -> Result<Device> {
         None if bridge::has_backend(device.device_type()) => Device::new(device.device_type(), 0)?,
         _ => device,
     };
-    bridge::open_device(device).map_err(|exception| {
-        with_twin(Error::from(exception), device).within(format_args!("{device} is not available"))
-    })?;
+    backend::open(device)
+        .map_err(|error| error.within(format_args!("{device} is not available")))?;
     Ok(device)
 }
 
-/// An AMD or Intel card runs as a Vulkan device, which the error for its other name then gives.
-fn with_twin(
-    error: Error,
-    #[cfg_attr(not(feature = "wgpu"), allow(unused))] device: Device,
-) -> Error {
-    #[cfg(feature = "wgpu")]
-    if matches!(device.device_type(), DeviceType::HIP | DeviceType::XPU)
-        && let Some(twin) = crate::hardware::discover::vulkan_twin(device)
-    {
-        return Error::new(error.kind(), format!("{error}; use {twin}, which is the same card"));
+/// Gives each device the budget that `limit_of` says, if any, and frees the host's cached memory.
+#[cfg(feature = "config")]
+pub(crate) fn set_budgets(limit_of: impl Fn(Device) -> Option<usize>) -> Result<()> {
+    for device in crate::types::per_device::all_devices() {
+        budget::Budget::of(device).set_limit(limit_of(device));
     }
-    error
+    memory::release_unused(Device::CPU)
 }
 
 /// Waits until all work on `device` has finished. Ops on the CPU finish before they return.

@@ -5,9 +5,9 @@ use std::sync::atomic::{AtomicU8, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
 use super::buffer::Buffer;
-use crate::types::per_device::{DEVICES, PerDevice};
 use super::streams::{CaptureId, Stream, StreamUse, wait_refused};
-use crate::{Device, Error, Result, bridge};
+use crate::types::per_device::{DEVICES, PerDevice};
+use crate::{Device, Error, Result, backend, bridge};
 
 /// What keeps a tensor's memory alive.
 pub(crate) enum Owner {
@@ -103,7 +103,8 @@ pub(crate) fn hold_for_graph(
 
 /// Whether the graph of this capture still exists, and the capture has not been seen to end.
 pub(super) fn holds_graph(device: Device, id: CaptureId) -> bool {
-    let matches = |graph: &Graph| !graph.is_gone() && graph.capture.is_some_and(|own| own.1 == id);
+    let matches =
+        |graph: &Graph| !graph.is_gone() && graph.capture.is_some_and(|capture| capture.1 == id);
     with_queues(device, |queues| queues.graphs.iter().any(matches))
 }
 
@@ -154,7 +155,7 @@ pub(super) fn finish_work(device: Device) -> Result<()> {
         if is_any_capturing(device)? {
             return Err(wait_refused(device));
         }
-        bridge::synchronize(device)?;
+        backend::synchronize(device)?;
         release_finished(device)?;
     }
     Ok(())

@@ -55,8 +55,9 @@ pub(crate) fn with_context<T>(
     kernel: impl FnOnce(&Context) -> T,
 ) -> T {
     // A buffer is freed after the work on its stream.
-    let allocate =
-        move |bytes| memory::allocate(device, bytes, stream).map(|own| (own.location(), own));
+    let allocate = move |bytes| {
+        memory::allocate(device, bytes, stream).map(|buffer| (buffer.location(), buffer))
+    };
     with_scratch_from(allocate, device, stream, image, kernel)
 }
 

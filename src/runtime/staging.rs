@@ -2,7 +2,7 @@
 
 use super::streams::Stream;
 use crate::bridge::{self, Location};
-use crate::{Device, Error, Result};
+use crate::{Device, Error, Result, backend};
 
 const PIECE_BYTES: usize = 8 << 20;
 
@@ -52,7 +52,7 @@ impl Staging {
             self.idle = PIECE_BYTES - self.idle;
             let (to, stream) = (to.moved_by(offset as isize), Stream::DEFAULT.handle());
             // SAFETY: the caller's promise. The piece stays as it is until after the next wait.
-            unsafe { bridge::upload(self.device, to, piece, size, stream, false) }?;
+            unsafe { backend::upload(self.device, to, piece, size, stream, false) }?;
         }
         Ok(())
     }

@@ -10,15 +10,13 @@
 //! A stream that is capturing a graph records its work instead of running it. It can be ordered only
 //! with other streams of the same capture.
 
-use std::cell::Cell;
 use std::num::NonZeroU64;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use smallvec::SmallVec;
 
-use super::pending;
-use crate::bridge;
 use crate::{Device, Error, ErrorKind, Result};
+use crate::{backend, bridge};
 
 /// A stream, as the device's driver knows it.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
@@ -27,11 +25,6 @@ pub(crate) struct Stream(usize);
 
 /// Tells the capture of one graph from every other.
 pub(crate) type CaptureId = NonZeroU64;
-
-thread_local! {
-    /// The capture that an op of this thread last joined, and its stream, until that is seen to end.
-    static JOINED: Cell<Option<(Device, Stream, CaptureId)>> = const { Cell::new(None) };
-}
 
 pub(super) fn wait_refused(device: Device) -> Error {
     let message = format!("this waits for {device}, so it cannot be captured in a CUDA graph");
@@ -72,43 +65,15 @@ impl Stream {
         Ok(CaptureId::new(unsafe { bridge::capture_of(device, self.0) }?))
     }
 
-    /// Notes that an op of this thread is being captured on this stream.
-    pub fn join_capture(self, device: Device, id: CaptureId) {
-        JOINED.set(Some((device, self, id)));
-    }
-
-    /// The stream of the capture that this thread has joined, while that lasts.
-    pub fn joined(device: Device) -> Result<Option<Self>> {
-        let Some((_, stream, id)) = JOINED.get().filter(|joined| joined.0 == device) else {
-            return Ok(None);
-        };
-        JOINED.set(None);
-        // Once the graph is gone, its stream may be gone too.
-        if !pending::holds_graph(device, id) || stream.capture(device)? != Some(id) {
-            return Ok(None);
-        }
-        stream.join_capture(device, id);
-        Ok(Some(stream))
-    }
-
     /// Call this before giving the stream work that has not asked to be part of a graph.
     pub fn check_not_capturing(self, device: Device) -> Result<()> {
         self.capture(device)?.map_or(Ok(()), |_| Err(outside_capture()))
     }
 
-    /// Call this before the host waits for the device. It fails if this stream is capturing, or the
-    /// thread has joined a capture: a replay could not wait, and the wait would spoil the capture.
-    pub fn check_can_wait(self, device: Device) -> Result<()> {
-        if self.capture(device)?.is_some() || Self::joined(device)?.is_some() {
-            return Err(wait_refused(device));
-        }
-        Ok(())
-    }
-
     /// Waits on the host for the work that this stream has been given.
     pub fn synchronize(self, device: Device) -> Result<()> {
         // SAFETY: a `Stream` is valid on its device.
-        unsafe { bridge::synchronize_stream(device, self.0) }.map_err(Error::from)
+        unsafe { backend::synchronize_stream(device, self.0) }
     }
 
     /// Makes the work that this stream gets from now on wait for what `other` has been given so far.
@@ -117,7 +82,7 @@ impl Stream {
             return Ok(());
         }
         match (self.capture(device)?, other.capture(device)?) {
-            (own, others) if own == others => {
+            (ours, theirs) if ours == theirs => {
                 // SAFETY: a `Stream` is valid on its device.
                 unsafe { bridge::wait_for_stream(device, self.0, other.0) }.map_err(Error::from)
             }
@@ -184,7 +149,7 @@ impl StreamUse {
             state.own_streams().try_for_each(|earlier| stream.wait_for(earlier, device))?;
             state.writer = stream;
             state.readers.clear();
-        } else if !state.own_streams().any(|own| own == stream) {
+        } else if !state.own_streams().any(|user| user == stream) {
             stream.wait_for(state.writer, device)?;
             state.readers.push(stream);
         }
@@ -213,7 +178,7 @@ impl StreamUse {
         if !state.consumers.contains(&consumer) {
             state.consumers.push(consumer);
         }
-        state.own_streams().try_for_each(|own| consumer.wait_for(own, device))
+        state.own_streams().try_for_each(|user| consumer.wait_for(user, device))
     }
 
     /// Whether any stream on which we have used the memory is capturing a graph.
@@ -221,7 +186,7 @@ impl StreamUse {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         state
             .own_streams()
-            .try_fold(false, |found, own| Ok(found || own.capture(device)?.is_some()))
+            .try_fold(false, |found, user| Ok(found || user.capture(device)?.is_some()))
     }
 
     /// Whether [`join`](Self::join) would wait for the whole device.
@@ -234,7 +199,7 @@ impl StreamUse {
         let state = self.state.get_mut().unwrap_or_else(PoisonError::into_inner);
         if state.has_other_consumers() {
             // The consumer's stream may be gone, so we wait for the whole device instead.
-            bridge::synchronize(device)?;
+            backend::synchronize(device)?;
         }
         state.readers.iter().try_for_each(|&reader| state.writer.wait_for(reader, device))?;
         Ok(state.writer)

@@ -2,14 +2,11 @@
 
 use std::fmt;
 
-use super::layout::{Layout, MAX_DIMS, Tuple};
+use super::layout::{Layout, Tuple};
 use super::{Access, DType, Tensor};
 use crate::bridge::{Location, TensorView};
 use crate::error::bail;
 use crate::{Device, Result};
-
-/// There is one for each axis of any view, even a view of a tensor's bytes.
-static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
 
 /// An array as the `check` of a [`custom_op!`](crate::custom_op) sees it. It is borrowed for the
 /// call, and gives no way to read or keep the elements.
@@ -23,7 +20,7 @@ static ZERO_STRIDES: [isize; MAX_DIMS + 1] = [0; _];
 pub struct View<'a> {
     pub(crate) layout: &'a Layout,
     /// That of the element at index zero.
-    pub(super) location: Location,
+    pub(crate) location: Location,
     pub(super) dtype: DType,
     device: Device,
     /// Absent for memory that is lent without one.
@@ -104,17 +101,7 @@ impl<'a> View<'a> {
     /// Its form for C++, which is valid for `'a`.
     #[inline]
     pub(crate) fn for_kernel(self) -> TensorView {
-        // A kernel may step along an empty input's other axes, though no memory is there.
-        let strides = if self.numel() == 0 { &ZERO_STRIDES } else { self.strides() };
-        TensorView {
-            location: self.location,
-            shape: self.shape().as_ptr(),
-            strides: strides.as_ptr(),
-            ndim: self.ndim() as i32,
-            device: self.device,
-            dtype: self.dtype as u8,
-            itemsize: self.dtype.itemsize() as u8,
-        }
+        TensorView::new(self.location, self.shape(), self.strides(), self.dtype, self.device)
     }
 
     /// Fails unless it has the device, shape and dtype of a result. Errors call it `name`.

@@ -6,11 +6,12 @@ use std::ptr::NonNull;
 use std::slice;
 
 use super::layout::{Layout, MAX_DIMS, Tuple};
-use super::{Access, DType, Kind, Storage, Tensor, Terms};
+use super::{Access, DType, Storage, Tensor, Terms};
 use crate::bridge::Location;
 use crate::error::{bail, named};
 use crate::layout_checks::assert_layout;
 use crate::runtime::{self, Stream};
+use crate::types::Kind;
 use crate::{Device, DeviceType, Result};
 
 pub(crate) const VERSION: [u32; 2] = [1, 3];

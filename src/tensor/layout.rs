@@ -91,7 +91,7 @@ pub(crate) fn broadcast_all<'a>(
 ///
 /// The product of the sizes other than zero, and the distance between any two elements, both fit
 /// an `isize` when counted in bytes. Views keep that true, so their arithmetic cannot overflow.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub(crate) struct Layout {
     pub shape: Dims<usize>,
     pub strides: Dims<isize>,
@@ -181,6 +181,30 @@ impl Layout {
         if count > 1 {
             self.strides[axis] *= step;
         }
+    }
+
+    /// The same elements, repeated to fill `shape` by NumPy's rules.
+    pub fn broadcast_to(&self, shape: &[usize], itemsize: usize) -> Result<Self> {
+        let mut layout = Self { offset: self.offset, ..Self::contiguous(shape, itemsize)? };
+        let mut axes = self.shape.iter().zip(&self.strides).rev();
+        let mut fits = self.shape.len() <= shape.len();
+        for (size, stride) in shape.iter().zip(&mut layout.strides).rev() {
+            let (old_size, old_stride) = axes.next().unwrap_or((&1, &0));
+            fits &= old_size == size || *old_size == 1;
+            *stride = if old_size == size { *old_stride } else { 0 };
+        }
+        if !fits {
+            bail!(Shape, "cannot broadcast {} to {}", Tuple(&self.shape), Tuple(shape));
+        }
+        Ok(layout)
+    }
+
+    /// Turns it into the layout of its elements' bytes, which has one more axis.
+    pub fn split_into_bytes(&mut self, itemsize: usize) {
+        self.offset *= itemsize as isize;
+        self.strides.iter_mut().for_each(|stride| *stride *= itemsize as isize);
+        self.shape.push(itemsize);
+        self.strides.push(1);
     }
 
     /// Adds an axis of size one.

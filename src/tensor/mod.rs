@@ -2,9 +2,7 @@
 
 mod borrowed;
 pub(crate) mod dlpack;
-mod dtype;
 mod elements;
-mod format;
 pub(crate) mod layout;
 mod overlap;
 mod quantized;
@@ -15,9 +13,6 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use self::borrowed::View;
-pub(crate) use self::dtype::Kind;
-pub use self::dtype::{DType, Element};
-pub use self::format::QuantizedFormat;
 use self::layout::{Layout, Tuple};
 pub use self::quantized::QuantizedTensor;
 pub(crate) use self::quantized::{Blocks, PANEL_ROWS};
@@ -27,7 +22,7 @@ pub(crate) use self::storage::{Access, Storage, Terms};
 use crate::bridge::Location;
 use crate::error::bail;
 use crate::runtime::{Stream, memory};
-use crate::{Device, Result};
+use crate::{DType, Device, Element, Result};
 
 /// An array of up to 16 axes, on one device.
 ///
@@ -85,7 +80,25 @@ impl Tensor {
         Self(Arc::new(Node { layout, dtype, source: Source::Own(storage), in_broadcast: false }))
     }
 
-    /// A contiguous tensor on an open device, to be written in full before anyone sees it.
+    /// A tensor on an open device, to be written in full before anyone sees it.
+    ///
+    /// # Safety
+    ///
+    /// `layout` is what [`Layout::contiguous`] gives for the size of `dtype`.
+    #[inline]
+    pub(crate) unsafe fn allocate(
+        layout: Layout,
+        dtype: DType,
+        device: Device,
+        stream: Stream,
+    ) -> Result<Self> {
+        let buffer = memory::allocate(device, layout.numel() * dtype.itemsize(), stream)
+            .map_err(|error| error.within(format_args!("{dtype} {}", Tuple(&layout.shape))))?;
+        // SAFETY: the buffer has the layout's size.
+        Ok(unsafe { Self::from_parts(Storage::allocated(buffer, device, stream), layout, dtype) })
+    }
+
+    /// As [`allocate`](Self::allocate), in row-major order.
     #[inline]
     pub(crate) fn uninitialised(
         shape: &[usize],
@@ -93,11 +106,10 @@ impl Tensor {
         device: Device,
         stream: Stream,
     ) -> Result<Self> {
-        let layout = Layout::contiguous(shape, dtype.itemsize())?;
-        let buffer = memory::allocate(device, layout.numel() * dtype.itemsize(), stream)
-            .map_err(|error| error.within(format_args!("{dtype} {}", Tuple(shape))))?;
-        // SAFETY: the buffer has the layout's size.
-        Ok(unsafe { Self::from_parts(Storage::allocated(buffer, device, stream), layout, dtype) })
+        // SAFETY: the layout is contiguous, and for this dtype.
+        unsafe {
+            Self::allocate(Layout::contiguous(shape, dtype.itemsize())?, dtype, device, stream)
+        }
     }
 
     /// The size of each axis.

@@ -7,22 +7,22 @@ use super::{Tensor, View};
 const SEARCH_STEPS: usize = 1 << 16;
 
 impl Tensor {
-    /// As for a [`View`].
+    /// Whether any byte belongs to both.
     #[inline]
     pub(crate) fn overlaps(&self, other: &Self) -> bool {
         self.view().overlaps(other.view())
     }
-
-    /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
-    pub(crate) fn coincides_with(&self, out: &Self) -> bool {
-        self.location() == out.location()
-            && self.device() == out.device()
-            && self.dtype() == out.dtype()
-            && self.layout().steps().eq(out.layout().steps())
-    }
 }
 
 impl View<'_> {
+    /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
+    pub(crate) fn coincides_with(self, out: Self) -> bool {
+        self.location == out.location
+            && self.device() == out.device()
+            && self.dtype == out.dtype
+            && self.layout.steps().eq(out.layout.steps())
+    }
+
     /// The offsets of its first and last byte in their buffer, if it has any.
     #[inline(always)]
     pub(crate) fn byte_range(self) -> (usize, usize) {

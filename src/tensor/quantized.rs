@@ -2,11 +2,10 @@
 
 use std::fmt;
 
+use super::Tensor;
 use super::layout::{Dims, Layout, Tuple};
-use super::{QuantizedFormat, Tensor};
-use crate::Device;
-use crate::Result;
 use crate::error::bail;
+use crate::{Device, QuantizedFormat, Result};
 
 /// `kPanelRows` of cpp/ops/quantized.h, which describes a panel.
 pub(crate) const PANEL_ROWS: usize = 32;

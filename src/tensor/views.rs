@@ -45,23 +45,8 @@ impl Tensor {
     ///
     /// Unless the tensor's shape broadcasts to that one.
     pub fn broadcast_to(&self, shape: &[usize]) -> Result<Self> {
-        named("broadcast_to", || self.stretched(shape))
-    }
-
-    pub(crate) fn stretched(&self, shape: &[usize]) -> Result<Self> {
-        let mut layout = Layout::contiguous(shape, self.0.dtype.itemsize())?;
-        layout.offset = self.0.layout.offset;
-        let mut own = self.shape().iter().zip(self.strides()).rev();
-        let mut fits = self.ndim() <= shape.len();
-        for (size, stride) in shape.iter().zip(&mut layout.strides).rev() {
-            let (own_size, own_stride) = own.next().unwrap_or((&1, &0));
-            fits &= own_size == size || *own_size == 1;
-            *stride = if own_size == size { *own_stride } else { 0 };
-        }
-        if !fits {
-            bail!(Shape, "cannot broadcast {} to {}", Tuple(self.shape()), Tuple(shape));
-        }
-        Ok(self.with_layout(layout))
+        let layout = || self.0.layout.broadcast_to(shape, self.0.dtype.itemsize());
+        Ok(self.with_layout(named("broadcast_to", layout)?))
     }
 
     /// A view with a new axis of size one, which is number `axis` of the result.
@@ -176,12 +161,8 @@ impl Tensor {
 
     /// The same memory as bytes, with one more axis.
     pub(crate) fn as_bytes(&self) -> Self {
-        let itemsize = self.0.dtype.itemsize();
         let mut layout = self.0.layout.clone();
-        layout.offset *= itemsize as isize;
-        layout.strides.iter_mut().for_each(|stride| *stride *= itemsize as isize);
-        layout.shape.push(itemsize);
-        layout.strides.push(1);
+        layout.split_into_bytes(self.0.dtype.itemsize());
         self.reinterpret(layout, super::DType::UInt8)
     }
 }

@@ -4,9 +4,9 @@ use std::fmt;
 use std::ops::RangeInclusive;
 use std::str::FromStr;
 
-use crate::types::stored_as_text;
 use crate::error::bail;
 use crate::text::Quoted;
+use crate::types::stored_as_text;
 use crate::{Error, Result};
 
 /// The type of a tensor's elements. It prints, parses and is stored as NumPy's name, such as `float32`.

@@ -7,60 +7,78 @@ use crate::error::bail;
 use crate::text::Quoted;
 use crate::{Error, Result};
 
-/// How a [`QuantizedTensor`](crate::QuantizedTensor) stores its values: one of ggml's block formats.
-/// It displays as its name in lower case, and parses from either case.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-#[allow(non_camel_case_types, reason = "the names are ggml's")]
-// `QuantizedFormat` of cpp/ops/quantized.h has the same order.
-pub enum QuantizedFormat {
-    /// 8 bits, and a scale for each 32 values.
-    Q8_0,
-    /// 4 bits, and a scale for each 32 values.
-    Q4_0,
-    /// 4 bits, and a scale and an offset for each 32 values.
-    Q4_1,
-    /// 5 bits, and a scale for each 32 values.
-    Q5_0,
-    /// 5 bits, and a scale and an offset for each 32 values.
-    Q5_1,
-    /// 4 bits, in superblocks of 256 values.
-    Q4_K,
-    /// 5 bits, in superblocks of 256 values.
-    Q5_K,
-    /// 6 bits, in superblocks of 256 values.
-    Q6_K,
+/// `kBlockValues` of cpp/ops/quantized.h.
+const BLOCK_VALUES: usize = 32;
+
+/// The `Scales` of cpp/ops/quantized.h, which describes them.
+enum Scales {
+    Scale,
+    ScaleAndOffset,
+    BlockFactors,
+    HalfBlockFactors,
 }
 
-impl QuantizedFormat {
-    pub(crate) const ALL: [Self; 8] = [
-        Self::Q8_0,
-        Self::Q4_0,
-        Self::Q4_1,
-        Self::Q5_0,
-        Self::Q5_1,
-        Self::Q4_K,
-        Self::Q5_K,
-        Self::Q6_K,
-    ];
+/// One row of cpp/ops/formats.def.
+struct Row {
+    /// In upper case, as ggml has it.
+    name: &'static str,
+    gguf_number: u32,
+    bits: usize,
+    scales: Scales,
+}
 
-    /// The name, and the values and bytes of a superblock.
-    const fn row(self) -> (&'static str, usize, usize) {
-        match self {
-            Self::Q8_0 => ("q8_0", 32, 34),
-            Self::Q4_0 => ("q4_0", 32, 18),
-            Self::Q4_1 => ("q4_1", 32, 20),
-            Self::Q5_0 => ("q5_0", 32, 22),
-            Self::Q5_1 => ("q5_1", 32, 24),
-            Self::Q4_K => ("q4_k", 256, 144),
-            Self::Q5_K => ("q5_k", 256, 176),
-            Self::Q6_K => ("q6_k", 256, 210),
+macro_rules! formats {
+    ($($(#[$doc:meta])* ANYDEVICE_FORMAT($name:ident, $number:literal, $bits:literal, $codes:ident, $scales:ident, $layout:ident))*) => {
+        /// How a [`QuantizedTensor`](crate::QuantizedTensor) stores its values: one of ggml's block
+        /// formats. It displays as its name in lower case, and parses from either case.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        #[non_exhaustive]
+        #[allow(non_camel_case_types, reason = "the names are ggml's")]
+        pub enum QuantizedFormat {
+            $($(#[$doc])* $name),*
         }
+
+        impl QuantizedFormat {
+            pub(crate) const ALL: &[Self] = &[$(Self::$name),*];
+
+            const fn row(self) -> Row {
+                match self {$(
+                    Self::$name => Row {
+                        name: stringify!($name),
+                        gguf_number: $number,
+                        bits: $bits,
+                        scales: Scales::$scales,
+                    },
+                )*}
+            }
+        }
+    };
+}
+
+// build.rs wraps the rows of formats.def in this macro, which calls `formats` with them.
+include!(concat!(env!("OUT_DIR"), "/formats.rs"));
+with_declared_formats!(formats);
+
+impl QuantizedFormat {
+    /// The format that a GGUF file means by a type's number.
+    pub(crate) fn from_gguf(number: u32) -> Option<Self> {
+        Self::ALL.iter().copied().find(|format| format.row().gguf_number == number)
+    }
+
+    /// The name that ggml gives each format.
+    pub(crate) fn names() -> Vec<&'static str> {
+        Self::ALL.iter().map(|format| format.row().name).collect()
     }
 
     /// The values and the bytes of a superblock, which is one block but in the K formats.
     pub(crate) const fn superblock(self) -> (usize, usize) {
-        (self.row().1, self.row().2)
+        let (blocks, scale_bytes) = match self.row().scales {
+            Scales::Scale => (1, 2),
+            Scales::ScaleAndOffset => (1, 4),
+            Scales::BlockFactors => (8, 16),
+            Scales::HalfBlockFactors => (8, 18),
+        };
+        (blocks * BLOCK_VALUES, scale_bytes + blocks * BLOCK_VALUES * self.row().bits / 8)
     }
 
     /// The bytes of a row of `columns` values, which fit in an `isize` as float32s.
@@ -75,7 +93,7 @@ impl QuantizedFormat {
 
 impl fmt::Display for QuantizedFormat {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(self.row().0)
+        f.pad(&self.row().name.to_lowercase())
     }
 }
 
@@ -83,10 +101,11 @@ impl FromStr for QuantizedFormat {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        match Self::ALL.into_iter().find(|format| format.row().0.eq_ignore_ascii_case(name)) {
+        match Self::ALL.iter().copied().find(|format| format.row().name.eq_ignore_ascii_case(name))
+        {
             Some(format) => Ok(format),
             None => {
-                let known = Self::ALL.map(|format| format.row().0).join(", ");
+                let known = Self::names().join(", ").to_lowercase();
                 bail!(InvalidArgument, "unknown format {}; the formats are {known}", Quoted(name))
             }
         }

@@ -23,7 +23,7 @@ impl<T> Index<Device> for PerDevice<T> {
 
 /// Every device that has an entry, under the name that it has when it is open.
 #[cfg(feature = "config")]
-pub(super) fn all_devices() -> impl Iterator<Item = Device> {
+pub(crate) fn all_devices() -> impl Iterator<Item = Device> {
     let accelerators = DeviceType::NAMED.iter().map(|row| row.0).filter(|&t| t != DeviceType::CPU);
     let indexed = |device_type| (0..).map_while(move |index| Device::new(device_type, index).ok());
     [Device::CPU].into_iter().chain(accelerators.flat_map(indexed))

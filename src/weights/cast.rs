@@ -4,7 +4,6 @@ use super::file::Entry;
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::ops::ReduceOptions;
-use crate::ops::number::Number;
 use crate::ops::reduce::run_reduction;
 use crate::{DType, Device, Result, Tensor};
 
@@ -53,7 +52,7 @@ fn surely_fits(source: &Tensor, dtype: DType) -> Result<bool> {
         return Ok(true);
     }
     let fits = |op| -> Result<bool> {
-        let extreme = Number::Real(0.0).scalar(source.dtype())?;
+        let extreme = Tensor::from_vec(vec![0_u64], &[])?.bitcast(source.dtype());
         run_reduction(op, source, &ReduceOptions::default(), Some(&extreme))?;
         Ok(widened(&extreme)?[0].abs() < limit)
     };

@@ -7,7 +7,8 @@ use super::file::{Entry, WeightFile};
 use super::{LoadOptions, scales};
 use crate::Result;
 use crate::error::bail;
-use crate::text::{Quoted, module_prefixes, respell_module};
+use crate::module_names::{module_prefixes, respell_module};
+use crate::text::Quoted;
 
 pub(super) struct Checkpoint {
     /// What errors call it.

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use super::scales::{is_scale_of, may_be_scale, split_name};
-use crate::text::module_prefixes;
+use crate::module_names::module_prefixes;
 
 /// The modules that `only` names, or all.
 #[derive(Default)]

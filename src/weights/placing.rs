@@ -59,7 +59,7 @@ pub(crate) fn plan_checkpoint(
     machine.warnings = check_keys(&checkpoint, config, caller).map_err(|e| e.in_file(path))?;
     let early = machine.warnings.len();
     let (plan, _) =
-        plan::plan(&items_of(&checkpoint, options), machine).map_err(|e| e.in_file(path))?;
+        placement::plan(&items_of(&checkpoint, options), machine).map_err(|e| e.in_file(path))?;
     plan.warnings[early..].iter().try_for_each(|warning| caller.warn(warning))?;
     Ok(plan)
 }
@@ -72,7 +72,7 @@ fn check_keys(
     caller: &mut dyn Caller,
 ) -> Result<Vec<String>> {
     let placed = checkpoint.entries().map(|entry| (&*entry.name, config.entry_for(&entry.name)));
-    let warnings = plan::check_keys(config, checkpoint.names(), placed)?;
+    let warnings = placement::check_keys(config, checkpoint.names(), placed)?;
     warnings.iter().try_for_each(|warning| caller.warn(warning))?;
     Ok(warnings)
 }
@@ -135,7 +135,7 @@ pub(super) fn by_config(
     check_keys(checkpoint, config, caller)?;
     let items = items_of(checkpoint, options);
     let (placements, warnings) = if config.planned_by().is_some() {
-        let (plan, placements) = plan::plan(&items, Machine::new(config, None)?)?;
+        let (plan, placements) = placement::plan(&items, Machine::new(config, None)?)?;
         log::info!("{plan}");
         (placements, plan.warnings)
     } else {

@@ -1,4 +1,5 @@
-// Plans launches for GPUs of several kinds, and checks each plan against what backend/gpu_common/work.h promises.
+// Schedules launches for GPUs of several kinds, and checks each against what
+// backend/gpu_common/work.h promises.
 
 #include <cstdio>
 #include <cstdlib>
@@ -47,7 +48,7 @@ class Matrix {
   int64_t strides_[2];
 };
 
-int plans = 0;
+int schedules = 0;
 
 void expect(bool holds, const char* rule, const gpu::Limits& limits) {
   if (holds) return;
@@ -56,7 +57,7 @@ void expect(bool holds, const char* rule, const gpu::Limits& limits) {
 }
 
 void check_grid(Grid grid, const gpu::Limits& limits) {
-  ++plans;
+  ++schedules;
   expect(grid.blocks >= 1 && grid.blocks <= limits.blocks, "the blocks are within the limit",
          limits);
   expect(grid.threads <= limits.row_threads, "a block is within the limit", limits);
@@ -65,45 +66,44 @@ void check_grid(Grid grid, const gpu::Limits& limits) {
 }
 
 template <class Work>
-void check_teams(const gpu::Planned<Work>& planned, const gpu::Limits& limits) {
-  check_grid(planned.grid, limits);
-  const int width = planned.work.width;
+void check_teams(const gpu::Schedule<Work>& schedule, const gpu::Limits& limits) {
+  check_grid(schedule.grid, limits);
+  const int width = schedule.work.width;
   expect(width >= 1 && (width & (width - 1)) == 0, "a team's width is a power of two", limits);
-  expect(width <= limits.subgroup || width == planned.grid.threads,
+  expect(width <= limits.subgroup || width == schedule.grid.threads,
          "a team is within one subgroup, or is the whole block", limits);
 }
 
-void check_reduction(const Call& call, const gpu::Limits& limits) {
-  const auto planned = gpu::plan_reduce(call, limits);
-  if (planned.work.across) {
-    check_grid(planned.grid, limits);
-    expect(planned.grid.threads % planned.work.width == 0, "a block is whole rows of threads",
+void check_reduction(const ReduceCall& call, const gpu::Limits& limits) {
+  const auto schedule = gpu::schedule_reduce(call, limits);
+  if (schedule.work.across) {
+    check_grid(schedule.grid, limits);
+    expect(schedule.grid.threads % schedule.work.width == 0, "a block is whole rows of threads",
            limits);
   } else {
-    check_teams(planned, limits);
+    check_teams(schedule, limits);
   }
-  if (planned.work.parts > 1) check_teams(gpu::plan_merge_of_parts(planned.work, limits), limits);
+  if (schedule.work.parts > 1)
+    check_teams(gpu::schedule_merge_of_parts(schedule.work, limits), limits);
 }
 
 void check_shape(int64_t rows, int64_t columns, const gpu::Limits& limits) {
-  // Planning never reads the context.
+  // Scheduling never reads the context.
   alignas(Context) static const char kNoContext[sizeof(Context)] = {};
   const Matrix whole(rows, columns);
   const Matrix column(rows, 1);
   const Matrix row(1, columns);
   const TensorView x = whole.view();
-  const TensorView outputs[] = {x, row.view(), column.view(), column.view()};
-  const Options along[] = {{0, 0, 1, -1, false, {}, false, false, false, false, false, {}, false},
-                           {0, 0, 2, -1, false, {}, false, false, false, false, false, {}, false}};
-  const auto call = [&](Op op, int axis, int output) {
-    return Call{
-        *reinterpret_cast<const Context*>(kNoContext), op, along[axis], &x, 1, &outputs[output]};
-  };
-  check_grid(gpu::plan_map(call(Op::Exp, 0, 0), limits, 4).grid, limits);
+  const TensorView reduced[] = {row.view(), column.view()};
+  const auto call = [](Op op) { return Call{*reinterpret_cast<const Context*>(kNoContext), op}; };
+  const UnaryCall unary{call(Op::Exp), x, x};
+  check_grid(gpu::schedule_map(elementwise(unary, x), limits, 4).grid, limits);
   for (const int axis : {0, 1}) {
-    check_teams(gpu::plan_rows(call(Op::Softmax, axis, 0), limits), limits);
-    check_teams(gpu::plan_scan(plan_rows(call(Op::CumulativeSum, axis, 0)), limits), limits);
-    check_reduction(call(Op::Sum, axis, 1 + axis), limits);
+    const RowsCall softmax{call(Op::Softmax), x, nullptr, nullptr, x, axis, 0};
+    const ScanCall scan{call(Op::CumulativeSum), x, x, axis};
+    check_teams(gpu::schedule_rows(softmax, limits), limits);
+    check_teams(gpu::schedule_scan(loops_of(scan), limits), limits);
+    check_reduction({call(Op::Sum), x, reduced[axis], 1U << axis}, limits);
   }
 }
 
@@ -121,5 +121,5 @@ int main() {
       }
     }
   }
-  std::printf("%d plans\n", plans);
+  std::printf("%d schedules\n", schedules);
 }

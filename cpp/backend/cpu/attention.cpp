@@ -32,15 +32,15 @@ class Attention {
 
  public:
   // The values of scratch memory that one worker needs.
-  static int64_t room(const AttentionPlan& p) {
+  static int64_t room(const AttentionLoops& p) {
     return (kKeyBlock + most_rows(p)) * (padded(p.key_size) + padded(p.value_size)) +
            (p.keys > kKeysPerCarry ? most_rows(p) * padded(p.value_size) : 0);
   }
 
   // The values that save() writes.
-  static int64_t saved_size(const AttentionPlan& p) { return most_rows(p) * (p.value_size + 2); }
+  static int64_t saved_size(const AttentionLoops& p) { return most_rows(p) * (p.value_size + 2); }
 
-  Attention(const Call& call, const AttentionPlan& p, C* scratch, const Task& task)
+  Attention(const AttentionCall& call, const AttentionLoops& p, C* scratch, const Task& task)
       : call_(call),
         p_(p),
         task_(task),
@@ -56,9 +56,8 @@ class Attention {
 
   void compute() {
     for (int64_t row = 0; row < lesser(p_.group, count_); ++row) {
-      widen_rows(queries_ + row * p_.key_size, p_.group * p_.key_size,
-                 from_row(call_.inputs[0], p_.q, row), ceil_div(count_ - row, p_.group),
-                 p_.key_size);
+      widen_rows(queries_ + row * p_.key_size, p_.group * p_.key_size, from_row(call_.q, p_.q, row),
+                 ceil_div(count_ - row, p_.group), p_.key_size);
     }
     // The product of the weights and the values gives a masked key the weight zero, and zero times
     // an infinity or a NaN is NaN. Padding can hold those, so such a result is computed again.
@@ -68,7 +67,7 @@ class Attention {
 
   void write_output() {
     for (int64_t row = 0; row < lesser(p_.group, count_); ++row) {
-      narrow_rows(from_row(call_.outputs[0], p_.out, row), sums_ + row * pitch_, p_.group * pitch_,
+      narrow_rows(from_row(call_.out, p_.out, row), sums_ + row * pitch_, p_.group * pitch_,
                   ceil_div(count_ - row, p_.group), p_.value_size);
     }
   }
@@ -103,7 +102,7 @@ class Attention {
 
  private:
   static int64_t padded(int64_t count) { return round_up(count, kPanelColumns<C>); }
-  static int64_t most_rows(const AttentionPlan& p) {
+  static int64_t most_rows(const AttentionLoops& p) {
     return lesser(kRowBlock, p.queries * p.group);
   }
 
@@ -162,8 +161,8 @@ class Attention {
 
   template <bool kSkipMasked>
   void take_keys(int64_t key, int64_t count) {
-    const Matrix k = from_key(call_.inputs[1], p_.k, key);
-    const Matrix v = from_key(call_.inputs[2], p_.v, key);
+    const Matrix k = from_key(call_.k, p_.k, key);
+    const Matrix v = from_key(call_.v, p_.v, key);
     const bool packs_keys = count_ > kFewRows || k.stride.column != 1;
     const bool packs_values = count_ > kFewRows || v.stride.column != 1 || kSkipMasked;
     if (packs_keys) pack_panels(keys_, k.transposed(), p_.key_size, count);
@@ -235,7 +234,7 @@ class Attention {
     const int64_t seen = greater<int64_t>(0, lesser(count, p_.keys_seen_by(query_of(row)) - key));
     if (!p_.has_mask) {
       std::memset(bias, 0, seen * sizeof(C));
-    } else if (const Matrix mask = from_row(call_.inputs[3], p_.mask, row).from(0, key);
+    } else if (const Matrix mask = from_row(*call_.mask, p_.mask, row).from(0, key);
                mask.dtype == DType::Bool) {
       const auto* flags = static_cast<const uint8_t*>(mask.data);
       const int64_t stride = mask.stride.column;
@@ -280,8 +279,8 @@ class Attention {
     totals_[row] += fold_sum(total);
   }
 
-  const Call& call_;
-  const AttentionPlan& p_;
+  const AttentionCall& call_;
+  const AttentionLoops& p_;
   Task task_;
   int64_t batch_;
   int64_t key_head_;
@@ -299,7 +298,7 @@ class Attention {
 
 // Few rows would leave threads idle, so their keys are divided into parts of this length. It must
 // not depend on the number of threads.
-int64_t part_length(const AttentionPlan& p) {
+int64_t part_length(const AttentionLoops& p) {
   constexpr int64_t kWantedTasks = 24;
   if (p.queries * p.group > kFewRows) return greater<int64_t>(1, p.keys);
   const int64_t parts = ceil_div(kWantedTasks, p.batch * p.heads / p.group);
@@ -307,8 +306,8 @@ int64_t part_length(const AttentionPlan& p) {
 }
 
 template <class C>
-void run_attention(const Call& call) {
-  const AttentionPlan p = plan_attention(call);
+void run_attention(const AttentionCall& call) {
+  const AttentionLoops p = loops_of(call);
   // Broadcast views can have any size, and the scratch memory's must not overflow.
   if (greater(p.key_size, p.value_size) > int64_t{1} << 40) {
     fail(ErrorKind::OutOfMemory, "out of memory on cpu: a head is too large");
@@ -343,8 +342,8 @@ void run_attention(const Call& call) {
 
 }  // namespace
 
-void attention(const Call& call) {
-  if (call.outputs[0].dtype() == DType::Float64) return run_attention<double>(call);
+void compute(const AttentionCall& call) {
+  if (call.out.dtype() == DType::Float64) return run_attention<double>(call);
   run_attention<float>(call);
 }
 

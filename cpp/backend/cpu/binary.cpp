@@ -86,15 +86,15 @@ void run_binary(const Run& run) {
   auto* out = static_cast<T*>(run.out);
   const auto* a = static_cast<const T*>(run.in[0]);
   const auto* b = static_cast<const T*>(run.in[1]);
-  const bool has_number = run.options->number_side >= 0;
-  const int fixed_side = has_number ? run.options->number_side : run.repeated - 1;
+  const bool has_number = run.number.side >= 0;
+  const int fixed_side = has_number ? run.number.side : run.repeated - 1;
   if (fixed_side < 0) {
     return generate(out, run.count, run.streaming, [a, b](int64_t i, auto width) {
       return apply(OpTag<kOp>{}, load(a + i, width), load(b + i, width));
     });
   }
   const auto fixed =
-      splat<Vec<C>>(has_number ? run.options->number<C>() : load_one(fixed_side == 0 ? a : b));
+      splat<Vec<C>>(has_number ? read<C>(run.number.value) : load_one(fixed_side == 0 ? a : b));
   const T* in = has_number || fixed_side == 1 ? a : b;
   if (!kCommutes<kOp> && fixed_side == 0) {
     generate(out, run.count, run.streaming, [in, fixed](int64_t i, auto width) {
@@ -114,12 +114,12 @@ class Sides {
 
  public:
   explicit Sides(const Run& run) {
-    const Options& options = *run.options;
+    const Number number = run.number;
     for (int side = 0; side < 2; ++side) {
-      data_[side] = static_cast<const T*>(run.in[options.number_side < 0 ? side : 0]);
-      if (options.number_side == side) fixed_ = splat<V>(options.number<Compute<T>>());
+      data_[side] = static_cast<const T*>(run.in[number.side < 0 ? side : 0]);
+      if (number.side == side) fixed_ = splat<V>(read<Compute<T>>(number.value));
       if (run.repeats(side)) fixed_ = splat<V>(load_one(data_[side]));
-      if (options.number_side == side || run.repeats(side)) data_[side] = nullptr;
+      if (number.side == side || run.repeats(side)) data_[side] = nullptr;
     }
   }
 
@@ -171,7 +171,8 @@ void run_power(const Run& run) {
              [=](int64_t i, auto width) { return power(load(in + i, width)); });
   };
   // The commonest exponents have quicker ways.
-  const double exponent = run.options->number_side == 1 ? run.options->real : 0;
+  const double exponent =
+      run.number.side == 1 ? static_cast<double>(read<Compute<T>>(run.number.value)) : 0;
   if (exponent == 2) return each([](V x) { return x * x; });
   if (exponent == 3) return each([](V x) { return x * x * x; });
   if constexpr (kIsFloat<T>) {
@@ -190,10 +191,10 @@ void run_power(const Run& run) {
 template <Op kOp, class T>
 void run_division(const Run& run) {
   if constexpr (!kIsFloat<T> && sizeof(T) <= 4) {
-    if (run.options->number_side == 1 && run.options->integer > 0) {
+    if (run.number.side == 1 && read<Compute<T>>(run.number.value) > 0) {
       return divide_by_number<kOp == Op::Remainder>(static_cast<T*>(run.out),
                                                     static_cast<const T*>(run.in[0]), run.count,
-                                                    run.options->number<T>());
+                                                    read<T>(run.number.value));
     }
   }
   run_slow_binary<kOp, T>(run);
@@ -212,12 +213,18 @@ RunKernel binary_kernel() {
 
 }  // namespace
 
-void binary(const Call& call) {
-  with_ordered(call.outputs[0].dtype(), [&](auto tag) {
+void compute(const BinaryCall& call) {
+  Number number;
+  if (Scalar::is(call.a)) number = {0, call.a.data()};
+  if (Scalar::is(call.b)) number = {1, call.b.data()};
+  const Elementwise tensors = number.side < 0
+                                  ? elementwise(call, call.a, call.b)
+                                  : elementwise(call, number.side == 0 ? call.b : call.a);
+  with_ordered(call.out.dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     with_op<Family::Binary, T>(call.op, [&](auto op) {
       constexpr Op kOp = decltype(op)::kValue;
-      map(call, binary_kernel<kOp, T>(), kIsSlow<kOp> ? 4 : 1, call.input_count - 1);
+      map(tensors, binary_kernel<kOp, T>(), kIsSlow<kOp> ? 4 : 1, tensors.input_count - 1, number);
     });
   });
 }

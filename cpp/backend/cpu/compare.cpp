@@ -67,17 +67,18 @@ RunKernel comparison_kernel(Op op) {
 
 }  // namespace
 
-void compare(const Call& call) {
-  const DType dtype = call.inputs[0].dtype();
-  const auto classify = [&](auto tag) {
-    return comparison_kernel<Family::Classify, typename decltype(tag)::type>(call.op);
-  };
-  const auto order = [&](auto tag) {
+void compute(const CompareCall& call) {
+  const auto kernel = [&](auto tag) {
     return comparison_kernel<Family::Compare, typename decltype(tag)::type>(call.op);
   };
-  // Rust classifies the other dtypes without a kernel.
-  const bool classifies = family_of(call.op) == Family::Classify;
-  map(call, classifies ? with_float(dtype, classify) : with_ordered(dtype, order), 1, 2);
+  map(elementwise(call, call.a, call.b), with_ordered(call.a.dtype(), kernel), 1, 2);
+}
+
+void compute(const ClassifyCall& call) {
+  const auto kernel = [&](auto tag) {
+    return comparison_kernel<Family::Classify, typename decltype(tag)::type>(call.op);
+  };
+  map(elementwise(call, call.x, call.infinity), with_float(call.x.dtype(), kernel), 1, 2);
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

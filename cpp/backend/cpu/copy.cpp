@@ -1,9 +1,9 @@
 // Copies, casts, and tensors that are made from numbers.
 
-#include "ops/float8.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
 #include "backend/cpu/span.h"
+#include "ops/float8.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -112,10 +112,10 @@ __attribute__((noinline)) void cast(const Run& run) {
 
 // T is double or uint64_t.
 template <class T>
-void count_from(const Call& call, DType dtype) {
-  const TensorView& out = call.outputs[0];
-  const T start = read<T>(call.inputs[0].data());
-  const T step = read<T>(call.inputs[1].data());
+void count_from(const ArangeCall& call, DType dtype) {
+  const TensorView& out = call.out;
+  const T start = read<T>(call.start.data());
+  const T step = read<T>(call.step.data());
   const RunKernel narrow = cast_kernel(out.dtype(), dtype);
   const bool is_direct = out.itemsize() == sizeof(T);
   call.context.parallel_for(out.numel(), kGrain, [&](int64_t begin, int64_t end) {
@@ -152,21 +152,21 @@ RunKernel cast_kernel(DType to, DType from) {
   });
 }
 
-void copy(const Call& call) {
-  const DType to = call.outputs[0].dtype();
-  const DType from = call.inputs[0].dtype();
-  map(call, cast_kernel(to, from), 1, to == from ? 1 : 0);
+void compute(const CopyCall& call) {
+  const DType to = call.out.dtype();
+  const DType from = call.x.dtype();
+  map(elementwise(call, call.x), cast_kernel(to, from), 1, to == from ? 1 : 0);
 }
 
-void zero(const Call& call) {
-  const TensorView& out = call.outputs[0];
+void compute(const ZeroCall& call) {
+  const TensorView& out = call.out;
   call.context.parallel_for(
       out.numel() * out.itemsize(), 8 * kGrain,
       [&](int64_t begin, int64_t end) { std::memset(out.data<char>() + begin, 0, end - begin); });
 }
 
-void arange(const Call& call) {
-  if (is_float(call.outputs[0].dtype())) return count_from<double>(call, DType::Float64);
+void compute(const ArangeCall& call) {
+  if (is_float(call.out.dtype())) return count_from<double>(call, DType::Float64);
   count_from<uint64_t>(call, DType::UInt64);
 }
 

@@ -1,9 +1,9 @@
 // Division that rounds down, of vectors of any arithmetic type. It agrees with ops/division.h.
 #pragma once
 
-#include "ops/division.h"
 #include "backend/cpu/elementary.h"
 #include "backend/cpu/span.h"
+#include "ops/division.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 

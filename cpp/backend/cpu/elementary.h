@@ -1,8 +1,8 @@
 // Elementary functions on float and double vectors. docs/ops.md states their accuracy.
 #pragma once
 
-#include "ops/polynomials.h"
 #include "backend/cpu/simd.h"
+#include "ops/polynomials.h"
 #include "runtime/system_math.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {

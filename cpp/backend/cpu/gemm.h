@@ -5,9 +5,9 @@
 // C is the type that arithmetic is done in. A matrix of halves goes with float.
 #pragma once
 
-#include "ops/loops.h"
 #include "backend/cpu/host/dots.h"
 #include "backend/cpu/span.h"
+#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 

@@ -166,6 +166,7 @@ class PackedBlock {
 
  private:
   static constexpr Encoding kEncoding = encoding_of(kFormat);
+  static_assert(kEncoding.codes == Codes::Affine);
   static constexpr int64_t kPrefetchBytes = 1280;
 
   ANYDEVICE_INLINE auto lines(int start, int64_t row) const {

@@ -2,8 +2,8 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
-const Kernels kKernels = {
-    copy, zero, arange, unary, binary, compare, where,     clip, reduce,           scan,
-    rows, take, put,    top_k, sort,   matmul,  attention, rope, quantized_linear, dequantize};
+void run_nodes(const Context& context, Nodes nodes) {
+  for (const Node& node : nodes) visit(context, node, [](const auto& call) { compute(call); });
+}
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -1,8 +1,8 @@
 #include "backend/cpu/map.h"
 
-#include "ops/loops.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/tile.h"
+#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -17,8 +17,13 @@ constexpr int64_t kSmallPlane = 64;
 // tiles. If that plane is small, the columns are several levels.
 class Mapper {
  public:
-  Mapper(const Call& call, const Loop& loop, RunKernel kernel, int64_t grain, int most_repeated)
-      : call_(call), kernel_(kernel), operands_(call.input_count + 1), loop_(loop) {
+  Mapper(const Elementwise& call, const Loop& loop, RunKernel kernel, int64_t grain,
+         int most_repeated, Number number)
+      : call_(call),
+        kernel_(kernel),
+        number_(number),
+        operands_(call.input_count + 1),
+        loop_(loop) {
     const bool transposed = !fold_short_levels() && lift_transposed_level();
     columns_ = loop_.level(0);
     rows_ = loop_.level(1);
@@ -52,7 +57,7 @@ class Mapper {
 
  private:
   const TensorView& view(int operand) const {
-    return operand == 0 ? call_.outputs[0] : call_.inputs[operand - 1];
+    return operand == 0 ? call_.out : *call_.inputs[operand - 1];
   }
   int64_t buffer_bytes() const { return operands_ > 3 ? kBufferBytes / 2 : kBufferBytes; }
   int64_t tiles_across() const { return ceil_div(columns_.size, tile_columns_); }
@@ -153,7 +158,7 @@ class Mapper {
                joined_ ? rows * columns : columns,
                streaming_,
                repeated_,
-               &call_.options});
+               number_});
     }
     if (buffered_[0]) move_tile(0, buffers, strided[0], rows, columns);
   }
@@ -171,8 +176,9 @@ class Mapper {
     }
   }
 
-  const Call& call_;
+  const Elementwise& call_;
   RunKernel kernel_;
+  Number number_;
   int operands_;
   Loop loop_;
   // The levels that the columns stand for, or none if they are just one.
@@ -189,16 +195,17 @@ class Mapper {
 
 }  // namespace
 
-void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated) {
-  const Loop loop = plan_elementwise(call.outputs[0], call.inputs, call.input_count);
+void map(const Elementwise& call, RunKernel kernel, int64_t cost, int most_repeated,
+         Number number) {
+  const Loop loop = loop_of(call);
   static constexpr Loop::Level kOneStep{1, {}};
   const Loop::Level& only = loop.depth > 0 ? loop.levels[0] : kOneStep;
-  // Planning tiles would take longer than a small contiguous op itself.
+  // Choosing tiles would take longer than a small contiguous op itself.
   bool is_one_run =
       loop.depth == 1 && only.size <= kGrain && only.size * cost <= kGrain && only.stride[0] == 1;
-  Run run{call.outputs[0].data(), {}, only.size, false, 0, &call.options};
+  Run run{call.out.data(), {}, only.size, false, 0, number};
   for (int input = 0; input < call.input_count; ++input) {
-    run.in[input] = call.inputs[input].data();
+    run.in[input] = call.inputs[input]->data();
     if (only.stride[input + 1] == 0 && __builtin_popcount(run.repeated) < most_repeated) {
       run.repeated |= 1 << input;
     } else {
@@ -207,7 +214,7 @@ void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated) {
   }
   if (is_one_run) return kernel(run);
   const int64_t grain = kGrain / cost;
-  const Mapper mapper(call, loop, kernel, grain, most_repeated);
+  const Mapper mapper(call, loop, kernel, grain, most_repeated, number);
   call.context.parallel_for(mapper.tile_count(), grain / mapper.tile_size(),
                             [&](int64_t begin, int64_t end) { mapper.run_tiles(begin, end); });
 }

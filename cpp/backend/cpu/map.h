@@ -8,6 +8,14 @@ namespace anydevice::cpu::ANYDEVICE_ISA {
 
 inline constexpr int kMaxInputs = Loop::kOperands - 1;
 
+// The number on one side of a binary op, which is then none of the run's inputs.
+struct Number {
+  // 0 or 1, or -1 if both sides are tensors.
+  int side = -1;
+  // It has the type that the op computes in.
+  const void* value = nullptr;
+};
+
 struct Run {
   void* out;
   const void* in[kMaxInputs];
@@ -15,7 +23,7 @@ struct Run {
   bool streaming = false;
   // One bit for each input that is a single element for the whole run.
   int repeated = 0;
-  const Options* options = nullptr;
+  Number number{};
 
   bool repeats(int input) const { return (repeated >> input & 1) != 0; }
 };
@@ -24,7 +32,8 @@ using RunKernel = void (*)(const Run&);
 
 // `cost` is the time per element, with an addition as 1. `most_repeated` is how many inputs the
 // kernel can take as a single element.
-void map(const Call& call, RunKernel kernel, int64_t cost, int most_repeated = 0);
+void map(const Elementwise& call, RunKernel kernel, int64_t cost, int most_repeated = 0,
+         Number number = {});
 
 RunKernel unary_kernel(Op op, DType dtype);
 // Null for the identity.

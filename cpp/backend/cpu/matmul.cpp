@@ -22,7 +22,7 @@ constexpr int64_t kPassesPerCarry = 64;
 enum class Method : uint8_t { Panels, Columns, Rows };
 
 template <class C>
-Method method_for(const MatmulPlan& p) {
+Method method_for(const MatmulLoops& p) {
   if (p.k == 0) return Method::Panels;
   // A dot product ends with a sum across lanes, which only a long one pays for.
   const bool is_long = p.k >= 8 * kLanes<C>;
@@ -38,11 +38,11 @@ Method method_for(const MatmulPlan& p) {
 // Whether the transposed product is cheaper. Only b is packed, and packing it costs most when it is
 // large and has to be transposed, as a linear layer's weight does.
 template <class C>
-bool better_transposed(const MatmulPlan& p) {
+bool better_transposed(const MatmulLoops& p) {
   if (p.m <= 3) return p.n == 1 && p.m > 1;
   if (p.n <= 3) return p.a.row == 1 || p.a.column == 1;
   if (method_for<C>(p) != Method::Panels) return false;
-  MatmulPlan other = p;
+  MatmulLoops other = p;
   other.transpose();
   // Most of a panel would be padding.
   if (4 * p.n <= 3 * kPanelColumns<C> && method_for<C>(other) != Method::Panels) return true;
@@ -50,44 +50,44 @@ bool better_transposed(const MatmulPlan& p) {
 }
 
 // Whether both sides are bfloat16s that pair up along the inner axis.
-bool has_pairs(const Call& call, const MatmulPlan& p) {
-  return call.inputs[0].dtype() == DType::BFloat16 && p.a.column == 1 && p.b.row == 1 &&
-         p.k % 2 == 0 && p.a.row % 2 == 0 && p.b.column % 2 == 0;
+bool has_pairs(const MatmulCall& call, const MatmulLoops& p) {
+  return call.a.dtype() == DType::BFloat16 && p.a.column == 1 && p.b.row == 1 && p.k % 2 == 0 &&
+         p.a.row % 2 == 0 && p.b.column % 2 == 0;
 }
 
 template <class C>
 class Product {
  public:
-  explicit Product(const Call& call) : call_(call), plan_(plan_matmul(call)) {
-    if (has_pairs(call, plan_)) pairs_ = bfloat16_dots();
+  explicit Product(const MatmulCall& call) : call_(call), loops_(loops_of(call)) {
+    if (has_pairs(call, loops_)) pairs_ = bfloat16_dots();
     if (pairs_ != nullptr) {
-      plan_.k /= 2;
-      plan_.a.row /= 2;
-      plan_.b.column /= 2;
+      loops_.k /= 2;
+      loops_.a.row /= 2;
+      loops_.b.column /= 2;
     }
-    transposed_ = better_transposed<C>(plan_);
-    if (transposed_) plan_.transpose();
-    method_ = method_for<C>(plan_);
+    transposed_ = better_transposed<C>(loops_);
+    if (transposed_) loops_.transpose();
+    method_ = method_for<C>(loops_);
     if (pairs_ != nullptr && method_ == Method::Rows) method_ = Method::Columns;
     choose_depth();
-    in_place_ = call.outputs[0].dtype() == kComputed && plan_.out.column == 1 && !carries();
-    activation_ = activation_kernel(call.options.activation, kComputed);
+    in_place_ = call.out.dtype() == kComputed && loops_.out.column == 1 && !carries();
+    activation_ = activation_kernel(call.activation, kComputed);
     choose_blocks();
   }
 
   void run() const {
-    const int64_t across = ceil_div(plan_.n, block_columns_);
-    const int64_t down = ceil_div(plan_.m, block_rows_);
-    const int64_t blocks = plan_.batch.count() * down * across;
+    const int64_t across = ceil_div(loops_.n, block_columns_);
+    const int64_t down = ceil_div(loops_.m, block_rows_);
+    const int64_t blocks = loops_.batch.count() * down * across;
     const auto grain = static_cast<int64_t>(kTaskWork / work(block_rows_, block_columns_)) + 1;
     const auto run_blocks = [&](int64_t begin, int64_t end, C* scratch) {
       for (int64_t block = begin; block < end; ++block) {
         // The divisions would be much of a tiny product's time.
         if (across * down == 1) {
-          run_block(plan_.batch.at(block), 0, 0, scratch);
+          run_block(loops_.batch.at(block), 0, 0, scratch);
           continue;
         }
-        run_block(plan_.batch.at(block / across / down), block / across % down * block_rows_,
+        run_block(loops_.batch.at(block / across / down), block / across % down * block_rows_,
                   block % across * block_columns_, scratch);
       }
     };
@@ -114,7 +114,7 @@ class Product {
   // In multiply-adds. Reading an element of b costs about as much as eight.
   double work(int64_t rows, int64_t columns) const {
     return static_cast<double>(rows + 8) * static_cast<double>(columns) *
-           static_cast<double>(plan_.k + 1);
+           static_cast<double>(loops_.k + 1);
   }
 
   void choose_depth() {
@@ -122,8 +122,8 @@ class Product {
     if (method_ == Method::Rows) deepest = 512;
     // Dot products spread their terms over a vector's lanes. Columns that several tiles of rows
     // read, or that are copied, must stay in the first-level cache.
-    if (method_ == Method::Columns) deepest = plan_.m <= 3 && !copies_b() ? 512 * kLanes<C> : 1024;
-    depth_ = plan_.k == 0 ? 1 : ceil_div(plan_.k, ceil_div(plan_.k, deepest));
+    if (method_ == Method::Columns) deepest = loops_.m <= 3 && !copies_b() ? 512 * kLanes<C> : 1024;
+    depth_ = loops_.k == 0 ? 1 : ceil_div(loops_.k, ceil_div(loops_.k, deepest));
     if (method_ != Method::Panels) depth_ = round_up(depth_, kCacheLine / sizeof(C));
     steps_per_carry_ = method_ == Method::Rows ? depth_ : kPassesPerCarry * depth_;
   }
@@ -132,16 +132,16 @@ class Product {
     constexpr int64_t kWidth = kPanelColumns<C>;
     const int64_t widest =
         method_ == Method::Panels ? lesser<int64_t>(512, kPanelBytes / sizeof(C) / depth_) : 4096;
-    int64_t across = ceil_div(plan_.n, widest);
-    int64_t down = ceil_div(plan_.m, in_place_ ? 1536 : 384);
+    int64_t across = ceil_div(loops_.n, widest);
+    int64_t down = ceil_div(loops_.m, in_place_ ? 1536 : 384);
     // Cut further, until every thread has the same number of blocks or there are plenty.
     const int64_t threads = call_.context.threads();
-    const int64_t batch = plan_.batch.count();
+    const int64_t batch = loops_.batch.count();
     for (;;) {
-      block_columns_ = round_up(ceil_div(plan_.n, across), kWidth);
-      block_rows_ = lesser(plan_.m, round_up(ceil_div(plan_.m, down), kStripRows));
+      block_columns_ = round_up(ceil_div(loops_.n, across), kWidth);
+      block_rows_ = lesser(loops_.m, round_up(ceil_div(loops_.m, down), kStripRows));
       const int64_t blocks =
-          batch * ceil_div(plan_.n, block_columns_) * ceil_div(plan_.m, block_rows_);
+          batch * ceil_div(loops_.n, block_columns_) * ceil_div(loops_.m, block_rows_);
       if (blocks % threads == 0 || blocks >= 8 * threads) return;
       if (work(block_rows_, block_columns_) < 2 * kTaskWork) return;
       // Blocks of the same columns each pack them, so rows are cut only where they are many.
@@ -155,9 +155,9 @@ class Product {
     }
   }
 
-  bool carries() const { return plan_.k > steps_per_carry_; }
+  bool carries() const { return loops_.k > steps_per_carry_; }
   int64_t carried_size() const { return carries() ? sums_size() : 0; }
-  bool copies_b() const { return method_ == Method::Columns && plan_.b.row != 1; }
+  bool copies_b() const { return method_ == Method::Columns && loops_.b.row != 1; }
   // An odd number of cache lines, so that rows fall in different cache sets.
   int64_t a_pitch() const {
     constexpr int64_t kLine = kCacheLine / sizeof(C);
@@ -165,40 +165,40 @@ class Product {
   }
   int64_t strip_rows() const { return method_ == Method::Panels ? kStripRows : block_rows_; }
   int64_t sums_size() const { return in_place_ ? 0 : block_rows_ * block_columns_; }
-  int64_t a_size() const { return lesser(plan_.m, strip_rows()) * a_pitch(); }
+  int64_t a_size() const { return lesser(loops_.m, strip_rows()) * a_pitch(); }
   int64_t b_size() const {
     if (method_ == Method::Panels) return depth_ * block_columns_;
-    return copies_b() ? plan_.n * a_pitch() : 0;
+    return copies_b() ? loops_.n * a_pitch() : 0;
   }
 
   Matrix input(int number, int64_t offset, Strides strides) const {
-    Matrix matrix = Matrix::of(call_.inputs[transposed_ ? 1 - number : number], offset, strides);
+    Matrix matrix = Matrix::of((number == 0) == transposed_ ? call_.b : call_.a, offset, strides);
     if (pairs_ != nullptr) matrix.dtype = DType::Float32;
     return matrix;
   }
 
   void run_block(const Loop::Offsets& at, int64_t row, int64_t column, C* scratch) const {
-    const Matrix out = Matrix::of(call_.outputs[0], at.of[0], plan_.out).from(row, column);
-    const Block block{input(0, at.of[1], plan_.a).from(row, 0),
-                      input(1, at.of[2], plan_.b).from(0, column),
+    const Matrix out = Matrix::of(call_.out, at.of[0], loops_.out).from(row, column);
+    const Block block{input(0, at.of[1], loops_.a).from(row, 0),
+                      input(1, at.of[2], loops_.b).from(0, column),
                       row,
                       column,
-                      lesser(block_rows_, plan_.m - row),
-                      lesser(block_columns_, plan_.n - column),
+                      lesser(block_rows_, loops_.m - row),
+                      lesser(block_columns_, loops_.n - column),
                       in_place_ ? static_cast<C*>(out.data) : scratch,
                       in_place_ ? out.stride.row : block_columns_,
                       scratch + sums_size()};
     C* a_rows = block.carried + carried_size();
     if (carries()) std::memset(scratch, 0, (a_rows - scratch) * sizeof(C));
     // An empty inner dimension still takes one pass, which writes zeros.
-    for (int64_t step = 0; step == 0 || step < plan_.k; step += depth_) {
+    for (int64_t step = 0; step == 0 || step < loops_.k; step += depth_) {
       run_pass(block, step, a_rows, a_rows + a_size());
     }
     if (!in_place_) narrow_rows(out, block.sums, block.pitch, block.rows, block.columns);
   }
 
   void run_pass(const Block& block, int64_t step, C* a_rows, C* b_copy) const {
-    const int64_t depth = lesser(depth_, plan_.k - step);
+    const int64_t depth = lesser(depth_, loops_.k - step);
     const Matrix b = block.b.from(step, 0);
     Strip<C> strip{nullptr, block.pitch, a_rows,        a_pitch(), b_copy,
                    depth,   0,           block.columns, depth,     step > 0};
@@ -212,7 +212,7 @@ class Product {
       strip.b_pitch = method_ == Method::Rows ? b.stride.row : b.stride.column;
     }
     // Dot products read a by whole vectors, many times over, so they want it aligned.
-    const bool reads_a_in_place = block.a.dtype == kComputed && plan_.a.column == 1 &&
+    const bool reads_a_in_place = block.a.dtype == kComputed && loops_.a.column == 1 &&
                                   (method_ != Method::Columns || block.columns < 32);
     for (int64_t row = 0; row < block.rows; row += strip_rows()) {
       const Matrix a = block.a.from(row, step);
@@ -248,7 +248,7 @@ class Product {
 
   // Carries or finishes some rows' sums, which now have `steps` terms.
   void end_pass(const Block& block, int64_t steps, int64_t first, int64_t rows) const {
-    const bool last = steps == plan_.k;
+    const bool last = steps == loops_.k;
     if (carries() && (last || steps % steps_per_carry_ == 0)) {
       C* high = block.carried + first * block.pitch;
       C* low = block.sums + first * block.pitch;
@@ -260,9 +260,9 @@ class Product {
 
   // Applies the bias and the activation, while the sums are still in the cache.
   void finish_rows(const Block& block, int64_t first, int64_t rows) const {
-    if (call_.input_count > 2) {
-      with_stored<C>(call_.inputs[2].dtype(), [&](auto tag) {
-        add_bias(call_.inputs[2].data<const typename decltype(tag)::type>(), block, first, rows);
+    if (call_.bias != nullptr) {
+      with_stored<C>(call_.bias->dtype(), [&](auto tag) {
+        add_bias(call_.bias->data<const typename decltype(tag)::type>(), block, first, rows);
       });
     }
     if (activation_ == nullptr) return;
@@ -286,9 +286,9 @@ class Product {
     }
   }
 
-  const Call& call_;
-  MatmulPlan plan_;
-  // If this is set, each element of a and b in the plan is a pair of bfloat16s.
+  const MatmulCall& call_;
+  MatmulLoops loops_;
+  // If this is set, each element of a and b in `loops_` is a pair of bfloat16s.
   const BFloat16Dots* pairs_ = nullptr;
   RunKernel activation_ = nullptr;
   bool transposed_;
@@ -304,8 +304,8 @@ class Product {
 
 }  // namespace
 
-void matmul(const Call& call) {
-  if (call.outputs[0].dtype() == DType::Float64) return Product<double>(call).run();
+void compute(const MatmulCall& call) {
+  if (call.out.dtype() == DType::Float64) return Product<double>(call).run();
   Product<float>(call).run();
 }
 

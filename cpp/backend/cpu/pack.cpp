@@ -1,6 +1,5 @@
 // Turns rows of GGUF's blocks into a panel; see ops/quantized.h.
 
-#include "backend/cpu/formats.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/simd.h"
 
@@ -49,8 +48,8 @@ ANYDEVICE_INLINE void write_line(uint8_t* first, int64_t line, Words words) {
 }
 
 // The reverse of codes_of(), for the block whose steps' codes are codes(step).
-template <int kBits, class Codes>
-ANYDEVICE_INLINE void write_codes(uint8_t* to, Codes codes) {
+template <int kBits, class CodesAt>
+ANYDEVICE_INLINE void write_codes(uint8_t* to, CodesAt codes) {
   Words lines[kBits];
 #pragma GCC unroll 8
   for (int step = 0; step < kBits; ++step) lines[step] = codes(step);
@@ -64,10 +63,25 @@ ANYDEVICE_INLINE void write_codes(uint8_t* to, Codes codes) {
   for (int line = 0; line < kBits; ++line) write_line(to, line, lines[line]);
 }
 
-// Each function gets the start of the panel's superblock, moved to the group's first lane.
+// The file layouts of formats.def. Each has the place of a superblock's first float16, which may
+// count from its end. Its pack_codes() gets the start of the panel's superblock, moved to the
+// group's first lane, and writes all but the float16s.
+struct Bytes {
+  static constexpr int kScaleAt = 0;
+};
+struct Nibbles {
+  static constexpr int kScaleAt = 0;
+};
+struct FactorsFirst {
+  static constexpr int kScaleAt = 0;
+};
+struct FactorsLast {
+  static constexpr int kScaleAt = -2;
+};
 
 // After the scale, an int8 for each value.
-ANYDEVICE_INLINE void pack_8_bits(Encoding e, uint8_t* to, const Group& group) {
+template <int kBits>
+ANYDEVICE_INLINE void pack_codes(Bytes /*layout*/, Encoding e, uint8_t* to, const Group& group) {
   Words words[8];
   group.read_words<8>(2, words);
 #pragma GCC unroll 8
@@ -77,7 +91,7 @@ ANYDEVICE_INLINE void pack_8_bits(Encoding e, uint8_t* to, const Group& group) {
 // After the float16s, a word with each value's fifth bit if there is one. Then the low four bits
 // of values i and i + 16 share byte i.
 template <int kBits>
-ANYDEVICE_INLINE void pack_4_or_5_bits(Encoding e, uint8_t* to, const Group& group) {
+ANYDEVICE_INLINE void pack_codes(Nibbles /*layout*/, Encoding e, uint8_t* to, const Group& group) {
   const int start = e.has_offset ? 4 : 2;
   Words words[4] = {};
   if (kBits == 5) group.read_words<4>(start, words);
@@ -100,7 +114,8 @@ ANYDEVICE_INLINE void pack_4_or_5_bits(Encoding e, uint8_t* to, const Group& gro
 // Q4_K and Q5_K. After the float16s come 12 bytes of 6-bit factors, and for Q5_K 32 bytes whose bit
 // b belongs to block b. Then each two blocks share 32 bytes.
 template <int kBits>
-ANYDEVICE_INLINE void pack_with_factors(Encoding e, uint8_t* to, const Group& group) {
+ANYDEVICE_INLINE void pack_codes(FactorsFirst /*layout*/, Encoding e, uint8_t* to,
+                                 const Group& group) {
   Words head[4];
   group.read_words<4>(0, head);
   // The first four blocks' factors are the low bits of two words. Those words' high bits and a
@@ -134,7 +149,9 @@ ANYDEVICE_INLINE void pack_with_factors(Encoding e, uint8_t* to, const Group& gr
 
 // Q6_K has 128 bytes of low bits, 64 of high ones, the 16 factors and then its float16. Each four
 // blocks share 64 bytes of the first and 32 of the second.
-ANYDEVICE_INLINE void pack_6_bits(Encoding e, uint8_t* to, const Group& group) {
+template <int kBits>
+ANYDEVICE_INLINE void pack_codes(FactorsLast /*layout*/, Encoding e, uint8_t* to,
+                                 const Group& group) {
   Words factors[4];
   group.read_words<4>(192, factors);
   for (int i = 0; i < 4; ++i) write_line(to + e.block_scales_start(), i, factors[i]);
@@ -145,7 +162,7 @@ ANYDEVICE_INLINE void pack_6_bits(Encoding e, uint8_t* to, const Group& group) {
     group.read_words<8>(128 + 8 * first, high);
 #pragma GCC unroll 4
     for (int block = 0; block < 4; ++block) {
-      write_codes<6>(to + e.codes_start(first + block), [&](int step) {
+      write_codes<kBits>(to + e.codes_start(first + block), [&](int step) {
         return move_bits(low[block % 2 * 8 + step], 4, block / 2 * 4, 0) |
                move_bits(high[step], 2, 2 * block, 4);
       });
@@ -153,7 +170,7 @@ ANYDEVICE_INLINE void pack_6_bits(Encoding e, uint8_t* to, const Group& group) {
   }
 }
 
-template <QuantizedFormat kFormat>
+template <QuantizedFormat kFormat, class Layout>
 __attribute__((flatten)) void pack(uint8_t* panel, const uint8_t* from, int64_t rows,
                                    int64_t columns) {
   constexpr Encoding kEncoding = encoding_of(kFormat);
@@ -170,17 +187,9 @@ __attribute__((flatten)) void pack(uint8_t* panel, const uint8_t* from, int64_t 
       for (int64_t byte = 0; byte < kFileBytes * kGroupRows; byte += kCacheLine) {
         __builtin_prefetch(group.rows[0] + (row_bytes + group.offset) * kGroupRows + byte);
       }
-      group.copy_float16s(to + 2 * first, kEncoding.bits == 6 ? kFileBytes - 2 : 0);
+      group.copy_float16s(to + 2 * first, (kFileBytes + Layout::kScaleAt) % kFileBytes);
       if (kEncoding.has_offset) group.copy_float16s(to + 2 * (kPanelRows + first), 2);
-      if constexpr (kEncoding.bits == 8) {
-        pack_8_bits(kEncoding, to + 4 * first, group);
-      } else if constexpr (kEncoding.blocks == 1) {
-        pack_4_or_5_bits<kEncoding.bits>(kEncoding, to + 4 * first, group);
-      } else if constexpr (kEncoding.has_offset) {
-        pack_with_factors<kEncoding.bits>(kEncoding, to + 4 * first, group);
-      } else {
-        pack_6_bits(kEncoding, to + 4 * first, group);
-      }
+      pack_codes<kEncoding.bits>(Layout{}, kEncoding, to + 4 * first, group);
     }
   }
 }
@@ -189,7 +198,13 @@ __attribute__((flatten)) void pack(uint8_t* panel, const uint8_t* from, int64_t 
 
 void pack_panel(QuantizedFormat format, uint8_t* panel, const uint8_t* from, int64_t rows,
                 int64_t columns) {
-  with_format(format, [&](auto tag) { pack<decltype(tag)::kValue>(panel, from, rows, columns); });
+  switch (format) {
+#define ANYDEVICE_FORMAT(name, number, bits, codes, scales, Layout) \
+  case QuantizedFormat::name:                                       \
+    return pack<QuantizedFormat::name, Layout>(panel, from, rows, columns);
+#include "ops/formats.def"
+#undef ANYDEVICE_FORMAT
+  }
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -1,10 +1,10 @@
 // Sums, means, extremes and their positions.
 
-#include "ops/loops.h"
 #include "backend/cpu/elementary.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/tile.h"
+#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -164,13 +164,13 @@ class Reducer {
   using State = typename R::State;
 
  public:
-  Reducer(const Call& call, Outcome outcome)
+  Reducer(const ReduceCall& call, Outcome outcome)
       : call_(call),
         mean_(outcome == Outcome::Mean),
-        plan_(plan_reduce(call)),
-        kept_(plan_.kept.level(0)),
-        run_(plan_.reduced.level(0)),
-        length_(plan_.reduced.count()) {
+        loops_(loops_of(call)),
+        kept_(loops_.kept.level(0)),
+        run_(loops_.reduced.level(0)),
+        length_(loops_.reduced.count()) {
     // Vectors lie across outputs when that is where memory is contiguous, or when runs are short.
     across_ = kept_.size >= kLanes<C> &&
               (run_.size < 4 * kLanes<C> || magnitude(kept_.stride[1]) < magnitude(run_.stride[1]));
@@ -180,7 +180,7 @@ class Reducer {
     const int64_t wanted = across_ ? greater(worth_a_task, kept_.size / 4) : worth_a_task;
     group_ = lesser(kept_.size, across_ ? round_up(wanted, 256) : wanted);
     group_ = interleaved_ ? kept_.size : lesser(group_, kMaxColumns);
-    groups_ = plan_.kept.count(1) * ceil_div(kept_.size, group_);
+    groups_ = loops_.kept.count(1) * ceil_div(kept_.size, group_);
     const int64_t shortest_part = interleaved_ ? kGrain / group_ : across_ ? 512 : kGrain;
     parts_ = greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / shortest_part));
   }
@@ -188,7 +188,7 @@ class Reducer {
   void run() const {
     const Context& context = call_.context;
     if constexpr (kIsFloat<T> && !kPosition) {
-      const bool is_short = plan_.reduced.depth == 1 && length_ > 0 && length_ <= 16;
+      const bool is_short = loops_.reduced.depth == 1 && length_ > 0 && length_ <= 16;
       if (is_short && kept_.stride[0] == 1 && kept_.stride[1] == 1 && kept_.size <= kMaxColumns)
         return run_short();
     }
@@ -219,16 +219,16 @@ class Reducer {
  private:
   // For a few rows of a few contiguous outputs, where keeping states would be most of the work.
   void run_short() const {
-    const Loop::Level lines = plan_.kept.level(1);
+    const Loop::Level lines = loops_.kept.level(1);
     const auto divisor = static_cast<C>(mean_ ? length_ : 1);
     call_.context.parallel_for(
-        plan_.kept.count(1), kGrain / length_ / kept_.size, [&](int64_t begin, int64_t end) {
+        loops_.kept.count(1), kGrain / length_ / kept_.size, [&](int64_t begin, int64_t end) {
           while (begin < end) {
-            const Loop::Offsets at = plan_.kept.at(begin, 1);
+            const Loop::Offsets at = loops_.kept.at(begin, 1);
             const int64_t count = lesser(end - begin, lines.size - begin % lines.size);
             for (int64_t line = 0; line < count; ++line) {
-              const T* in = call_.inputs[0].data<T>() + at.of[1] + line * lines.stride[1];
-              T* out = call_.outputs[0].data<T>() + at.of[0] + line * lines.stride[0];
+              const T* in = call_.x.data<T>() + at.of[1] + line * lines.stride[1];
+              T* out = call_.out.data<T>() + at.of[0] + line * lines.stride[0];
               for_each_vector<C>(kept_.size, [&](int64_t i, auto width) {
                 auto result = splat<Vec<C>>(R::identity());
                 for (int64_t row = 0; row < length_; ++row) {
@@ -251,7 +251,7 @@ class Reducer {
 
   Group locate(int64_t group) const {
     const int64_t per_line = ceil_div(kept_.size, group_);
-    const Loop::Offsets line = plan_.kept.at(group / per_line, 1);
+    const Loop::Offsets line = loops_.kept.at(group / per_line, 1);
     const int64_t first = group % per_line * group_;
     return {line.of[0] + first * kept_.stride[0], line.of[1] + first * kept_.stride[1],
             lesser(group_, kept_.size - first)};
@@ -266,7 +266,7 @@ class Reducer {
       const int64_t line = begin < run_.size ? 0 : begin / run_.size;
       const int64_t within = begin - line * run_.size;
       const int64_t count = lesser(longest, lesser(end - begin, run_.size - within));
-      body(plan_.reduced.at(line, 1).of[1] + within * run_.stride[1], count, begin);
+      body(loops_.reduced.at(line, 1).of[1] + within * run_.stride[1], count, begin);
       begin += count;
     }
   }
@@ -278,7 +278,7 @@ class Reducer {
     const int64_t end = lesser(length_, begin + share);
     for (int64_t i = 0; i < where.count; ++i) states[i] = R::of(R::identity(), 0);
     if (length_ == 0) return;
-    T* data = call_.inputs[0].data<T>() + where.in;
+    T* data = call_.x.data<T>() + where.in;
     if constexpr (!kPosition) {
       if (interleaved_) return take_interleaved(states, data, begin, end);
     }
@@ -362,7 +362,7 @@ class Reducer {
 
   void finish(const State* states, int64_t group) const {
     const Group where = locate(group);
-    const TensorView& out = call_.outputs[0];
+    const TensorView& out = call_.out;
     const double divisor = mean_ ? static_cast<double>(length_) : 1;
     for (int64_t i = 0; i < where.count; ++i) {
       const int64_t offset = where.out + i * kept_.stride[0];
@@ -378,9 +378,9 @@ class Reducer {
     }
   }
 
-  const Call& call_;
+  const ReduceCall& call_;
   bool mean_;
-  ReducePlan plan_;
+  ReduceLoops loops_;
   Loop::Level kept_;
   Loop::Level run_;
   int64_t length_;
@@ -393,8 +393,8 @@ class Reducer {
 
 }  // namespace
 
-void reduce(const Call& call) {
-  with_ordered(call.inputs[0].dtype(), [&](auto tag) {
+void compute(const ReduceCall& call) {
+  with_ordered(call.x.dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     with_op<Family::Reduce, T>(call.op, [&](auto op) {
       constexpr Reduction kWhat = reduction_of(decltype(op){});

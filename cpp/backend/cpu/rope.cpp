@@ -1,7 +1,7 @@
 // Rotary position embedding. A task finds one position's sines and cosines, and then turns that
 // position in every head.
 
-#include "ops/loops.h"
+#include "ops/rope.h"
 #include "backend/cpu/elementary.h"
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/kernels.h"
@@ -65,41 +65,41 @@ class Rotation {
 };
 
 template <class T>
-void run_rope(const Call& call) {
+void run_rope(const RopeCall& call) {
   using C = Compute<T>;
-  const RopePlan plan = plan_rope(call);
-  const TensorView& out = call.outputs[0];
-  const TensorView& x = call.inputs[0];
-  const bool interleaved = call.options.interleaved;
+  const RopeLoops loops = loops_of(call);
+  const TensorView& out = call.out;
+  const TensorView& x = call.x;
+  const bool interleaved = call.interleaved;
   const auto turn_heads = [&](const Loop::Offsets& at, int64_t pairs) {
-    const Rotation<C> rotation(read<int64_t>(call.inputs[1].data<int64_t>() + at.of[2]),
-                               call.inputs[2].data<float>() + at.of[3], pairs, interleaved);
-    for (int64_t head = 0; head < plan.heads.size; ++head) {
-      T* to = out.data<T>() + at.of[0] + head * plan.heads.stride[0];
-      T* from = x.data<T>() + at.of[1] + head * plan.heads.stride[1];
+    const Rotation<C> rotation(read<int64_t>(call.positions.data<int64_t>() + at.of[2]),
+                               call.frequencies.data<float>() + at.of[3], pairs, interleaved);
+    for (int64_t head = 0; head < loops.heads.size; ++head) {
+      T* to = out.data<T>() + at.of[0] + head * loops.heads.stride[0];
+      T* from = x.data<T>() + at.of[1] + head * loops.heads.stride[1];
       if (out.stride(-1) == 1 && x.stride(-1) == 1) {
-        rotation.apply(to, from, plan.pairs.size);
+        rotation.apply(to, from, loops.pairs.size);
         continue;
       }
       C dense[2 * kPairs];
       const int64_t rows = interleaved ? 1 : 2;
       const int64_t columns = 2 * pairs / rows;
-      widen_rows(dense, kPairs, {from, {plan.partner.stride[1], x.stride(-1)}, x.dtype()}, rows,
+      widen_rows(dense, kPairs, {from, {loops.partner.stride[1], x.stride(-1)}, x.dtype()}, rows,
                  columns);
       rotation.apply(dense, dense, kPairs);
-      narrow_rows({to, {plan.partner.stride[0], out.stride(-1)}, x.dtype()}, dense, kPairs, rows,
+      narrow_rows({to, {loops.partner.stride[0], out.stride(-1)}, x.dtype()}, dense, kPairs, rows,
                   columns);
     }
   };
-  const int64_t grain = kGrain / 2 / plan.pairs.size / (plan.heads.size + 8);
-  call.context.parallel_for(plan.positions.count(), grain, [&](int64_t begin, int64_t end) {
+  const int64_t grain = kGrain / 2 / loops.pairs.size / (loops.heads.size + 8);
+  call.context.parallel_for(loops.positions.count(), grain, [&](int64_t begin, int64_t end) {
     for (int64_t position = begin; position < end; ++position) {
-      for (int64_t first = 0; first < plan.pairs.size; first += kPairs) {
-        Loop::Offsets at = plan.positions.at(position);
+      for (int64_t first = 0; first < loops.pairs.size; first += kPairs) {
+        Loop::Offsets at = loops.positions.at(position);
         for (int operand = 0; operand < Loop::kOperands; ++operand) {
-          at.of[operand] += first * plan.pairs.stride[operand];
+          at.of[operand] += first * loops.pairs.stride[operand];
         }
-        turn_heads(at, lesser(kPairs, plan.pairs.size - first));
+        turn_heads(at, lesser(kPairs, loops.pairs.size - first));
       }
     }
   });
@@ -107,9 +107,8 @@ void run_rope(const Call& call) {
 
 }  // namespace
 
-void rope(const Call& call) {
-  with_float(call.outputs[0].dtype(),
-             [&](auto tag) { run_rope<typename decltype(tag)::type>(call); });
+void compute(const RopeCall& call) {
+  with_float(call.out.dtype(), [&](auto tag) { run_rope<typename decltype(tag)::type>(call); });
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

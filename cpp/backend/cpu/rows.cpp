@@ -1,13 +1,13 @@
 // Softmax and normalisation along one axis.
 
-#include "ops/norm.h"
-#include "ops/loops.h"
 #include "backend/cpu/elementary.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/short_rows.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/split.h"
 #include "backend/cpu/tile.h"
+#include "ops/loops.h"
+#include "ops/norm.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -208,47 +208,47 @@ RowKernel<T> row_kernel(OpTag<Op::RmsNorm>, int64_t /*length*/) {
 }
 
 template <class T>
-void run_rows(const Call& call, const RowPlan& plan, RowKernel<T> kernel) {
+void run_rows(const RowsCall& call, const RowLoops& loops, RowKernel<T> kernel) {
   using C = Compute<T>;
-  const Loop::Level line = plan.rows.level(0);
-  const int64_t count = plan.row.size;
-  const bool gather = plan.row.stride[1] != 1;
-  const bool scatter = plan.row.stride[0] != 1;
-  const bool streaming =
-      !scatter && call.outputs[0].numel() * call.outputs[0].itemsize() >= kStreamingBytes;
+  const Loop::Level line = loops.rows.level(0);
+  const int64_t count = loops.row.size;
+  const bool gather = loops.row.stride[1] != 1;
+  const bool scatter = loops.row.stride[0] != 1;
+  const bool streaming = !scatter && call.out.numel() * call.out.itemsize() >= kStreamingBytes;
 
   // Strided rows are moved a cache line's worth at a time.
   const int64_t batch = gather || scatter ? lesser<int64_t>(line.size, kCacheLine / sizeof(T)) : 1;
   const int64_t batches_per_line = ceil_div(line.size, batch);
-  const int64_t batches = plan.rows.count(1) * batches_per_line;
+  const int64_t batches = loops.rows.count(1) * batches_per_line;
   const int64_t grain = ceil_div(kGrain / 4, batch * count);
   // An odd number of cache lines apart, so that the rows of a batch fall in different cache sets.
   const int64_t pitch = (ceil_div(count * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
   const int64_t dense_size = gather || scatter ? batch * pitch : 0;
   const int64_t spare_size = kernel == softmax<T> ? pitch * (kIsHalf<T> ? 2 : 1) : 0;
 
-  const void* weight = call.weight() != nullptr ? call.weight()->data() : nullptr;
-  const void* bias = call.bias() != nullptr ? call.bias()->data() : nullptr;
+  const void* weight = data_of(call.weight);
+  const void* bias = data_of(call.bias);
+  const bool has_float_parameters = parameter_dtype(call) != call.x.dtype();
 
   const auto run_batches = [&](int64_t begin, int64_t end, T* own) {
     C* spare = reinterpret_cast<C*>(own + dense_size);
     for (int64_t next = begin; next < end; ++next) {
-      const Loop::Offsets start = plan.rows.at(next / batches_per_line, 1);
+      const Loop::Offsets start = loops.rows.at(next / batches_per_line, 1);
       const int64_t first = next % batches_per_line * batch;
       const int64_t rows = lesser(batch, line.size - first);
-      T* out = call.outputs[0].data<T>() + start.of[0] + first * line.stride[0];
-      T* in = call.inputs[0].data<T>() + start.of[1] + first * line.stride[1];
+      T* out = call.out.data<T>() + start.of[0] + first * line.stride[0];
+      T* in = call.x.data<T>() + start.of[1] + first * line.stride[1];
       if (gather) {
-        copy_tile({own, pitch, 1}, {in, line.stride[1], plan.row.stride[1]}, rows, count,
+        copy_tile({own, pitch, 1}, {in, line.stride[1], loops.row.stride[1]}, rows, count,
                   sizeof(T));
       }
       for (int64_t row = 0; row < rows; ++row) {
         kernel({scatter ? own + row * pitch : out + row * line.stride[0],
                 gather ? own + row * pitch : in + row * line.stride[1], count, streaming, spare,
-                weight, bias, call.has_float_parameters(), call.options.real});
+                weight, bias, has_float_parameters, call.eps});
       }
       if (scatter) {
-        copy_tile({out, line.stride[0], plan.row.stride[0]}, {own, pitch, 1}, rows, count,
+        copy_tile({out, line.stride[0], loops.row.stride[0]}, {own, pitch, 1}, rows, count,
                   sizeof(T));
       }
     }
@@ -259,13 +259,13 @@ void run_rows(const Call& call, const RowPlan& plan, RowKernel<T> kernel) {
 
 }  // namespace
 
-void rows(const Call& call) {
-  const RowPlan plan = plan_rows(call);
-  if (run_short_rows(call, plan)) return;
-  with_float(call.inputs[0].dtype(), [&](auto tag) {
+void compute(const RowsCall& call) {
+  const RowLoops loops = loops_of(call);
+  if (run_short_rows(call, loops)) return;
+  with_float(call.x.dtype(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    const int64_t length = plan.row.size;
-    run_rows<T>(call, plan, with_op<Family::Rows, T>(call.op, [=](auto op) {
+    const int64_t length = loops.row.size;
+    run_rows<T>(call, loops, with_op<Family::Rows, T>(call.op, [=](auto op) {
                   return row_kernel<T>(op, length);
                 }));
   });

@@ -1,11 +1,11 @@
 // Cumulative sums. Blocks of elements are cast to double or uint64_t, summed as those, and cast to
 // the result's dtype.
 
-#include "ops/loops.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/tile.h"
+#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -33,31 +33,31 @@ ANYDEVICE_INLINE V sum_lanes(V v) {
 template <class W>
 class Scanner {
  public:
-  Scanner(const Call& call, DType wide)
-      : x_(call.inputs[0]),
-        out_(call.outputs[0]),
-        plan_(plan_rows(call)),
+  Scanner(const ScanCall& call, DType wide)
+      : x_(call.x),
+        out_(call.out),
+        loops_(loops_of(call)),
         widen_(cast_kernel(wide, x_.dtype())),
         narrow_(cast_kernel(out_.dtype(), wide)) {}
 
   void run(const Context& context) const {
-    const Loop::Level row = plan_.row;
-    const Loop::Level line = plan_.rows.level(0);
+    const Loop::Level row = loops_.row;
+    const Loop::Level line = loops_.rows.level(0);
     // Vectors lie across rows when that is where memory is contiguous, or when rows are short.
     if (line.size < 2 * kLanes<W> ||
         (row.size >= 32 && magnitude(row.stride[1]) <= magnitude(line.stride[1]))) {
-      return context.parallel_for(plan_.rows.count(), kGrain / 2 / row.size,
+      return context.parallel_for(loops_.rows.count(), kGrain / 2 / row.size,
                                   [&](int64_t begin, int64_t end) {
                                     for (int64_t next = begin; next < end; ++next)
-                                      along(plan_.rows.at(next));
+                                      along(loops_.rows.at(next));
                                   });
     }
     const int64_t per_line = ceil_div(line.size, kBlock);
     const int64_t grain = kGrain / 2 / lesser(line.size, kBlock) / row.size;
-    context.parallel_for(plan_.rows.count(1) * per_line, grain, [&](int64_t begin, int64_t end) {
+    context.parallel_for(loops_.rows.count(1) * per_line, grain, [&](int64_t begin, int64_t end) {
       for (int64_t group = begin; group < end; ++group) {
         const int64_t first = group % per_line * kBlock;
-        across(plan_.rows.at(group / per_line * line.size + first),
+        across(loops_.rows.at(group / per_line * line.size + first),
                lesser(kBlock, line.size - first));
       }
     });
@@ -84,7 +84,7 @@ class Scanner {
 
   // Sums one row.
   void along(const Loop::Offsets& at) const {
-    const Loop::Level row = plan_.row;
+    const Loop::Level row = loops_.row;
     alignas(kCacheLine) W block[kBlock];
     If<kIsFloat<W>, LongSum<W>, W> total{};
     for (int64_t first = 0; first < row.size; first += kBlock) {
@@ -109,8 +109,8 @@ class Scanner {
 
   // Sums `count` neighbouring rows side by side.
   void across(const Loop::Offsets& at, int64_t count) const {
-    const Loop::Level row = plan_.row;
-    const Loop::Level line = plan_.rows.level(0);
+    const Loop::Level row = loops_.row;
+    const Loop::Level line = loops_.rows.level(0);
     alignas(kCacheLine) W block[kBlock];
     // Each running sum is in two parts; see ops/long_sum.h.
     alignas(kCacheLine) W high[kBlock] = {};
@@ -129,15 +129,15 @@ class Scanner {
 
   const TensorView& x_;
   const TensorView& out_;
-  RowPlan plan_;
+  RowLoops loops_;
   RunKernel widen_;
   RunKernel narrow_;
 };
 
 }  // namespace
 
-void scan(const Call& call) {
-  const DType dtype = call.outputs[0].dtype();
+void compute(const ScanCall& call) {
+  const DType dtype = call.out.dtype();
   if (is_float(dtype)) return Scanner<double>(call, DType::Float64).run(call.context);
   Scanner<uint64_t>(call, dtype).run(call.context);
 }

@@ -1,8 +1,8 @@
 #include "backend/cpu/short_rows.h"
 
-#include "ops/norm.h"
 #include "backend/cpu/elementary.h"
 #include "backend/cpu/gemm.h"
+#include "ops/norm.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -110,60 +110,58 @@ __attribute__((flatten)) void apply_to_tile(Rows<C> rows, int64_t count) {
 }
 
 template <class C>
-void run(const Call& call, const RowPlan& plan) {
-  const int64_t length = plan.row.size;
+void run(const RowsCall& call, const RowLoops& loops) {
+  const int64_t length = loops.row.size;
   C parameters[2][kLongest];
   for (int which = 0; which < 2; ++which) {
     // Adding -0 changes nothing, not even the sign of a zero.
     for (int64_t i = 0; i < length; ++i) parameters[which][i] = which == 0 ? 1 : -0.0;
-    if (const TensorView* given = which == 0 ? call.weight() : call.bias()) {
+    if (const TensorView* given = which == 0 ? call.weight : call.bias) {
       widen_rows(parameters[which], 0, Matrix::of(*given, 0, {0, 1}), 1, length);
     }
   }
   const auto kernel =
       with_op<Family::Rows, C>(call.op, [](auto op) { return &apply_to_tile<C, decltype(op)>; });
-  const Loop::Level line = plan.rows.level(0);
+  const Loop::Level line = loops.rows.level(0);
   // An odd number of cache lines, so that a vector's places fall in different cache sets.
   constexpr int64_t kLine = kCacheLine / sizeof(C);
   const int64_t width = ((kTileValues / length / kLine - 1) | 1) * kLine;
   const int64_t tiles = ceil_div(line.size, width);
   const int64_t grain = kGrain / 4 / length / lesser(width, line.size);
-  call.context.parallel_for(plan.rows.count(1) * tiles, grain, [&](int64_t begin, int64_t end) {
+  call.context.parallel_for(loops.rows.count(1) * tiles, grain, [&](int64_t begin, int64_t end) {
     alignas(kCacheLine) C tile[kTileValues];
     for (int64_t next = begin; next < end; ++next) {
-      const Loop::Offsets at = plan.rows.at(next / tiles, 1);
+      const Loop::Offsets at = loops.rows.at(next / tiles, 1);
       const int64_t first = next % tiles * width;
       const int64_t count = lesser(width, line.size - first);
       const auto matrix = [&](const TensorView& view, int operand) {
-        return Matrix::of(view, at.of[operand], {plan.row.stride[operand], line.stride[operand]})
+        return Matrix::of(view, at.of[operand], {loops.row.stride[operand], line.stride[operand]})
             .from(0, first);
       };
       for (int64_t i = 0; i < length && count % kLanes<C> != 0; ++i) {
         store(tile + i * width + count - count % kLanes<C>, Vec<C>{});
       }
-      widen_rows(tile, width, matrix(call.inputs[0], 1), length, count);
-      kernel({tile, width, length, parameters[0], parameters[1], static_cast<C>(call.options.real)},
-             count);
-      narrow_rows(matrix(call.outputs[0], 0), tile, width, length, count);
+      widen_rows(tile, width, matrix(call.x, 1), length, count);
+      kernel({tile, width, length, parameters[0], parameters[1], static_cast<C>(call.eps)}, count);
+      narrow_rows(matrix(call.out, 0), tile, width, length, count);
     }
   });
 }
 
 }  // namespace
 
-bool run_short_rows(const Call& call, const RowPlan& plan) {
-  const Loop::Level line = plan.rows.level(0);
+bool run_short_rows(const RowsCall& call, const RowLoops& loops) {
+  const Loop::Level line = loops.rows.level(0);
   const bool side_by_side =
       line.stride[1] == 1 && line.stride[0] == 1 && line.size >= kLanes<float>;
-  if (plan.row.size > (side_by_side ? kLongest : 24)) return false;
-  if (call.inputs[0].dtype() == DType::Float64) {
-    run<double>(call, plan);
+  if (loops.row.size > (side_by_side ? kLongest : 24)) return false;
+  if (call.x.dtype() == DType::Float64) {
+    run<double>(call, loops);
     return true;
   }
   // The other way adds eps as a double, so it can take one that a float cannot hold.
-  if (call.options.real != 0 && !__builtin_isnormal(static_cast<float>(call.options.real)))
-    return false;
-  run<float>(call, plan);
+  if (call.eps != 0 && !__builtin_isnormal(static_cast<float>(call.eps))) return false;
+  run<float>(call, loops);
   return true;
 }
 

@@ -7,6 +7,6 @@
 namespace anydevice::cpu::ANYDEVICE_ISA {
 
 // Does nothing and returns false if the rows are better taken one at a time.
-bool run_short_rows(const Call& call, const RowPlan& plan);
+bool run_short_rows(const RowsCall& call, const RowLoops& loops);
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

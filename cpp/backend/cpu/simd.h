@@ -3,28 +3,8 @@
 // same reason, kernel files instantiate no standard template on a type from outside that namespace.
 #pragma once
 
-#include <cstring>
-#include <limits>
-#include <type_traits>
-#include <utility>
-
+#include "backend/cpu/intrinsics.h"
 #include "ops/scalar.h"
-
-#if defined(__AVX2__)
-// GCC 12 warns of the deliberately undefined vectors in its own AVX-512 intrinsics.
-#pragma GCC diagnostic push
-#ifndef __clang__
-#pragma GCC diagnostic ignored "-Wmaybe-uninitialized"
-#endif
-#pragma GCC diagnostic ignored "-Wuninitialized"
-#include <immintrin.h>
-#pragma GCC diagnostic pop
-#elif defined(__x86_64__)
-// SSE2 alone, since immintrin.h adds a second to each file's build.
-#include <emmintrin.h>
-#elif defined(__aarch64__)
-#include <arm_neon.h>
-#endif
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 

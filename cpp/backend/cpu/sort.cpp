@@ -1,12 +1,12 @@
 // Stable sorts of each row: a radix sort of the values' keys, from the lowest byte up. Where
 // only values are wanted from many rows, sort_network.h is quicker.
 
-#include "ops/loops.h"
-#include "ops/sort_key.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/sort_network.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/split.h"
+#include "ops/loops.h"
+#include "ops/sort_key.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -82,28 +82,28 @@ const Item<Bits, Position>* radix_sort(Item<Bits, Position>* items, Item<Bits, P
 }
 
 template <class Bits, class Position>
-void sort_rows(const Call& call) {
+void sort_rows(const SortCall& call) {
   using Entry = Item<Bits, Position>;
-  const RowPlan plan = plan_rows(call);
-  const Loop::Level row = plan.row;
-  const SortOrder order = sort_order(call.inputs[0].dtype(), call.options.descending);
+  const RowLoops loops = loops_of(call);
+  const Loop::Level row = loops.row;
+  const SortOrder order = sort_order(call.x.dtype(), call.descending);
   const auto run_rows = [&, row, order](int64_t begin, int64_t end, Entry* items) {
     for (int64_t next = begin; next < end; ++next) {
-      const Loop::Offsets at = plan.rows.at(next);
-      const Bits* in = call.inputs[0].data<Bits>() + at.of[1];
+      const Loop::Offsets at = loops.rows.at(next);
+      const Bits* in = call.x.data<Bits>() + at.of[1];
       for (int64_t i = 0; i < row.size; ++i) {
         items[i] = {order.key(read<Bits>(in + i * row.stride[1])), static_cast<Position>(i)};
       }
       const Entry* sorted = row.size <= kShortRow<Bits>
                                 ? rank_sort(items, items + row.size, row.size)
                                 : radix_sort(items, items + row.size, row.size);
-      if (call.options.positions) {
-        int64_t* out = call.outputs[0].data<int64_t>() + at.of[0];
+      if (call.positions != nullptr) {
+        int64_t* out = call.positions->data<int64_t>() + at.of[0];
         for (int64_t i = 0; i < row.size; ++i) {
           write<int64_t>(out + i * row.stride[0], sorted[i].position);
         }
       } else {
-        Bits* out = call.outputs[0].data<Bits>() + at.of[0];
+        Bits* out = call.values->data<Bits>() + at.of[0];
         for (int64_t i = 0; i < row.size; ++i) {
           const auto from = static_cast<int64_t>(sorted[i].position) * row.stride[1];
           write(out + i * row.stride[0], read<Bits>(in + from));
@@ -111,11 +111,11 @@ void sort_rows(const Call& call) {
       }
     }
   };
-  const Loop::Level line = plan.rows.level(0);
+  const Loop::Level line = loops.rows.level(0);
   constexpr int64_t kGroup = kLanes<int32_t>;
-  if (sizeof(Bits) != 4 || call.options.positions || 2 * line.size < kGroup ||
+  if (sizeof(Bits) != 4 || call.positions != nullptr || 2 * line.size < kGroup ||
       row.size > kLongestNetwork) {
-    parallel_with_scratch<Entry>(call.context, plan.rows.count(), ceil_div(kGrain / 16, row.size),
+    parallel_with_scratch<Entry>(call.context, loops.rows.count(), ceil_div(kGrain / 16, row.size),
                                  2 * row.size, run_rows);
     return;
   }
@@ -124,27 +124,26 @@ void sort_rows(const Call& call) {
     for (int64_t next = begin; next < end; ++next) {
       const int64_t first = next / groups * line.size + next % groups * kGroup;
       const int64_t count = lesser(kGroup, line.size - next % groups * kGroup);
-      const Loop::Offsets at = plan.rows.at(first);
-      if (!sort_side_by_side(
-              {call.outputs[0].data<Bits>() + at.of[0], row.stride[0], line.stride[0]},
-              {call.inputs[0].data<Bits>() + at.of[1], row.stride[1], line.stride[1]}, row.size,
-              count, order, reinterpret_cast<SortKeys*>(room))) {
+      const Loop::Offsets at = loops.rows.at(first);
+      if (!sort_side_by_side({call.values->data<Bits>() + at.of[0], row.stride[0], line.stride[0]},
+                             {call.x.data<Bits>() + at.of[1], row.stride[1], line.stride[1]},
+                             row.size, count, order, reinterpret_cast<SortKeys*>(room))) {
         run_rows(first, first + count, reinterpret_cast<Entry*>(room));
       }
     }
   };
   // That is room for two entries of each value too.
-  parallel_with_scratch<int32_t>(call.context, plan.rows.count(1) * groups,
+  parallel_with_scratch<int32_t>(call.context, loops.rows.count(1) * groups,
                                  ceil_div(kGrain / 4 / kGroup, row.size),
                                  network_size(row.size) * kGroup, run_groups);
 }
 
 }  // namespace
 
-void sort(const Call& call) {
-  with_bits(call.inputs[0].itemsize(), [&](auto tag) {
+void compute(const SortCall& call) {
+  with_bits(call.x.itemsize(), [&](auto tag) {
     using Bits = typename decltype(tag)::type;
-    const bool is_long = call.inputs[0].size(call.axis()) > kHighest<uint32_t>;
+    const bool is_long = call.x.size(call.axis) > kHighest<uint32_t>;
     (is_long ? sort_rows<Bits, uint64_t> : sort_rows<Bits, uint32_t>)(call);
   });
 }

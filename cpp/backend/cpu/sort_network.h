@@ -1,9 +1,9 @@
 // Sorts a vector's worth of rows at once, each in a lane of its own, by a bitonic network.
 #pragma once
 
-#include "ops/sort_key.h"
 #include "backend/cpu/simd.h"
 #include "backend/cpu/tile.h"
+#include "ops/sort_key.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 

@@ -4,8 +4,8 @@
 // kernels reach its elements through these functions, or read() and write(), and never by `*`.
 #pragma once
 
-#include "ops/long_sum.h"
 #include "backend/cpu/simd.h"
+#include "ops/long_sum.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 

@@ -1,9 +1,9 @@
 // Gathering and scattering along one axis by a tensor of indices.
 
-#include "ops/loops.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/tile.h"
+#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -20,19 +20,20 @@ constexpr int64_t kBatch = 512;
 // Turns `count` indices, from number `first`, into moves. Each is checked as it is read, so another
 // thread that changes one cannot cause a stray read.
 template <class Index>
-void resolve_as(Move* moves, const Call& call, const TakePlan& plan, int64_t first, int64_t count) {
-  const Loop::Level line = plan.indices.level(0);
-  const int64_t size = plan.axis_size;
-  const int64_t stride = plan.axis_stride;
-  const auto* indices = call.inputs[1].data<const Index>();
+void resolve_as(Move* moves, const TakeCall& call, const TakeLoops& loops, int64_t first,
+                int64_t count) {
+  const Loop::Level line = loops.indices.level(0);
+  const int64_t size = loops.axis_size;
+  const int64_t stride = loops.axis_stride;
+  const auto* indices = call.indices.data<const Index>();
   for (int64_t done = 0; done < count;) {
-    const Loop::Offsets at = plan.indices.at(first + done);
+    const Loop::Offsets at = loops.indices.at(first + done);
     const int64_t length = lesser(count - done, line.size - (first + done) % line.size);
     for (int64_t i = 0; i < length; ++i) {
       auto index = static_cast<int64_t>(read<Index>(indices + at.of[2] + i * line.stride[2]));
       // This stops the compiler from reading the index again after the check.
       asm("" : "+r"(index));
-      if (index < -size || index >= size) fail_bad_index(index, call);
+      if (index < -size || index >= size) fail_bad_index(index, indexing(call));
       moves[done + i] = {at.of[0] + i * line.stride[0],
                          (index < 0 ? index + size : index) * stride};
     }
@@ -40,9 +41,10 @@ void resolve_as(Move* moves, const Call& call, const TakePlan& plan, int64_t fir
   }
 }
 
-void resolve(Move* moves, const Call& call, const TakePlan& plan, int64_t first, int64_t count) {
-  const bool narrow = call.inputs[1].dtype() == DType::Int32;
-  (narrow ? resolve_as<int32_t> : resolve_as<int64_t>)(moves, call, plan, first, count);
+void resolve(Move* moves, const TakeCall& call, const TakeLoops& loops, int64_t first,
+             int64_t count) {
+  const bool narrow = call.indices.dtype() == DType::Int32;
+  (narrow ? resolve_as<int32_t> : resolve_as<int64_t>)(moves, call, loops, first, count);
 }
 
 // Whether `count` contiguous indices are all in range.
@@ -59,22 +61,22 @@ bool all_in_range(const Index* indices, int64_t count, int64_t size) {
 
 // Fails for the first index that is out of range. If there is only one batch, its moves are
 // left in `moves`.
-void check_indices(Move* moves, const Call& call, const TakePlan& plan) {
-  const int64_t count = plan.indices.count();
-  const TensorView& indices = call.inputs[1];
-  if (count > kBatch && plan.indices.depth == 1 && plan.indices.levels[0].stride[2] == 1) {
+void check_indices(Move* moves, const TakeCall& call, const TakeLoops& loops) {
+  const int64_t count = loops.indices.count();
+  const TensorView& indices = call.indices;
+  if (count > kBatch && loops.indices.depth == 1 && loops.indices.levels[0].stride[2] == 1) {
     bool all_good = true;
     call.context.parallel_for(count, 2 * kGrain, [&](int64_t begin, int64_t end) {
       const bool good =
           indices.dtype() == DType::Int32
-              ? all_in_range(indices.data<int32_t>() + begin, end - begin, plan.axis_size)
-              : all_in_range(indices.data<int64_t>() + begin, end - begin, plan.axis_size);
+              ? all_in_range(indices.data<int32_t>() + begin, end - begin, loops.axis_size)
+              : all_in_range(indices.data<int64_t>() + begin, end - begin, loops.axis_size);
       if (!good) __atomic_store_n(&all_good, false, __ATOMIC_RELAXED);
     });
     if (all_good) return;
   }
   for (int64_t first = 0; first < count; first += kBatch) {
-    resolve(moves, call, plan, first, lesser(kBatch, count - first));
+    resolve(moves, call, loops, first, lesser(kBatch, count - first));
   }
 }
 
@@ -89,20 +91,21 @@ ANYDEVICE_INLINE void move_short(void* to, const void* from, int64_t bytes) {
 
 // For contiguous slices of a few bytes, which take less time to move than a Move does to make.
 template <class Index, int kBytes>
-void gather_short(char* out, const char* x, const Call& call, const TakePlan& plan, int64_t first,
-                  int64_t count) {
-  const Loop::Level line = plan.indices.level(0);
-  const int64_t itemsize = call.inputs[0].itemsize();
-  const int64_t bytes = plan.inner.count() * itemsize;
-  const int64_t size = plan.axis_size;
-  const int64_t stride = plan.axis_stride * itemsize;
-  const auto* indices = call.inputs[1].data<const Index>();
+void gather_short(char* out, const char* x, const TakeCall& call, const TakeLoops& loops,
+                  int64_t first, int64_t count) {
+  const Loop::Level line = loops.indices.level(0);
+  const int64_t itemsize = call.x.itemsize();
+  const int64_t bytes = loops.inner.count() * itemsize;
+  const int64_t size = loops.axis_size;
+  const int64_t stride = loops.axis_stride * itemsize;
+  const auto* indices = call.indices.data<const Index>();
 #pragma GCC unroll 2
   for (int64_t i = first; i < first + count; ++i) {
     auto index = static_cast<int64_t>(read<Index>(indices + i * line.stride[2]));
     asm("" : "+r"(index));
     const int64_t position = index + (size & index >> 63);
-    if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(size)) fail_bad_index(index, call);
+    if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(size))
+      fail_bad_index(index, indexing(call));
     move_short<kBytes>(out + i * line.stride[0] * itemsize, x + position * stride, bytes);
   }
 }
@@ -111,15 +114,15 @@ using Gather = decltype(&gather_short<int32_t, 1>);
 
 // Null unless the indices are evenly spaced, and the slices short and contiguous.
 template <class Index>
-Gather short_gather_for(const TakePlan& plan, int itemsize) {
+Gather short_gather_for(const TakeLoops& loops, int itemsize) {
   constexpr Gather kByPower[] = {gather_short<Index, 1>,  gather_short<Index, 2>,
                                  gather_short<Index, 4>,  gather_short<Index, 8>,
                                  gather_short<Index, 16>, gather_short<Index, 32>};
-  const Loop::Level columns = plan.inner.level(0);
+  const Loop::Level columns = loops.inner.level(0);
   const bool contiguous =
-      plan.inner.depth == 0 ||
-      (plan.inner.depth == 1 && columns.stride[0] == 1 && columns.stride[1] == 1);
-  if (plan.indices.depth != 1 || !contiguous || columns.size * itemsize >= 64) return nullptr;
+      loops.inner.depth == 0 ||
+      (loops.inner.depth == 1 && columns.stride[0] == 1 && columns.stride[1] == 1);
+  if (loops.indices.depth != 1 || !contiguous || columns.size * itemsize >= 64) return nullptr;
   return kByPower[63 - __builtin_clzll(columns.size * itemsize)];
 }
 
@@ -152,17 +155,17 @@ void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inn
 }
 
 // As resolve(), for `put`. Returns how many moves there are, since some indices are skipped.
-int64_t resolve_reversed(Move* moves, const Call& call, const TakePlan& plan, int64_t first,
+int64_t resolve_reversed(Move* moves, const PutCall& call, const TakeLoops& loops, int64_t first,
                          int64_t count) {
-  const Loop::Level line = plan.indices.level(0);
+  const Loop::Level line = loops.indices.level(0);
   int64_t kept = 0;
   for (int64_t done = 0; done < count;) {
-    const Loop::Offsets at = plan.indices.at(first + done);
+    const Loop::Offsets at = loops.indices.at(first + done);
     const int64_t length = lesser(count - done, line.size - (first + done) % line.size);
     for (int64_t i = 0; i < length; ++i) {
-      const int64_t index = call.inputs[1].data<int64_t>()[at.of[2] + i * line.stride[2]];
-      moves[kept] = {index * plan.axis_stride, at.of[0] + i * line.stride[0]};
-      kept += index < plan.axis_size ? 1 : 0;
+      const int64_t index = call.indices.data<int64_t>()[at.of[2] + i * line.stride[2]];
+      moves[kept] = {index * loops.axis_stride, at.of[0] + i * line.stride[0]};
+      kept += index < loops.axis_size ? 1 : 0;
     }
     done += length;
   }
@@ -171,27 +174,27 @@ int64_t resolve_reversed(Move* moves, const Call& call, const TakePlan& plan, in
 
 }  // namespace
 
-void put(const Call& call) {
-  TakePlan plan = plan_take(call);
+void compute(const PutCall& call) {
+  TakeLoops loops = loops_of(indexing(call));
   // move_slices() has its target as operand 0.
-  for (int index = 0; index < plan.inner.depth; ++index) {
-    const Loop::Level level = plan.inner.levels[index];
-    plan.inner.levels[index] = {level.size, {level.stride[1], level.stride[0]}};
+  for (int index = 0; index < loops.inner.depth; ++index) {
+    const Loop::Level level = loops.inner.levels[index];
+    loops.inner.levels[index] = {level.size, {level.stride[1], level.stride[0]}};
   }
-  const TensorView& out = call.outputs[0];
-  const int64_t count = plan.indices.count();
-  const bool streaming = call.slices().numel() * out.itemsize() >= kStreamingBytes;
-  const int64_t grain = ceil_div(kGrain, plan.inner.count() + 2);
+  const TensorView& out = call.out;
+  const int64_t count = loops.indices.count();
+  const bool streaming = call.values.numel() * out.itemsize() >= kStreamingBytes;
+  const int64_t grain = ceil_div(kGrain, loops.inner.count() + 2);
   with_bits(out.itemsize(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    call.context.parallel_for(plan.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
+    call.context.parallel_for(loops.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
       Move moves[kBatch];
       while (begin < end) {
-        const Loop::Offsets at = plan.outer.at(begin / count);
+        const Loop::Offsets at = loops.outer.at(begin / count);
         const int64_t length = lesser(kBatch, lesser(end - begin, count - begin % count));
-        const int64_t kept = resolve_reversed(moves, call, plan, begin % count, length);
-        move_slices(out.data<T>() + at.of[1], call.inputs[0].data<T>() + at.of[0], moves, kept,
-                    plan.inner, streaming);
+        const int64_t kept = resolve_reversed(moves, call, loops, begin % count, length);
+        move_slices(out.data<T>() + at.of[1], call.values.data<T>() + at.of[0], moves, kept,
+                    loops.inner, streaming);
         begin += length;
       }
       if (streaming) finish_streaming();
@@ -199,35 +202,35 @@ void put(const Call& call) {
   });
 }
 
-void take(const Call& call) {
-  const TakePlan plan = plan_take(call);
-  const TensorView& out = call.outputs[0];
-  const int64_t count = plan.indices.count();
+void compute(const TakeCall& call) {
+  const TakeLoops loops = loops_of(indexing(call));
+  const TensorView& out = call.out;
+  const int64_t count = loops.indices.count();
   // Every index is checked before anything is written, so a bad one leaves the output as it was.
   Move checked[kBatch];
-  check_indices(checked, call, plan);
-  const bool narrow = call.inputs[1].dtype() == DType::Int32;
+  check_indices(checked, call, loops);
+  const bool narrow = call.indices.dtype() == DType::Int32;
   const Gather gather =
-      (narrow ? short_gather_for<int32_t> : short_gather_for<int64_t>)(plan, out.itemsize());
+      (narrow ? short_gather_for<int32_t> : short_gather_for<int64_t>)(loops, out.itemsize());
   const bool streaming = out.numel() * out.itemsize() >= kStreamingBytes;
-  const int64_t grain = ceil_div(kGrain, plan.inner.count() + 2);
+  const int64_t grain = ceil_div(kGrain, loops.inner.count() + 2);
   with_bits(out.itemsize(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    call.context.parallel_for(plan.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
+    call.context.parallel_for(loops.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
       Move own[kBatch];
       while (begin < end) {
-        const Loop::Offsets at = plan.outer.at(begin / count);
+        const Loop::Offsets at = loops.outer.at(begin / count);
         const int64_t first = begin % count;
         const int64_t length = lesser(kBatch, lesser(end - begin, count - first));
         T* to = out.data<T>() + at.of[0];
-        T* from = call.inputs[0].data<T>() + at.of[1];
+        T* from = call.x.data<T>() + at.of[1];
         if (gather != nullptr) {
-          gather(reinterpret_cast<char*>(to), reinterpret_cast<char*>(from), call, plan, first,
+          gather(reinterpret_cast<char*>(to), reinterpret_cast<char*>(from), call, loops, first,
                  length);
         } else {
           // One batch is still at hand from the check.
-          if (count > kBatch) resolve(own, call, plan, first, length);
-          move_slices(to, from, count > kBatch ? own : checked + first, length, plan.inner,
+          if (count > kBatch) resolve(own, call, loops, first, length);
+          move_slices(to, from, count > kBatch ? own : checked + first, length, loops.inner,
                       streaming);
         }
         begin += length;

@@ -37,14 +37,16 @@ void run_clip(const Run& run) {
 
 }  // namespace
 
-void where(const Call& call) {
+void compute(const WhereCall& call) {
   const auto kernel = [](auto tag) -> RunKernel { return run_where<typename decltype(tag)::type>; };
-  map(call, with_bits(call.outputs[0].itemsize(), kernel), 1, 3);
+  map(elementwise(call, call.condition, call.a, call.b), with_bits(call.out.itemsize(), kernel), 1,
+      3);
 }
 
-void clip(const Call& call) {
+void compute(const ClipCall& call) {
   const auto kernel = [](auto tag) -> RunKernel { return run_clip<typename decltype(tag)::type>; };
-  map(call, with_arithmetic(call.outputs[0].dtype(), kernel), 1, 3);
+  map(elementwise(call, call.x, call.min, call.max), with_arithmetic(call.out.dtype(), kernel), 1,
+      3);
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

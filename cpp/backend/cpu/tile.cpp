@@ -1,7 +1,7 @@
 #include "backend/cpu/tile.h"
 
-#include "ops/call.h"
 #include "backend/cpu/simd.h"
+#include "ops/call.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {

@@ -2,12 +2,12 @@
 
 #include <algorithm>
 
-#include "ops/loops.h"
 #include "backend/cpu/elementary.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/split.h"
 #include "backend/cpu/tile.h"
+#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -206,14 +206,14 @@ void pick_best(Candidate<Compute<T>>* best, int64_t k, const T* row, int64_t cou
 }
 
 template <class T>
-void run_top_k(const Call& call) {
+void run_top_k(const TopKCall& call) {
   using C = Compute<T>;
   constexpr int64_t kPiece = 4096;
-  const RowPlan plan = plan_rows(call);
-  const Loop::Level row = plan.row;
-  const int64_t k = call.outputs[0].size(call.axis());
+  const RowLoops loops = loops_of(as_sort(call));
+  const Loop::Level row = loops.row;
+  const int64_t k = call.values.size(call.axis);
   // Rows that lie side by side are gathered a cache line's worth at a time.
-  const Loop::Level line = plan.rows.level(0);
+  const Loop::Level line = loops.rows.level(0);
   const bool gathers = row.stride[1] != 1 && line.stride[1] == 1 && row.size <= kPiece;
   const int64_t batch = gathers ? kCacheLine / sizeof(T) : 1;
   const int64_t pitch = (ceil_div(row.size * sizeof(T), kCacheLine) | 1) * kCacheLine / sizeof(T);
@@ -228,17 +228,17 @@ void run_top_k(const Call& call) {
     int64_t gathered_first = begin;
     int64_t gathered_end = begin;
     for (int64_t next = begin; next < end; ++next) {
-      const Loop::Offsets at = plan.rows.at(next);
+      const Loop::Offsets at = loops.rows.at(next);
       if (gathers && next == gathered_end) {
         const int64_t count = lesser(batch, lesser(end - next, line.size - next % line.size));
-        copy_tile({gathered, pitch, 1}, {call.inputs[0].data<T>() + at.of[1], 1, row.stride[1]},
-                  count, row.size, sizeof(T));
+        copy_tile({gathered, pitch, 1}, {call.x.data<T>() + at.of[1], 1, row.stride[1]}, count,
+                  row.size, sizeof(T));
         gathered_first = next;
         gathered_end = next + count;
       }
       const auto piece = [&](int64_t first, int64_t count) -> const T* {
         if (gathers) return gathered + (next - gathered_first) * pitch;
-        T* run = call.inputs[0].data<T>() + at.of[1] + first * row.stride[1];
+        T* run = call.x.data<T>() + at.of[1] + first * row.stride[1];
         if (row.stride[1] == 1) return run;
         copy_tile({dense, 0, 1}, {run, 0, row.stride[1]}, 1, count, sizeof(T));
         return dense;
@@ -255,20 +255,19 @@ void run_top_k(const Call& call) {
         best = selection.finish();
       }
       for (int64_t i = 0; i < k; ++i) {
-        store_one(call.outputs[0].data<T>() + at.of[0] + i * row.stride[0], best[i].value);
-        write(call.outputs[1].data<int64_t>() + at.of[2] + i * row.stride[2], best[i].index);
+        store_one(call.values.data<T>() + at.of[0] + i * row.stride[0], best[i].value);
+        write(call.positions.data<int64_t>() + at.of[2] + i * row.stride[2], best[i].index);
       }
     }
   };
-  parallel_with_scratch<Candidate<C>>(call.context, plan.rows.count(), grain, room + gathered_size,
+  parallel_with_scratch<Candidate<C>>(call.context, loops.rows.count(), grain, room + gathered_size,
                                       run_rows);
 }
 
 }  // namespace
 
-void top_k(const Call& call) {
-  with_float(call.inputs[0].dtype(),
-             [&](auto tag) { run_top_k<typename decltype(tag)::type>(call); });
+void compute(const TopKCall& call) {
+  with_float(call.x.dtype(), [&](auto tag) { run_top_k<typename decltype(tag)::type>(call); });
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -125,11 +125,11 @@ RunKernel activation_kernel(Activation activation, DType dtype) {
   fail_no_kernel(Op::Matmul);
 }
 
-void unary(const Call& call) {
+void compute(const UnaryCall& call) {
   const Op op = call.op;
   const bool cheap = op == Op::Negative || op == Op::Abs || op == Op::Relu || op == Op::Floor ||
                      op == Op::Ceil || op == Op::Round || op == Op::LogicalNot;
-  map(call, unary_kernel(op, call.outputs[0].dtype()), cheap ? 1 : 4);
+  map(elementwise(call, call.x), unary_kernel(op, call.out.dtype()), cheap ? 1 : 4);
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

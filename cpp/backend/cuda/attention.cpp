@@ -12,7 +12,7 @@ constexpr int kFewQueries = 8;
 
 // Divides the keys into parts, each a multiple of `step` long and at most `longest`. They are many
 // enough to fill the GPU, if each would otherwise have `blocks` blocks and can have 128 keys.
-void split_keys(const Call& call, AttentionParams& p, int64_t blocks, int64_t step,
+void split_keys(const AttentionCall& call, AttentionParams& p, int64_t blocks, int64_t step,
                 int64_t longest) {
   const int64_t to_fill = lesser(4 * processors_of(call) / blocks, p.keys / 128);
   const int64_t wanted = greater<int64_t>(1, greater(to_fill, ceil_div(p.keys, longest)));
@@ -23,9 +23,9 @@ void split_keys(const Call& call, AttentionParams& p, int64_t blocks, int64_t st
                                            (kPartialHead + p.value_size));
 }
 
-void merge_parts(const Call& call, const AttentionParams& p) {
+void merge_parts(const AttentionCall& call, const AttentionParams& p) {
   if (p.parts == 1) return;
-  const TensorView& out = call.outputs[0];
+  const TensorView& out = call.out;
   launch(call, "decode", kernel_name("merge_parts", out.dtype()),
          gpu::grid_for(limits_of(call), out.numel(), 1, kThreads), p);
 }
@@ -35,14 +35,14 @@ int64_t count_shares(const AttentionParams& p, int rows) {
   return p.batch * (p.heads / p.group) * ceil_div(p.queries * p.group, rows);
 }
 
-void attend_plainly(const Call& call, const AttentionParams& p) {
+void attend_plainly(const AttentionCall& call, const AttentionParams& p) {
   const int64_t tiles =
       p.batch * p.heads * ceil_div(p.queries, kQueries) * ceil_div(p.value_size, kValueColumns);
-  launch(call, "attention", kernel_name("attention", call),
+  launch(call, "attention", kernel_name("attention", call.q, call.k),
          blocks_for(call, tiles, kAttentionThreads), p);
 }
 
-void attend_on_tensor_cores(const Call& call, AttentionParams p) {
+void attend_on_tensor_cores(const AttentionCall& call, AttentionParams p) {
   const auto size = static_cast<int>(greater<int64_t>(64, gpu::next_power_of_two(p.key_size)));
   const int64_t blocks =
       count_shares(p, kTensorQueries) * ceil_div(p.value_size, tensor_columns(size));
@@ -52,7 +52,8 @@ void attend_on_tensor_cores(const Call& call, AttentionParams p) {
   const int64_t most_parts = greater<int64_t>(1, kMostPartials / per_part);
   split_keys(call, p, blocks, tensor_keys(size),
              greater(kLongestTensorSum, ceil_div(p.keys, most_parts)));
-  launch(call, "attention_sm80", kernel_name("tensor_attention_" + std::to_string(size), call),
+  launch(call, "attention_sm80",
+         kernel_name("tensor_attention_" + std::to_string(size), call.q, call.k),
          blocks_for(call, blocks * p.parts, kTensorThreads), p);
   merge_parts(call, p);
   // See kernels/attention_sm80.cu.
@@ -60,7 +61,7 @@ void attend_on_tensor_cores(const Call& call, AttentionParams p) {
   if (p.repairs) attend_plainly(call, p);
 }
 
-void attend_to_few_queries(const Call& call, AttentionParams p) {
+void attend_to_few_queries(const AttentionCall& call, AttentionParams p) {
   // A float sum of more terms starts to lose digits.
   constexpr int64_t kMostKeysOfATeam = 128;
   p.width = static_cast<int>(
@@ -68,30 +69,29 @@ void attend_to_few_queries(const Call& call, AttentionParams p) {
   const int64_t teams = kDecodeThreads / p.width;
   const int64_t blocks = count_shares(p, kDecodeRows);
   split_keys(call, p, blocks, teams * kDecodeKeys, teams * kMostKeysOfATeam);
-  launch(call, "decode", kernel_name("decode", call),
+  launch(call, "decode", kernel_name("decode", call.q, call.k),
          blocks_for(call, blocks * p.parts, kDecodeThreads), p);
   merge_parts(call, p);
 }
 
 }  // namespace
 
-void attention(const Call& call) {
+void compute(const AttentionCall& call) {
   AttentionParams p{};
-  static_cast<AttentionPlan&>(p) = plan_attention(call);
-  const TensorView& out = call.outputs[0];
-  p.data = {out.data(), call.inputs[0].data(), call.inputs[1].data(), call.inputs[2].data(),
-            p.has_mask ? call.inputs[3].data() : nullptr};
+  static_cast<AttentionLoops&>(p) = loops_of(call);
+  const TensorView& out = call.out;
+  p.data = {out.data(), call.q.data(), call.k.data(), call.v.data(), data_of(call.mask)};
   const auto packed = [](const TensorView& view, const Heads& heads, int bytes) {
     return heads.strides.column == 1 &&
            is_aligned(view, {heads.batch_stride, heads.head_stride, heads.strides.row}, bytes);
   };
   p.out_packed = packed(out, p.out, 2 * out.itemsize());
-  p.q_packed = packed(call.inputs[0], p.q, gpu::kPackBytes);
-  p.k_packed = packed(call.inputs[1], p.k, gpu::kPackBytes);
-  p.v_packed = packed(call.inputs[2], p.v, gpu::kPackBytes);
+  p.q_packed = packed(call.q, p.q, gpu::kPackBytes);
+  p.k_packed = packed(call.k, p.k, gpu::kPackBytes);
+  p.v_packed = packed(call.v, p.v, gpu::kPackBytes);
 
   const bool fits = out.dtype() != DType::Float64 && p.key_size <= kLargestSize;
-  if (fits && has_tensor_cores(call) && p.queries * p.group > kDecodeRows) {
+  if (fits && has_tensor_cores(call, out) && p.queries * p.group > kDecodeRows) {
     attend_on_tensor_cores(call, p);
   } else if (fits && p.queries <= kFewQueries && p.value_size <= kLargestSize) {
     attend_to_few_queries(call, p);

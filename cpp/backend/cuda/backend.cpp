@@ -44,15 +44,15 @@ void keep_at_most(const Current& on, size_t bytes) {
   check(on.calls.set_pool_attribute(on.gpu.pool, kReleaseThreshold, &threshold), "limit its pool");
 }
 
-const Kernels kKernels = {
-    copy, zero, arange, unary, binary, compare, where,     clip, reduce,           scan,
-    rows, take, put,    top_k, sort,   matmul,  attention, rope, quantized_linear, dequantize};
-
-class Cuda final : public Backend {
+class Cuda final : public NativeBackend {
  public:
   void open(int index) override { Gpu::at(index); }
-  const Kernels& kernels() override { return kKernels; }
-  bool supports(int /*index*/, Op /*op*/, DType /*dtype*/) override { return true; }
+
+  void run(const Context& context, Nodes nodes) override {
+    const Entered on(context.device().index());
+    for (const Node& node : nodes) visit(context, node, [](const auto& call) { compute(call); });
+  }
+
   bool has_addresses() override { return true; }
 
   void enter(int index) override { Gpu::at(index).enter(); }

@@ -55,19 +55,19 @@ bool succeeded(Status status) {
 // One product, as the libraries see it: the transpose of b times that of a.
 class Product {
  public:
-  Product(const Call& call, Blas& library, Operand a, Operand b)
+  Product(const MatmulCall& call, Blas& library, Operand a, Operand b)
       : call_(call),
         library_(library),
         a_(a),
         b_(b),
-        type_(blas_type(call.inputs[0].dtype())),
+        type_(blas_type(call.a.dtype())),
         compute_(type_ == kReal64 ? kCompute64 : kCompute32),
         stream_(static_cast<Stream>(call.context.stream())) {}
 
   // Writes p.a times p.b to p.out, whose rows are contiguous.
   bool multiply(const MatmulParams& p, DType out_dtype) const {
     const int out_size = row_of(out_dtype).itemsize;
-    const int in_size = call_.inputs[0].itemsize();
+    const int in_size = call_.a.itemsize();
     // Matrices that are not evenly spaced go by a list of their addresses, which must be aligned.
     if (p.batch.depth > 1 && p.k <= kLongestWhole && p.batches <= INT_MAX && p.out_packed &&
         p.a_packed && p.b_packed) {
@@ -174,7 +174,7 @@ class Product {
                out_leading(p), static_cast<int>(p.batches), compute_, kDefaultAlgorithm));
   }
 
-  const Call& call_;
+  const MatmulCall& call_;
   Blas& library_;
   Operand a_;
   Operand b_;
@@ -185,10 +185,10 @@ class Product {
 
 }  // namespace
 
-bool multiply_by_blas(const Call& call, const MatmulParams& p) {
+bool multiply_by_blas(const MatmulCall& call, const MatmulParams& p) {
   const Loop::Level inner = p.batch.level(0);
   // cuBLAS has no product of two dtypes.
-  if (call.inputs[0].dtype() != call.inputs[1].dtype()) return false;
+  if (call.a.dtype() != call.b.dtype()) return false;
   if (p.k == 0 || greater(greater(p.m, p.n), greater(p.k, inner.size)) > INT_MAX) return false;
   const std::optional<Operand> a = describe(p.a_strides, p.m, p.k);
   const std::optional<Operand> b = describe(p.b_strides, p.k, p.n);
@@ -199,7 +199,7 @@ bool multiply_by_blas(const Call& call, const MatmulParams& p) {
   if (library.handle == nullptr) return false;
   const Product product(call, library, *a, *b);
 
-  const TensorView& out = call.outputs[0];
+  const TensorView& out = call.out;
   const std::optional<Operand> c = describe(p.out_strides, p.m, p.n);
   const bool fits = c && c->operation == kAsItIs && inner.stride[0] >= 0;
   const bool whole = p.k <= kLongestWhole && p.activation == Activation::Identity;
@@ -207,7 +207,7 @@ bool multiply_by_blas(const Call& call, const MatmulParams& p) {
   if (fits && whole && p.bias != nullptr && p.batches == 1 && library.lt_handle != nullptr) {
     const bool aligned =
         p.out_packed && p.a_packed && p.b_packed &&
-        is_aligned(call.inputs[2], {a->leading, b->leading, c->leading}, gpu::kPackBytes);
+        is_aligned(*call.bias, {a->leading, b->leading, c->leading}, gpu::kPackBytes);
     if (aligned && product.multiply_with_bias(p)) return true;
   }
 
@@ -219,7 +219,7 @@ bool multiply_by_blas(const Call& call, const MatmulParams& p) {
   const MatmulParams sums = direct ? p : into_scratch(call, p, row_of(sum_dtype).itemsize);
   if (!product.multiply(sums, sum_dtype)) return false;
   if (!direct || p.bias != nullptr || p.activation != Activation::Identity)
-    finish_sums(call, p, sums);
+    finish_sums(call, out, p, sums);
   return true;
 }
 

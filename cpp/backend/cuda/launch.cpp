@@ -3,26 +3,18 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "runtime/embedded.h"
 #include "backend/cuda/gpu.h"
 #include "runtime/backend.h"
+#include "runtime/embedded.h"
 
 namespace anydevice::cuda {
 namespace {
 
 constexpr std::string_view kEntry = ".visible .entry ";
 
-// "unary" for the PTX of kernels/unary.cu, and nothing for another back end's file.
-std::string_view source_of(const EmbeddedFile& file) {
-  constexpr std::string_view kFolder = "backend/cuda/ptx/";
-  const std::string_view path = file.path;
-  if (path.substr(0, kFolder.size()) != kFolder) return {};
-  return path.substr(kFolder.size(), path.rfind('.') - kFolder.size());
-}
-
 std::string_view ptx_of(std::string_view source) {
-  for (const EmbeddedFile* file = kEmbeddedFiles; file->path != nullptr; ++file) {
-    if (source_of(*file) == source) return file->text;
+  for (const EmbeddedFile* file = kPtxFiles; file->name != nullptr; ++file) {
+    if (file->name == source) return file->text;
   }
   fail(ErrorKind::Kernel, "the build has no PTX for %s.cu", std::string(source).c_str());
 }
@@ -55,8 +47,8 @@ int64_t processors_of(const Call& call) {
   return Gpu::at(call.context.device().index()).processors;
 }
 
-bool has_tensor_cores(const Call& call) {
-  return call.outputs[0].itemsize() == 2 && Gpu::at(call.context.device().index()).capability >= 80;
+bool has_tensor_cores(const Call& call, const TensorView& out) {
+  return out.itemsize() == 2 && Gpu::at(call.context.device().index()).capability >= 80;
 }
 
 bool is_aligned(const TensorView& view, std::initializer_list<int64_t> strides, int bytes) {
@@ -68,10 +60,10 @@ std::string kernel_name(const std::string& stem, DType dtype) {
   return stem + "_" + (is_float(dtype) || dtype == DType::UInt64 ? row_of(dtype).suffix : "int");
 }
 
-std::string kernel_name(const std::string& stem, const Call& call) {
-  const std::string name = kernel_name(stem, call.inputs[0].dtype());
-  const DType second = call.inputs[1].dtype();
-  return second == call.inputs[0].dtype() ? name : kernel_name(name, second);
+std::string kernel_name(const std::string& stem, const TensorView& first,
+                        const TensorView& second) {
+  const std::string name = kernel_name(stem, first.dtype());
+  return second.dtype() == first.dtype() ? name : kernel_name(name, second.dtype());
 }
 
 void launch(const Call& call, std::string_view file, const std::string& name, Grid grid,
@@ -82,11 +74,11 @@ void launch(const Call& call, std::string_view file, const std::string& name, Gr
 
 std::string list_kernels(int index) {
   std::string lines;
-  for (const EmbeddedFile* file = kEmbeddedFiles; file->path != nullptr; ++file) {
-    const std::string_view source = source_of(*file);
+  for (const EmbeddedFile* file = kPtxFiles; file->name != nullptr; ++file) {
+    const std::string_view source = file->name;
     const bool too_new =
         source.find("_sm80") != std::string_view::npos && Gpu::at(index).capability < 80;
-    if (source.empty() || too_new) continue;
+    if (too_new) continue;
     std::string_view rest = file->text;
     for (size_t at = 0; (at = rest.find(kEntry)) != std::string_view::npos;) {
       rest.remove_prefix(at + kEntry.size());

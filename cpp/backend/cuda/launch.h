@@ -18,21 +18,19 @@ inline Grid blocks_for(const Call& call, int64_t items, int threads) {
   return gpu::grid_for(limits_of(call), items, threads, threads);
 }
 
-// Whether the result is of a half type, and the GPU runs the kernels of the *_sm80.cu files.
-bool has_tensor_cores(const Call& call);
+// Whether `out` is of a half type, and the GPU runs the kernels of the *_sm80.cu files.
+bool has_tensor_cores(const Call& call, const TensorView& out);
 // Tensor cores cut their sums off rather than round them, so longer ones are taken in parts.
 inline constexpr int64_t kLongestTensorSum = 16384;
 
 // Whether the view's address, and each of these strides of it, is a multiple of `bytes`.
 bool is_aligned(const TensorView& view, std::initializer_list<int64_t> strides, int bytes);
 
-inline void* data_of(const TensorView* view) { return view != nullptr ? view->data() : nullptr; }
-
 // Such as "unary_f32". Bool and the integers but uint64 share "unary_int".
 std::string kernel_name(const std::string& stem, DType dtype);
 
-// For a call's first two inputs: "tiled_f32", or "tiled_f32_f16" where their dtypes differ.
-std::string kernel_name(const std::string& stem, const Call& call);
+// For two inputs: "tiled_f32", or "tiled_f32_f16" where their dtypes differ.
+std::string kernel_name(const std::string& stem, const TensorView& first, const TensorView& second);
 
 // Starts the kernel `name` of kernels/FILE.cu on the call's stream, with one argument.
 void launch(const Call& call, std::string_view file, const std::string& name, Grid grid,

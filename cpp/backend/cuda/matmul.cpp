@@ -6,17 +6,17 @@
 namespace anydevice::cuda {
 namespace {
 
-void multiply_by_dots(const Call& call, MatmulParams p) {
+void multiply_by_dots(const MatmulCall& call, MatmulParams p) {
   const gpu::Limits limits = limits_of(call);
   const int64_t teams = p.batches * ceil_div(p.m, kFewRows) * p.n;
   // A block takes each result where warps would leave the GPU mostly idle, and have long to go.
   const bool few_and_long = teams < 8 * processors_of(call) && p.k >= 2 * kThreads * kDotPack;
   p.width = few_and_long ? kThreads : kWarp;
-  launch(call, "matmul", kernel_name("dots", call), gpu::grid_for(limits, teams, p.width, kThreads),
-         p);
+  launch(call, "matmul", kernel_name("dots", call.a, call.b),
+         gpu::grid_for(limits, teams, p.width, kThreads), p);
 }
 
-void multiply_on_tensor_cores(const Call& call, MatmulParams p) {
+void multiply_on_tensor_cores(const MatmulCall& call, MatmulParams p) {
   const int64_t tiles = p.batches * ceil_div(p.m, kTensorTile) * ceil_div(p.n, kTensorTile);
   // Two blocks fit on a processor. A part of under 256 steps is not worth its start and its end.
   const int64_t to_fill = lesser(2 * processors_of(call) / tiles, p.k / 256);
@@ -24,7 +24,7 @@ void multiply_on_tensor_cores(const Call& call, MatmulParams p) {
   const std::string name = std::string("tensor_") + (p.a_strides.column == 1 ? 'r' : 'c') +
                            (p.b_strides.row == 1 ? 'c' : 'r');
   in_parts(call, p, [&](const MatmulParams& sums) {
-    launch(call, "matmul_sm80", kernel_name(name, call),
+    launch(call, "matmul_sm80", kernel_name(name, call.a, call.b),
            blocks_for(call, tiles * p.parts, kTensorThreads), sums);
   });
 }
@@ -57,47 +57,47 @@ MatmulParams into_scratch(const Call& call, const MatmulParams& p, int itemsize)
   return sums;
 }
 
-void finish_sums(const Call& call, const MatmulParams& p, const MatmulParams& sums) {
+void finish_sums(const Call& call, const TensorView& out, const MatmulParams& p,
+                 const MatmulParams& sums) {
   MatmulParams rest = p;
   rest.a = sums.out;
   rest.a_strides = sums.out_strides;
   for (int index = 0; index < p.batch.depth; ++index) {
     rest.batch.levels[index].stride[1] = sums.batch.levels[index].stride[0];
   }
-  const TensorView& out = call.outputs[0];
   launch(call, "matmul", kernel_name("epilogue", out.dtype()),
          gpu::grid_for(limits_of(call), out.numel(), 1, kThreads), rest);
 }
 
-void matmul(const Call& call) {
-  const MatmulPlan plan = plan_matmul(call);
-  const TensorView& out = call.outputs[0];
+void compute(const MatmulCall& call) {
+  const MatmulLoops loops = loops_of(call);
+  const TensorView& out = call.out;
   MatmulParams p{};
-  p.batch = plan.batch;
+  p.batch = loops.batch;
   p.out = out.data();
-  p.a = call.inputs[0].data();
-  p.b = call.inputs[1].data();
-  p.bias = call.input_count > 2 ? call.inputs[2].data() : nullptr;
-  p.batches = plan.batch.count();
-  p.m = plan.m;
-  p.n = plan.n;
-  p.k = plan.k;
+  p.a = call.a.data();
+  p.b = call.b.data();
+  p.bias = data_of(call.bias);
+  p.batches = loops.batch.count();
+  p.m = loops.m;
+  p.n = loops.n;
+  p.k = loops.k;
   // The stride of a single row is arbitrary.
-  p.out_strides = {p.m > 1 ? plan.out.row : 0, plan.out.column};
-  p.a_strides = {p.m > 1 ? plan.a.row : 0, plan.a.column};
-  p.b_strides = {plan.b.row, p.n > 1 ? plan.b.column : 0};
-  p.activation = call.options.activation;
+  p.out_strides = {p.m > 1 ? loops.out.row : 0, loops.out.column};
+  p.a_strides = {p.m > 1 ? loops.a.row : 0, loops.a.column};
+  p.b_strides = {loops.b.row, p.n > 1 ? loops.b.column : 0};
+  p.activation = call.activation;
   p.parts = 1;
   const auto packed = [&](int operand, const TensorView& view, int64_t first, int64_t second) {
     return (first == 1 || second == 1) &&
            has_aligned_lines(p, operand, view, first == 1 ? second : first);
   };
   p.out_packed = p.out_strides.column == 1 && has_aligned_lines(p, 0, out, p.out_strides.row);
-  p.a_packed = packed(1, call.inputs[0], p.a_strides.column, p.a_strides.row);
-  p.b_packed = packed(2, call.inputs[1], p.b_strides.row, p.b_strides.column);
+  p.a_packed = packed(1, call.a, p.a_strides.column, p.a_strides.row);
+  p.b_packed = packed(2, call.b, p.b_strides.row, p.b_strides.column);
 
-  const bool by_dots = gpu::suits_dot_products(plan);
-  const bool on_tensor_cores = !by_dots && has_tensor_cores(call) && p.k >= kTensorDepth / 2;
+  const bool by_dots = gpu::suits_dot_products(loops);
+  const bool on_tensor_cores = !by_dots && has_tensor_cores(call, out) && p.k >= kTensorDepth / 2;
   // A weight's product with a few rows waits on memory alone. And cuBLAS needs a second pass for
   // an activation, which costs more than its faster product saves if the sums are short.
   const bool ours_first = (by_dots && p.a_packed && p.b_packed) ||
@@ -107,7 +107,8 @@ void matmul(const Call& call) {
   if (by_dots) return multiply_by_dots(call, p);
   if (on_tensor_cores) return multiply_on_tensor_cores(call, p);
   const int64_t tiles = p.batches * ceil_div(p.m, kTile) * ceil_div(p.n, kTile);
-  launch(call, "matmul", kernel_name("tiled", call), blocks_for(call, tiles, kThreads), p);
+  launch(call, "matmul", kernel_name("tiled", call.a, call.b), blocks_for(call, tiles, kThreads),
+         p);
 }
 
 }  // namespace anydevice::cuda

@@ -5,6 +5,7 @@
 
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/launch.h"
+#include "ops/rope.h"
 
 namespace anydevice::cuda {
 namespace {
@@ -17,48 +18,47 @@ IntegerFormat format_of(DType dtype) {
           row.kind == DTypeKind::Bool};
 }
 
-void map(const Call& call, const char* file, const std::string& name, int pack,
+// `from` is the dtype in which the kernel reads its inputs.
+void map(const Elementwise& call, DType from, const char* file, const std::string& name, int pack,
          Comparison comparison = {}) {
-  const auto [work, grid] = gpu::plan_map(call, limits_of(call), pack);
-  MapParams params{work,
-                   {call.outputs[0].data()},
-                   call.options.real,
-                   call.options.integer,
-                   call.options.number_side,
-                   call.op,
-                   call.outputs[0].dtype(),
-                   call.inputs[0].dtype(),
-                   format_of(call.inputs[0].dtype()),
-                   comparison};
+  const auto [work, grid] = gpu::schedule_map(call, limits_of(call), pack);
+  MapParams params{work, {call.out.data()}, call.op,   call.out.dtype(),
+                   from, format_of(from),   comparison};
   for (int input = 0; input < call.input_count; ++input)
-    params.data[input + 1] = call.inputs[input].data();
+    params.data[input + 1] = call.inputs[input]->data();
   launch(call, file, name, grid, params);
 }
 
-void map_in_dtype(const Call& call, const char* file) {
-  const TensorView& out = call.outputs[0];
+void map_in_dtype(const Elementwise& call, const char* file) {
+  const TensorView& out = call.out;
   const int pack = is_float(out.dtype()) ? gpu::kPackBytes / out.itemsize() : gpu::kMixedPack;
-  map(call, file, kernel_name(file, out.dtype()), pack);
+  map(call, out.dtype(), file, kernel_name(file, out.dtype()), pack);
 }
 
-void cast(const Call& call) {
-  const DType from = call.inputs[0].dtype();
+void compare(const Elementwise& call) {
+  const DType dtype = call.inputs[0]->dtype();
+  map(call, dtype, "compare", kernel_name("compare", dtype), gpu::kMixedPack,
+      comparison_of(call.op));
+}
+
+void cast(const Elementwise& call) {
+  const DType from = call.inputs[0]->dtype();
   if (from == DType::Float64) {
-    map(call, "copy", "cast_f64", kCastPack<double>);
+    map(call, from, "copy", "cast_f64", kCastPack<double>);
   } else if (is_float(from) || row_of(from).kind == DTypeKind::Float8) {
-    map(call, "copy", "cast_f32", kCastPack<float>);
+    map(call, from, "copy", "cast_f32", kCastPack<float>);
   } else {
-    map(call, "copy", from == DType::UInt64 ? "cast_u64" : "cast_i64", kCastPack<int64_t>);
+    map(call, from, "copy", from == DType::UInt64 ? "cast_u64" : "cast_i64", kCastPack<int64_t>);
   }
 }
 
 // False unless the copy's input is contiguous along another level than its output, and both of
 // those fill a good part of a tile.
-bool transpose(const Call& call) {
+bool transpose(const CopyCall& call) {
   constexpr int64_t kShortest = kTransposeTile / 4;
-  const TensorView& out = call.outputs[0];
-  const Loop loop = plan_elementwise(out, call.inputs, 1);
-  TransposeParams p{loop.level(0), {}, {}, out.data(), call.inputs[0].data()};
+  const TensorView& out = call.out;
+  const Loop loop = loop_of(elementwise(call, call.x));
+  TransposeParams p{loop.level(0), {}, {}, out.data(), call.x.data()};
   if (p.along_out.stride[0] != 1 || p.along_out.size < kShortest ||
       magnitude(p.along_out.stride[1]) <= 1) {
     return false;
@@ -77,13 +77,13 @@ bool transpose(const Call& call) {
 }
 
 // NOLINTNEXTLINE(misc-no-recursion): each level has at most a 64th of the elements
-void scan_rows(const Call& call, const RowPlan& loops, void* out, const void* in, DType dtype) {
-  const auto [work, grid] = gpu::plan_scan(loops, limits_of(call));
+void scan_rows(const Call& call, const RowLoops& loops, void* out, const void* in, DType dtype) {
+  const auto [work, grid] = gpu::schedule_scan(loops, limits_of(call));
   ScanParams params{work, in, nullptr, nullptr, format_of(dtype)};
   if (work.parts > 1) {
     params.totals = call.context.scratch<int64_t>(work.count * work.parts);
     launch(call, "scan", kernel_name("scan", dtype), grid, params);
-    scan_rows(call, plan_dense_rows(work.count, work.parts), params.totals, params.totals,
+    scan_rows(call, dense_row_loops(work.count, work.parts), params.totals, params.totals,
               summed_in(dtype));
   }
   params.out = out;
@@ -110,111 +110,114 @@ T read_back(const Call& call, const T* value) {
   return copy;
 }
 
-void check_indices(const Call& call, const TakeParams& params) {
+void check_indices(const Indexing& call, const TakeParams& params) {
   check(driver().fill(address(params.first_bad), 0xff, sizeof *params.first_bad, stream_of(call)),
         "check the indices");
   launch(call, "take", "check_indices", gpu::grid_for(limits_of(call), params.count, 1, kThreads),
          params);
   const auto bad = static_cast<int64_t>(read_back(call, params.first_bad));
   if (bad < 0) return;
-  const TensorView& indices = call.inputs[1];
+  const TensorView& indices = call.indices;
   const int64_t at = params.indices.at(bad).of[2];
   fail_bad_index(params.narrow ? read_back(call, indices.data<int32_t>() + at)
                                : read_back(call, indices.data<int64_t>() + at),
                  call);
 }
 
-}  // namespace
-
-void copy(const Call& call) {
-  const TensorView& out = call.outputs[0];
-  const DType from = call.inputs[0].dtype();
-  if (from != out.dtype() || (from == DType::Bool && !call.is_scalar(0))) return cast(call);
-  if (transpose(call)) return;
-  map(call, "copy", "move_" + std::to_string(out.itemsize()), gpu::kPackBytes / out.itemsize());
+void move_slices(const Indexing& call, bool checks_indices) {
+  const auto [work, grid] = gpu::schedule_take(call, limits_of(call));
+  const TakeParams params{work,
+                          call.slices.data(),
+                          call.indexed.data(),
+                          call.indices.data(),
+                          checks_indices ? call.context.scratch<unsigned long long>(1) : nullptr,
+                          call.indices.dtype() == DType::Int32,
+                          call.op == Op::Put};
+  if (checks_indices) check_indices(call, params);
+  launch(call, "take", "gather_" + std::to_string(call.indexed.itemsize()), grid, params);
 }
 
-void arange(const Call& call) { cast(call); }
+}  // namespace
 
-void zero(const Call& call) {
-  const TensorView& out = call.outputs[0];
+void compute(const CopyCall& call) {
+  const DType from = call.x.dtype();
+  const int itemsize = call.out.itemsize();
+  if (from != call.out.dtype() || (from == DType::Bool && !Scalar::is(call.x)))
+    return cast(elementwise(call, call.x));
+  if (transpose(call)) return;
+  map(elementwise(call, call.x), from, "copy", "move_" + std::to_string(itemsize),
+      gpu::kPackBytes / itemsize);
+}
+
+void compute(const ArangeCall& call) { cast(elementwise(call, call.start, call.step)); }
+
+void compute(const ZeroCall& call) {
+  const TensorView& out = call.out;
   check(driver().fill(address(out.data()), 0, out.numel() * out.itemsize(), stream_of(call)),
         "write zeros");
 }
 
-void unary(const Call& call) { map_in_dtype(call, "unary"); }
+void compute(const UnaryCall& call) { map_in_dtype(elementwise(call, call.x), "unary"); }
 
-void binary(const Call& call) { map_in_dtype(call, "binary"); }
+void compute(const BinaryCall& call) { map_in_dtype(elementwise(call, call.a, call.b), "binary"); }
 
-void compare(const Call& call) {
-  map(call, "compare", kernel_name("compare", call.inputs[0].dtype()), gpu::kMixedPack,
-      comparison_of(call.op));
+void compute(const CompareCall& call) { compare(elementwise(call, call.a, call.b)); }
+
+void compute(const ClassifyCall& call) { compare(elementwise(call, call.x, call.infinity)); }
+
+void compute(const WhereCall& call) {
+  map(elementwise(call, call.condition, call.a, call.b), DType::Bool, "ternary",
+      "where_" + std::to_string(call.out.itemsize()), gpu::kMixedPack);
 }
 
-void where(const Call& call) {
-  map(call, "ternary", "where_" + std::to_string(call.outputs[0].itemsize()), gpu::kMixedPack);
+void compute(const ClipCall& call) {
+  const DType dtype = call.out.dtype();
+  map(elementwise(call, call.x, call.min, call.max), dtype, "ternary", kernel_name("clip", dtype),
+      gpu::kMixedPack);
 }
 
-void clip(const Call& call) {
-  map(call, "ternary", kernel_name("clip", call.outputs[0].dtype()), gpu::kMixedPack);
+void compute(const ScanCall& call) {
+  const TensorView& x = call.x;
+  scan_rows(call, loops_of(call), call.out.data(), x.data(), x.dtype());
 }
 
-void scan(const Call& call) {
-  const TensorView& x = call.inputs[0];
-  scan_rows(call, plan_rows(call), call.outputs[0].data(), x.data(), x.dtype());
-}
-
-void reduce(const Call& call) {
+void compute(const ReduceCall& call) {
   const gpu::Limits limits = limits_of(call);
-  const auto first = gpu::plan_reduce(call, limits);
+  const auto first = gpu::schedule_reduce(call, limits);
   const bool in_parts = first.work.parts > 1;
   void* partials =
       in_parts ? call.context.scratch<int64_t>(2 * first.work.outputs * first.work.parts) : nullptr;
-  const auto run = [&](const gpu::Planned<gpu::Reduce>& planned, const std::string& stage) {
-    const char* kind = planned.work.reduction.combine == Combine::Add ? "sum_" : "extreme_";
-    launch(call, "reduce", kernel_name(kind + stage, call.inputs[0].dtype()), planned.grid,
-           ReduceParams{planned.work, call.inputs[0].data(), call.outputs[0].data(), partials,
-                        format_of(call.inputs[0].dtype())});
+  const auto run = [&](const gpu::Schedule<gpu::Reduce>& schedule, const std::string& stage) {
+    const char* kind = schedule.work.reduction.combine == Combine::Add ? "sum_" : "extreme_";
+    launch(call, "reduce", kernel_name(kind + stage, call.x.dtype()), schedule.grid,
+           ReduceParams{schedule.work, call.x.data(), call.out.data(), partials,
+                        format_of(call.x.dtype())});
   };
   run(first, first.work.across ? "across" : "along");
-  if (in_parts) run(gpu::plan_merge_of_parts(first.work, limits), "finish");
+  if (in_parts) run(gpu::schedule_merge_of_parts(first.work, limits), "finish");
 }
 
-void rows(const Call& call) {
-  const auto [work, grid] = gpu::plan_rows(call, limits_of(call));
+void compute(const RowsCall& call) {
+  const auto [work, grid] = gpu::schedule_rows(call, limits_of(call));
   const RowKernel kernel =
       with_op<Family::Rows, float>(call.op, [](auto op) { return row_kernel(op); });
-  launch(call, "rows", kernel_name(kernel.stem, call.inputs[0].dtype()), grid,
-         RowParams{work, call.outputs[0].data(), call.inputs[0].data(), data_of(call.weight()),
-                   data_of(call.bias()), call.options.real, kernel.variant,
-                   call.has_float_parameters()});
+  launch(call, "rows", kernel_name(kernel.stem, call.x.dtype()), grid,
+         RowParams{work, call.out.data(), call.x.data(), data_of(call.weight), data_of(call.bias),
+                   call.eps, kernel.variant, parameter_dtype(call) != call.x.dtype()});
 }
 
-void take(const Call& call) {
-  const auto [work, grid] = gpu::plan_take(call, limits_of(call));
-  const TensorView& x = call.indexed();
-  const TensorView& indices = call.inputs[1];
-  const bool checked = call.options.indices_checked;
-  const TakeParams params{work,
-                          call.slices().data(),
-                          x.data(),
-                          indices.data(),
-                          checked ? nullptr : call.context.scratch<unsigned long long>(1),
-                          indices.dtype() == DType::Int32,
-                          call.op == Op::Put};
-  if (!checked) check_indices(call, params);
-  launch(call, "take", "gather_" + std::to_string(x.itemsize()), grid, params);
-}
+void compute(const TakeCall& call) { move_slices(indexing(call), call.checks_indices); }
 
-void put(const Call& call) { take(call); }
+void compute(const PutCall& call) { move_slices(indexing(call), false); }
 
-void rope(const Call& call) {
-  const RopePlan p = plan_rope(call);
-  const int64_t items = p.positions.count() * ceil_div(p.heads.size, kRopeHeads) * p.pairs.size;
-  launch(call, "rope", kernel_name("rope", call.outputs[0].dtype()),
+void compute(const RopeCall& call) {
+  const RopeLoops p = loops_of(call);
+  const int64_t items =
+      p.positions.count() * ceil_div(p.heads.size, RopeParams::kHeads) * p.pairs.size;
+  launch(call, "rope", kernel_name("rope", call.out.dtype()),
          gpu::grid_for(limits_of(call), items, 1, kThreads),
-         RopeParams{p, call.outputs[0].data(), call.inputs[0].data(),
-                    call.inputs[1].data<int64_t>(), call.inputs[2].data<float>()});
+         RopeParams{p, call.out.data(), call.x.data(), call.positions.data<int64_t>(),
+                    call.frequencies.data<float>()});
 }
 
 }  // namespace anydevice::cuda

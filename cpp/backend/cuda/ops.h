@@ -5,7 +5,9 @@
 
 namespace anydevice::cuda {
 
-Kernel copy, zero, arange, unary, binary, compare, where, clip, reduce, scan, rows, take, put,
-    top_k, sort, matmul, attention, rope, quantized_linear, dequantize;
+// One that is left out fails the link.
+#define ANYDEVICE_FAMILY(family, fields) void compute(const family##Call& call);
+#include "ops/families.def"
+#undef ANYDEVICE_FAMILY
 
 }  // namespace anydevice::cuda

@@ -16,19 +16,20 @@ void split_steps(MatmulParams& p, int64_t wanted, int64_t step);
 // The same product, with its bare sums going to dense scratch memory of this element size.
 MatmulParams into_scratch(const Call& call, const MatmulParams& p, int itemsize);
 
-// Adds the parts of the product `sums`, and writes them as `p` asks.
-void finish_sums(const Call& call, const MatmulParams& p, const MatmulParams& sums);
+// Adds the parts of the product `sums`, and writes them to `out` as `p` asks.
+void finish_sums(const Call& call, const TensorView& out, const MatmulParams& p,
+                 const MatmulParams& sums);
 
 // Calls run(params) to compute `p`, by way of scratch memory if it has several parts.
-template <class Run>
-void in_parts(const Call& call, const MatmulParams& p, Run run) {
+template <class OwnCall, class Run>
+void in_parts(const OwnCall& call, const MatmulParams& p, Run run) {
   if (p.parts == 1) return run(p);
   const MatmulParams sums = into_scratch(call, p, sizeof(float));
   run(sums);
-  finish_sums(call, p, sums);
+  finish_sums(call, call.out, p, sums);
 }
 
 // False if cuBLAS is absent, or cannot take the layout.
-bool multiply_by_blas(const Call& call, const MatmulParams& p);
+bool multiply_by_blas(const MatmulCall& call, const MatmulParams& p);
 
 }  // namespace anydevice::cuda

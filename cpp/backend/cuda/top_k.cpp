@@ -20,19 +20,19 @@ Runs after_merging(const TopKParams& p, const Runs& runs) {
 
 }  // namespace
 
-void top_k(const Call& call) {
-  const TensorView& x = call.inputs[0];
-  const RowPlan loops = plan_rows(call);
+void compute(const SortCall& call) {
+  const TensorView& x = call.x;
+  const RowLoops loops = loops_of(call);
   const int key_bytes = greater(4, x.itemsize());
   const std::string size = std::to_string(x.itemsize());
   TopKParams p{};
   p.rows = loops.rows;
   p.row = loops.row;
-  p.k = call.outputs[0].size(call.axis());
+  p.k = first_output(call).size(call.axis);
   p.in = x.data();
-  p.values = data_of(call.sorted_values());
-  p.indices = static_cast<int64_t*>(data_of(call.sorted_positions()));
-  p.order = sort_order(x.dtype(), !call.options.descending);
+  p.values = data_of(call.values);
+  p.indices = static_cast<int64_t*>(data_of(call.positions));
+  p.order = sort_order(x.dtype(), !call.descending);
 
   const int64_t threads =
       lesser<int64_t>(kRowThreads, round_up(ceil_div(p.row.size, kSortEach), kWarp));
@@ -75,6 +75,6 @@ void top_k(const Call& call) {
   }
 }
 
-void sort(const Call& call) { top_k(call); }
+void compute(const TopKCall& call) { compute(as_sort(call)); }
 
 }  // namespace anydevice::cuda

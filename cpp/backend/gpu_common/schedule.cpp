@@ -40,7 +40,7 @@ int64_t choose_parts(const Limits& limits, int64_t threads, int64_t steps) {
   return greater<int64_t>(1, greater(to_fill, ceil_div(steps, kMostSteps)));
 }
 
-Planned<Reduce> plan_across(Reduce work, const Limits& limits, int pack) {
+Schedule<Reduce> schedule_across(Reduce work, const Limits& limits, int pack) {
   const Loop::Level line = work.kept.levels[0];
   // Short reductions leave a tall block's lower rows idle, so those get a wide one.
   const int64_t height = next_power_of_two(ceil_div(work.length, 4));
@@ -52,7 +52,7 @@ Planned<Reduce> plan_across(Reduce work, const Limits& limits, int pack) {
   return {work, grid_for(limits, tiles * work.parts, limits.threads, limits.threads)};
 }
 
-Planned<Reduce> plan_along(Reduce work, const Limits& limits, int pack) {
+Schedule<Reduce> schedule_along(Reduce work, const Limits& limits, int pack) {
   const Loop::Level run = work.reduced.levels[0];
   const int64_t packs = ceil_div(run.size, pack) * work.reduced.count(1);
   work.width = team_width(limits, ceil_div(packs, 4));
@@ -68,25 +68,25 @@ Grid grid_for(const Limits& limits, int64_t items, int width, int threads) {
   return {lesser(useful, ceil_div(items, threads / width)), threads};
 }
 
-Planned<Map> plan_map(const Call& call, const Limits& limits, int pack) {
-  const TensorView& out = call.outputs[0];
+Schedule<Map> schedule_map(const Elementwise& call, const Limits& limits, int pack) {
+  const TensorView& out = call.out;
   Map work{};
-  work.loop = with_innermost(plan_elementwise(out, call.inputs, call.input_count));
+  work.loop = with_innermost(loop_of(call));
   const Loop::Level row = work.loop.levels[0];
   for (int operand = 0; operand <= call.input_count; ++operand) {
-    const TensorView& view = operand == 0 ? out : call.inputs[operand - 1];
+    const TensorView& view = operand == 0 ? out : *call.inputs[operand - 1];
     work.packed[operand] = starts_packed(view, pack, row.stride[operand]) &&
                            steps_by_packs(work.loop, 1, operand, pack);
-    work.is_scalar[operand] = operand > 0 && call.is_scalar(operand - 1);
-    if (work.is_scalar[operand]) work.scalar[operand] = call.scalar_bits(operand - 1);
+    work.is_scalar[operand] = Scalar::is(view);
+    if (work.is_scalar[operand]) work.scalar[operand] = Scalar::bits_of(view);
   }
   work.packs_per_row = ceil_div(row.size, pack);
   work.packs = work.packs_per_row * work.loop.count(1);
   return {work, grid_for(limits, work.packs, 1, limits.threads)};
 }
 
-Planned<Reduce> divide_reduction(const ReducePlan& loops, const Limits& limits, int pack_along,
-                                 int pack_across) {
+Schedule<Reduce> divide_reduction(const ReduceLoops& loops, const Limits& limits, int pack_along,
+                                  int pack_across) {
   Reduce work{};
   work.kept = with_innermost(loops.kept);
   work.reduced = with_innermost(loops.reduced);
@@ -96,33 +96,33 @@ Planned<Reduce> divide_reduction(const ReducePlan& loops, const Limits& limits, 
   // Neighbouring threads should read neighbouring addresses.
   work.across =
       line.size >= 8 && magnitude(line.stride[1]) < magnitude(work.reduced.levels[0].stride[1]);
-  return work.across ? plan_across(work, limits, pack_across)
-                     : plan_along(work, limits, pack_along);
+  return work.across ? schedule_across(work, limits, pack_across)
+                     : schedule_along(work, limits, pack_along);
 }
 
-Planned<Reduce> plan_reduce(const Call& call, const Limits& limits) {
-  const TensorView& x = call.inputs[0];
+Schedule<Reduce> schedule_reduce(const ReduceCall& call, const Limits& limits) {
+  const TensorView& x = call.x;
   const int pack_along = is_float(x.dtype()) ? kPackBytes / x.itemsize() : kMixedPack;
   const int pack_across = is_float(x.dtype()) ? across_pack(x.itemsize()) : kMixedPack;
-  auto planned = divide_reduction(anydevice::plan_reduce(call), limits, pack_along, pack_across);
-  Reduce& work = planned.work;
+  auto schedule = divide_reduction(loops_of(call), limits, pack_along, pack_across);
+  Reduce& work = schedule.work;
   const int pack = work.across ? pack_across : pack_along;
   const Loop& with_packs = work.across ? work.kept : work.reduced;
   const Loop& other = work.across ? work.reduced : work.kept;
   work.packed = starts_packed(x, pack, with_packs.levels[0].stride[1]) &&
                 steps_by_packs(with_packs, 1, 1, pack) && steps_by_packs(other, 0, 1, pack);
   work.reduction = reduction_of(call.op);
-  return planned;
+  return schedule;
 }
 
-Planned<Reduce> plan_merge_of_parts(Reduce first, const Limits& limits) {
+Schedule<Reduce> schedule_merge_of_parts(Reduce first, const Limits& limits) {
   first.width = team_width(limits, first.parts > limits.threads
                                        ? first.parts
                                        : lesser<int64_t>(first.parts, limits.subgroup));
   return {first, grid_for(limits, first.outputs, first.width, limits.threads)};
 }
 
-int row_team_width(const RowPlan& loops, const Limits& limits, int pack) {
+int row_team_width(const RowLoops& loops, const Limits& limits, int pack) {
   const int64_t wanted = next_power_of_two(ceil_div(loops.row.size, pack * kHeldPacks));
   const auto width = static_cast<int>(lesser<int64_t>(limits.row_threads, wanted));
   // Where rows lie side by side, a subgroup reads whole cache lines only if it spans several rows.
@@ -131,9 +131,9 @@ int row_team_width(const RowPlan& loops, const Limits& limits, int pack) {
                                                     : width;
 }
 
-Planned<Rows> plan_rows(const Call& call, const Limits& limits) {
-  const RowPlan loops = anydevice::plan_rows(call);
-  const int pack = kPackBytes / call.inputs[0].itemsize();
+Schedule<Rows> schedule_rows(const RowsCall& call, const Limits& limits) {
+  const RowLoops loops = loops_of(call);
+  const int pack = kPackBytes / call.x.itemsize();
   const auto packed = [&](const TensorView& view, int operand) {
     return starts_packed(view, pack, loops.row.stride[operand]) &&
            steps_by_packs(loops.rows, 0, operand, pack);
@@ -142,17 +142,17 @@ Planned<Rows> plan_rows(const Call& call, const Limits& limits) {
   work.rows = loops.rows;
   work.row = loops.row;
   work.count = work.rows.count();
-  work.out_packed = packed(call.outputs[0], 0);
-  work.in_packed = packed(call.inputs[0], 1);
-  work.weight_packed = call.weight() != nullptr && starts_packed(*call.weight(), pack, 1);
-  work.bias_packed = call.bias() != nullptr && starts_packed(*call.bias(), pack, 1);
+  work.out_packed = packed(call.out, 0);
+  work.in_packed = packed(call.x, 1);
+  work.weight_packed = call.weight != nullptr && starts_packed(*call.weight, pack, 1);
+  work.bias_packed = call.bias != nullptr && starts_packed(*call.bias, pack, 1);
   work.width = row_team_width(loops, limits, pack);
   const int threads =
       work.width > limits.subgroup ? work.width : greater(limits.subgroup, limits.threads / 2);
   return {work, grid_for(limits, work.count, work.width, threads)};
 }
 
-Planned<Scan> plan_scan(const RowPlan& loops, const Limits& limits) {
+Schedule<Scan> schedule_scan(const RowLoops& loops, const Limits& limits) {
   // Few enough that a float sum keeps its digits.
   constexpr int64_t kSteps = 16;
   Scan work{loops.rows, loops.row, loops.rows.count(), 0, 0, 1};
@@ -167,9 +167,9 @@ Planned<Scan> plan_scan(const RowPlan& loops, const Limits& limits) {
   return {work, grid_for(limits, work.count * work.parts, work.width, limits.threads)};
 }
 
-Planned<Take> plan_take(const Call& call, const Limits& limits) {
-  const TakePlan loops = anydevice::plan_take(call);
-  const int pack = kPackBytes / call.inputs[0].itemsize();
+Schedule<Take> schedule_take(const Indexing& call, const Limits& limits) {
+  const TakeLoops loops = loops_of(call);
+  const int pack = kPackBytes / call.indexed.itemsize();
   Take work{};
   work.outer = loops.outer;
   work.indices = loops.indices;
@@ -183,15 +183,15 @@ Planned<Take> plan_take(const Call& call, const Limits& limits) {
            steps_by_packs(work.indices, 0, operand, pack) &&
            steps_by_packs(work.outer, 0, operand, pack);
   };
-  work.slices_packed = packed(call.slices(), 0);
-  work.indexed_packed = packed(call.indexed(), 1) && work.axis_stride % pack == 0;
+  work.slices_packed = packed(call.slices, 0);
+  work.indexed_packed = packed(call.indexed, 1) && work.axis_stride % pack == 0;
   work.packs_per_row = ceil_div(work.inner.levels[0].size, pack);
   work.packs = work.outer.count() * work.count * work.inner.count(1) * work.packs_per_row;
   return {work, grid_for(limits, work.packs, 1, limits.threads)};
 }
 
-bool suits_dot_products(const MatmulPlan& plan) {
-  return lesser(plan.m, plan.n) <= 4 && plan.a.column == 1 && plan.b.row == 1;
+bool suits_dot_products(const MatmulLoops& loops) {
+  return lesser(loops.m, loops.n) <= 4 && loops.a.column == 1 && loops.b.row == 1;
 }
 
 }  // namespace anydevice::gpu

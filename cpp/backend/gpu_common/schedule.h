@@ -1,8 +1,8 @@
-// Plans the launches of GPU kernels, for any GPU back end, from a call and the device's limits.
+// Divides a call's work among a GPU's threads, for any GPU back end, by the device's limits.
 #pragma once
 
-#include "ops/loops.h"
 #include "backend/gpu_common/work.h"
+#include "ops/loops.h"
 
 namespace anydevice::gpu {
 
@@ -21,7 +21,7 @@ struct Limits {
 };
 
 template <class Work>
-struct Planned {
+struct Schedule {
   Work work;
   Grid grid;
 };
@@ -38,26 +38,26 @@ constexpr int64_t next_power_of_two(int64_t value) {
 Grid grid_for(const Limits& limits, int64_t items, int width, int threads);
 
 // `pack` is the number of elements in a pack.
-Planned<Map> plan_map(const Call& call, const Limits& limits, int pack);
+Schedule<Map> schedule_map(const Elementwise& call, const Limits& limits, int pack);
 
-Planned<Reduce> plan_reduce(const Call& call, const Limits& limits);
-// The part of that which depends on the loops alone: everything but `reduction` and `packed`. It is
-// for a back end that divides a call further, or whose packs have other sizes.
-Planned<Reduce> divide_reduction(const ReducePlan& loops, const Limits& limits, int pack_along,
-                                 int pack_across);
+Schedule<Reduce> schedule_reduce(const ReduceCall& call, const Limits& limits);
+// The part of schedule_reduce() that depends on the loops alone: everything but `reduction` and
+// `packed`. It is for a back end that divides a call further, or whose packs have other sizes.
+Schedule<Reduce> divide_reduction(const ReduceLoops& loops, const Limits& limits, int pack_along,
+                                  int pack_across);
 // The second launch of a reduction that has several parts.
-Planned<Reduce> plan_merge_of_parts(Reduce first, const Limits& limits);
+Schedule<Reduce> schedule_merge_of_parts(Reduce first, const Limits& limits);
 
-Planned<Rows> plan_rows(const Call& call, const Limits& limits);
-// Likewise, the `width` of that.
-int row_team_width(const RowPlan& loops, const Limits& limits, int pack);
+Schedule<Rows> schedule_rows(const RowsCall& call, const Limits& limits);
+// The `width` that schedule_rows() chooses, for a back end that divides a call further.
+int row_team_width(const RowLoops& loops, const Limits& limits, int pack);
 
-Planned<Scan> plan_scan(const RowPlan& loops, const Limits& limits);
+Schedule<Scan> schedule_scan(const RowLoops& loops, const Limits& limits);
 
-Planned<Take> plan_take(const Call& call, const Limits& limits);
+Schedule<Take> schedule_take(const Indexing& call, const Limits& limits);
 
 // Whether a product is a matrix times a few vectors, all contiguous along the inner axis. Each of
 // its results is then best computed as one dot product, rather than in tiles.
-bool suits_dot_products(const MatmulPlan& plan);
+bool suits_dot_products(const MatmulLoops& loops);
 
 }  // namespace anydevice::gpu

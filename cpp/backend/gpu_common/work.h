@@ -1,5 +1,5 @@
-// How each family's work is divided among a GPU's threads. Kernels include this, and plan.h fills
-// it in. It holds no addresses, so that any GPU back end can pass it to its kernels.
+// How each family's work is divided among a GPU's threads. Kernels include this, and schedule.h
+// fills it in. It holds no addresses, so that any GPU back end can pass it to its kernels.
 //
 // A thread moves a pack: a few neighbouring elements, 16 bytes of them for most kernels. An operand
 // is `packed` if its innermost stride is 1 and each pack starts at a multiple of its own size, so

@@ -2,11 +2,21 @@
 
 #include <cinttypes>
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kTiledAttentionShader{"tiled_attention",
+                                       {"out", "q", "k", "v", "mask"},
+                                       1,
+                                       "team elementary tiles attention scores tiled_attention"};
+constexpr Shader kDecodeAttentionShader{"decode_attention",
+                                        {"out", "q", "k", "v", "mask"},
+                                        1,
+                                        "team elementary attention scores decode_attention"};
+constexpr Shader kMergeAttentionShader{
+    "merge_attention", {"out", "partials"}, 1, "team elementary attention merge_attention"};
 
 // The levels and the operands.
 enum : uint8_t { kColumns, kFeatures, kKeys, kQueries, kHeads };
@@ -28,11 +38,10 @@ struct AttentionOptions {
   uint32_t width;
 };
 
-Space space_of(const Call& call, const AttentionPlan& p) {
-  Space space{Operand::of(call.outputs[0]), Operand::of(call.inputs[0]),
-              Operand::of(call.inputs[1]), Operand::of(call.inputs[2]),
-              p.has_mask ? Operand::of(call.inputs[3]) : Operand::unused(DType::Bool)};
-  // The plan gives a single column the stride 0, which would read as broadcasting.
+Space space_of(const AttentionCall& call, const AttentionLoops& p) {
+  Space space{Operand::of(call.out), Operand::of(call.q), Operand::of(call.k), Operand::of(call.v),
+              p.has_mask ? Operand::of(*call.mask) : Operand::unused(DType::Bool)};
+  // The loops give a single column the stride 0, which would read as broadcasting.
   const int64_t out_column = p.value_size > 1 ? p.out.strides.column : 1;
   space.add(Level{p.value_size, {out_column, 0, 0, p.v.strides.column, 0}});
   space.add(Level{p.key_size, {0, p.q.strides.column, p.k.strides.column, 0, 0}});
@@ -51,59 +60,60 @@ Space space_of(const Call& call, const AttentionPlan& p) {
 
 class Attention {
  public:
-  explicit Attention(const Call& call)
-      : launcher_(call), plan_(plan_attention(call)), decodes_(plan_.queries <= 4) {
-    if (greater(plan_.key_size, plan_.value_size) > kLargestHead) {
+  Attention(Launcher& launcher, const AttentionCall& call)
+      : launcher_(launcher), call_(call), loops_(loops_of(call)), decodes_(loops_.queries <= 4) {
+    if (greater(loops_.key_size, loops_.value_size) > kLargestHead) {
       fail(ErrorKind::InvalidArgument,
            "on this device a head can have at most %" PRId64 " features", kLargestHead);
     }
-    options_.scale = real_bits(plan_.scale, call.inputs[0].dtype());
-    options_.has_mask = plan_.has_mask ? 1 : 0;
+    options_.scale = real_bits(loops_.scale, call.q.dtype());
+    options_.has_mask = loops_.has_mask ? 1 : 0;
     options_.part_length = decodes_ ? kThreads : keys_for_tiles();
-    options_.all_parts = greater<int64_t>(1, ceil_div(plan_.keys, options_.part_length));
+    options_.all_parts = greater<int64_t>(1, ceil_div(loops_.keys, options_.part_length));
     options_.width =
-        lesser<int64_t>(kThreads, gpu::next_power_of_two(ceil_div(plan_.value_size, 4)));
+        lesser<int64_t>(kThreads, gpu::next_power_of_two(ceil_div(loops_.value_size, 4)));
     if (options_.all_parts > 1 &&
         scratch_per_row() * sizeof(double) > static_cast<size_t>(launcher_.traits.binding_bytes)) {
-      fail(ErrorKind::InvalidArgument, "%" PRId64 " keys are too many for this device", plan_.keys);
+      fail(ErrorKind::InvalidArgument, "%" PRId64 " keys are too many for this device",
+           loops_.keys);
     }
   }
 
   void run() {
-    const int64_t one_part = lesser<int64_t>(plan_.keys, options_.part_length);
+    const int64_t one_part = lesser<int64_t>(loops_.keys, options_.part_length);
     const auto choose = [&](const Space& piece) {
       const bool small = piece.count(kQueries) * scratch_per_row() <= launcher_.most_elements &&
                          is_small(piece.narrow(kKeys, 0, one_part));
       return small ? -1 : piece.outermost_level(kQueries, piece.depth);
     };
-    split(space_of(launcher_.call, plan_), choose, [&](const Space& piece) { run_queries(piece); });
+    split(space_of(call_, loops_), choose, [&](const Space& piece) { run_queries(piece); });
   }
 
  private:
   int64_t keys_for_tiles() const {
     // Large heads get short parts, which bounds both a thread's time and a part's memory.
-    const int64_t features = gpu::next_power_of_two(greater(plan_.key_size, plan_.value_size));
+    const int64_t features = gpu::next_power_of_two(greater(loops_.key_size, loops_.value_size));
     const int64_t longest =
         lesser<int64_t>(4096, lesser<int64_t>(1 << 19, launcher_.most_elements) / features);
     // Few queries get more parts, to keep the GPU busy.
     constexpr int64_t kEnoughGroups = 64;
-    const int64_t groups = plan_.batch * plan_.heads * ceil_div(plan_.queries, kTile);
+    const int64_t groups = loops_.batch * loops_.heads * ceil_div(loops_.queries, kTile);
     const int64_t wanted =
-        gpu::next_power_of_two(ceil_div(plan_.keys, ceil_div(kEnoughGroups, groups)));
+        gpu::next_power_of_two(ceil_div(loops_.keys, ceil_div(kEnoughGroups, groups)));
     return greater(kTile, lesser(longest, greater<int64_t>(256, wanted)));
   }
 
-  int64_t scratch_per_row() const { return options_.all_parts * (plan_.value_size + 2); }
+  int64_t scratch_per_row() const { return options_.all_parts * (loops_.value_size + 2); }
 
   int64_t groups_per_part(const Space& piece) const {
     if (decodes_) return piece.count(kQueries);
-    return ceil_div(plan_.value_size, kTile) * ceil_div(piece.levels[kQueries].size, kTile) *
+    return ceil_div(loops_.value_size, kTile) * ceil_div(piece.levels[kQueries].size, kTile) *
            piece.count(kHeads);
   }
 
   int64_t work_of(const Space& piece) const {
-    const int64_t per_key = decodes_ ? (plan_.key_size + plan_.value_size) * kWorkPerElement
-                                     : (plan_.key_size + 2 * kTile) * kTile;
+    const int64_t per_key = decodes_ ? (loops_.key_size + loops_.value_size) * kWorkPerElement
+                                     : (loops_.key_size + 2 * kTile) * kTile;
     return groups_per_part(piece) * per_key * greater(kTile, piece.levels[kKeys].size);
   }
 
@@ -118,12 +128,12 @@ class Attention {
     const Level& keys = piece.levels[kKeys];
     constexpr int64_t kFar = 1 << 30;
     const int64_t diagonal =
-        piece.levels[kQueries].first + 1 + plan_.keys - plan_.queries - keys.first;
+        piece.levels[kQueries].first + 1 + loops_.keys - loops_.queries - keys.first;
     options_.diagonal =
-        static_cast<int32_t>(plan_.causal ? greater(-kFar, lesser(kFar, diagonal)) : kFar);
+        static_cast<int32_t>(loops_.causal ? greater(-kFar, lesser(kFar, diagonal)) : kFar);
     options_.first_part = keys.first / options_.part_length;
     const int64_t parts = greater<int64_t>(1, ceil_div(keys.size, options_.part_length));
-    launcher_.run(decodes_ ? Shader::DecodeAttention : Shader::TiledAttention, piece, options_,
+    launcher_.run(decodes_ ? kDecodeAttentionShader : kTiledAttentionShader, piece, options_,
                   groups_per_part(piece) * parts, work_of(piece));
   }
 
@@ -134,7 +144,7 @@ class Attention {
 
     const int64_t count = options_.rows * scratch_per_row();
     const Operand partials =
-        scratch_.get(launcher_.call, count, computed_in(space.operands[kOut].dtype));
+        scratch_.get(launcher_.context, count, computed_in(space.operands[kOut].dtype));
     Space sums = space;
     sums.make_dense(kOut, partials, 2);
     const auto choose = [&](const Space& piece) {
@@ -147,13 +157,14 @@ class Attention {
     space.operand_count = 2;
     space.operands[1] = partials;
     for (int index = 0; index < space.depth; ++index) space.levels[index].stride[1] = 0;
-    launcher_.run(Shader::MergeAttention, space, options,
-                  groups_for(options.rows * plan_.value_size, options.width),
+    launcher_.run(kMergeAttentionShader, space, options,
+                  groups_for(options.rows * loops_.value_size, options.width),
                   count * kWorkPerElement);
   }
 
-  Launcher launcher_;
-  AttentionPlan plan_;
+  Launcher& launcher_;
+  const AttentionCall& call_;
+  AttentionLoops loops_;
   bool decodes_;
   AttentionOptions options_{};
   Scratch scratch_;
@@ -161,6 +172,6 @@ class Attention {
 
 }  // namespace
 
-void attention(const Call& call) { Attention(call).run(); }
+void compute(Launcher& launcher, const AttentionCall& call) { Attention(launcher, call).run(); }
 
 }  // namespace anydevice::wgpu

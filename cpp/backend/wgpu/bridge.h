@@ -2,14 +2,17 @@
 #pragma once
 
 #include "anydevice/device.h"
-#include "anydevice/error.h"
+#include "backend/wgpu/command.h"
+#include "ops/call.h"
 #include "rust/cxx.h"
 
 namespace anydevice::wgpu {
 
 struct ShaderText;
 
-// Every shader, as it is for a device with this least subgroup size, which is 1 for none.
-rust::Vec<ShaderText> all_shaders(int32_t subgroup);
+void set_traits(Device device, const Traits& traits) noexcept;
+ShaderText shader_text(const Variant& variant, int32_t subgroup);
+size_t variants_for(const Context& context, const Node& node, const Traits& traits,
+                    rust::Slice<Variant> found);
 
 }  // namespace anydevice::wgpu

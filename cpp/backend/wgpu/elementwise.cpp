@@ -2,26 +2,33 @@
 
 #include <cmath>
 
-#include "ops/comparison.h"
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
+#include "ops/comparison.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kArangeShader{"arange", {"out"}, 1, "map cast arange"};
+constexpr Shader kUnaryShader{"unary", {"out", "x"}, 1, "map elementary computed sine unary"};
+constexpr Shader kBinaryShader{
+    "binary", {"out", "a", "b"}, 1, "map cast elementary computed division power binary"};
+constexpr Shader kCompareShader{"compare", {"out", "a", "b"}, 1, "map compare"};
+constexpr Shader kWhereShader{"where", {"out", "condition", "a", "b"}, 1, "map where"};
+constexpr Shader kClipShader{"clip", {"out", "x", "low", "high"}, 1, "map clip"};
 
 // An elementwise call. Operand 0 is its output, and the others are its inputs.
 struct Map {
   Space space;
   MapOptions options{};
 
-  explicit Map(const Call& call) : space{Operand::of(call.outputs[0])} {
+  explicit Map(const Elementwise& call) : space{Operand::of(call.out)} {
     for (int input = 0; input < call.input_count; ++input) {
-      const TensorView& view = call.inputs[input];
-      if (call.is_scalar(input)) options.set_scalar(input, call.scalar_bits(input));
+      const TensorView& view = *call.inputs[input];
+      if (Scalar::is(view)) options.set_scalar(input, Scalar::bits_of(view));
       space.operands[space.operand_count++] =
-          call.is_scalar(input) ? Operand::unused(view.dtype()) : Operand::of(view);
+          Scalar::is(view) ? Operand::unused(view.dtype()) : Operand::of(view);
     }
-    space.add(plan_elementwise(call.outputs[0], call.inputs, call.input_count));
+    space.add(loop_of(call));
   }
 
   // For operands whose bits are only moved.
@@ -32,10 +39,10 @@ struct Map {
 };
 
 // Sets the start and step of arange.wgsl, for the elements from number `first` to before `end`.
-void set_sequence(MapOptions& options, const Call& call, int64_t first, int64_t end) {
-  const DType dtype = call.outputs[0].dtype();
-  const uint64_t step_bits = call.scalar_bits(1);
-  options.scalars[0] = call.scalar_bits(0) + (is_float(dtype) ? 0 : first * step_bits);
+void set_sequence(MapOptions& options, const ArangeCall& call, int64_t first, int64_t end) {
+  const DType dtype = call.out.dtype();
+  const uint64_t step_bits = Scalar::bits_of(call.step);
+  options.scalars[0] = Scalar::bits_of(call.start) + (is_float(dtype) ? 0 : first * step_bits);
   options.scalars[1] = step_bits;
   options.scalars[2] = __builtin_bit_cast(uint64_t, static_cast<double>(first));
   if (!is_float(dtype) || dtype == DType::Float64) return;
@@ -44,7 +51,7 @@ void set_sequence(MapOptions& options, const Call& call, int64_t first, int64_t 
   const auto step = end - first > 1 ? __builtin_bit_cast(double, step_bits) : 0;
   const auto value = [&](int64_t at) {
     return static_cast<double>(at) * __builtin_bit_cast(double, step_bits) +
-           __builtin_bit_cast(double, call.scalar_bits(0));
+           __builtin_bit_cast(double, Scalar::bits_of(call.start));
   };
   int power = 0;
   std::frexp(greater(std::abs(value(first)), std::abs(value(end - 1))), &power);
@@ -54,24 +61,32 @@ void set_sequence(MapOptions& options, const Call& call, int64_t first, int64_t 
   options.extra[0] = power;
 }
 
+// The comparison is an argument, so one op's variants serve them all.
+void compare(Launcher& launcher, const Elementwise& call) {
+  auto [space, options] = Map(call);
+  const Comparison comparison = comparison_of(call.op);
+  options.extra[0] = comparison.accepted;
+  options.extra[1] = comparison.absolute ? 1 : 0;
+  launcher.map(kCompareShader, Op::Equal, space, options);
+}
+
 }  // namespace
 
-void copy(const Call& call) {
-  Map map(call);
+void compute(Launcher& launcher, const CopyCall& call) {
+  Map map(elementwise(call, call.x));
   // A bool is not just moved, since any byte but 0 must become 1.
-  const DType dtype = call.inputs[0].dtype();
-  if (dtype == call.outputs[0].dtype() && dtype != DType::Bool) map.as_bits({0, 1});
-  Launcher(call).map(Shader::Copy, call.op, map.space, map.options);
+  const DType dtype = call.x.dtype();
+  if (dtype == call.out.dtype() && dtype != DType::Bool) map.as_bits({0, 1});
+  launcher.map(kCopyShader, call.op, map.space, map.options);
 }
 
-void zero(const Call& call) {
-  ask(clear, Launcher(call).gpu, Location::of(call.outputs[0]).buffer);
+void compute(Launcher& launcher, const ZeroCall& call) {
+  launcher.add(Action::Clear, Location::of(call.out));
 }
 
-void arange(const Call& call) {
-  Launcher launcher(call);
-  Space space{Operand::of(call.outputs[0])};
-  space.add(Level{call.outputs[0].numel(), {1}});
+void compute(Launcher& launcher, const ArangeCall& call) {
+  Space space{Operand::of(call.out)};
+  space.add(Level{call.out.numel(), {1}});
   // Each piece is one dispatch, which counts from zero.
   const auto choose = [&](const Space& piece) {
     return piece.count() <= launcher.most_elements ? -1 : 0;
@@ -79,44 +94,40 @@ void arange(const Call& call) {
   split(space, choose, [&](const Space& piece) {
     MapOptions options{};
     set_sequence(options, call, piece.levels[0].first, piece.levels[0].first + piece.count());
-    launcher.map(Shader::Arange, call.op, piece, options);
+    launcher.map(kArangeShader, call.op, piece, options);
   });
 }
 
-void unary(const Call& call) { Launcher(call).map(Shader::Unary, call.op, Map(call).space); }
+void compute(Launcher& launcher, const UnaryCall& call) {
+  launcher.map(kUnaryShader, call.op, Map(elementwise(call, call.x)).space);
+}
 
-void binary(const Call& call) {
-  const DType dtype = call.outputs[0].dtype();
-  auto [space, options] = Map(call);
-  if (call.options.number_side >= 0) {
-    space.operands[space.operand_count++] = Operand::unused(dtype);
-    options.set_scalar(call.options.number_side, is_float(dtype)
-                                                     ? real_bits(call.options.real, dtype)
-                                                     : call.options.integer);
-  }
-  if (call.options.number_side == 0) space.swap_operands(1, 2);
+void compute(Launcher& launcher, const BinaryCall& call) {
+  auto [space, options] = Map(elementwise(call, call.a, call.b));
+  // A number may have a dtype of its own, for which the shader needs no variant.
+  space.operands[1].dtype = space.operands[2].dtype = call.out.dtype();
   // These loop over the bits of a quotient or an exponent.
   const bool loops = call.op == Op::FloorDivide || call.op == Op::Remainder || call.op == Op::Pow;
-  Launcher(call).map(Shader::Binary, call.op, space, options, loops ? 32 : 1);
+  launcher.map(kBinaryShader, call.op, space, options, loops ? 32 : 1);
 }
 
-void compare(const Call& call) {
-  auto [space, options] = Map(call);
-  const Comparison comparison = comparison_of(call.op);
-  options.extra[0] = comparison.accepted;
-  options.extra[1] = comparison.absolute ? 1 : 0;
-  Launcher(call).map(Shader::Compare, Op::Equal, space, options);
+void compute(Launcher& launcher, const CompareCall& call) {
+  compare(launcher, elementwise(call, call.a, call.b));
 }
 
-void where(const Call& call) {
-  Map map(call);
+void compute(Launcher& launcher, const ClassifyCall& call) {
+  compare(launcher, elementwise(call, call.x, call.infinity));
+}
+
+void compute(Launcher& launcher, const WhereCall& call) {
+  Map map(elementwise(call, call.condition, call.a, call.b));
   map.as_bits({0, 2, 3});
-  Launcher(call).map(Shader::Where, call.op, map.space, map.options);
+  launcher.map(kWhereShader, call.op, map.space, map.options);
 }
 
-void clip(const Call& call) {
-  const Map map(call);
-  Launcher(call).map(Shader::Clip, call.op, map.space, map.options);
+void compute(Launcher& launcher, const ClipCall& call) {
+  const Map map(elementwise(call, call.x, call.min, call.max));
+  launcher.map(kClipShader, call.op, map.space, map.options);
 }
 
 }  // namespace anydevice::wgpu

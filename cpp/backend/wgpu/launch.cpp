@@ -17,7 +17,8 @@ struct Params {
   int32_t starts[8];
   int32_t levels[kMaxLevels][8];
 };
-static_assert(offsetof(Params, levels) == 112 && sizeof(Params) <= 1024);
+// A level keeps its size after the strides of all the operands.
+static_assert(kMaxOperands == 7 && offsetof(Params, levels) == 112 && sizeof(Params) <= 1024);
 
 // Where an operand's binding starts. Bindings that start at 0 are the same from call to call, so
 // their bind groups are reused.
@@ -27,24 +28,30 @@ int64_t binding_start(Bytes bytes, int64_t binding_bytes) {
 
 }  // namespace
 
+DType moved_as(DType dtype) {
+  const int size = itemsize_of(dtype);
+  return size == 1   ? DType::UInt8
+         : size == 2 ? DType::BFloat16
+         : size == 4 ? DType::Int32
+                     : DType::Int64;
+}
+
 uint64_t real_bits(double value, DType dtype) {
   if (dtype == DType::Float64) return __builtin_bit_cast(uint64_t, value);
   return __builtin_bit_cast(uint32_t, static_cast<float>(value));
 }
 
-Operand Scratch::get(const Call& call, int64_t count, DType dtype) {
+Operand Scratch::get(const Context& context, int64_t count, DType dtype) {
   if (const int64_t bytes = count * itemsize_of(dtype); bytes > bytes_) {
-    location_ = scratch_buffer(call.context, bytes, 1);
+    location_ = scratch_buffer(context, bytes, 1);
     bytes_ = bytes;
   }
   return {location_, dtype};
 }
 
-Launcher::Launcher(const Call& call)
-    : call(call),
-      op(call.op),
-      gpu{call.context.device().type(), call.context.device().index()},
-      traits(ask(open, gpu)),
+Launcher::Launcher(const Context& context, const Traits& traits)
+    : context(context),
+      traits(traits),
       most_elements(lesser(traits.binding_bytes / 16, traits.work / kWorkPerElement)) {}
 
 gpu::Limits Launcher::limits() const {
@@ -59,7 +66,8 @@ bool Launcher::fits(const Space& space, int operand) const {
   return bytes.end - binding_start(bytes, traits.binding_bytes) <= traits.binding_bytes;
 }
 
-void Launcher::map(Shader shader, Op op, const Space& space, MapOptions options, int64_t cost) {
+void Launcher::map(const Shader& shader, Op op, const Space& space, MapOptions options,
+                   int64_t cost) {
   const auto choose = [&](const Space& piece) {
     bool small = piece.count() <= most_elements / cost;
     for (int operand = 0; operand < piece.operand_count; ++operand)
@@ -85,7 +93,7 @@ void Launcher::copy(const Space& to, const Space& from, int operand) {
       both.add(Level{level.size, {to.levels[index].stride[operand], level.stride[operand]}});
     }
   }
-  map(Shader::Copy, Op::Copy, both);
+  map(kCopyShader, Op::Copy, both);
 }
 
 void Launcher::run_with_copies(const Job& job, const Space& space) {
@@ -101,33 +109,37 @@ void Launcher::run_with_copies(const Job& job, const Space& space) {
            " bytes",
            count, traits.binding_bytes);
     }
-    staged.make_dense(operand, copies_[operand].get(call, count, dtype));
+    staged.make_dense(operand, copies_[operand].get(context, count, dtype));
     // An output is copied too, since the dispatch may write only some of it.
     copy(staged, space, operand);
     copied[operand] = true;
   }
   dispatch(job, staged);
-  for (int operand = 0; operand < output_count(job.shader); ++operand) {
+  for (int operand = 0; operand < job.shader.output_count; ++operand) {
     if (copied[operand]) copy(space, staged, operand);
   }
 }
 
 void Launcher::dispatch(const Job& job, const Space& space) {
-  Variant variant{job.shader, job.op, {}};
+  const int operands = job.shader.operand_count();
+  if (operands + job.shader.output_count > kMaxBindings)
+    fail(ErrorKind::Kernel, "the shader %s has too many bindings", job.shader.name);
+  Command& command = list_.commands.emplace_back();
+  command.variant = {&job.shader, job.op, {}};
+  command.work = job.work;
+  command.groups = static_cast<uint32_t>(job.groups);
   Params params;
   std::memset(&params, 0, offsetof(Params, levels) + space.depth * sizeof params.levels[0]);
-  params.groups = static_cast<uint32_t>(job.groups);
+  params.groups = command.groups;
   params.depth = space.depth;
   std::memcpy(params.options, job.options, job.options_bytes);
   for (int index = 0; index < space.depth; ++index) {
-    params.levels[index][7] = static_cast<int32_t>(space.levels[index].size);
+    params.levels[index][kMaxOperands] = static_cast<int32_t>(space.levels[index].size);
   }
 
-  Binding bindings[2 * kMaxOperands];
-  size_t binding_count = 0;
-  for (int number = 0; number < operand_count(job.shader); ++number) {
+  for (int number = 0; number < operands; ++number) {
     const Operand& operand = space.operands[number];
-    variant.dtypes[number] = operand.dtype;
+    command.variant.dtypes[number] = operand.dtype;
     int64_t start = 0;
     if (operand.start.buffer != 0) {
       // The operand fits in a binding, so its offsets there fit in 32 bits. A level of one step may
@@ -140,21 +152,20 @@ void Launcher::dispatch(const Job& job, const Space& space) {
       }
     }
     const Binding binding{operand.start.buffer, static_cast<uint64_t>(start)};
-    bindings[binding_count++] = binding;
-    if (number < output_count(job.shader)) bindings[binding_count++] = binding;
+    command.bindings[command.binding_count++] = binding;
+    if (number < job.shader.output_count) command.bindings[command.binding_count++] = binding;
   }
 
-  const rust::Slice<const Binding> bound(bindings, binding_count);
-  const rust::Slice<const uint8_t> bytes(
-      reinterpret_cast<const uint8_t*>(&params),
-      offsetof(Params, levels) + space.depth * sizeof params.levels[0]);
-  while (!ask(wgpu::dispatch, gpu, variant.key(), bound, bytes, params.groups, job.work)) {
-    // The tests compile every listed variant for GPUs that they cannot run on.
-    if (!variant.is_listed())
-      fail(ErrorKind::Kernel, "there is no shader %s", variant.name().c_str());
-    ask(compile, gpu, variant.key(), variant.name(), variant.source(traits.subgroup),
-        binding_count);
-  }
+  command.params_start = list_.params.size();
+  command.params_bytes = offsetof(Params, levels) + space.depth * sizeof params.levels[0];
+  const auto* bytes = reinterpret_cast<const uint8_t*>(&params);
+  list_.params.insert(list_.params.end(), bytes, bytes + command.params_bytes);
+}
+
+void Launcher::add(Action action, Location buffer) {
+  Command& command = list_.commands.emplace_back();
+  command.action = action;
+  command.bindings[command.binding_count++] = {buffer.buffer, 0};
 }
 
 }  // namespace anydevice::wgpu

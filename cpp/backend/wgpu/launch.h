@@ -1,9 +1,11 @@
-// Dispatching shaders for one call of an op.
+// Turning pieces of a space into commands.
 #pragma once
 
+#include <vector>
+
 #include "backend/gpu_common/schedule.h"
-#include "backend/wgpu/lent.h"
-#include "backend/wgpu/variants.h"
+#include "backend/wgpu/shader.h"
+#include "backend/wgpu/space.h"
 
 namespace anydevice::wgpu {
 
@@ -11,6 +13,11 @@ namespace anydevice::wgpu {
 inline constexpr int kThreads = 256;
 // Work is counted in multiply-adds, and moving one element takes about as long as this many.
 inline constexpr int64_t kWorkPerElement = 256;
+
+inline constexpr Shader kCopyShader{"copy", {"out", "x"}, 1, "map cast copy", Doubles::AsBits};
+
+// Copying, `where`, `take` and `put` only move bits, so they use one dtype for all those of a size.
+DType moved_as(DType dtype);
 
 // The bits of a number in the type that `dtype` is computed in, as a shader's U64.
 uint64_t real_bits(double value, DType dtype);
@@ -31,7 +38,7 @@ constexpr uint32_t merging_width(int64_t parts) {
 class Scratch {
  public:
   // Its earlier contents may be lost.
-  Operand get(const Call& call, int64_t count, DType dtype);
+  Operand get(const Context& context, int64_t count, DType dtype);
 
  private:
   Location location_{};
@@ -53,9 +60,14 @@ struct MapOptions {
   }
 };
 
+struct CommandList {
+  std::vector<Command> commands;
+  std::vector<uint8_t> params;
+};
+
 class Launcher {
  public:
-  explicit Launcher(const Call& call);
+  Launcher(const Context& context, const Traits& traits);
 
   // Whether one binding reaches all of an operand.
   bool fits(const Space& space, int operand) const;
@@ -64,10 +76,10 @@ class Launcher {
     return space.elements_of(operand) <= most_elements || fits(space, operand);
   }
 
-  // Queues one dispatch of the variant for `op`. `options` is the shader's `Options`. An operand
+  // Adds one dispatch of the variant for `op`. `options` is the shader's `Options`. An operand
   // that does not fit is replaced by a contiguous copy, which is copied back if it is an output.
   template <class Options>
-  void run(Shader shader, const Space& space, const Options& options, int64_t groups,
+  void run(const Shader& shader, const Space& space, const Options& options, int64_t groups,
            int64_t work) {
     static_assert(sizeof options <= kOptionsBytes);
     run_with_copies({shader, op, &options, sizeof options, groups, work}, space);
@@ -75,14 +87,18 @@ class Launcher {
 
   // A shader of map.wgsl, on a space of any size. `cost` is the most work for an element, with a
   // copy's as 1.
-  void map(Shader shader, Op op, const Space& space, MapOptions options = {}, int64_t cost = 1);
+  void map(const Shader& shader, Op op, const Space& space, MapOptions options = {},
+           int64_t cost = 1);
 
+  // Adds a command that is about a whole buffer.
+  void add(Action action, Location buffer);
+
+  const CommandList& list() const { return list_; }
   gpu::Limits limits() const;
 
-  const Call& call;
-  // The call's, unless that uses another op's shaders.
-  Op op;
-  const GpuId gpu;
+  const Context& context;
+  // The present node's, unless that uses another op's shaders.
+  Op op{};
   const Traits traits;
   // How many elements of each operand a dispatch should have. It is a power of two, and a binding
   // has 16 bytes for each.
@@ -92,7 +108,7 @@ class Launcher {
 
  private:
   struct Job {
-    Shader shader;
+    const Shader& shader;
     Op op;
     const void* options;
     size_t options_bytes;
@@ -104,6 +120,7 @@ class Launcher {
   void copy(const Space& to, const Space& from, int operand);
   void dispatch(const Job& job, const Space& space);
 
+  CommandList list_;
   Scratch copies_[kMaxOperands];
 };
 

@@ -1,10 +1,20 @@
 // Matrix products; see kernels/product.wgsl.
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kTiledProductShader{
+    "tiled_product", {"out", "a", "b", "bias"}, 1, "elementary tiles finish product tiled_product"};
+constexpr Shader kVectorProductShader{"vector_product",
+                                      {"out", "a", "b", "bias"},
+                                      1,
+                                      "team elementary finish product vector_product"};
+constexpr Shader kMergeProductsShader{"merge_products",
+                                      {"out", "partials", "unused", "bias"},
+                                      1,
+                                      "team elementary finish product merge_products"};
 
 // The levels and the operands.
 enum : uint8_t { kInner, kColumns, kRows, kBatch };
@@ -26,15 +36,14 @@ struct ProductOptions {
 
 class Product {
  public:
-  Product(const Call& call, const Space& whole)
-      : launcher_(call),
-        shader_(whole.levels[kRows].size <= 4 ? Shader::VectorProduct : Shader::TiledProduct) {
+  Product(Launcher& launcher, const MatmulCall& call, const Space& whole)
+      : launcher_(launcher), by_vectors_(whole.levels[kRows].size <= 4) {
     const int64_t length = whole.levels[kInner].size;
-    options_.activation = static_cast<uint32_t>(call.options.activation);
-    options_.has_bias = call.input_count > 2 ? 1 : 0;
+    options_.activation = static_cast<uint32_t>(call.activation);
+    options_.has_bias = call.bias != nullptr ? 1 : 0;
     int64_t longest = 1 << 13;
     int64_t shortest = 1 << 9;
-    if (shader_ == Shader::VectorProduct) {
+    if (by_vectors_) {
       choose_teams(whole);
       // A thread adds from 32 to 256 packs one after another.
       longest = options_.width * 4 * 256;
@@ -60,6 +69,8 @@ class Product {
   }
 
  private:
+  const Shader& shader() const { return by_vectors_ ? kVectorProductShader : kTiledProductShader; }
+
   void choose_teams(const Space& whole) {
     const Level& inner = whole.levels[kInner];
     const Level& columns = whole.levels[kColumns];
@@ -72,17 +83,15 @@ class Product {
 
   int64_t groups_per_part(const Space& piece) const {
     const int64_t columns = piece.levels[kColumns].size;
-    if (shader_ == Shader::VectorProduct)
-      return groups_for(columns, options_.width) * piece.count(kBatch);
+    if (by_vectors_) return groups_for(columns, options_.width) * piece.count(kBatch);
     return ceil_div(columns, kTile) * ceil_div(piece.levels[kRows].size, kTile) *
            piece.count(kBatch);
   }
 
   // It counts the multiply-adds of whole tiles or workgroups, which is what the GPU does.
   int64_t work_of(const Space& piece) const {
-    const int64_t per_step = shader_ == Shader::VectorProduct
-                                 ? kThreads / options_.width * kWorkPerElement
-                                 : kTile * kTile;
+    const int64_t per_step =
+        by_vectors_ ? kThreads / options_.width * kWorkPerElement : kTile * kTile;
     return groups_per_part(piece) * per_step * greater<int64_t>(16, piece.levels[kInner].size);
   }
 
@@ -95,11 +104,11 @@ class Product {
   void run_results(Space space) {
     options_.outputs = space.count(kColumns);
     if (options_.all_parts == 1)
-      return launcher_.run(shader_, space, options_, groups_per_part(space), work_of(space));
+      return launcher_.run(shader(), space, options_, groups_per_part(space), work_of(space));
 
     const DType dtype = space.operands[kOut].dtype;
     const int64_t count = int64_t{options_.outputs} * options_.all_parts;
-    const Operand partials = scratch_.get(launcher_.call, count, computed_in(dtype));
+    const Operand partials = scratch_.get(launcher_.context, count, computed_in(dtype));
     Space sums = space;
     sums.make_dense(kOut, partials);
     ProductOptions options = options_;
@@ -110,7 +119,7 @@ class Product {
     split(sums, choose, [&](const Space& piece) {
       options.first_part = piece.levels[kInner].first / options.part_length;
       const int64_t parts = ceil_div(piece.levels[kInner].size, options.part_length);
-      launcher_.run(shader_, piece, options, groups_per_part(piece) * parts, work_of(piece));
+      launcher_.run(shader(), piece, options, groups_per_part(piece) * parts, work_of(piece));
     });
 
     options = options_;
@@ -118,33 +127,32 @@ class Product {
     space.operands[kA] = partials;
     space.operands[kB] = Operand::unused(dtype);
     for (int index = 0; index < space.depth; ++index) space.levels[index].stride[kA] = 0;
-    launcher_.run(Shader::MergeProducts, space, options, groups_for(options.outputs, options.width),
+    launcher_.run(kMergeProductsShader, space, options, groups_for(options.outputs, options.width),
                   count * kWorkPerElement);
   }
 
-  Launcher launcher_;
-  Shader shader_;
+  Launcher& launcher_;
+  const bool by_vectors_;
   ProductOptions options_{};
   Scratch scratch_;
 };
 
 }  // namespace
 
-void matmul(const Call& call) {
-  MatmulPlan plan = plan_matmul(call);
+void compute(Launcher& launcher, const MatmulCall& call) {
+  MatmulLoops loops = loops_of(call);
   // The vector kernel needs the few lines to be rows. Only b may have a dtype of its own.
-  const bool transposed =
-      plan.n <= 4 && plan.n < plan.m && call.inputs[0].dtype() == call.inputs[1].dtype();
-  if (transposed) plan.transpose();
-  const TensorView& out = call.outputs[0];
-  Space space{Operand::of(out), Operand::of(call.inputs[transposed ? 1 : 0]),
-              Operand::of(call.inputs[transposed ? 0 : 1]),
-              call.input_count > 2 ? Operand::of(call.inputs[2]) : Operand::unused(out.dtype())};
-  space.add(Level{plan.k, {0, plan.a.column, plan.b.row, 0}});
-  space.add(Level{plan.n, {plan.out.column, 0, plan.b.column, transposed ? 0 : 1}});
-  space.add(Level{plan.m, {plan.out.row, plan.a.row, 0, transposed ? 1 : 0}});
-  if (plan.batch.depth > 0) space.add(plan.batch);
-  Product(call, space).run(space);
+  const bool transposed = loops.n <= 4 && loops.n < loops.m && call.a.dtype() == call.b.dtype();
+  if (transposed) loops.transpose();
+  const TensorView& out = call.out;
+  Space space{Operand::of(out), Operand::of(transposed ? call.b : call.a),
+              Operand::of(transposed ? call.a : call.b),
+              call.bias != nullptr ? Operand::of(*call.bias) : Operand::unused(out.dtype())};
+  space.add(Level{loops.k, {0, loops.a.column, loops.b.row, 0}});
+  space.add(Level{loops.n, {loops.out.column, 0, loops.b.column, transposed ? 0 : 1}});
+  space.add(Level{loops.m, {loops.out.row, loops.a.row, 0, transposed ? 1 : 0}});
+  if (loops.batch.depth > 0) space.add(loops.batch);
+  Product(launcher, call, space).run(space);
 }
 
 }  // namespace anydevice::wgpu

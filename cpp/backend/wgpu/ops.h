@@ -1,11 +1,13 @@
-// The kernel of each family; see `Kernels` in ops/call.h.
+// The kernel of each family, which adds a call's commands to a launcher's list. One that is left
+// out fails the link.
 #pragma once
 
-#include "ops/call.h"
+#include "backend/wgpu/launch.h"
 
 namespace anydevice::wgpu {
 
-Kernel copy, zero, arange, unary, binary, compare, where, clip, reduce, scan, rows, take, put,
-    top_k, sort, matmul, attention, rope, quantized_linear, dequantize;
+#define ANYDEVICE_FAMILY(family, fields) void compute(Launcher& launcher, const family##Call& call);
+#include "ops/families.def"
+#undef ANYDEVICE_FAMILY
 
 }  // namespace anydevice::wgpu

@@ -1,10 +1,22 @@
 // The ops on quantized weights; see kernels/quantized.wgsl.
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kQuantizedVectorShader{
+    "quantized_vector",
+    {"out", "weights", "x", "bias"},
+    1,
+    "team elementary finish quantized quantized_product quantized_vector"};
+constexpr Shader kQuantizedTilesShader{
+    "quantized_tiles",
+    {"out", "weights", "x", "bias"},
+    1,
+    "elementary tiles finish quantized quantized_product quantized_tiles"};
+constexpr Shader kDequantizeShader{
+    "dequantize", {"out", "weights", "rows"}, 1, "quantized dequantize"};
 
 // TILE of tiles.wgsl.
 constexpr int64_t kTile = 64;
@@ -18,7 +30,10 @@ struct Options {
         blocks(e.blocks),
         factors_start(e.block_scales_start() / 4),
         codes_start(e.codes_start(0) / 4),
-        superblock_words(e.superblock_bytes() / 4) {}
+        superblock_words(e.superblock_bytes() / 4),
+        spare_reciprocal(256 / greater(1, 8 - e.bits) + 1) {
+    static_assert(kAllCodesAreAffine, "decode_step() of quantized.wgsl knows no other codes");
+  }
 
   uint32_t bits;
   uint32_t has_offset;
@@ -26,6 +41,7 @@ struct Options {
   uint32_t factors_start;
   uint32_t codes_start;
   uint32_t superblock_words;
+  uint32_t spare_reciprocal;
   uint32_t activation = 0;
   uint32_t has_bias = 0;
   uint32_t adds = 0;
@@ -38,31 +54,29 @@ int64_t longest_row(const Launcher& launcher) {
 }
 
 // `piece` with the weights of some panels, and of the stretch of a row that its level 0 covers.
-Space with_weights(Space piece, const TensorView& weights, Encoding e, const QuantizedPlan& plan,
+Space with_weights(Space piece, const TensorView& weights, Encoding e, const QuantizedSizes& sizes,
                    int64_t first_panel, int64_t panels) {
   Location start = Location::of(weights);
-  start.offset += first_panel * plan.panel_bytes + e.panel_bytes(piece.levels[0].first);
-  piece.operands[kWeights] = {plan.k > 0 ? start : Location{}, DType::Int32};
+  start.offset += first_panel * sizes.panel_bytes + e.panel_bytes(piece.levels[0].first);
+  piece.operands[kWeights] = {sizes.k > 0 ? start : Location{}, DType::Int32};
   piece.add(Level{e.panel_bytes(piece.levels[0].size) / 4, {0, 1}});
-  piece.add(Level{panels, {0, plan.panel_bytes / 4}});
+  piece.add(Level{panels, {0, sizes.panel_bytes / 4}});
   return piece;
 }
 
 }  // namespace
 
-void quantized_linear(const Call& call) {
+void compute(Launcher& launcher, const QuantizedLinearCall& call) {
   enum : uint8_t { kInner, kColumns, kRows };
-  const QuantizedPlan plan = plan_quantized_linear(call);
-  const Encoding encoding = encoding_of(call.options.format);
-  Launcher launcher(call);
-  Space space{Operand::of(call.outputs[0]), Operand::unused(DType::Int32),
-              Operand::of(call.inputs[0]),
-              call.input_count > 2 ? Operand::of(call.inputs[2]) : Operand::unused(DType::Float32)};
-  space.add(Level{plan.k, {0, 0, 1, 0}});
-  space.add(Level{plan.n, {1, 0, 0, 1}});
-  space.add(Level{plan.m, {plan.n, 0, plan.k, 0}});
+  const QuantizedSizes sizes = sizes_of(call);
+  const Encoding encoding = encoding_of(call.format);
+  Space space{Operand::of(call.out), Operand::unused(DType::Int32), Operand::of(call.x),
+              call.bias != nullptr ? Operand::of(*call.bias) : Operand::unused(DType::Float32)};
+  space.add(Level{sizes.k, {0, 0, 1, 0}});
+  space.add(Level{sizes.n, {1, 0, 0, 1}});
+  space.add(Level{sizes.m, {sizes.n, 0, sizes.k, 0}});
 
-  const bool few = plan.m <= 4;
+  const bool few = sizes.m <= 4;
   const auto groups_of = [&](const Space& piece) {
     const int64_t columns = piece.levels[kColumns].size;
     return few ? ceil_div(columns, kPanelRows)
@@ -88,42 +102,40 @@ void quantized_linear(const Call& call) {
     const Level& columns = piece.levels[kColumns];
     Options options(encoding);
     options.adds = inner.first > 0 ? 1 : 0;
-    if (inner.first + inner.size == plan.k) {
-      options.activation = static_cast<uint32_t>(call.options.activation);
-      options.has_bias = call.input_count > 2 ? 1 : 0;
+    if (inner.first + inner.size == sizes.k) {
+      options.activation = static_cast<uint32_t>(call.activation);
+      options.has_bias = call.bias != nullptr ? 1 : 0;
     }
-    launcher.run(few ? Shader::QuantizedVector : Shader::QuantizedTiles,
-                 with_weights(piece, call.inputs[1], encoding, plan, columns.first / kPanelRows,
+    launcher.run(few ? kQuantizedVectorShader : kQuantizedTilesShader,
+                 with_weights(piece, call.weights, encoding, sizes, columns.first / kPanelRows,
                               ceil_div(columns.size, kPanelRows)),
                  options, groups_of(piece), work_of(piece));
   });
 }
 
-void dequantize(const Call& call) {
+void compute(Launcher& launcher, const DequantizeCall& call) {
   enum : uint8_t { kColumns, kRows };
-  const QuantizedPlan plan = plan_dequantize(call);
-  const Encoding encoding = encoding_of(call.options.format);
-  const TensorView& weights = call.inputs[0];
-  Launcher launcher(call);
-  Space space{Operand::of(call.outputs[0]), Operand::unused(DType::Int32),
-              Operand::of(call.inputs[1])};
-  space.add(Level{plan.k, {1, 0, 0}});
-  space.add(Level{plan.n, {plan.k, 0, 1}});
+  const QuantizedSizes sizes = sizes_of(call);
+  const Encoding encoding = encoding_of(call.format);
+  const TensorView& weights = call.weights;
+  Space space{Operand::of(call.out), Operand::unused(DType::Int32), Operand::of(call.rows)};
+  space.add(Level{sizes.k, {1, 0, 0}});
+  space.add(Level{sizes.n, {sizes.k, 0, 1}});
   const auto choose = [&](const Space& piece) -> int {
     if (piece.levels[kColumns].size > greater<int64_t>(256, launcher.most_elements / kPanelRows))
       return kColumns;
     return piece.count() > launcher.most_elements ? kRows : -1;
   };
   // Any row may be asked for, so each piece meets every panel, half a binding of them at a time.
-  const int64_t panels = weights.numel() / plan.panel_bytes;
-  const int64_t step = greater<int64_t>(1, launcher.traits.binding_bytes / 2 / plan.panel_bytes);
+  const int64_t panels = weights.numel() / sizes.panel_bytes;
+  const int64_t step = greater<int64_t>(1, launcher.traits.binding_bytes / 2 / sizes.panel_bytes);
   split(space, choose, [&](const Space& piece) {
     Options options(encoding);
     for (int64_t first = 0; first < panels; first += step) {
       options.first_panel = static_cast<uint32_t>(first);
       launcher.run(
-          Shader::Dequantize,
-          with_weights(piece, weights, encoding, plan, first, lesser(step, panels - first)),
+          kDequantizeShader,
+          with_weights(piece, weights, encoding, sizes, first, lesser(step, panels - first)),
           options, groups_for(piece.count() / 4), piece.count() * kWorkPerElement);
     }
   });

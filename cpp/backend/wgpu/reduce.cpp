@@ -1,10 +1,11 @@
 // Reductions; see kernels/reduce.wgsl.
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kReduceShader{"reduce", {"out", "x", "partials"}, 1, "team elementary reduce"};
 
 // NOLINTNEXTLINE(performance-enum-size): the shader reads a whole word
 enum class Stage : uint32_t { Along, Across, MergeParts };
@@ -32,7 +33,7 @@ void reduce_outputs(Launcher& launcher, Space space, int first_kept, Scratch& sc
     return piece.count() <= launcher.most_elements ? -1 : piece.outermost_level(0, first_kept);
   };
   const auto divide = [&](const Space& piece) {
-    const ReducePlan loops{piece.loop(first_kept, piece.depth), piece.loop(0, first_kept)};
+    const ReduceLoops loops{piece.loop(first_kept, piece.depth), piece.loop(0, first_kept)};
     return gpu::divide_reduction(loops, launcher.limits(), 4, 4).work;
   };
   ReduceOptions options{};
@@ -42,8 +43,8 @@ void reduce_outputs(Launcher& launcher, Space space, int first_kept, Scratch& sc
   options.outputs = space.count(first_kept);
   split(space, choose, [&](const Space& piece) { options.all_parts += divide(piece).parts; });
   if (options.all_parts > 1) {
-    space.operands[kPartials] =
-        scratch.get(launcher.call, int64_t{4} * options.outputs * options.all_parts, DType::Int32);
+    space.operands[kPartials] = scratch.get(
+        launcher.context, int64_t{4} * options.outputs * options.all_parts, DType::Int32);
   }
 
   split(space, choose, [&](const Space& piece) {
@@ -55,7 +56,7 @@ void reduce_outputs(Launcher& launcher, Space space, int first_kept, Scratch& sc
     const int64_t tiles = work.kept.count(1) * ceil_div(work.kept.levels[0].size, 4 * work.width);
     const int64_t groups =
         work.across ? tiles * work.parts : groups_for(work.outputs * work.parts, work.width);
-    launcher.run(Shader::Reduce, piece, options, groups, piece.count() * kWorkPerElement);
+    launcher.run(kReduceShader, piece, options, groups, piece.count() * kWorkPerElement);
     options.first_position += work.length;
     options.first_part += work.parts;
   });
@@ -64,22 +65,20 @@ void reduce_outputs(Launcher& launcher, Space space, int first_kept, Scratch& sc
     options.stage = Stage::MergeParts;
     options.width = merging_width(options.all_parts);
     space.operands[kInput].start = {};
-    launcher.run(Shader::Reduce, space, options, groups_for(options.outputs, options.width),
+    launcher.run(kReduceShader, space, options, groups_for(options.outputs, options.width),
                  int64_t{options.outputs} * options.all_parts * kWorkPerElement);
   }
 }
 
 }  // namespace
 
-void reduce(const Call& call) {
-  const ReducePlan plan = plan_reduce(call);
-  Space space{Operand::of(call.outputs[0]), Operand::of(call.inputs[0]),
-              Operand::unused(DType::Int32)};
-  space.add(plan.reduced);
+void compute(Launcher& launcher, const ReduceCall& call) {
+  const ReduceLoops loops = loops_of(call);
+  Space space{Operand::of(call.out), Operand::of(call.x), Operand::unused(DType::Int32)};
+  space.add(loops.reduced);
   const int first_kept = space.depth;
-  space.add(plan.kept);
+  space.add(loops.kept);
 
-  Launcher launcher(call);
   Scratch scratch;
   const auto choose = [&](const Space& piece) {
     const bool small = greater(piece.count(), piece.count(first_kept)) <= launcher.most_elements;

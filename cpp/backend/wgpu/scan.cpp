@@ -2,11 +2,12 @@
 
 #include <cinttypes>
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kScanShader{"scan", {"out", "totals", "x"}, 2, "team scan"};
 
 struct ScanOptions {
   uint32_t finds_totals;
@@ -21,10 +22,10 @@ constexpr int kOutput = 0;
 constexpr int kInput = 1;
 constexpr int kTotals = 2;
 
-Space space_of(Operand out, Operand x, const RowPlan& plan) {
+Space space_of(Operand out, Operand x, const RowLoops& loops) {
   Space space{out, x, Operand::unused(summed_in(x.dtype))};
-  space.add(Level{plan.row.size, {plan.row.stride[0], plan.row.stride[1]}});
-  space.add(plan.rows);
+  space.add(Level{loops.row.size, {loops.row.stride[0], loops.row.stride[1]}});
+  space.add(loops.rows);
   for (int index = 1; index < space.depth; ++index) space.levels[index].stride[kTotals] = 0;
   return space;
 }
@@ -36,7 +37,7 @@ void scan_rows(Launcher& launcher, Space space, Scratch* scratch) {  // NOLINT(m
   gpu::Limits limits = launcher.limits();
   limits.subgroup = 32;
   const gpu::Scan work =
-      gpu::plan_scan({space.loop(1, space.depth), space.loop(0, 1).levels[0]}, limits).work;
+      gpu::schedule_scan({space.loop(1, space.depth), space.loop(0, 1).levels[0]}, limits).work;
   const auto run = [&](bool finds_totals) {
     const auto choose = [&](const Space& piece) {
       return piece.count() <= launcher.most_elements ? -1 : 0;
@@ -52,7 +53,7 @@ void scan_rows(Launcher& launcher, Space space, Scratch* scratch) {  // NOLINT(m
                                 static_cast<uint32_t>(work.parts)};
       // A shader's outputs come first.
       piece.swap_operands(kInput, kTotals);
-      launcher.run(Shader::Scan, piece, options,
+      launcher.run(kScanShader, piece, options,
                    groups_for(work.count * ceil_div(row.size, work.part_length), work.width),
                    piece.count() * kWorkPerElement);
     });
@@ -64,10 +65,10 @@ void scan_rows(Launcher& launcher, Space space, Scratch* scratch) {  // NOLINT(m
            launcher.most_elements * work.part_length);
     }
     const Operand totals =
-        scratch->get(launcher.call, work.count * work.parts, space.operands[kTotals].dtype);
+        scratch->get(launcher.context, work.count * work.parts, space.operands[kTotals].dtype);
     space.operands[kTotals] = totals;
     run(true);
-    scan_rows(launcher, space_of(totals, totals, plan_dense_rows(work.count, work.parts)),
+    scan_rows(launcher, space_of(totals, totals, dense_row_loops(work.count, work.parts)),
               scratch + 1);
   }
   run(false);
@@ -75,10 +76,8 @@ void scan_rows(Launcher& launcher, Space space, Scratch* scratch) {  // NOLINT(m
 
 }  // namespace
 
-void scan(const Call& call) {
-  const Space space =
-      space_of(Operand::of(call.outputs[0]), Operand::of(call.inputs[0]), plan_rows(call));
-  Launcher launcher(call);
+void compute(Launcher& launcher, const ScanCall& call) {
+  const Space space = space_of(Operand::of(call.out), Operand::of(call.x), loops_of(call));
   // Each level has at most a 64th of the elements of the one before.
   Scratch scratch[12];
   const auto choose = [&](const Space& piece) {

@@ -6,11 +6,11 @@
 
 #include <initializer_list>
 
+#include "backend/wgpu/command.h"
 #include "ops/loops.h"
 
 namespace anydevice::wgpu {
 
-inline constexpr int kMaxOperands = 5;
 inline constexpr int kMaxLevels = 24;
 
 struct Operand {

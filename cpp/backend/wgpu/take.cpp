@@ -1,10 +1,14 @@
 // `take` and `put`; see kernels/take.wgsl.
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kCheckIndicesShader{
+    "check_indices", {"result", "indices"}, 1, "indices check_indices"};
+constexpr Shader kTakeShader{"take", {"out", "x", "indices"}, 1, "indices take"};
+constexpr Shader kPutShader{"put", {"out", "x", "indices"}, 1, "indices take"};
 
 struct TakeOptions {
   uint64_t axis_size;
@@ -13,20 +17,12 @@ struct TakeOptions {
   uint32_t repeats = 0;
 };
 
-// This waits for the device.
-template <class T>
-T read_back(const Launcher& launcher, Location from) {
-  T value{};
-  ask(download, launcher.gpu, reinterpret_cast<uint8_t*>(&value), from.buffer, from.offset,
-      sizeof value);
-  return value;
-}
-
-void check_indices(Launcher& launcher, const TakePlan& plan) {
-  const Call& call = launcher.call;
-  const Operand result = Scratch().get(call, 1, DType::Int32);
-  Space space{result, Operand::of(call.inputs[1])};
-  space.add(plan.indices);
+// The commands that this adds wait for the device.
+void check_indices(Launcher& launcher, const Indexing& call, const TakeLoops& loops) {
+  const Operand result = Scratch().get(call.context, 1, DType::Int32);
+  launcher.add(Action::Clear, result.start);
+  Space space{result, Operand::of(call.indices)};
+  space.add(loops.indices);
   for (int index = 0; index < space.depth; ++index) {
     space.levels[index] = {space.levels[index].size, {0, space.levels[index].stride[2]}};
   }
@@ -34,37 +30,27 @@ void check_indices(Launcher& launcher, const TakePlan& plan) {
     return piece.count() <= launcher.most_elements ? -1 : piece.outermost_level(0, piece.depth);
   };
   split(space, choose, [&](const Space& piece) {
-    const TakeOptions options{static_cast<uint64_t>(plan.axis_size), 0,
+    const TakeOptions options{static_cast<uint64_t>(loops.axis_size), 0,
                               static_cast<uint32_t>(piece.count())};
-    ask(clear, launcher.gpu, result.start.buffer);
-    launcher.run(Shader::CheckIndices, piece, options, groups_for(piece.count()),
+    launcher.run(kCheckIndicesShader, piece, options, groups_for(piece.count()),
                  piece.count() * kWorkPerElement);
-    const auto found = read_back<uint32_t>(launcher, result.start);
-    if (found == 0) return;
-    Location bad = piece.operands[1].start;
-    bad.offset += piece.loop(0, piece.depth).at(~found).of[1] * call.inputs[1].itemsize();
-    fail_bad_index(call.inputs[1].dtype() == DType::Int32 ? read_back<int32_t>(launcher, bad)
-                                                          : read_back<int64_t>(launcher, bad),
-                   call);
   });
+  launcher.add(Action::RequireGoodIndices, result.start);
 }
 
-}  // namespace
+void move_slices(Launcher& launcher, const Indexing& call, bool checks_indices) {
+  const TakeLoops loops = loops_of(call);
+  if (checks_indices) check_indices(launcher, call, loops);
 
-void take(const Call& call) {
-  const TakePlan plan = plan_take(call);
-  Launcher launcher(call);
-  if (!call.options.indices_checked) check_indices(launcher, plan);
-
-  const DType dtype = moved_as(call.inputs[0].dtype());
-  Space space{{Location::of(call.slices()), dtype},
-              {Location::of(call.indexed()), dtype},
-              Operand::of(call.inputs[1])};
-  space.add(plan.inner);
-  space.add(plan.indices);
-  if (plan.outer.depth > 0) space.add(plan.outer);
+  const DType dtype = moved_as(call.indexed.dtype());
+  Space space{{Location::of(call.slices), dtype},
+              {Location::of(call.indexed), dtype},
+              Operand::of(call.indices)};
+  space.add(loops.inner);
+  space.add(loops.indices);
+  if (loops.outer.depth > 0) space.add(loops.outer);
   const int axis = space.depth;
-  space.add(Level{plan.axis_size, {0, plan.axis_stride}});
+  space.add(Level{loops.axis_size, {0, loops.axis_stride}});
 
   // A shader's output is its first operand.
   const bool is_put = call.op == Op::Put;
@@ -77,14 +63,22 @@ void take(const Call& call) {
   };
   split(space, choose, [&](const Space& piece) {
     const int64_t packs = ceil_div(piece.levels[0].size, 4) * piece.count(1, axis);
-    const TakeOptions options{static_cast<uint64_t>(plan.axis_size),
+    const TakeOptions options{static_cast<uint64_t>(loops.axis_size),
                               static_cast<uint64_t>(piece.levels[axis].first),
-                              static_cast<uint32_t>(packs), plan.axis_stride == 0 ? 1U : 0U};
-    launcher.run(is_put ? Shader::Put : Shader::Take, piece, options, groups_for(packs),
+                              static_cast<uint32_t>(packs), loops.axis_stride == 0 ? 1U : 0U};
+    launcher.run(is_put ? kPutShader : kTakeShader, piece, options, groups_for(packs),
                  piece.count(0, axis) * kWorkPerElement);
   });
 }
 
-void put(const Call& call) { take(call); }
+}  // namespace
+
+void compute(Launcher& launcher, const TakeCall& call) {
+  move_slices(launcher, indexing(call), call.checks_indices);
+}
+
+void compute(Launcher& launcher, const PutCall& call) {
+  move_slices(launcher, indexing(call), false);
+}
 
 }  // namespace anydevice::wgpu

@@ -2,11 +2,17 @@
 
 #include <cinttypes>
 
-#include "backend/wgpu/launch.h"
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
 namespace {
+
+constexpr Shader kSortRunsShader{
+    "sort_runs", {"runs", "x"}, 0, "candidates sort_runs", Doubles::AsBits};
+constexpr Shader kMergeRunsShader{
+    "merge_runs", {"merged", "left", "right"}, 0, "candidates merge_runs", Doubles::AsBits};
+constexpr Shader kWriteTopKShader{
+    "write_top_k", {"values", "positions", "runs"}, 2, "write_top_k", Doubles::AsBits};
 
 // SLOTS of sort_runs.wgsl.
 constexpr int64_t kLongestChunk = 2 * kThreads;
@@ -57,7 +63,8 @@ struct Runs {
 // Finds the k best candidates of some rows.
 class Search {
  public:
-  Search(Launcher& launcher, uint32_t k) : launcher_(launcher), k_(k) {}
+  Search(Launcher& launcher, uint32_t k, bool descending)
+      : launcher_(launcher), k_(k), descending_(descending) {}
 
   // One run for each row of `space`. It has at most `most` elements, or one row.
   Runs best_of(const Space& space, int64_t most) {
@@ -67,10 +74,10 @@ class Search {
     const auto choose = [&](const Space& piece) { return piece.count() <= most ? -1 : 0; };
     split(space, choose, [&](const Space& piece) {
       const bool is_whole = piece.levels[0].size == space.levels[0].size;
-      const Runs own = sort(piece);
+      const Runs sorted = sort(piece);
       // The pieces of a long row are merged one by one into the best so far.
-      best = is_whole ? own
-                      : merge(own, own.side(0, 1), best, best.side(0, 1), best.per_row,
+      best = is_whole ? sorted
+                      : merge(sorted, sorted.side(0, 1), best, best.side(0, 1), best.per_row,
                               carried_[turn ^= 1]);
     });
     return best;
@@ -78,7 +85,7 @@ class Search {
 
  private:
   Operand memory_for(Scratch& scratch, uint32_t per_row, uint32_t length) const {
-    return scratch.get(launcher_.call, int64_t{4} * rows_ * per_row * length, DType::Int32);
+    return scratch.get(launcher_.context, int64_t{4} * rows_ * per_row * length, DType::Int32);
   }
 
   Runs sort(Space piece) {
@@ -88,9 +95,8 @@ class Search {
     Runs runs{{}, static_cast<uint32_t>(ceil_div(row.size, chunk)), lesser(chunk, k_)};
     piece.operands[0] = runs.memory = memory_for(passing_[0], runs.per_row, runs.length);
     const SortOptions options{chunk, runs.length, rows_ * runs.per_row,
-                              static_cast<uint32_t>(row.first),
-                              launcher_.call.options.descending ? 0U : 1U};
-    launcher_.run(Shader::SortRuns, piece, options, ceil_div(options.runs, kLongestChunk / chunk),
+                              static_cast<uint32_t>(row.first), descending_ ? 0U : 1U};
+    launcher_.run(kSortRunsShader, piece, options, ceil_div(options.runs, kLongestChunk / chunk),
                   4 * piece.count() * kWorkPerElement);
     for (int turn = 1; runs.per_row > 1; turn ^= 1) {
       runs = merge(runs, runs.side(0, 2), runs, runs.side(1, 2), runs.per_row / 2, passing_[turn]);
@@ -107,12 +113,13 @@ class Search {
     const MergeOptions options{left_side,      right_side,  merged.length,
                                merged.per_row, whole_pairs, items};
     const Space space{merged.memory, left.memory, {right.memory.start, DType::Int32}};
-    launcher_.run(Shader::MergeRuns, space, options, groups_for(items), items * kWorkPerElement);
+    launcher_.run(kMergeRunsShader, space, options, groups_for(items), items * kWorkPerElement);
     return merged;
   }
 
   Launcher& launcher_;
   uint32_t k_;
+  bool descending_;
   uint32_t rows_ = 0;
   // Each merge reads one of a pair and writes the other.
   Scratch passing_[2];
@@ -121,36 +128,35 @@ class Search {
 
 }  // namespace
 
-void top_k(const Call& call) {
-  const RowPlan plan = plan_rows(call);
-  const int64_t k = call.outputs[0].size(call.axis());
-  Launcher launcher(call);
+void compute(Launcher& launcher, const SortCall& call) {
+  const RowLoops loops = loops_of(call);
+  const int64_t k = first_output(call).size(call.axis);
   launcher.op = Op::TopK;
-  if (k > launcher.most_elements || plan.row.size >= UINT32_MAX) {
+  if (k > launcher.most_elements || loops.row.size >= UINT32_MAX) {
     fail(ErrorKind::InvalidArgument,
          "on this device at most %" PRId64
          " values of a row can be put in order, and the axis must be under 2^32",
          launcher.most_elements);
   }
-  const TensorView* values = call.sorted_values();
-  const TensorView* positions = call.sorted_positions();
-  Space space{values != nullptr ? Operand::of(*values) : Operand::unused(call.inputs[0].dtype()),
-              Operand::of(call.inputs[0]),
+  const TensorView* values = call.values;
+  const TensorView* positions = call.positions;
+  Space space{values != nullptr ? Operand::of(*values) : Operand::unused(call.x.dtype()),
+              Operand::of(call.x),
               positions != nullptr ? Operand::of(*positions) : Operand::unused(DType::Int64)};
-  space.add(Level{plan.row.size, {0, plan.row.stride[1]}});
-  space.add(plan.rows);
+  space.add(Level{loops.row.size, {0, loops.row.stride[1]}});
+  space.add(loops.rows);
 
   // Padding can make a row's runs up to four times as long as the row.
   const int64_t most = launcher.most_elements / 4;
   const auto choose = [&](const Space& piece) {
     return piece.count() <= most ? -1 : piece.widest_level(1, piece.depth);
   };
-  Search search(launcher, k);
+  Search search(launcher, k, call.descending);
   split(space, choose, [&](const Space& piece) {
     Space inputs{Operand::unused(DType::Int32), piece.operands[1]};
     Space outputs{piece.operands[0], piece.operands[2], Operand::unused(DType::Int32)};
     inputs.add(piece.levels[0]);
-    outputs.add(Level{k, {plan.row.stride[0], plan.row.stride[2]}});
+    outputs.add(Level{k, {loops.row.stride[0], loops.row.stride[2]}});
     for (int index = 1; index < piece.depth; ++index) {
       const Level& level = piece.levels[index];
       inputs.add(Level{level.size, {0, level.stride[1]}});
@@ -158,12 +164,12 @@ void top_k(const Call& call) {
     }
     outputs.operands[2] = search.best_of(inputs, most).memory;
     const auto items = static_cast<uint32_t>(outputs.count());
-    const WriteOptions options{items, call.options.descending ? 0U : 1U,
-                               values != nullptr ? 1U : 0U, positions != nullptr ? 1U : 0U};
-    launcher.run(Shader::WriteTopK, outputs, options, groups_for(items), items * kWorkPerElement);
+    const WriteOptions options{items, call.descending ? 0U : 1U, values != nullptr ? 1U : 0U,
+                               positions != nullptr ? 1U : 0U};
+    launcher.run(kWriteTopKShader, outputs, options, groups_for(items), items * kWorkPerElement);
   });
 }
 
-void sort(const Call& call) { top_k(call); }
+void compute(Launcher& launcher, const TopKCall& call) { compute(launcher, as_sort(call)); }
 
 }  // namespace anydevice::wgpu

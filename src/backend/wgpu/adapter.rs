@@ -5,9 +5,9 @@ use std::task::{Context, Poll, Waker};
 
 use wgpu::{Adapter, Backends, Features, Limits};
 
-use super::bridge::Traits;
-use crate::hardware::discover::{discover_only, hidden_before};
+use super::command::{MOST_BINDINGS, Traits};
 use crate::error::bail;
+use crate::hardware::discover::{discover_only, hidden_before};
 use crate::text::{Printable, Quoted};
 use crate::{Device, DeviceInfo, DeviceType, Result};
 
@@ -16,8 +16,6 @@ const LIMITS: &str = "ANYDEVICE_GPU_LIMITS";
 
 /// `THREADS` of cpp/backend/wgpu/kernels/common.wgsl.
 const THREADS: u32 = 256;
-/// The most storage buffers of one shader, which is what WebGPU promises of every device.
-pub(super) const MOST_BINDINGS: usize = 8;
 
 /// The value of one of wgpu's futures, which outside a browser are ready at once.
 pub(super) fn ready<T>(future: impl Future<Output = T>) -> Result<T> {

@@ -8,9 +8,8 @@ use rustc_hash::FxHashMap;
 use smallvec::SmallVec;
 use wgpu::{BindGroup, Buffer, BufferUsages, ComputePipeline};
 
-use super::adapter::MOST_BINDINGS;
-use super::bridge::Binding;
-use super::gpu::Gpu;
+use super::command::{Binding, MOST_BINDINGS, PARAMS_BYTES};
+use super::connection::Connection;
 use super::ledger::{Ledger, Receipt};
 use super::pipelines::Pipelines;
 use super::pool::{self, Pool};
@@ -22,14 +21,13 @@ use crate::text::ExactAmount;
 const BATCH_COMMANDS: usize = 128;
 /// The host waits rather than run further ahead, which bounds the memory of submitted batches.
 const BATCHES_IN_FLIGHT: usize = 64;
-/// What a shader sees of the parameters' buffer, and where one dispatch's parameters may start.
-pub(super) const PARAMS_BYTES: u64 = 1024;
+/// Where one dispatch's parameters may start.
 const PARAMS_ALIGNMENT: usize = 256;
 /// Every device allows this many workgroups along one axis.
 const GRID_WIDTH: u32 = 65_535;
 const MOST_BIND_GROUPS: usize = 1 << 14;
 
-enum Command {
+enum Queued {
     Dispatch { pipeline: ComputePipeline, bind_group: BindGroup, params_offset: u32, groups: u32 },
     Clear(Buffer),
 }
@@ -52,7 +50,7 @@ pub(super) struct State {
     /// A model binds the same buffers at each step, and making a bind group costs more than the rest
     /// of a dispatch.
     bind_groups: FxHashMap<SmallVec<[Binding; MOST_BINDINGS]>, BindGroup>,
-    commands: Vec<Command>,
+    commands: Vec<Queued>,
     /// The parameters of `commands`, and the buffer that they are written to with each batch.
     params: Vec<u8>,
     params_buffer: Buffer,
@@ -96,7 +94,7 @@ impl State {
     }
 
     /// A buffer's handle, or 0 if the device is full. The pool then holds about `keep` bytes at most.
-    pub fn allocate(&mut self, gpu: &Gpu, bytes: u64, keep: u64) -> Result<usize> {
+    pub fn allocate(&mut self, gpu: &Connection, bytes: u64, keep: u64) -> Result<usize> {
         let largest = gpu.largest_buffer;
         let Some(size) = pool::size_class(bytes, largest) else {
             let [bytes, largest] = [bytes, largest].map(|amount| ExactAmount(amount as usize));
@@ -117,39 +115,37 @@ impl State {
         }
     }
 
-    pub fn clear(&mut self, gpu: &Gpu, buffer: usize) -> Result<()> {
+    pub fn clear(&mut self, gpu: &Connection, buffer: usize) -> Result<()> {
         let buffer = self.pool.get(buffer)?.clone();
         // Writing a byte takes about as long as this many multiply-adds.
         self.make_room(gpu, 8 * buffer.size() as i64)?;
-        self.commands.push(Command::Clear(buffer));
+        self.commands.push(Queued::Clear(buffer));
         Ok(())
     }
 
-    /// It gives false if the shader `key` has yet to be compiled.
     pub fn dispatch(
         &mut self,
-        gpu: &Gpu,
-        key: u64,
+        gpu: &Connection,
+        pipeline: ComputePipeline,
         bindings: &[Binding],
         params: &[u8],
         groups: u32,
         work: i64,
-    ) -> Result<bool> {
-        let Some(pipeline) = self.pipelines.get(key).cloned() else { return Ok(false) };
+    ) -> Result<()> {
         let bind_group = self.bind_group(gpu, bindings)?;
         self.make_room(gpu, work)?;
         let params_offset = add_params(&mut self.params, params);
-        self.commands.push(Command::Dispatch { pipeline, bind_group, params_offset, groups });
+        self.commands.push(Queued::Dispatch { pipeline, bind_group, params_offset, groups });
         self.counters.dispatches += 1;
         // A long dispatch is worth starting at once.
         if self.work >= gpu.traits.work / 16 {
             self.submit(gpu)?;
         }
-        Ok(true)
+        Ok(())
     }
 
     /// Submits the batch if one more command of this much work would make it too long.
-    fn make_room(&mut self, gpu: &Gpu, work: i64) -> Result<()> {
+    fn make_room(&mut self, gpu: &Connection, work: i64) -> Result<()> {
         if self.commands.len() == BATCH_COMMANDS || self.work + work > gpu.traits.work {
             self.submit(gpu)?;
         }
@@ -157,7 +153,7 @@ impl State {
         Ok(())
     }
 
-    fn bind_group(&mut self, gpu: &Gpu, bindings: &[Binding]) -> Result<BindGroup> {
+    fn bind_group(&mut self, gpu: &Connection, bindings: &[Binding]) -> Result<BindGroup> {
         if let Some(known) = self.bind_groups.get(bindings) {
             return Ok(known.clone());
         }
@@ -193,7 +189,7 @@ impl State {
     }
 
     /// Submits the queued commands, if there are any.
-    pub fn submit(&mut self, gpu: &Gpu) -> Result<()> {
+    pub fn submit(&mut self, gpu: &Connection) -> Result<()> {
         if self.commands.is_empty() { Ok(()) } else { self.submit_with(gpu, |_, _| ()) }
     }
 
@@ -206,7 +202,7 @@ impl State {
     /// will tell whether those and all earlier ones ran.
     pub fn submit_for_receipt(
         &mut self,
-        gpu: &Gpu,
+        gpu: &Connection,
         copy: impl FnOnce(&mut wgpu::CommandEncoder),
     ) -> Result<Receipt> {
         let blank = self.ledger.blank_receipt(gpu)?;
@@ -219,7 +215,7 @@ impl State {
     /// Submits the queued commands, and after them those that `more` encodes.
     fn submit_with<T>(
         &mut self,
-        gpu: &Gpu,
+        gpu: &Connection,
         more: impl FnOnce(&mut wgpu::CommandEncoder, &Ledger) -> T,
     ) -> Result<T> {
         gpu.check()?;
@@ -227,14 +223,14 @@ impl State {
         let mut pass = None;
         for command in self.commands.drain(..) {
             match command {
-                Command::Dispatch { pipeline, bind_group, params_offset, groups } => {
+                Queued::Dispatch { pipeline, bind_group, params_offset, groups } => {
                     let pass = pass.get_or_insert_with(|| begin_pass(&mut encoder));
                     let height = groups.div_ceil(GRID_WIDTH).max(1);
                     pass.set_pipeline(&pipeline);
                     pass.set_bind_group(0, &bind_group, &[params_offset]);
                     pass.dispatch_workgroups(groups.div_ceil(height), height, 1);
                 }
-                Command::Clear(buffer) => {
+                Queued::Clear(buffer) => {
                     if let Some(pass) = pass.take() {
                         self.ledger.close(pass, |tick| add_params(&mut self.params, tick));
                     }

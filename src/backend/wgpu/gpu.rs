@@ -1,31 +1,31 @@
 //! An open device, and the table of those.
 
+use std::ops::Deref;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use super::adapter::{self, ready};
 use super::batch::State;
-use super::bridge::Traits;
+use super::command::Binding;
+use super::connection::{Connection, Readback, one_line};
 use super::ledger::Receipt;
-use super::transfer::Readback;
-use super::{fork, pipelines};
-use crate::error::bail;
-use crate::types::per_device::{DEVICES, PerDevice};
+use super::pipelines::{self, Key};
+use super::{bridge, fork};
 use crate::system::exit::InDriver;
-use crate::text::Printable;
+use crate::types::per_device::{DEVICES, PerDevice};
 use crate::{Device, Error, ErrorKind, Result, system};
 
 /// It is never closed, since tensors may be freed while the process exits.
 pub(super) struct Gpu {
-    pub device: wgpu::Device,
-    pub queue: wgpu::Queue,
-    pub traits: Traits,
-    pub largest_buffer: u64,
-    pub description: String,
-    /// Why the device can no longer be trusted. Every call fails once this is set, because work
-    /// that was queued may never have run.
-    fault: Arc<OnceLock<String>>,
+    connection: Connection,
     state: Mutex<State>,
+}
+
+impl Deref for Gpu {
+    type Target = Connection;
+
+    fn deref(&self) -> &Connection {
+        &self.connection
+    }
 }
 
 static GPUS: PerDevice<OnceLock<Box<Gpu>>> = PerDevice([const { OnceLock::new() }; DEVICES]);
@@ -82,85 +82,17 @@ extern "C" fn stop_all() {
     }
 }
 
-fn one_line(message: &str) -> String {
-    Printable(&message.split_whitespace().collect::<Vec<_>>().join(" ")).to_string()
-}
-
 impl Gpu {
-    fn new(name: Device) -> Result<Self> {
-        let adapter = adapter::find(name)?;
-        let (required_features, required_limits, traits) = adapter::choose_traits(&adapter)?;
-        let largest_buffer = required_limits.max_buffer_size;
-        let request = wgpu::DeviceDescriptor {
-            required_features,
-            required_limits,
-            memory_hints: wgpu::MemoryHints::MemoryUsage,
-            ..Default::default()
-        };
-        let (device, queue) = ready(adapter.request_device(&request))?
-            .map_err(|error| Error::new(ErrorKind::Unavailable, one_line(&error.to_string())))?;
-
-        let fault = Arc::<OnceLock<String>>::default();
-        let (on_error, on_loss) = (Arc::clone(&fault), Arc::clone(&fault));
-        device.on_uncaptured_error(Arc::new(move |error: wgpu::Error| {
-            drop(on_error.set(error.to_string()))
-        }));
-        device.set_device_lost_callback(move |_, message| {
-            drop(on_loss.set(format!("it was lost: {message}")))
-        });
-
-        let info = adapter.get_info();
-        let description = format!(
-            "{}, {} {}; {}, {}float64, bindings of {} KiB",
-            info.name,
-            info.driver,
-            info.driver_info,
-            match traits.subgroup {
-                1 => "no subgroups".to_owned(),
-                size => format!("subgroups of {size}"),
-            },
-            if traits.float64 { "" } else { "no " },
-            traits.binding_bytes >> 10,
-        );
-        let state = Mutex::new(State::new(&device, &queue)?);
-        Ok(Self {
-            device,
-            queue,
-            traits,
-            largest_buffer,
-            description: one_line(&description),
-            fault,
-            state,
-        })
-    }
-
-    /// Fails if the device has.
-    pub fn check(&self) -> Result<()> {
-        match self.fault.get() {
-            None => Ok(()),
-            Some(fault) => {
-                bail!(Kernel, "the GPU failed, and its tensors are gone: {}", one_line(fault))
-            }
-        }
+    fn new(device: Device) -> Result<Self> {
+        let connection = Connection::new(device)?;
+        let state = Mutex::new(State::new(&connection.device, &connection.queue)?);
+        // SAFETY: the connection has found the device by its index, and it is not yet in `GPUS`.
+        unsafe { bridge::set_traits(device, &connection.traits) };
+        Ok(Self { connection, state })
     }
 
     pub fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Runs `action`, and gives `None` if the device ran out of memory for it.
-    pub fn unless_full<T>(&self, action: impl FnOnce() -> T) -> Result<Option<T>> {
-        let scope = self.device.push_error_scope(wgpu::ErrorFilter::OutOfMemory);
-        let value = action();
-        Ok(ready(scope.pop())?.is_none().then_some(value))
-    }
-
-    /// Waits for one submission, or for all of them.
-    pub fn wait_for(&self, submission_index: Option<wgpu::SubmissionIndex>) -> Result<()> {
-        match self.device.poll(wgpu::PollType::Wait { submission_index, timeout: None }) {
-            Ok(_) => Ok(()),
-            Err(error) => bail!(Kernel, "cannot wait for the GPU: {error}"),
-        }
     }
 
     /// Submits all queued work, and waits for it. Other threads can queue more meanwhile.
@@ -189,24 +121,34 @@ impl Gpu {
         self.check()
     }
 
-    /// Compiling takes long, so it is done without the lock.
-    pub fn compile(&self, key: u64, name: &str, source: &str, bindings: usize) -> Result<()> {
-        let layout = self.state().pipelines.layout(bindings).clone();
-        let is_custom = pipelines::Pipelines::is_custom(key);
-        let pipeline = pipelines::compile(&self.device, &layout, name, source, is_custom)
-            .map_err(|error| Error::new(ErrorKind::Kernel, one_line(&error.to_string())))?;
-        self.state().pipelines.insert(key, pipeline);
-        // A software driver's compiler registers exit handlers as it is used, and ours must be later.
-        system::at_exit(stop_all);
-        Ok(())
+    /// Queues a dispatch of the shader `key`. On its first use, `text` gives its name and its WGSL.
+    pub fn dispatch(
+        &self,
+        key: &Key,
+        text: impl FnOnce() -> Result<(String, String)>,
+        bindings: &[Binding],
+        params: &[u8],
+        groups: u32,
+        work: i64,
+    ) -> Result<()> {
+        let mut state = self.state();
+        let pipeline = match state.pipelines.get(key).cloned() {
+            Some(pipeline) => pipeline,
+            None => {
+                // Compiling takes long, so it is done without the lock.
+                let layout = state.pipelines.layout(bindings.len()).clone();
+                drop(state);
+                let ((name, source), is_custom) = (text()?, matches!(key, Key::Custom { .. }));
+                let pipeline = pipelines::compile(&self.device, &layout, &name, &source, is_custom)
+                    .map_err(|error| Error::new(ErrorKind::Kernel, one_line(&error.to_string())))?;
+                // A software driver's compiler registers exit handlers as it is used, and ours must
+                // be later.
+                system::at_exit(stop_all);
+                state = self.state();
+                state.pipelines.insert(key.clone(), name, pipeline.clone());
+                pipeline
+            }
+        };
+        state.dispatch(self, pipeline, bindings, params, groups, work)
     }
-}
-
-/// How many dispatches, submissions and waits an open device has had.
-#[cfg(feature = "python-module")]
-pub(crate) fn counters(device: Device) -> Result<[u64; 3]> {
-    with(device, |gpu| {
-        let counters = &gpu.state().counters;
-        Ok([counters.dispatches, counters.submissions, counters.waits])
-    })
 }

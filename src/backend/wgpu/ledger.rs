@@ -10,8 +10,8 @@ use std::num::NonZero;
 
 use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, ComputePass, ComputePipeline};
 
-use super::batch::PARAMS_BYTES;
-use super::gpu::Gpu;
+use super::command::PARAMS_BYTES;
+use super::connection::Connection;
 use super::pipelines::{self, Pipelines};
 use super::pool;
 use crate::Result;
@@ -97,7 +97,7 @@ impl Ledger {
     }
 
     /// A buffer for [`issue`](Self::issue).
-    pub fn blank_receipt(&mut self, gpu: &Gpu) -> Result<Buffer> {
+    pub fn blank_receipt(&mut self, gpu: &Connection) -> Result<Buffer> {
         match self.spares.pop() {
             Some(spare) => Ok(spare),
             None => match gpu.unless_full(|| receipt_buffer(&gpu.device))? {

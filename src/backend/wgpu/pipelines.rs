@@ -1,18 +1,31 @@
 //! Compiled shaders, which are made on first use and kept.
 
 use rustc_hash::FxHashMap;
+use smallvec::SmallVec;
 use wgpu::{BindGroupLayout, BufferBindingType, ComputePipeline};
 
-use super::adapter::{MOST_BINDINGS, ready};
-use super::custom::Variant;
-use crate::Result;
+use super::adapter::ready;
+use super::command::{MOST_BINDINGS, Variant};
 use crate::error::bail;
+use crate::{DType, Result};
+
+/// All that the text of a shader depends on.
+#[derive(Clone, PartialEq, Eq, Hash)]
+pub(super) enum Key {
+    Builtin(Variant),
+    Custom {
+        /// A number that no other op has.
+        op: usize,
+        /// For each operand that is a tensor, its dtype and its number of axes.
+        tensors: SmallVec<[Option<(DType, u8)>; 16]>,
+    },
+}
 
 pub(super) struct Pipelines {
     /// Indexed by the number of storage bindings, which follow that of the parameters.
     layouts: Vec<BindGroupLayout>,
-    compiled: FxHashMap<u64, ComputePipeline>,
-    custom_keys: FxHashMap<Variant, u64>,
+    /// Each with its shader's name.
+    compiled: FxHashMap<Key, (String, ComputePipeline)>,
 }
 
 fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
@@ -40,29 +53,24 @@ fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
 impl Pipelines {
     pub fn new(device: &wgpu::Device) -> Self {
         let layouts = (0..=MOST_BINDINGS).map(|bindings| layout_with(device, bindings)).collect();
-        Self { layouts, compiled: FxHashMap::default(), custom_keys: FxHashMap::default() }
-    }
-
-    /// These count down from the top, where `Variant::key` of cpp/backend/wgpu never reaches.
-    pub fn key_of(&mut self, variant: &Variant) -> u64 {
-        let next = u64::MAX - self.custom_keys.len() as u64;
-        *self.custom_keys.entry(variant.clone()).or_insert(next)
-    }
-
-    pub fn is_custom(key: u64) -> bool {
-        key > u64::MAX - u64::from(u32::MAX)
+        Self { layouts, compiled: FxHashMap::default() }
     }
 
     pub fn layout(&self, bindings: usize) -> &BindGroupLayout {
         &self.layouts[bindings]
     }
 
-    pub fn get(&self, key: u64) -> Option<&ComputePipeline> {
-        self.compiled.get(&key)
+    pub fn get(&self, key: &Key) -> Option<&ComputePipeline> {
+        self.compiled.get(key).map(|(_, pipeline)| pipeline)
     }
 
-    pub fn insert(&mut self, key: u64, pipeline: ComputePipeline) {
-        self.compiled.insert(key, pipeline);
+    pub fn insert(&mut self, key: Key, name: String, pipeline: ComputePipeline) {
+        self.compiled.insert(key, (name, pipeline));
+    }
+
+    #[cfg(feature = "cli")]
+    pub fn names(&self) -> impl Iterator<Item = &String> {
+        self.compiled.values().map(|(name, _)| name)
     }
 }
 

@@ -1,10 +1,58 @@
 //! Every shader, compiled for GPUs that we cannot run it on.
 
+use std::cell::RefCell;
+use std::collections::HashSet;
+
 use ash::vk;
 use naga::back::{msl, spv};
 use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
-use super::bridge::ffi::{ShaderText, all_shaders};
+use super::bridge::{ShaderText, shader_text, variants_for};
+use super::command::{MOST_BINDINGS, Traits, Variant};
+use crate::bridge::{Context, RawNode};
+
+/// Those of a discrete card.
+const TRAITS: Traits = Traits {
+    binding_bytes: 1 << 30,
+    work: 1 << 34,
+    subgroup: 32,
+    widest_subgroup: 64,
+    float64: true,
+};
+
+thread_local! {
+    /// The variants that this thread's nodes would have needed on wgpu, while they are being gathered.
+    static NEEDED: RefCell<Option<HashSet<Variant>>> = const { RefCell::new(None) };
+}
+
+/// # Safety
+///
+/// The nodes are built-in ones, as for `backend::run`.
+pub(crate) unsafe fn observe(context: &Context, nodes: &[RawNode]) {
+    NEEDED.with_borrow_mut(|needed| {
+        let Some(needed) = needed else { return };
+        let mut found = [Variant::default(); 64];
+        for node in nodes {
+            // SAFETY: the caller's promise.
+            let count = unsafe { variants_for(context, node, &TRAITS, &mut found) }.unwrap();
+            needed.extend(&found[..count]);
+        }
+    });
+}
+
+/// The shaders that the op table needs, which has every op on each of its dtypes.
+fn all_shaders() -> Vec<ShaderText> {
+    NEEDED.set(Some(HashSet::new()));
+    assert_eq!(
+        crate::cli::run(["anydevice", "doctor", "--device=cpu", "--no-huge"].map(Into::into)),
+        0
+    );
+    // SAFETY: C++ has made the variants.
+    let text = |variant| unsafe { shader_text(&variant, TRAITS.subgroup) }.unwrap();
+    let shaders: Vec<_> = NEEDED.take().unwrap().into_iter().map(text).collect();
+    shaders.iter().for_each(|shader| println!("shader {}", shader.name));
+    shaders
+}
 
 fn parse(shader: &ShaderText, capabilities: Capabilities) -> (naga::Module, ModuleInfo) {
     let ShaderText { name, source } = shader;
@@ -23,9 +71,7 @@ fn uses_float64(shader: &ShaderText) -> bool {
 #[test]
 #[ignore = "takes a minute; tests/python/backends/test_shaders.py runs it"]
 fn every_shader_but_those_of_float64_translates_to_metal_with_subgroups_alone() {
-    let shaders = all_shaders(32).unwrap();
-    assert!(shaders.len() > 200);
-    for shader in shaders.iter().filter(|shader| !uses_float64(shader)) {
+    for shader in all_shaders().iter().filter(|shader| !uses_float64(shader)) {
         let (module, info) = parse(shader, Capabilities::SUBGROUP);
         let options = msl::Options { lang_version: (2, 3), ..Default::default() };
         let (text, written) = msl::write_string(&module, &info, &options, &Default::default())
@@ -70,7 +116,7 @@ impl Compiler {
                 .descriptor_count(1)
                 .stage_flags(vk::ShaderStageFlags::COMPUTE)
         };
-        let bindings: Vec<_> = (0..=super::adapter::MOST_BINDINGS as u32).map(binding).collect();
+        let bindings: Vec<_> = (0..=MOST_BINDINGS as u32).map(binding).collect();
         // SAFETY: the requests are complete, and nothing is destroyed before the process ends.
         unsafe {
             let loader = ash::Entry::load().unwrap();
@@ -140,7 +186,7 @@ impl Compiler {
 fn amds_compiler_takes_every_shader_without_spills() {
     let compiler = Compiler::new();
     let (mut faults, mut most_registers) = (Vec::new(), (0, String::new()));
-    for shader in all_shaders(32).unwrap() {
+    for shader in all_shaders() {
         let figures = compiler.statistics_of(&shader);
         let figure = |wanted| figures.iter().find(|(name, _)| name == wanted).unwrap().1;
         for name in ["Spilled VGPRs", "Spilled SGPRs", "Scratch size"] {

@@ -2,10 +2,10 @@
 //! a large tensor is never held twice.
 
 use std::num::NonZero;
-use std::sync::mpsc;
 
 use wgpu::BufferUsages;
 
+use super::connection::Readback;
 use super::gpu::Gpu;
 use super::pool;
 use crate::Result;
@@ -81,30 +81,4 @@ pub(super) unsafe fn download(
         })?;
     }
     Ok(())
-}
-
-/// A buffer that the host can read once the work that has been submitted is done.
-pub(super) struct Readback<'a> {
-    buffer: &'a wgpu::Buffer,
-    mapped: mpsc::Receiver<Result<(), wgpu::BufferAsyncError>>,
-}
-
-impl<'a> Readback<'a> {
-    pub fn start(buffer: &'a wgpu::Buffer) -> Self {
-        let (sender, mapped) = mpsc::channel();
-        buffer.map_async(wgpu::MapMode::Read, .., move |result| drop(sender.send(result)));
-        Self { buffer, mapped }
-    }
-
-    /// The caller has waited for the GPU since [`start`](Self::start).
-    pub fn read<T>(self, action: impl FnOnce(&[u8]) -> T) -> Result<T> {
-        // Another thread's wait may be the one that calls back, and may not have done so yet.
-        let mapped = self.mapped.recv().ok().and_then(Result::ok);
-        let view = mapped.and_then(|()| self.buffer.get_mapped_range(..).ok());
-        let Some(value) = view.map(|view| action(&view)) else {
-            bail!(Kernel, "cannot read the GPU's memory")
-        };
-        self.buffer.unmap();
-        Ok(value)
-    }
 }

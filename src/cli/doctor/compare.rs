@@ -30,7 +30,7 @@ impl Tolerance {
 
     /// What this becomes for `op` on a Vulkan or Metal device. Those may flush subnormal results,
     /// and their division is only close.
-    pub fn for_portable_gpu(self, op: Op) -> Self {
+    pub fn for_wgpu(self, op: Op) -> Self {
         match op {
             Op::Divide | Op::FloorDivide => Self::absolute(0.0),
             // The error grows with the exponent, which is up to 300 here.

@@ -1,11 +1,18 @@
-//! `anydevice doctor`.
+//! `anydevice doctor`, which runs the op table. The tests run it too.
+
+mod cases;
+mod compare;
+mod placed;
+mod reference;
+mod table;
+mod values;
 
 use std::io::Write;
 
+use self::cases::Size;
 use super::Failure;
-use crate::cli::doctor::Size;
 use crate::error::bail;
-use crate::{DType, Device, bridge, check, runtime};
+use crate::{DType, Device, backend, runtime};
 
 /// The most failures of one op that are printed.
 const SHOWN_FAILURES: usize = 5;
@@ -43,7 +50,7 @@ fn open(request: &str) -> crate::Result<Device> {
 
 pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Failure> {
     let device = open(&arguments.device)?;
-    let kernels = bridge::describe_device(device).map_err(crate::Error::from)?;
+    let kernels = backend::describe(device)?;
     writeln!(out, "anydevice {} on {device}: {kernels}", env!("CARGO_PKG_VERSION"))?;
 
     let (mut passed, mut failed) = (0, 0);
@@ -52,11 +59,11 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
         (false, true) => Size::Large,
         (false, false) => Size::Huge,
     };
-    for outcome in check::run(device, largest, &arguments.ops, &arguments.dtypes)? {
-        let verdict = match (outcome.failures.len(), outcome.passed, outcome.unsupported) {
+    for outcome in table::run(device, largest, &arguments.ops, &arguments.dtypes)? {
+        let verdict = match (outcome.failures.len(), outcome.has_run, outcome.unsupported) {
             (1.., _, _) => "FAILED",
             (0, _, 0) => "ok",
-            (0, 0, _) => "not supported",
+            (0, false, _) => "not supported",
             (0, _, _) => "ok, but some dtypes are not supported",
         };
         let cases = outcome.passed + outcome.failures.len();
@@ -68,7 +75,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
         failed += outcome.failures.len();
     }
     if arguments.kernels {
-        for line in bridge::list_kernels(device).map_err(crate::Error::from)?.lines() {
+        for line in backend::list_kernels(device)?.lines() {
             writeln!(out, "  kernel {line}")?;
         }
     }

@@ -1,21 +1,11 @@
 //! The op table: every op, dtype and layout against a float64 reference, on any device.
-//!
-//! `anydevice doctor` runs it, and the tests run that.
 
-mod cases;
-mod compare;
-mod placed;
-mod reference;
-mod values;
-
-pub(crate) use self::cases::Size;
-use self::cases::{Case, Effort};
-use self::placed::{Placed, Strides};
-use self::reference::Array;
-use self::values::{Input, Values};
-use crate::bridge::Op;
+use super::cases::{Case, Effort, Size};
+use super::placed::{self, Placed, Strides};
+use super::reference::Array;
+use super::values::{Input, Values};
 use crate::error::bail;
-use crate::ops::dtypes::device_supports;
+use crate::graph::{holds, is_unsupported};
 use crate::tensor::layout::Tuple;
 use crate::text::Quoted;
 use crate::{DType, Device, DeviceType, Result, Tensor};
@@ -24,6 +14,8 @@ use crate::{DType, Device, DeviceType, Result, Tensor};
 pub(crate) struct Outcome {
     pub op: &'static str,
     pub passed: usize,
+    /// Whether a case with a result that is not empty has passed.
+    pub has_run: bool,
     /// The pairs of a case and a dtype that the device says it cannot run.
     pub unsupported: usize,
     pub failures: Vec<String>,
@@ -37,7 +29,7 @@ pub(crate) fn run(
     named: &[String],
     dtypes: &[DType],
 ) -> Result<impl Iterator<Item = Outcome>> {
-    let table = cases::table();
+    let table = super::cases::table();
     let mut ops: Vec<_> = table.iter().map(|case| case.name).collect();
     ops.dedup();
     if let Some(unknown) = named.iter().find(|name| !ops.contains(&name.as_str())) {
@@ -45,7 +37,8 @@ pub(crate) fn run(
     }
     ops.retain(|op| named.is_empty() || named.iter().any(|name| name == op));
     Ok(ops.into_iter().map(move |op| {
-        let mut outcome = Outcome { op, passed: 0, unsupported: 0, failures: Vec::new() };
+        let mut outcome =
+            Outcome { op, passed: 0, has_run: false, unsupported: 0, failures: Vec::new() };
         for case in table.iter().filter(|case| case.name == op && case.size() <= largest) {
             for dtype in case.dtypes() {
                 if !dtypes.is_empty() && !dtypes.contains(&dtype) {
@@ -65,8 +58,14 @@ fn describe(case: &Case, dtype: DType) -> String {
     format!("{} {} of {dtype} {}", case.name, case.detail, shapes.join(", "))
 }
 
-/// The layout of each input, and that of `out` unless the op makes its own output.
-type Layouts = ([Strides; 4], Option<Strides>);
+/// How a case's tensors lie in memory.
+#[derive(Clone, Copy)]
+struct Layouts {
+    /// The inputs take these in turn, as many times over as need be.
+    inputs: [Strides; Strides::DISTINCT.len()],
+    /// `None` has the op make its own output.
+    out: Option<Strides>,
+}
 
 /// One draw of a case's inputs, and the layouts that it is tried in.
 struct Trial {
@@ -78,33 +77,38 @@ struct Trial {
 /// `turn` varies the layouts of the trials that get only one.
 fn trials(size: Size, effort: Effort, device: Device, turn: usize) -> Vec<Trial> {
     let all = Strides::DISTINCT;
-    let uniform = |strides| ([strides; 4], None);
-    let own = |layouts| Trial { awkward: None, layouts };
+    let uniform = |strides| Layouts { inputs: [strides; _], out: None };
+    let plain = |layouts| Trial { awkward: None, layouts };
     let awkward = |values, layouts| Trial { awkward: Some(values), layouts };
-    let mixed =
-        |i: usize| ([0, 1, 2, 3].map(|j| all[(i + j) % all.len()]), Some(all[i * 2 % all.len()]));
+    let mixed = |i: usize| Layouts {
+        inputs: std::array::from_fn(|j| all[(i + j) % all.len()]),
+        out: Some(all[i * 2 % all.len()]),
+    };
     if size == Size::Huge {
         let layouts = [Strides::Contiguous, Strides::Transposed].map(uniform);
         return vec![
-            own(vec![uniform(all[turn % all.len()])]),
+            plain(vec![uniform(all[turn % all.len()])]),
             awkward(Values::Constant, layouts.into()),
         ];
     }
     // Only the CPU's kernels write to a misaligned output.
-    let misaligned =
-        ([Strides::Misaligned; 4], (device == Device::CPU).then_some(Strides::Misaligned));
+    let misaligned = Layouts {
+        inputs: [Strides::Misaligned; _],
+        out: (device == Device::CPU).then_some(Strides::Misaligned),
+    };
     let mut trials = match effort {
         Effort::Full => vec![
-            own(all
-                .map(uniform)
-                .into_iter()
-                .chain((0..all.len()).map(mixed))
-                .chain([misaligned])
-                .collect()),
-            own(vec![uniform(Strides::Repeated)]),
+            plain(
+                all.map(uniform)
+                    .into_iter()
+                    .chain((0..all.len()).map(mixed))
+                    .chain([misaligned])
+                    .collect(),
+            ),
+            plain(vec![uniform(Strides::Repeated)]),
         ],
         Effort::FewLayouts | Effort::Least => {
-            vec![own(vec![uniform(Strides::Contiguous), mixed(turn)])]
+            vec![plain(vec![uniform(Strides::Contiguous), mixed(turn)])]
         }
     };
     let kinds = match effort {
@@ -116,27 +120,26 @@ fn trials(size: Size, effort: Effort, device: Device, turn: usize) -> Vec<Trial>
     trials
 }
 
-/// Whether the device runs the op on `dtype`, and holds the case's inputs and result.
-fn is_supported(case: &Case, dtype: DType, device: Device) -> Result<bool> {
+/// Whether the device holds the case's inputs and result.
+fn holds_tensors(case: &Case, dtype: DType, device: Device) -> Result<bool> {
     let inputs = case.inputs.iter().map(|input| (input.dtype)(dtype));
-    let held = inputs.chain([(case.result_dtype)(dtype)]).map(|held| (Op::Copy, held));
-    let mut needs = held.chain([(case.op, dtype)]);
-    needs.try_fold(true, |all, (op, dtype)| Ok(all && device_supports(device, op, dtype)?))
+    let mut dtypes = inputs.chain([(case.result_dtype)(dtype), dtype]);
+    dtypes.try_fold(true, |all, dtype| Ok(all && holds(device, dtype)?))
 }
 
 fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) -> Result<()> {
-    if !is_supported(case, dtype, device)? {
+    if !holds_tensors(case, dtype, device)? {
         outcome.unsupported += 1;
         return Ok(());
     }
     let tolerance = match device.device_type() {
-        DeviceType::Vulkan | DeviceType::MPS => case.tolerance.for_portable_gpu(case.op),
+        DeviceType::Vulkan | DeviceType::MPS => case.tolerance.for_wgpu(case.op),
         _ => case.tolerance,
     };
     for Trial { awkward, layouts } in
         trials(case.size(), case.effort(dtype), device, outcome.passed)
     {
-        let repeat = layouts[0].0[0] == Strides::Repeated;
+        let repeat = layouts[0].inputs[0] == Strides::Repeated;
         let mut random = fastrand::Rng::with_seed(7);
         let arrays =
             case.inputs.iter().map(|input| input.draw(dtype, awkward, repeat, &mut random));
@@ -144,11 +147,12 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
         let expected = (case.reference)(&arrays);
         let on_tensor_cores = device.device_type() == DeviceType::CUDA && dtype.itemsize() == 2;
         let terms = case.rounded_terms.as_ref().filter(|_| on_tensor_cores).map(|of| of(&arrays));
-        for (input_strides, out_strides) in layouts {
+        for Layouts { inputs: input_strides, out: out_strides } in layouts {
+            let input_strides = input_strides.into_iter().cycle().take(arrays.len());
             let place = |((input, array), strides): ((&Input, _), _)| {
                 Placed::new(array, (input.dtype)(dtype), strides, device).map(Placed::into_view)
             };
-            let inputs = case.inputs.iter().zip(&arrays).zip(input_strides).map(place);
+            let inputs = case.inputs.iter().zip(&arrays).zip(input_strides.clone()).map(place);
             let inputs: Vec<Tensor> = inputs.collect::<Result<_>>()?;
             let result_dtype = (case.result_dtype)(dtype);
             let found = match out_strides.filter(|_| case.takes_out) {
@@ -160,12 +164,19 @@ fn run_case(case: &Case, dtype: DType, device: Device, outcome: &mut Outcome) ->
             match found.and_then(|found| {
                 tolerance.compare(&found, &expected, terms.as_ref(), result_dtype)
             }) {
-                Ok(()) => outcome.passed += 1,
+                Ok(()) => {
+                    outcome.passed += 1;
+                    outcome.has_run |= !expected.values.is_empty();
+                }
+                Err(error) if is_unsupported(&error) => {
+                    outcome.unsupported += 1;
+                    return Ok(());
+                }
                 Err(error) => outcome.failures.push(format!(
                     "{}{}, laid out {:?} to {out_strides:?}: {error}",
                     describe(case, dtype),
                     awkward.map(|values| format!(" of {values:?} values")).unwrap_or_default(),
-                    &input_strides[..inputs.len()],
+                    Vec::from_iter(input_strides),
                 )),
             }
         }

@@ -3,8 +3,8 @@
 use super::options::BUILTIN;
 use super::request::Entry;
 use super::{Request, SelectOptions};
-use crate::hardware::discover::NPU_BACKENDS;
 use crate::error::bail;
+use crate::hardware::discover::NPU_BACKENDS;
 use crate::text::{Quoted, nearest};
 use crate::{
     Device, DeviceType, Inventory, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result,

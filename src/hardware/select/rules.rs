@@ -8,8 +8,8 @@ use super::names::check_names;
 use super::options::{BUILTIN, OVERRIDE};
 use super::request::Entry;
 use super::{Candidate, Prefer, Reason, ReasonKind, Request, SelectOptions, Selection};
-use crate::hardware::discover::{PROBES, Probe};
 use crate::error::bail;
+use crate::hardware::discover::{PROBES, Probe};
 use crate::text::{Amount, Brief, Printable};
 use crate::{
     Device, DeviceInfo, DeviceType, Inventory, NativeRuntimeBackendKind as Backend,

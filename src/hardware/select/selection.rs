@@ -5,8 +5,8 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::stored::Stored;
-use crate::types::stored_by_name;
 use crate::text::Printable;
+use crate::types::stored_by_name;
 use crate::{Device, DeviceInfo};
 
 /// The ways in which a device can lose. Each prints and is stored as Python names it, such as

@@ -1,10 +1,14 @@
 //! Custom ops that bring a cxx bridge of their own.
 
+use smallvec::SmallVec;
+
 use super::{Output, no_body};
 use crate::bridge::{self, Context, TensorView};
 use crate::error::{bail, named};
+use crate::graph::node::{Kernel, Node, Slot, Slots};
+use crate::graph::{Graph, execute};
 use crate::ops::Out;
-use crate::ops::launch::Launch;
+use crate::tensor::View;
 use crate::{DeviceType, Result, Tensor, runtime};
 
 /// An op's code for one type of device: it gets the op, the context, the inputs and the output, and
@@ -52,8 +56,12 @@ fn run<Op: CustomOp<N>, const N: usize>(
 ) -> Result<Tensor> {
     named(Op::NAME, || {
         let output = op.check(inputs)?;
-        let launch = Launch::new(&inputs)?.aligned();
-        let device_type = launch.device().device_type();
+        let call;
+        let mut graph = Graph::new(out);
+        graph.require_alignment();
+        let read = inputs.iter().map(|input| graph.input(input).map(Slot::Read));
+        let mut slots = read.collect::<Result<Slots>>()?;
+        let (device, device_type) = (graph.device(), graph.device().device_type());
         let Some(body) = Op::body(device_type) else {
             // A body of this kind cannot run where memory has no addresses.
             let usable = |&other: &DeviceType| {
@@ -64,20 +72,24 @@ fn run<Op: CustomOp<N>, const N: usize>(
             let types = (0..=i8::MAX).map(|repr| DeviceType { repr });
             return Err(no_body(device_type, types.filter(usable)));
         };
-        if !runtime::has_addresses(launch.device())? {
+        if !runtime::has_addresses(device)? {
             bail!(
                 Unavailable,
-                "memory on {} has no addresses for its body; move the tensors with to",
-                launch.device()
+                "memory on {device} has no addresses for its body; move the tensors with to"
             );
         }
         out.map_or(Ok(()), |out| output.check_strides("out", out.view()))?;
-        let out = launch.output(out, &output.shape, output.dtype)?;
-        launch.run(Op::CUDA_IMAGE, &inputs, &[&out], |context, inputs, outputs| {
-            // There is one view for each tensor.
-            inputs.first_chunk().map_or(Ok(()), |inputs| body(op, context, inputs, &outputs[0]))
-        })?;
-        Ok(out)
+        let result = graph.output(&output.shape, output.dtype)?;
+        slots.push(Slot::Written(result));
+        call = move |context: &Context, arrays: &[View<'_>]| {
+            let views: SmallVec<[_; 8]> = arrays.iter().map(|array| array.for_kernel()).collect();
+            // There is a view for each input, and then the output's.
+            views.first_chunk().map_or(Ok(()), |inputs| body(op, context, inputs, &views[N]))
+        };
+        // SAFETY: `CustomOp` promises that the body is sound for inputs that `check` accepts.
+        unsafe { graph.push_node(Node { kernel: Kernel::Rust(&call, Op::CUDA_IMAGE), slots }) };
+        execute(&mut graph)?;
+        graph.take_tensor(result)
     })
 }
 

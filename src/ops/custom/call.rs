@@ -5,13 +5,15 @@ use std::fmt;
 use smallvec::SmallVec;
 
 use super::Output;
-use super::definition::{Code, CppBody, Definition};
+use super::definition::{Code, Definition};
 use super::parameters::{Argument, Kind};
-use crate::bridge::{self, Context, TensorView};
 use crate::error::bail;
-use crate::ops::launch::Launch;
+use crate::graph::node::{Kernel, Node, Slot, Slots};
+use crate::graph::{Graph, execute};
 use crate::tensor::View;
 use crate::{Device, Error, ErrorKind, Result, Tensor};
+#[cfg(feature = "wgpu")]
+use {super::shader, crate::bridge::Context};
 
 /// Room for the operands of most ops, without an allocation.
 type Few<T> = SmallVec<[T; 8]>;
@@ -34,7 +36,7 @@ pub(crate) struct Verified<'a> {
     call: Call<'a>,
     /// A tensor for each result, or none at all.
     given: &'a [View<'a>],
-    #[cfg_attr(not(any(feature = "python", feature = "wgpu")), allow(dead_code))]
+    #[cfg_attr(not(feature = "python"), allow(dead_code))]
     pub device: Device,
     code: Code,
 }
@@ -125,77 +127,51 @@ impl<'a> Call<'a> {
 impl Verified<'_> {
     /// It gives the results' tensors if none were given.
     pub fn run(self) -> Result<Vec<Tensor>> {
-        self.call.op.named(self.launch())
+        self.call.op.named(self.run_graph())
     }
 
-    fn launch(&self) -> Result<Vec<Tensor>> {
+    fn run_graph(&self) -> Result<Vec<Tensor>> {
         let Self { call, given, .. } = *self;
-        // Only memory on the CPU is lent without a tensor, and it has no stream to follow.
-        let tensors: Few<_> = call.arrays(given).filter_map(|(view, ..)| view.tensor()).collect();
-        let launch = Launch::new(&tensors)?;
-        if !given.is_empty() {
-            return self.run_body(&launch, given).map(|()| Vec::new());
-        }
-        let new = |output: &Output| launch.output(None, &output.shape, output.dtype);
-        let results = call.outputs.iter().map(new).collect::<Result<Vec<_>>>()?;
-        self.run_body(&launch, &results.iter().map(Tensor::view).collect::<Few<_>>())?;
-        Ok(results)
-    }
-
-    fn run_body(&self, launch: &Launch<'_>, results: &[View<'_>]) -> Result<()> {
-        let (mut inputs, mut outputs, mut has_work) = (Few::new(), Few::new(), false);
-        for (view, _, written) in self.call.arrays(results) {
-            has_work |= written && view.numel() > 0;
-            if let Some(tensor) = view.tensor() {
-                if written { &mut outputs } else { &mut inputs }.push(tensor);
-            }
-        }
-        if !has_work {
-            return Ok(());
-        }
-        let operands = self.call.arguments.iter().copied();
-        let operands = operands.chain(results.iter().copied().map(Argument::Array));
-        match self.code {
-            Code::Cpp(body, image) => launch.with_context(image, &inputs, &outputs, |context| {
-                // SAFETY: `code_for` has matched the body's parameters with the op's, and the maker
-                // of the call vouches for the body.
-                unsafe { run_cpp(body, context, operands) }
-            }),
+        #[cfg(feature = "wgpu")]
+        let shader;
+        let kernel = match self.code {
+            Code::Cpp(body, image) => Kernel::Cpp(body.function, image),
             #[cfg(feature = "wgpu")]
-            Code::Wgsl(source) => launch.with_context(&[], &inputs, &outputs, |_| {
-                let (operands, groups) = (Few::from_iter(operands), (self.call.groups)(results));
-                crate::backend::wgpu::run_custom(self.device, self.call.op, source, &operands, groups)
-            }),
-        }
-    }
-}
-
-/// # Safety
-///
-/// `body` takes exactly these operands, and is sound for them.
-#[inline]
-unsafe fn run_cpp<'a>(
-    body: &CppBody,
-    context: &Context,
-    operands: impl Iterator<Item = Argument<'a>> + Clone,
-) -> Result<()> {
-    let mut views = Few::<TensorView>::new();
-    for view in operands.clone().filter_map(|operand| operand.array()) {
-        views.push(view.for_kernel());
-    }
-    let (mut words, mut next_view) = (Few::new(), views.as_ptr());
-    for operand in operands {
-        words.push(match operand {
-            Argument::Bits(bits) => bits,
-            Argument::Array(_) => {
-                let address = next_view.expose_provenance();
-                next_view = next_view.wrapping_add(1);
-                address as u64
+            Code::Wgsl(source) => {
+                shader = move |context: &Context, arrays: &[View<'_>]| {
+                    let results = &arrays[arrays.len() - call.outputs.len()..];
+                    let groups = (call.groups)(results);
+                    shader::run(context.device(), call.op, source, call.arguments, results, groups)
+                };
+                Kernel::Rust(&shader, &[])
             }
-        });
+        };
+        let (mut graph, mut slots) = (Graph::new(None), Slots::new());
+        let operands =
+            call.arguments.iter().copied().chain(given.iter().copied().map(Argument::Array));
+        for (operand, (_, kind)) in operands.zip(call.op.operands()) {
+            slots.push(match operand {
+                Argument::Bits(bits) => Slot::Bits(bits),
+                Argument::Array(view) if kind != Kind::Written => {
+                    Slot::Read(graph.read_view(view)?)
+                }
+                // SAFETY: `check_arrays` has found it writable and apart from the others, and the maker
+                // of the call has promised that nothing else sees it.
+                Argument::Array(view) => Slot::Written(unsafe { graph.written_view(view) }?),
+            });
+        }
+        let mut results = Few::new();
+        for output in &call.outputs[given.len()..] {
+            let result = graph.temporary(&output.shape, output.dtype)?;
+            results.push(result);
+            slots.push(Slot::Written(result));
+        }
+        // SAFETY: `code_for` has matched the body's parameters with the op's, and the maker of the call
+        // vouches for the body.
+        unsafe { graph.push_node(Node { kernel, slots }) };
+        execute(&mut graph)?;
+        results.iter().map(|&result| graph.take_tensor(result)).collect()
     }
-    // SAFETY: the caller's promise. The views last until it returns.
-    Ok(unsafe { bridge::run_body(context, body.function, &words) }?)
 }
 
 impl fmt::Debug for Call<'_> {

@@ -5,6 +5,8 @@ pub(crate) mod call;
 mod declare;
 pub(crate) mod definition;
 pub(crate) mod parameters;
+#[cfg(feature = "wgpu")]
+mod shader;
 
 pub use self::by_trait::{Body, CustomOp, custom};
 use crate::error::bail;

@@ -92,7 +92,7 @@ pub trait Show<'a> {
     /// What `check` gets.
     type Seen;
 
-    /// That.
+    /// The argument as `check` gets it.
     fn show(&'a self) -> Self::Seen;
 }
 

@@ -4,15 +4,15 @@ use pyo3::exceptions::PyBufferError;
 use pyo3::prelude::*;
 use pyo3::types::PyCapsule;
 
-use crate::python::errors::explain;
-use super::lender::{Lender, Library};
-use super::table::Table;
-use super::torch::Memory;
-use crate::python::Object;
 use super::capsule;
+use super::lender::{Lender, Library};
 use super::numpy;
+use super::table::Table;
 use super::torch;
+use super::torch::Memory;
 use crate::error::bail;
+use crate::python::Object;
+use crate::python::errors::explain;
 use crate::tensor::{Access, Terms};
 use crate::{ErrorKind, Result, Tensor};
 

@@ -5,9 +5,9 @@ use std::sync::OnceLock;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyType};
 
+use super::table::Table;
 use crate::python::Object;
 use crate::python::errors::text_of;
-use super::table::Table;
 
 /// Packages whose arrays never change, but which lend them without DLPack's read-only flag.
 const IMMUTABLE: [&str; 4] = ["jax", "jaxlib", "pyarrow", "tensorflow"];

@@ -3,10 +3,10 @@
 
 use pyo3::prelude::*;
 
-use crate::python::Object;
-use crate::python::errors::text_of;
 use crate::DType;
 use crate::error::bail;
+use crate::python::Object;
+use crate::python::errors::text_of;
 
 /// Refuses a masked array in which anything is masked.
 pub(crate) fn check_mask(op: &str, array: &Object<'_>) -> PyResult<()> {

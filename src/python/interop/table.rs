@@ -10,9 +10,9 @@ use pyo3::ffi;
 use pyo3::prelude::*;
 use pyo3::types::PyType;
 
-use crate::python::Object;
 use crate::Device;
 use crate::layout_checks::assert_layout;
+use crate::python::Object;
 use crate::runtime::Stream;
 use crate::tensor::dlpack::{DLTensor, Owned, VERSION, Versioned, export_device};
 

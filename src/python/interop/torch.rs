@@ -11,12 +11,12 @@ use pyo3::exceptions::PyRuntimeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
-use crate::python::errors::carry;
 use super::table::Table;
-use crate::python::Object;
-use crate::python::exit;
 use crate::bridge::Location;
 use crate::error::bail;
+use crate::python::Object;
+use crate::python::errors::carry;
+use crate::python::exit;
 use crate::tensor::layout::Layout;
 use crate::tensor::{View, Watcher};
 use crate::{DType, Device, Error, ErrorKind, Result, Tensor};

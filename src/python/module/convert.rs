@@ -6,9 +6,9 @@ use crate::error::bail;
 use crate::python::Object;
 use crate::python::arguments::{is_array, wrong_type};
 use crate::python::interop::import::download;
+use crate::python::tensor::PyTensor;
 use crate::python::tensor::numbers::from_numbers;
 use crate::python::tensor::operands::lasting_array;
-use crate::python::tensor::PyTensor;
 use crate::{DType, Device, Error, ErrorKind, Tensor, runtime};
 
 /// What a function's caller has asked for.

@@ -7,9 +7,9 @@ use crate::ops::Operand;
 use crate::ops::number::Number;
 use crate::python::Object;
 use crate::python::arguments::{sizes, wrong_type};
+use crate::python::tensor::PyTensor;
 use crate::python::tensor::numbers::number_for;
 use crate::python::tensor::operands::{Work, array, compute};
-use crate::python::tensor::PyTensor;
 use crate::tensor::layout::{Layout, Tuple};
 use crate::{DType, Device, Result, Tensor};
 

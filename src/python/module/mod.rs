@@ -20,8 +20,9 @@ use pyo3::prelude::*;
 use super::Object;
 use super::arguments::count;
 use super::errors::text_of;
+use crate::backend::wgpu;
 use crate::error::bail;
-use crate::{Device, DeviceType, bridge};
+use crate::{Device, bridge};
 
 /// Set the most threads that one CPU op uses, from 1 to 1024. Results don't depend on it.
 #[pyfunction]
@@ -61,10 +62,10 @@ fn _run_command(py: Python<'_>, arguments: Vec<OsString>) -> u8 {
 /// and benchmarks.
 #[pyfunction]
 fn _gpu_counters(device: Device) -> PyResult<(u64, u64, u64)> {
-    if !matches!(device.device_type(), DeviceType::Vulkan | DeviceType::MPS) {
+    if !wgpu::drives(device) {
         bail!(InvalidArgument, "{device} has no such counters");
     }
-    Ok(crate::backend::wgpu::counters(crate::runtime::open(device)?)?.into())
+    Ok(wgpu::counters(crate::runtime::open(device)?)?.into())
 }
 
 /// Issues an `AnydeviceWarning`, which the caller's filters may turn into an error.
@@ -102,11 +103,6 @@ mod _native {
     #[pymodule_export]
     use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
     #[pymodule_export]
-    use super::ops::{
-        argsort, attention, choose, clip, cumulative_sum, gelu, layer_norm, linear, matmul,
-        rms_norm, rope, sort, take, top_k,
-    };
-    #[pymodule_export]
     use super::plan::{_plan_from_json, PyPlan};
     #[pymodule_export]
     use super::quantized::{PyQuantizedTensor, quantize};
@@ -126,6 +122,7 @@ mod _native {
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         super::generated::add_to(module)?;
+        super::ops::add_to(module)?;
         // The package imports these names, and PyO3 lists the private ones too.
         let mut names: Vec<String> = module.index()?.extract()?;
         names.retain(|name| !name.starts_with('_'));

@@ -13,11 +13,11 @@ use crate::ops::{
 };
 use crate::python::Object;
 use crate::python::arguments::{count, integer, wrong_type};
+use crate::python::tensor::PyTensor;
 use crate::python::tensor::indexing::try_indices;
 use crate::python::tensor::operands::{
     self, Argument, Work, array, call, compute, optional_array, work_of,
 };
-use crate::python::tensor::PyTensor;
 
 pub(super) type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
@@ -26,11 +26,7 @@ pub(super) type Optional<'a, 'py> = Option<&'a Object<'py>>;
 /// ``approximate`` is ``"none"``, or ``"tanh"`` for the formula that GPT-2 uses.
 #[pyfunction]
 #[pyo3(signature = (x, *, approximate="none", out=None))]
-pub(super) fn gelu<'py>(
-    x: &Object<'py>,
-    approximate: &str,
-    out: Optional<'_, 'py>,
-) -> PyResult<Object<'py>> {
+fn gelu<'py>(x: &Object<'py>, approximate: &str, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
     let options = GeluOptions::default().approximate(named("gelu", || approximate.parse())?);
     operands::unary(options.op(), x, out)
 }
@@ -72,7 +68,7 @@ fn norm_function<'py>(
 /// ``(x - mean) / sqrt(variance + eps) * weight + bias``, along the last axis.
 #[pyfunction]
 #[pyo3(signature = (x, weight=None, bias=None, *, eps=1e-5, out=None))]
-pub(super) fn layer_norm<'py>(
+fn layer_norm<'py>(
     x: &Object<'py>,
     weight: Optional<'_, 'py>,
     bias: Optional<'_, 'py>,
@@ -85,7 +81,7 @@ pub(super) fn layer_norm<'py>(
 /// ``x / sqrt(mean(x * x) + eps) * weight``, along the last axis.
 #[pyfunction]
 #[pyo3(signature = (x, weight=None, *, eps=1e-6, out=None))]
-pub(super) fn rms_norm<'py>(
+fn rms_norm<'py>(
     x: &Object<'py>,
     weight: Optional<'_, 'py>,
     eps: f64,
@@ -101,7 +97,7 @@ pub(super) fn rms_norm<'py>(
 /// From a ``QuantizedTensor`` it gives float32 rows.
 #[pyfunction]
 #[pyo3(signature = (x, indices, *, axis=Axis(None), out=None), text_signature = "(x, indices, *, axis=0, out=None)")]
-pub(super) fn take<'py>(
+fn take<'py>(
     x: &Object<'py>,
     indices: &Object<'py>,
     axis: Axis<'py>,
@@ -126,11 +122,7 @@ pub(super) fn take<'py>(
 /// NaN is the largest of all, and equal values come in the order of their positions.
 #[pyfunction]
 #[pyo3(signature = (x, k, *, axis=Axis(None)), text_signature = "(x, k, *, axis=-1)")]
-pub(super) fn top_k(
-    x: &Object<'_>,
-    k: &Object<'_>,
-    axis: Axis<'_>,
-) -> PyResult<(PyTensor, PyTensor)> {
+fn top_k(x: &Object<'_>, k: &Object<'_>, axis: Axis<'_>) -> PyResult<(PyTensor, PyTensor)> {
     let (py, k, options) =
         (x.py(), count("top_k: k", k)?, axis.options("top_k: axis", TopKOptions::axis)?);
     let x = array("top_k", "x", x)?;
@@ -155,7 +147,7 @@ fn sort_function<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /, *, axis=Axis(None), descending=false, stable=true, out=None))]
 #[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True, out=None)")]
-pub(super) fn sort<'py>(
+fn sort<'py>(
     x: &Object<'py>,
     axis: Axis<'py>,
     descending: bool,
@@ -169,7 +161,7 @@ pub(super) fn sort<'py>(
 #[pyfunction]
 #[pyo3(signature = (x, /, *, axis=Axis(None), descending=false, stable=true, out=None))]
 #[pyo3(text_signature = "(x, /, *, axis=-1, descending=False, stable=True, out=None)")]
-pub(super) fn argsort<'py>(
+fn argsort<'py>(
     x: &Object<'py>,
     axis: Axis<'py>,
     descending: bool,
@@ -185,7 +177,7 @@ pub(super) fn argsort<'py>(
 /// With ``include_initial`` it starts with a zero.
 #[pyfunction]
 #[pyo3(signature = (x, /, *, axis=None, dtype=None, include_initial=false, out=None))]
-pub(super) fn cumulative_sum<'py>(
+fn cumulative_sum<'py>(
     x: &Object<'py>,
     axis: Optional<'_, 'py>,
     dtype: Option<DType>,
@@ -204,7 +196,7 @@ pub(super) fn cumulative_sum<'py>(
 /// Either may be a number. If both are, the result is bool, int64 or float32.
 #[pyfunction(name = "where")]
 #[pyo3(signature = (condition, a, b, /, *, out=None))]
-pub(super) fn choose<'py>(
+fn choose<'py>(
     condition: &Object<'py>,
     a: &Object<'py>,
     b: &Object<'py>,
@@ -222,7 +214,7 @@ pub(super) fn choose<'py>(
 /// ``x`` within the bounds, which are numbers or arrays that broadcast; NaN if it or a bound is.
 #[pyfunction]
 #[pyo3(signature = (x, /, min=None, max=None, *, out=None))]
-pub(super) fn clip<'py>(
+fn clip<'py>(
     x: &Object<'py>,
     min: Optional<'_, 'py>,
     max: Optional<'_, 'py>,
@@ -244,11 +236,7 @@ pub(super) fn clip<'py>(
 /// The matrix product, with NumPy's rules for batches and vectors.
 #[pyfunction]
 #[pyo3(signature = (a, b, *, out=None))]
-pub(super) fn matmul<'py>(
-    a: &Object<'py>,
-    b: &Object<'py>,
-    out: Optional<'_, 'py>,
-) -> PyResult<Object<'py>> {
+fn matmul<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
     operands::matmul(a.py(), &*array("matmul", "a", a)?, &*array("matmul", "b", b)?, out)
 }
 
@@ -258,7 +246,7 @@ pub(super) fn matmul<'py>(
 /// may be half, or a ``QuantizedTensor``. For that, the CPU first rounds ``x`` to blocks of 8 bits.
 #[pyfunction]
 #[pyo3(signature = (x, weight, bias=None, *, activation=None, out=None))]
-pub(super) fn linear<'py>(
+fn linear<'py>(
     x: &Object<'py>,
     weight: &Object<'py>,
     bias: Optional<'_, 'py>,
@@ -289,7 +277,7 @@ pub(super) fn linear<'py>(
 /// float32 ``q``, ``k`` and ``v`` may both have one half type.
 #[pyfunction]
 #[pyo3(signature = (q, k, v, mask=None, *, causal=false, scale=None, out=None))]
-pub(super) fn attention<'py>(
+fn attention<'py>(
     q: &Object<'py>,
     k: &Object<'py>,
     v: &Object<'py>,
@@ -313,7 +301,7 @@ pub(super) fn attention<'py>(
 /// Each of the first half pairs with one of the second, or with ``interleaved`` neighbours do.
 #[pyfunction]
 #[pyo3(signature = (x, positions, frequencies, *, interleaved=false, out=None))]
-pub(super) fn rope<'py>(
+fn rope<'py>(
     x: &Object<'py>,
     positions: &Object<'py>,
     frequencies: &Object<'py>,
@@ -327,4 +315,22 @@ pub(super) fn rope<'py>(
     call(py, name, Work::of(&x), out, |out| {
         ops::rope::run_rope([&x, &positions, &frequencies], options, out)
     })
+}
+
+pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
+    module.add_function(wrap_pyfunction!(gelu, module)?)?;
+    module.add_function(wrap_pyfunction!(layer_norm, module)?)?;
+    module.add_function(wrap_pyfunction!(rms_norm, module)?)?;
+    module.add_function(wrap_pyfunction!(take, module)?)?;
+    module.add_function(wrap_pyfunction!(top_k, module)?)?;
+    module.add_function(wrap_pyfunction!(sort, module)?)?;
+    module.add_function(wrap_pyfunction!(argsort, module)?)?;
+    module.add_function(wrap_pyfunction!(cumulative_sum, module)?)?;
+    module.add_function(wrap_pyfunction!(choose, module)?)?;
+    module.add_function(wrap_pyfunction!(clip, module)?)?;
+    module.add_function(wrap_pyfunction!(matmul, module)?)?;
+    module.add_function(wrap_pyfunction!(linear, module)?)?;
+    module.add_function(wrap_pyfunction!(attention, module)?)?;
+    module.add_function(wrap_pyfunction!(rope, module)?)?;
+    Ok(())
 }

@@ -11,10 +11,10 @@ use super::config::placement_object;
 use super::warn;
 use crate::config::Machine;
 use crate::files::Fault;
+use crate::hardware::select::BUILTIN;
 use crate::placement::transformers::{self, Keywords, Model};
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
-use crate::hardware::select::BUILTIN;
 use crate::{DeviceConfig, DeviceType, Inventory, Placement, Plan};
 
 /// Where each module of a model goes, and why. ``DeviceConfig.plan`` makes one.

@@ -8,10 +8,10 @@ use pyo3::types::{IntoPyDict, PyDict, PyList, PySet, PyString, PyTuple};
 use super::device::PyDevice;
 use super::inventory::{PyDeviceInfo, PyInventory};
 use crate::files::Fault;
+use crate::hardware::select::{discover_for, parse_backends, select_in};
 use crate::python::Object;
 use crate::python::arguments::{count, wrong_type};
 use crate::python::errors::{Expected, text_of};
-use crate::hardware::select::{discover_for, parse_backends, select_in};
 use crate::{Candidate, Device, Inventory, MemorySize, Request, SelectOptions, Selection};
 
 /// A device that was considered.

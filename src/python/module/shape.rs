@@ -10,8 +10,8 @@ use crate::ops::join::{run_concat, run_stack};
 use crate::ops::{ConcatOptions, StackOptions};
 use crate::python::Object;
 use crate::python::arguments::{integer, integers, is_sequence, sizes, wrong_type};
-use crate::python::tensor::operands::{Work, array, call, lasting_array};
 use crate::python::tensor::PyTensor;
+use crate::python::tensor::operands::{Work, array, call, lasting_array};
 
 /// Calls `join` on the arrays of a list.
 fn joining<'py>(

@@ -5,13 +5,13 @@ use std::borrow::Cow;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyEllipsis, PyInt, PySlice, PyTuple};
 
-use crate::python::Object;
-use crate::python::arguments::{integer, is_array, is_sequence, wrong_type};
-use crate::python::errors::{Expected, explain};
 use super::numbers::{from_numbers, number_for};
 use super::operands::{Argument, Work, compute, try_array, work_of};
 use crate::error::{bail, named};
 use crate::ops::{Operand, assign, indexed};
+use crate::python::Object;
+use crate::python::arguments::{integer, is_array, is_sequence, wrong_type};
+use crate::python::errors::{Expected, explain};
 use crate::tensor::layout::Tuple;
 use crate::{DType, Device, ErrorKind, Tensor};
 

@@ -1,28 +1,17 @@
-//! The methods and operators of the `Tensor` class.
+//! The attributes and methods of the `Tensor` class.
 
 use pyo3::IntoPyObjectExt;
-use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyDict, PyTuple};
+use pyo3::types::{PyBytes, PyTuple};
 
+use super::operands::{Work, compute};
+use super::operators::with_operators;
+use super::{PyTensor, indexing, lists, own_value};
+use crate::error::bail;
 use crate::python::Object;
 use crate::python::arguments::integers;
-use super::operands::{self, Work, compute, try_array};
-use super::operators::{
-    binary, compare, exclusive_or, in_place, matmul_in_place, no_shifts, not_implemented,
-    reflected, without_modulus,
-};
-use super::{PyTensor, own_value};
-use crate::python::interop::capsule;
-use crate::python::exit;
-use super::indexing;
-use super::lists;
-use crate::python::interop::torch;
-use crate::bridge::Op;
-use crate::error::bail;
-use crate::runtime::Stream;
-use crate::types::Kind;
-use crate::tensor::dlpack::{self, IS_COPIED, Legacy, Versioned};
+use crate::python::interop::{export, torch};
+use crate::tensor::dlpack;
 use crate::tensor::layout::Tuple;
 use crate::{DType, Device, Tensor};
 
@@ -55,448 +44,237 @@ impl PyTensor {
         lists::tolist(py, &self.0.reshape(&[])?)
     }
 
-    /// Python's built-in `conversion` of that.
+    /// Python's built-in `conversion` of the tensor's one element.
     fn convert<'py>(&self, py: Python<'py>, conversion: &str) -> PyResult<Object<'py>> {
         py.import("builtins")?.call_method1(conversion, (self.element(py, conversion)?,))
     }
 }
 
-#[pymethods]
-impl PyTensor {
-    /// The size of each axis.
-    #[getter]
-    fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.0.shape())
-    }
-
-    /// The number of axes.
-    #[getter]
-    fn ndim(&self) -> usize {
-        self.0.ndim()
-    }
-
-    /// The number of elements.
-    #[getter]
-    fn size(&self) -> usize {
-        self.0.numel()
-    }
-
-    /// The bytes that a contiguous copy would have.
-    #[getter]
-    fn nbytes(&self) -> usize {
-        self.0.nbytes()
-    }
-
-    /// For each axis, how many elements apart its neighbouring positions lie in memory.
-    #[getter]
-    fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
-        PyTuple::new(py, self.0.strides())
-    }
-
-    /// The transpose of a matrix, as a view.
-    #[getter(T)]
-    fn transposed(&self) -> PyResult<Self> {
-        if self.0.ndim() != 2 {
-            bail!(
-                Shape,
-                "T needs two axes, but the shape is {}; use mT or permute",
-                Tuple(self.0.shape())
-            );
+with_operators!(
+    #[pymethods]
+    impl PyTensor {
+        /// The size of each axis.
+        #[getter]
+        fn shape<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+            PyTuple::new(py, self.0.shape())
         }
-        self.matrices_transposed()
-    }
 
-    /// A view in which the last two axes have changed places.
-    #[getter(mT)]
-    fn matrices_transposed(&self) -> PyResult<Self> {
-        if self.0.ndim() < 2 {
-            bail!(Shape, "mT needs at least two axes, but the shape is {}", Tuple(self.0.shape()));
+        /// The number of axes.
+        #[getter]
+        fn ndim(&self) -> usize {
+            self.0.ndim()
         }
-        Ok(self.0.transpose(-2, -1)?.into())
-    }
 
-    /// The type of the elements, which equals its name.
-    #[getter]
-    fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        own_value(py, "DType", self.0.dtype().name())
-    }
-
-    /// Where the elements are.
-    #[getter]
-    fn device<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        own_value(py, "Device", &self.0.device().to_string())
-    }
-
-    /// This tensor on ``device``: a copy, unless it is there already.
-    fn to(&self, py: Python<'_>, device: Device) -> PyResult<Self> {
-        Ok(py.detach(|| self.0.to(device))?.into())
-    }
-
-    /// This tensor as ``dtype``: a copy, unless it has that dtype already.
-    ///
-    /// Floats become integers by dropping the fraction and saturating, with NaN as 0.
-    fn astype(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
-        self.derive(py, |tensor| tensor.astype(dtype))
-    }
-
-    /// This tensor in row-major order: a copy, unless it is in that order already.
-    fn contiguous(&self, py: Python<'_>) -> PyResult<Self> {
-        self.derive(py, Tensor::contiguous)
-    }
-
-    /// A contiguous copy on the same device, which shares no memory with this tensor.
-    fn copy(&self, py: Python<'_>) -> PyResult<Self> {
-        self.derive(py, Tensor::copy)
-    }
-
-    /// The same elements in another shape, in which one size may be -1.
-    ///
-    /// The result is a view where strides allow one, and otherwise a copy.
-    #[pyo3(signature = (*shape))]
-    fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
-        let sizes = spread("reshape: a size", shape)?;
-        self.derive(shape.py(), |tensor| tensor.reshape(&sizes))
-    }
-
-    /// A view with its axes in the given order.
-    #[pyo3(signature = (*axes))]
-    fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
-        Ok(self.0.permute(&spread("permute: an axis", axes)?)?.into())
-    }
-
-    /// A NumPy array on the same memory. The tensor must be on the CPU, and of a dtype that NumPy has.
-    fn numpy<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        let tensor = &this.get().0;
-        if tensor.device() != Device::CPU {
-            bail!(Exchange, "numpy: the tensor is on {}; call to(\"cpu\") first", tensor.device());
+        /// The number of elements.
+        #[getter]
+        fn size(&self) -> usize {
+            self.0.numel()
         }
-        if tensor.dtype() == DType::BFloat16 || tensor.dtype().kind() == Kind::Float8 {
-            let dtype = tensor.dtype();
-            bail!(DType, "numpy: NumPy has no {dtype}; call astype(\"float32\") first");
+
+        /// The bytes that a contiguous copy would have.
+        #[getter]
+        fn nbytes(&self) -> usize {
+            self.0.nbytes()
         }
-        this.py().import("numpy")?.call_method1("from_dlpack", (this,))
-    }
 
-    /// The values as nested lists of Python numbers, copied from any device.
-    fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        lists::tolist(py, &self.0)
-    }
-
-    /// The one element as a Python number, from any device.
-    fn item<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.element(py, "item")
-    }
-
-    /// Above NumPy's scalars and below its arrays: ``scalar * tensor`` is our op, and
-    /// ``array += tensor`` is NumPy's.
-    #[classattr]
-    fn __array_priority__() -> f64 {
-        -1.0
-    }
-
-    #[pyo3(signature = (dtype=None, copy=None))]
-    fn __array__<'py>(
-        this: &Bound<'py, Self>,
-        dtype: Option<&Object<'py>>,
-        copy: Option<bool>,
-    ) -> PyResult<Object<'py>> {
-        let keywords = PyDict::new(this.py());
-        if let Some(copy) = copy {
-            keywords.set_item("copy", copy)?;
+        /// For each axis, how many elements apart its neighbouring positions lie in memory.
+        #[getter]
+        fn strides<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
+            PyTuple::new(py, self.0.strides())
         }
-        let arguments = (Self::numpy(this)?, dtype).into_pyobject(this.py())?;
-        exit::call(&this.py().import("numpy")?.getattr("asarray")?, &arguments, Some(&keywords))
-    }
 
-    #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
-    fn __dlpack__<'py>(
-        &self,
-        py: Python<'py>,
-        stream: Option<isize>,
-        max_version: Option<(u32, u32)>,
-        dl_device: Option<(i32, i32)>,
-        copy: Option<bool>,
-    ) -> PyResult<Object<'py>> {
-        let own = self.0.device();
-        let device = match dl_device.map(|(number, index)| dlpack::import_device(number, index)) {
-            None => own,
-            Some(Ok(device)) if device == own || copy != Some(false) => device,
-            Some(Ok(device)) => {
-                bail!(Exchange, "__dlpack__: moving from {own} to {device} needs a copy")
+        /// The transpose of a matrix, as a view.
+        #[getter(T)]
+        fn transposed(&self) -> PyResult<Self> {
+            if self.0.ndim() != 2 {
+                bail!(
+                    Shape,
+                    "T needs two axes, but the shape is {}; use mT or permute",
+                    Tuple(self.0.shape())
+                );
             }
-            Some(Err(error)) => bail!(Exchange, "__dlpack__: {error}"),
-        };
-        let consumer = match stream {
-            None => Some(Stream::DEFAULT),
-            Some(-1) => None,
-            Some(handle @ 1..) if device != Device::CPU => {
-                // SAFETY: by the protocol this is the consumer's stream, and it is used only in this call.
-                Some(unsafe { Stream::new(handle as usize) })
+            self.matrices_transposed()
+        }
+
+        /// A view in which the last two axes have changed places.
+        #[getter(mT)]
+        fn matrices_transposed(&self) -> PyResult<Self> {
+            if self.0.ndim() < 2 {
+                bail!(
+                    Shape,
+                    "mT needs at least two axes, but the shape is {}",
+                    Tuple(self.0.shape())
+                );
             }
-            Some(other) => bail!(Exchange, "__dlpack__: {other} is not a stream of {device}"),
-        };
-        let (tensor, flags) = match (device == own, copy) {
-            (false, _) => (py.detach(|| self.0.to(device))?, IS_COPIED),
-            (true, Some(true)) => (py.detach(|| self.0.copy())?, IS_COPIED),
-            (true, _) => (self.0.clone(), 0),
-        };
-        match max_version {
-            Some((1.., _)) => capsule::export::<Versioned>(py, &tensor, flags, consumer),
-            _ => capsule::export::<Legacy>(py, &tensor, flags, consumer),
+            Ok(self.0.transpose(-2, -1)?.into())
+        }
+
+        /// The type of the elements, which equals its name.
+        #[getter]
+        fn dtype<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            own_value(py, "DType", self.0.dtype().name())
+        }
+
+        /// Where the elements are.
+        #[getter]
+        fn device<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            own_value(py, "Device", &self.0.device().to_string())
+        }
+
+        /// This tensor on ``device``: a copy, unless it is there already.
+        fn to(&self, py: Python<'_>, device: Device) -> PyResult<Self> {
+            Ok(py.detach(|| self.0.to(device))?.into())
+        }
+
+        /// This tensor as ``dtype``: a copy, unless it has that dtype already.
+        ///
+        /// Floats become integers by dropping the fraction and saturating, with NaN as 0.
+        fn astype(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
+            self.derive(py, |tensor| tensor.astype(dtype))
+        }
+
+        /// This tensor in row-major order: a copy, unless it is in that order already.
+        fn contiguous(&self, py: Python<'_>) -> PyResult<Self> {
+            self.derive(py, Tensor::contiguous)
+        }
+
+        /// A contiguous copy on the same device, which shares no memory with this tensor.
+        fn copy(&self, py: Python<'_>) -> PyResult<Self> {
+            self.derive(py, Tensor::copy)
+        }
+
+        /// The same elements in another shape, in which one size may be -1.
+        ///
+        /// The result is a view where strides allow one, and otherwise a copy.
+        #[pyo3(signature = (*shape))]
+        fn reshape(&self, shape: &Bound<'_, PyTuple>) -> PyResult<Self> {
+            let sizes = spread("reshape: a size", shape)?;
+            self.derive(shape.py(), |tensor| tensor.reshape(&sizes))
+        }
+
+        /// A view with its axes in the given order.
+        #[pyo3(signature = (*axes))]
+        fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+            Ok(self.0.permute(&spread("permute: an axis", axes)?)?.into())
+        }
+
+        /// A NumPy array on the same memory. The tensor must be on the CPU, and of a dtype that NumPy has.
+        fn numpy<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+            export::to_numpy(this, &this.get().0)
+        }
+
+        /// The values as nested lists of Python numbers, copied from any device.
+        fn tolist<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            lists::tolist(py, &self.0)
+        }
+
+        /// The one element as a Python number, from any device.
+        fn item<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            self.element(py, "item")
+        }
+
+        /// Above NumPy's scalars and below its arrays: ``scalar * tensor`` is our op, and
+        /// ``array += tensor`` is NumPy's.
+        #[classattr]
+        fn __array_priority__() -> f64 {
+            -1.0
+        }
+
+        #[pyo3(signature = (dtype=None, copy=None))]
+        fn __array__<'py>(
+            this: &Bound<'py, Self>,
+            dtype: Option<&Object<'py>>,
+            copy: Option<bool>,
+        ) -> PyResult<Object<'py>> {
+            export::to_numpy_as(this, &this.get().0, dtype, copy)
+        }
+
+        #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
+        fn __dlpack__<'py>(
+            &self,
+            py: Python<'py>,
+            stream: Option<isize>,
+            max_version: Option<(u32, u32)>,
+            dl_device: Option<(i32, i32)>,
+            copy: Option<bool>,
+        ) -> PyResult<Object<'py>> {
+            export::to_capsule(py, &self.0, stream, max_version, dl_device, copy)
+        }
+
+        /// The torch tensor whose memory this is, if any. Another extension that writes the memory must
+        /// tell autograd, and DLPack has no way to pass that on.
+        #[getter]
+        fn _torch_source<'py>(&self, py: Python<'py>) -> Option<Object<'py>> {
+            torch::source_of(py, &self.0)
+        }
+
+        fn __dlpack_device__(&self) -> (i32, i32) {
+            dlpack::export_device(self.0.device())
+        }
+
+        fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            let (tensor, dtype) = (&self.0, self.0.dtype());
+            let bytes = PyBytes::new_with(py, tensor.nbytes(), |bytes| {
+                // SAFETY: the slice is ours alone, and has room for every element.
+                Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
+            })?;
+            let restore = py.import("anydevice._native")?.getattr("_tensor_v1")?;
+            (restore, (bytes, dtype.name(), self.shape(py)?, tensor.device())).into_bound_py_any(py)
+        }
+
+        fn __repr__(&self, py: Python<'_>) -> String {
+            py.detach(|| self.0.to_string())
+        }
+
+        fn __format__<'py>(&self, py: Python<'py>, format_spec: &str) -> PyResult<Object<'py>> {
+            match format_spec {
+                "" => self.__repr__(py).into_bound_py_any(py),
+                _ => self.element(py, "format")?.call_method1("__format__", (format_spec,)),
+            }
+        }
+
+        fn __len__(&self) -> PyResult<usize> {
+            match self.0.shape().first() {
+                Some(&size) => Ok(size),
+                None => bail!(DType, "a tensor with no axes has no length"),
+            }
+        }
+
+        fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
+            indexing::get(&self.0, key).map(Self::from)
+        }
+
+        fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
+            indexing::set(&self.0, key, value)
+        }
+
+        fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
+            let builtins = this.py().import("builtins")?;
+            let positions = builtins.call_method1("range", (this.get().__len__()?,))?;
+            builtins.call_method1("map", (this.getattr("__getitem__")?, positions))
+        }
+
+        fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
+            self.element(py, "bool")?.is_truthy()
+        }
+
+        fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            self.convert(py, "int")
+        }
+
+        fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            self.convert(py, "float")
+        }
+
+        fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            if self.0.ndim() != 0 || !self.0.dtype().is_integer() {
+                bail!(DType, "only an integer tensor with no axes is an index, not {:?}", self.0);
+            }
+            self.element(py, "index")
+        }
+
+        fn __hash__(this: &Bound<'_, Self>) -> usize {
+            this.as_ptr().addr() >> 4
         }
     }
-
-    /// The torch tensor whose memory this is, if any. Another extension that writes the memory must
-    /// tell autograd, and DLPack has no way to pass that on.
-    #[getter]
-    fn _torch_source<'py>(&self, py: Python<'py>) -> Option<Object<'py>> {
-        torch::source_of(py, &self.0)
-    }
-
-    fn __dlpack_device__(&self) -> (i32, i32) {
-        dlpack::export_device(self.0.device())
-    }
-
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let (tensor, dtype) = (&self.0, self.0.dtype());
-        let bytes = PyBytes::new_with(py, tensor.nbytes(), |bytes| {
-            // SAFETY: the slice is ours alone, and has room for every element.
-            Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
-        })?;
-        let restore = py.import("anydevice._native")?.getattr("_tensor_v1")?;
-        (restore, (bytes, dtype.name(), self.shape(py)?, tensor.device())).into_bound_py_any(py)
-    }
-
-    fn __repr__(&self, py: Python<'_>) -> String {
-        py.detach(|| self.0.to_string())
-    }
-
-    fn __format__<'py>(&self, py: Python<'py>, format_spec: &str) -> PyResult<Object<'py>> {
-        match format_spec {
-            "" => self.__repr__(py).into_bound_py_any(py),
-            _ => self.element(py, "format")?.call_method1("__format__", (format_spec,)),
-        }
-    }
-
-    fn __len__(&self) -> PyResult<usize> {
-        match self.0.shape().first() {
-            Some(&size) => Ok(size),
-            None => bail!(DType, "a tensor with no axes has no length"),
-        }
-    }
-
-    fn __getitem__(&self, key: &Object<'_>) -> PyResult<Self> {
-        indexing::get(&self.0, key).map(Self::from)
-    }
-
-    fn __setitem__(&self, key: &Object<'_>, value: &Object<'_>) -> PyResult<()> {
-        indexing::set(&self.0, key, value)
-    }
-
-    fn __iter__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        let builtins = this.py().import("builtins")?;
-        let positions = builtins.call_method1("range", (this.get().__len__()?,))?;
-        builtins.call_method1("map", (this.getattr("__getitem__")?, positions))
-    }
-
-    fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {
-        self.element(py, "bool")?.is_truthy()
-    }
-
-    fn __int__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.convert(py, "int")
-    }
-
-    fn __float__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        self.convert(py, "float")
-    }
-
-    fn __index__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        if self.0.ndim() != 0 || !self.0.dtype().is_integer() {
-            bail!(DType, "only an integer tensor with no axes is an index, not {:?}", self.0);
-        }
-        self.element(py, "index")
-    }
-
-    fn __richcmp__<'py>(
-        this: &Bound<'py, Self>,
-        other: &Object<'py>,
-        operator: CompareOp,
-    ) -> PyResult<Object<'py>> {
-        compare(this, other, operator)
-    }
-
-    fn __hash__(this: &Bound<'_, Self>) -> usize {
-        this.as_ptr().addr() >> 4
-    }
-
-    fn __neg__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        operands::unary(Op::Negative, this, None)
-    }
-
-    fn __abs__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        operands::unary(Op::Abs, this, None)
-    }
-
-    fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-        operands::unary(Op::LogicalNot, this, None)
-    }
-
-    fn __add__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Add, this, other)
-    }
-
-    fn __radd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::Add, this, other)
-    }
-
-    fn __iadd__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::Add, this, other)
-    }
-
-    fn __sub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Subtract, this, other)
-    }
-
-    fn __rsub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::Subtract, this, other)
-    }
-
-    fn __isub__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::Subtract, this, other)
-    }
-
-    fn __mul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Multiply, this, other)
-    }
-
-    fn __rmul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::Multiply, this, other)
-    }
-
-    fn __imul__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::Multiply, this, other)
-    }
-
-    fn __truediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Divide, this, other)
-    }
-
-    fn __rtruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::Divide, this, other)
-    }
-
-    fn __itruediv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::Divide, this, other)
-    }
-
-    fn __floordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::FloorDivide, this, other)
-    }
-
-    fn __rfloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::FloorDivide, this, other)
-    }
-
-    fn __ifloordiv__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::FloorDivide, this, other)
-    }
-
-    fn __mod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::Remainder, this, other)
-    }
-
-    fn __rmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::Remainder, this, other)
-    }
-
-    fn __imod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::Remainder, this, other)
-    }
-
-    fn __pow__<'py>(
-        this: &Bound<'py, Self>,
-        other: &Object<'py>,
-        modulus: Option<&Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        without_modulus(modulus)?;
-        binary(Op::Pow, this, other)
-    }
-
-    fn __rpow__<'py>(
-        this: &Bound<'py, Self>,
-        other: &Object<'py>,
-        modulus: Option<&Object<'py>>,
-    ) -> PyResult<Object<'py>> {
-        without_modulus(modulus)?;
-        reflected(Op::Pow, this, other)
-    }
-
-    fn __ipow__<'py>(
-        this: &Bound<'py, Self>,
-        other: &Object<'py>,
-        modulus: Option<&Object<'py>>,
-    ) -> PyResult<()> {
-        without_modulus(modulus)?;
-        in_place(Op::Pow, this, other)
-    }
-
-    fn __and__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::LogicalAnd, this, other)
-    }
-
-    fn __rand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::LogicalAnd, this, other)
-    }
-
-    fn __iand__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::LogicalAnd, this, other)
-    }
-
-    fn __or__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(Op::LogicalOr, this, other)
-    }
-
-    fn __ror__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(Op::LogicalOr, this, other)
-    }
-
-    fn __ior__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(Op::LogicalOr, this, other)
-    }
-
-    fn __xor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        binary(exclusive_or(this, other)?, this, other)
-    }
-
-    fn __rxor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        reflected(exclusive_or(this, other)?, this, other)
-    }
-
-    fn __ixor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-        in_place(exclusive_or(this, other)?, this, other)
-    }
-
-    fn __lshift__(&self, _other: &Object<'_>) -> PyResult<()> {
-        Err(no_shifts())
-    }
-
-    fn __rshift__(&self, _other: &Object<'_>) -> PyResult<()> {
-        Err(no_shifts())
-    }
-
-    fn __divmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-        (this.floor_div(other)?, this.rem(other)?).into_bound_py_any(this.py())
-    }
-
-    fn __imatmul__(this: &Bound<'_, Self>, other: &Object<'_>) -> PyResult<()> {
-        matmul_in_place(this, other)
-    }
-
-    fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
-        match try_array("matmul", other)? {
-            Some(right) => operands::matmul(other.py(), &self.0, &right, None),
-            None => not_implemented(other.py()),
-        }
-    }
-}
+);

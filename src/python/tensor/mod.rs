@@ -1,16 +1,23 @@
 //! The `Tensor` class, and the conversions of tensors and dtypes. Every extension has its own copy
 //! of the class. Its methods are in `methods.rs`.
 
+pub(super) mod indexing;
+mod lists;
+mod methods;
+pub(super) mod numbers;
+pub(super) mod operands;
+mod operators;
+
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
-use crate::python::arguments::wrong_type;
-use crate::python::errors::text_of;
-use crate::python::interop::import::{Use, import};
 use crate::python::OWN_WHEEL;
 use crate::python::Object;
+use crate::python::arguments::wrong_type;
+use crate::python::errors::text_of;
 use crate::python::exit;
+use crate::python::interop::import::{Use, import};
 use crate::{DType, Tensor};
 
 /// From a name, or from NumPy's or torch's object for the dtype.

@@ -3,11 +3,11 @@
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt, PyString};
 
+use crate::error::{bail, named};
+use crate::ops::number::Number;
 use crate::python::Object;
 use crate::python::arguments::{is_array, is_bool, is_sequence, wrong_type};
 use crate::python::errors::Expected;
-use crate::error::{bail, named};
-use crate::ops::number::Number;
 use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
 use crate::{DType, Tensor};
 

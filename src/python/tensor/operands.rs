@@ -5,15 +5,15 @@ use std::borrow::Cow;
 use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
 
+use super::PyTensor;
+use super::numbers::number;
+use crate::bridge::Op;
+use crate::ops::number::Number;
+use crate::ops::{Operand, compare, elementwise, matrix};
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
 use crate::python::interop::import::{Use, import};
 use crate::python::interop::lender::Lender;
-use super::numbers::number;
-use super::PyTensor;
-use crate::bridge::Op;
-use crate::ops::number::Number;
-use crate::ops::{Operand, compare, elementwise, matrix};
 use crate::{Device, Result, Tensor};
 
 /// An op with less work than this ends in microseconds, sooner than the GIL could be won back.

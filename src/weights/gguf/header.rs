@@ -11,20 +11,19 @@ use crate::tensor::layout::{Layout, MAX_DIMS};
 use crate::text::Quoted;
 use crate::weights::file::{Contents, Entry, GIT_LFS, Stored};
 use crate::weights::filter::Filter;
-use crate::{DType, Error, ErrorKind, Result};
+use crate::{DType, Error, ErrorKind, QuantizedFormat, Result};
 
 /// The largest models have a few thousand tensors, and a hundred keys.
 const MAX_TENSORS: u64 = 1 << 18;
 const MAX_KEYS: u64 = 1 << 16;
 
-/// ggml's types, by number. Those without a name were withdrawn.
+/// The names of ggml's types that cannot be read, by number.
 #[rustfmt::skip]
-const TYPE_NAMES: [&str; 42] = [
-    "F32", "F16", "Q4_0", "Q4_1", "", "", "Q5_0", "Q5_1", "Q8_0", "Q8_1",
-    "Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S",
-    "IQ4_NL", "IQ3_S", "IQ2_S", "IQ4_XS", "I8", "I16", "I32", "I64", "F64", "IQ1_M",
-    "BF16", "", "", "", "TQ1_0", "TQ2_0", "", "", "", "MXFP4",
-    "NVFP4", "Q1_0",
+const UNREAD_TYPES: [(u32, &str); 23] = [
+    (9, "Q8_1"), (10, "Q2_K"), (11, "Q3_K"), (15, "Q8_K"), (16, "IQ2_XXS"), (17, "IQ2_XS"),
+    (18, "IQ3_XXS"), (19, "IQ1_S"), (20, "IQ4_NL"), (21, "IQ3_S"), (22, "IQ2_S"), (23, "IQ4_XS"),
+    (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"), (29, "IQ1_M"), (34, "TQ1_0"),
+    (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"), (41, "Q1_0"),
 ];
 
 pub(super) struct Header {
@@ -124,20 +123,25 @@ fn read_entry(
             * dtype.itemsize();
         Ok::<_, Error>((Stored::Dense(dtype, shape.clone()), bytes))
     };
-    let (stored, bytes) = match TYPE_NAMES.get(number as usize).copied().unwrap_or_default() {
-        "F32" => dense(DType::Float32)?,
-        "F16" => dense(DType::Float16)?,
-        "BF16" => dense(DType::BFloat16)?,
-        kind if let Ok(format) = kind.parse() => {
+    let (stored, bytes) = match number {
+        0 => dense(DType::Float32)?,
+        1 => dense(DType::Float16)?,
+        30 => dense(DType::BFloat16)?,
+        _ if let Some(format) = QuantizedFormat::from_gguf(number) => {
             let blocks = Blocks::new(&shape, format).map_err(damaged)?;
             let bytes = blocks.rows * blocks.row_bytes;
             (Stored::Quantized(blocks), bytes)
         }
-        kind => bail!(
-            DType,
-            "its type is {}, and those that can be read are F32, F16, BF16, Q8_0, Q4_0, Q4_1, Q5_0, Q5_1, Q4_K, Q5_K and Q6_K",
-            if kind.is_empty() { format!("number {number}") } else { kind.into() }
-        ),
+        _ => {
+            let known = UNREAD_TYPES.iter().find(|(known, _)| *known == number);
+            let kind =
+                known.map_or_else(|| format!("number {number}"), |(_, name)| name.to_string());
+            let formats = QuantizedFormat::names().join(", ");
+            bail!(
+                DType,
+                "its type is {kind}, and those that can be read are F32, F16, BF16, {formats}"
+            )
+        }
     };
     Ok(Some(Entry::new(name.into(), stored, start, bytes)))
 }

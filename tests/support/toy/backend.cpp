@@ -2,7 +2,7 @@
 // It has two devices. Its memory has no addresses, it has no float64, and it runs only copies
 // within a dtype, zeros, and binary ops on float32.
 //
-// tests/python/backends/test_toy_backend.py copies this folder into cpp/, and adds a row to
+// tests/python/backends/test_toy_backend.py copies this folder into cpp/backend/, and adds a row to
 // backends.def.
 
 #include "runtime/backend.h"
@@ -26,68 +26,79 @@ char* element(const TensorView& view, int64_t offset) {
   return bytes_at(Location::of(view)) + offset * view.itemsize();
 }
 
-// Calls body(offsets) for each element of an elementwise op.
+// Calls body(out, inputs) with the addresses of each element of an elementwise op.
 template <class Body>
-void for_each_element(const Call& call, const Body& body) {
-  const Loop loop = plan_elementwise(call.outputs[0], call.inputs, call.input_count);
-  for (int64_t step = 0; step < loop.count(); ++step) body(loop.at(step).of);
+void for_each_element(const Elementwise& call, const Body& body) {
+  const Loop loop = loop_of(call);
+  for (int64_t step = 0; step < loop.count(); ++step) {
+    const Loop::Offsets at = loop.at(step);
+    const void* inputs[3] = {};
+    for (int i = 0; i < call.input_count; ++i) {
+      const TensorView& input = *call.inputs[i];
+      inputs[i] = Scalar::is(input) ? input.data() : element(input, at.of[i + 1]);
+    }
+    body(element(call.out, at.of[0]), inputs);
+  }
 }
 
-void copy(const Call& call) {
-  const TensorView& out = call.outputs[0];
-  if (out.dtype() != call.inputs[0].dtype()) fail(ErrorKind::Unavailable, "the toy cannot cast");
-  for_each_element(call, [&](const int64_t* at) {
-    const void* from = call.is_scalar(0) ? call.inputs[0].data() : element(call.inputs[0], at[1]);
-    std::memcpy(element(out, at[0]), from, out.itemsize());
+bool can_compute(const CopyCall& call) { return call.x.dtype() == call.out.dtype(); }
+
+void compute(const CopyCall& call) {
+  for_each_element(elementwise(call, call.x), [&](void* out, const void* const* inputs) {
+    std::memcpy(out, inputs[0], call.out.itemsize());
   });
 }
 
-void zero(const Call& call) {
-  const TensorView& out = call.outputs[0];
-  std::memset(element(out, 0), 0, out.numel() * out.itemsize());
+bool can_compute(const ZeroCall& /*call*/) { return true; }
+
+void compute(const ZeroCall& call) {
+  std::memset(element(call.out, 0), 0, call.out.numel() * call.out.itemsize());
 }
 
 float apply(OpTag<Op::Add>, float a, float b) { return a + b; }
 float apply(OpTag<Op::Subtract>, float a, float b) { return a - b; }
 float apply(OpTag<Op::Multiply>, float a, float b) { return a * b; }
 
-// The ops that supports() admits are the only ones that arrive.
+// The ops that can_compute() admits are the only ones that arrive.
 template <Op kOp>
 float apply(OpTag<kOp>, float /*a*/, float /*b*/) {
   fail_no_kernel(kOp);
 }
 
-void binary(const Call& call) {
-  const int side = call.options.number_side;  // NOLINT(bugprone-signed-char-misuse)
-  for_each_element(call, [&](const int64_t* at) {
-    const auto operand = [&](int own_side) {
-      if (own_side == side) return call.options.number<float>();
-      const int input = side < 0 ? own_side : 0;
-      return *reinterpret_cast<const float*>(element(call.inputs[input], at[1 + input]));
-    };
-    *reinterpret_cast<float*>(element(call.outputs[0], at[0])) = with_op<Family::Binary, float>(
-        call.op, [&](auto op) { return apply(op, operand(0), operand(1)); });
+bool can_compute(const BinaryCall& call) {
+  return call.out.dtype() == DType::Float32 &&
+         (call.op == Op::Add || call.op == Op::Subtract || call.op == Op::Multiply);
+}
+
+void compute(const BinaryCall& call) {
+  for_each_element(elementwise(call, call.a, call.b), [&](void* out, const void* const* inputs) {
+    const auto side = [&](int input) { return *static_cast<const float*>(inputs[input]); };
+    *static_cast<float*>(out) = with_op<Family::Binary, float>(
+        call.op, [&](auto op) { return apply(op, side(0), side(1)); });
   });
 }
 
-void absent(const Call& call) { fail_no_kernel(call.op); }
+// These two take the calls of every other family.
+bool can_compute(const Call& /*call*/) { return false; }
+void compute(const Call& call) { fail_no_kernel(call.op); }
 
-const Kernels kKernels = {copy,   zero,   absent, absent, binary, absent, absent,
-                          absent, absent, absent, absent, absent, absent, absent,
-                          absent, absent, absent, absent, absent, absent};
-
-class Toy final : public Backend {
+class Toy final : public NativeBackend {
  public:
   void open(int index) override {
     if (index > 1) fail(ErrorKind::Unavailable, "the toy has two devices");
   }
   std::string describe(int /*index*/) override { return "a toy"; }
-  const Kernels& kernels() override { return kKernels; }
   bool has_addresses() override { return false; }
+  bool holds(int /*index*/, DType dtype) override { return dtype != DType::Float64; }
 
-  bool supports(int /*index*/, Op op, DType dtype) override {
-    if (op == Op::Copy || op == Op::Zero) return dtype != DType::Float64;
-    return dtype == DType::Float32 && (op == Op::Add || op == Op::Subtract || op == Op::Multiply);
+  bool supports(const Context& context, const Node& node) override {
+    bool supported = false;
+    visit(context, node, [&](const auto& call) { supported = can_compute(call); });
+    return supported;
+  }
+
+  void run(const Context& context, Nodes nodes) override {
+    for (const Node& node : nodes) visit(context, node, [](const auto& call) { compute(call); });
   }
 
   Location allocate(int /*index*/, size_t bytes, void* /*stream*/, size_t /*keep*/) override {

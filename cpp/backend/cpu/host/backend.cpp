@@ -13,12 +13,13 @@ namespace anydevice {
 namespace cpu {
 namespace {
 
-class Cpu final : public Backend {
+class Cpu final : public NativeBackend {
  public:
   void open(int /*index*/) override {}
   std::string describe(int /*index*/) override { return instruction_set().name; }
-  const Kernels& kernels() override { return *instruction_set().kernels; }
-  bool supports(int /*index*/, Op /*op*/, DType /*dtype*/) override { return true; }
+  void run(const Context& context, Nodes nodes) override {
+    instruction_set().run_nodes(context, nodes);
+  }
   bool has_addresses() override { return true; }
 
   Location allocate(int /*index*/, size_t bytes, void* /*stream*/, size_t /*keep*/) override {

@@ -16,7 +16,7 @@ namespace anydevice::cpu {
 // An extension defines only some of these.
 #define ANYDEVICE_DECLARE(name)            \
   namespace name {                         \
-  extern const Kernels kKernels;           \
+  RunNodes run_nodes;                      \
   PackPanel pack_panel;                    \
   Int8Dots int8_dots(QuantizedFormat);     \
   extern const BFloat16Dots kBFloat16Dots; \
@@ -63,24 +63,24 @@ bool has_avx512() {
 // Best first. build.rs leaves out the extensions that the compiler is too old for.
 constexpr InstructionSet kInstructionSets[] = {
 #ifdef ANYDEVICE_HAS_avx512bf16
-    {"avx512bf16", has_fast_bfloat16, &avx512::kKernels, avx512::pack_panel, avx512vnni::int8_dots,
+    {"avx512bf16", has_fast_bfloat16, avx512::run_nodes, avx512::pack_panel, avx512vnni::int8_dots,
      &avx512bf16::kBFloat16Dots},
 #endif
 #ifdef ANYDEVICE_HAS_avx512vnni
-    {"avx512vnni", has_avx512_vnni, &avx512::kKernels, avx512::pack_panel, avx512vnni::int8_dots},
+    {"avx512vnni", has_avx512_vnni, avx512::run_nodes, avx512::pack_panel, avx512vnni::int8_dots},
 #endif
 #ifdef __x86_64__
-    {"avx512", has_avx512, &avx512::kKernels, avx512::pack_panel, avx512::int8_dots},
+    {"avx512", has_avx512, avx512::run_nodes, avx512::pack_panel, avx512::int8_dots},
 #ifdef ANYDEVICE_HAS_avxvnni
-    {"avxvnni", has_avx_vnni, &avx2::kKernels, avx2::pack_panel, avxvnni::int8_dots},
+    {"avxvnni", has_avx_vnni, avx2::run_nodes, avx2::pack_panel, avxvnni::int8_dots},
 #endif
-    {"avx2", has_avx2, &avx2::kKernels, avx2::pack_panel, avx2::int8_dots},
+    {"avx2", has_avx2, avx2::run_nodes, avx2::pack_panel, avx2::int8_dots},
 #endif
 #ifdef ANYDEVICE_HAS_dotprod
-    {"dotprod", system::has_arm_dot_product, &baseline::kKernels, baseline::pack_panel,
+    {"dotprod", system::has_arm_dot_product, baseline::run_nodes, baseline::pack_panel,
      dotprod::int8_dots},
 #endif
-    {"baseline", [] { return true; }, &baseline::kKernels, baseline::pack_panel,
+    {"baseline", [] { return true; }, baseline::run_nodes, baseline::pack_panel,
      baseline::int8_dots},
 };
 

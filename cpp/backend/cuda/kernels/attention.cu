@@ -2,8 +2,8 @@
 // the keys, a warp's worth at a time, with the tiles in shared memory. A lane has one key while
 // scoring and two columns of the values while summing, for each of its warp's queries.
 
-#include "ops/long_sum.h"
 #include "backend/cuda/kernels/attention.cuh"
+#include "ops/long_sum.h"
 
 namespace anydevice::cuda {
 

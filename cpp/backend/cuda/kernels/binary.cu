@@ -1,7 +1,7 @@
 // Elementwise functions of two tensors, or of a tensor and a number.
 
-#include "ops/division.h"
 #include "backend/cuda/kernels/map.cuh"
+#include "ops/division.h"
 
 namespace anydevice::cuda {
 
@@ -87,16 +87,17 @@ __attribute__((noinline)) C apply(OpTag<Op::Pow>, C a, C b) {
 template <class T>
 ANYDEVICE_INLINE void binary(const MapParams& p) {
   using C = Value<T>;
-  const C number = kIsFloat<C> ? static_cast<C>(p.real) : static_cast<C>(p.integer);
   for_each_index(p.packs, [&](int64_t pack) {
     const Place<kValuePack<T>> place(p, pack);
-    auto a = place.template read<T>(1);
-    auto b = p.number_side < 0 ? place.template read<T>(2) : each(a, [=](C) { return number; });
-    if (p.number_side == 0) {
-      const auto tensor = a;
-      a = b;
-      b = tensor;
-    }
+    const auto side = [&](int operand) {
+      if constexpr (kIsHalf<T>) {
+        // A number beside a half tensor is a float32.
+        if (p.is_scalar[operand]) return place.template repeat<C>(operand);
+      }
+      return place.template read<T>(operand);
+    };
+    const auto a = side(1);
+    const auto b = side(2);
     place.template write<T>(with_op<Family::Binary, T>(
         p.op, [&](auto op) { return pairwise(a, b, [=](C x, C y) { return apply(op, x, y); }); }));
   });

@@ -3,8 +3,8 @@
 //
 // A team takes a key at a time. Each of its lanes has one pack of that key, and of its value.
 
-#include "ops/long_sum.h"
 #include "backend/cuda/kernels/attention.cuh"
+#include "ops/long_sum.h"
 
 namespace anydevice::cuda {
 

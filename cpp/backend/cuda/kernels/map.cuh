@@ -20,13 +20,19 @@ class Place {
     return load_pack<N>(first<T>(operand), stride(operand), left(), p_.packed[operand]);
   }
 
+  // For an operand that is a scalar.
+  template <class T>
+  ANYDEVICE_INLINE Pack<T, N> repeat(int operand) const {
+    T scalar;
+    memcpy(&scalar, &p_.scalar[operand], sizeof scalar);
+    return each(Pack<T, N>{}, [=](T) { return scalar; });
+  }
+
   // For an operand that may be a scalar.
   template <class T>
   ANYDEVICE_INLINE Pack<T, N> load_or_repeat(int operand) const {
     if (!p_.is_scalar[operand]) return load<T>(operand);
-    T scalar;
-    memcpy(&scalar, &p_.scalar[operand], sizeof scalar);
-    return each(Pack<T, N>{}, [=](T) { return scalar; });
+    return repeat<T>(operand);
   }
 
   template <class T>

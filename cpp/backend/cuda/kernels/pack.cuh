@@ -1,9 +1,9 @@
 // Moving elements between memory and registers. No NVIDIA header is included, here or anywhere.
 #pragma once
 
-#include "ops/float8.h"
 #include "backend/cuda/kernels/instructions.cuh"
 #include "backend/cuda/kernels/params.h"
+#include "ops/float8.h"
 
 // Declares an entry point, of which `resident` blocks must fit in a processor's registers. Its
 // argument can be indexed in place, without a copy on the stack.

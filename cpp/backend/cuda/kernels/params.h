@@ -1,17 +1,16 @@
-// The one argument of each kernel: its work, as backend/gpu_common/work.h describes it, and the addresses. Kernels
-// take the op as a value and branch on it once per pack: they wait on memory anyway, and the PTX
-// stays small.
+// The one argument of each kernel: its work, as backend/gpu_common/work.h describes it, and the
+// addresses. Kernels take the op as a value and branch on it once per pack: they wait on memory
+// anyway, and the PTX stays small.
 #pragma once
 
 #include "anydevice/dtype.h"
+#include "backend/gpu_common/work.h"
 #include "ops/attention.h"
 #include "ops/comparison.h"
 #include "ops/loop.h"
 #include "ops/op.h"
 #include "ops/quantized.h"
-#include "ops/rope.h"
 #include "ops/sort_key.h"
-#include "backend/gpu_common/work.h"
 
 namespace anydevice::cuda {
 
@@ -33,9 +32,6 @@ struct IntegerFormat {
 struct MapParams : gpu::Map {
   // The output, then the inputs.
   void* data[Loop::kOperands];
-  double real;
-  int64_t integer;
-  int8_t number_side;
   Op op;
   DType to;
   DType from;
@@ -86,7 +82,7 @@ struct RowParams : gpu::Rows {
 };
 
 struct TakeParams : gpu::Take {
-  // Operands 0 and 1 of plan_take().
+  // Operands 0 and 1 of TakeLoops.
   void* slices;
   void* indexed;
   // The indices: int32 if `narrow`, and else int64.
@@ -192,10 +188,6 @@ struct AddressParams {
   uint64_t* addresses;
 };
 
-// In the order of QuantizedFormat.
-#define ANYDEVICE_QUANTIZED_FORMATS(X) \
-  X(Q8_0) X(Q4_0) X(Q4_1) X(Q5_0) X(Q5_1) X(Q4_K) X(Q5_K) X(Q6_K)
-
 struct QuantizedWeights {
   const uint8_t* data;
   int64_t panel_bytes;
@@ -213,17 +205,6 @@ struct DequantizeParams {
   const int64_t* rows;
   int64_t count;
   int64_t columns;
-};
-
-// The heads that share each sine and cosine.
-inline constexpr int kRopeHeads = 4;
-
-struct RopeParams : RopePlan {
-  void* out;
-  const void* x;
-  // The positions.
-  const int64_t* given;
-  const float* frequencies;
 };
 
 // A block of the plain attention kernel takes this many queries, and this many columns of the
@@ -248,7 +229,7 @@ inline constexpr int kDecodeKeys = 4;
 // The floats that precede the sums of a partial result; see attention.cuh.
 inline constexpr int kPartialHead = 2;
 
-struct AttentionParams : AttentionPlan {
+struct AttentionParams : AttentionLoops {
   struct {
     void* out;
     const void* q;

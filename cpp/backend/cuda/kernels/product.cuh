@@ -1,9 +1,9 @@
 // What the kernels of matrix products share.
 #pragma once
 
-#include "ops/long_sum.h"
 #include "backend/cuda/kernels/functions.cuh"
 #include "backend/cuda/kernels/team.cuh"
+#include "ops/long_sum.h"
 
 namespace anydevice::cuda {
 

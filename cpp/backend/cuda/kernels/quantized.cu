@@ -100,6 +100,7 @@ class HeldBlock {
  private:
   static constexpr int kBits = encoding_of(kFormat).bits;
   static constexpr bool kHasOffset = encoding_of(kFormat).has_offset;
+  static_assert(encoding_of(kFormat).codes == Codes::Affine);
   uint32_t lines_[kBits];
   float scales_[2];
   float offset_;
@@ -156,10 +157,10 @@ ANYDEVICE_INLINE void quantized_dots(const QuantizedParams& p) {
   }
 }
 
-#define ANYDEVICE_DEFINE(format)                                            \
+#define ANYDEVICE_FORMAT(format, ...)                                       \
   ANYDEVICE_KERNEL(quantized_dots_##format, kRowThreads, QuantizedParams) { \
     quantized_dots<QuantizedFormat::format>(p);                             \
   }
-ANYDEVICE_QUANTIZED_FORMATS(ANYDEVICE_DEFINE)
+#include "ops/formats.def"
 
 }  // namespace anydevice::cuda

@@ -1,8 +1,8 @@
 // Softmax and normalisation along one axis.
 
+#include "backend/cuda/kernels/team.cuh"
 #include "ops/long_sum.h"
 #include "ops/norm.h"
-#include "backend/cuda/kernels/team.cuh"
 
 namespace anydevice::cuda {
 

@@ -1,4 +1,4 @@
-// What every shader has. variants.cpp puts each one together from the files of this folder.
+// What every shader has. shader.cpp puts each one together from the files of this folder.
 //
 // Kernels need only WebGPU's baseline, in which memory is 32-bit words. No thread loops more than
 // some thousands of times: the host divides longer work, which keeps clear of drivers' watchdogs.

@@ -1,22 +1,8 @@
-// Writing one operand. This follows operand.wgsl for each output.
-
-// The same memory as $NAME_packs, for writing less than a whole pack.
-@group(0) @binding($BINDING + 1) var<storage, read_write> $NAME_words: array<atomic<u32>>;
+// Writing one operand. This follows operand.wgsl and library/store.wgsl for each output. The latter
+// binds the same memory as $NAME_packs, for writing less than a whole pack.
 
 fn $NAME_store(index: i32, value: U64) {
-  let byte = u32(index) * $SIZEu;
-  if $SIZE < 4 {
-    // Other threads may be writing the rest of the word.
-    let shift = byte % 4u * 8u;
-    let mask = select(0xffffu, 0xffu, $SIZE == 1) << shift;
-    atomicAnd(&$NAME_words[byte / 4u], ~mask);
-    atomicOr(&$NAME_words[byte / 4u], (value.x << shift) & mask);
-    return;
-  }
-  atomicStore(&$NAME_words[byte / 4u], value.x);
-  if $SIZE == 8 {
-    atomicStore(&$NAME_words[byte / 4u + 1u], value.y);
-  }
+  anydevice_store_in_$NAME(u32(index) * $SIZEu, value);
 }
 
 // Stores those elements of a pack that lie within the level.

@@ -11,6 +11,8 @@ struct Options {
   factors_start: u32,
   codes_start: u32,
   superblock_words: u32,
+  // A multiplier that divides by the bits which a code leaves of a byte, in units of 1/256.
+  spare_reciprocal: u32,
   activation: u32,
   has_bias: u32,
   // Whether `out` has the sums of earlier pieces of the inner axis.
@@ -71,9 +73,9 @@ fn codes_of(lines: i32, step: u32) -> u32 {
   }
   let spare = 8u - bits;
   let first = (step - bits) * bits;
-  let number = select(first >> (spare / 2u), first / 3u, spare == 3u);
+  let number = (first * params.options.spare_reciprocal) >> 8u;
   let skipped = first - number * spare;
-  var done = spare - skipped;
+  var done = min(spare - skipped, bits);
   var codes = of_each_byte(line(lines, number), bits + skipped, done);
   for (var next = number + 1u; done < bits; next++) {
     codes |= of_each_byte(line(lines, next), bits, min(spare, bits - done)) << done;

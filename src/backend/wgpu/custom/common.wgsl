@@ -32,37 +32,20 @@ fn anydevice_to_float32(value: f32) -> vec2<u32> {
   return vec2(bitcast<u32>(value), 0u);
 }
 
-// Drops the low bits, rounding to the nearest with ties to even.
-fn anydevice_round_off(bits: u32, count: u32) -> u32 {
-  return (bits + (1u << (count - 1u)) - 1u + ((bits >> count) & 1u)) >> count;
-}
-
 fn anydevice_from_bfloat16(bits: vec2<u32>, size: u32) -> f32 {
   return bitcast<f32>(bits.x << 16u);
 }
 
 fn anydevice_to_bfloat16(value: f32) -> vec2<u32> {
-  let bits = bitcast<u32>(value);
-  let is_nan = (bits & 0x7fffffffu) > 0x7f800000u;
-  return vec2(select(anydevice_round_off(bits, 16u), (bits >> 16u) | 0x40u, is_nan), 0u);
+  return vec2(anydevice_narrow(vec4(value), false).x, 0u);
 }
 
-// WGSL's own conversions of float16 may flush subnormals, and round either way.
 fn anydevice_from_float16(bits: vec2<u32>, size: u32) -> f32 {
-  let magnitude = bits.x & 0x7fffu;
-  let normal = (magnitude << 13u) + (select(224u, 112u, magnitude < 0x7c00u) << 23u);
-  let subnormal = bitcast<u32>(f32(magnitude) * 0x1p-24);
-  return bitcast<f32>(select(normal, subnormal, magnitude < 0x400u) | ((bits.x & 0x8000u) << 16u));
+  return anydevice_widen_float16(bits.xxxx).x;
 }
 
 fn anydevice_to_float16(value: f32) -> vec2<u32> {
-  let bits = bitcast<u32>(value);
-  let magnitude = bits & 0x7fffffffu;
-  let normal = min(anydevice_round_off(magnitude - (112u << 23u), 13u), 0x7c00u);
-  let significand = (magnitude & 0x7fffffu) | 0x800000u;
-  let subnormal = anydevice_round_off(significand, 126u - clamp(magnitude >> 23u, 101u, 112u));
-  let number = select(normal, subnormal, magnitude < (113u << 23u));
-  return vec2(select(number, 0x7e00u, magnitude > 0x7f800000u) | ((bits >> 16u) & 0x8000u), 0u);
+  return vec2(anydevice_narrow(vec4(value), true).x, 0u);
 }
 
 // An integer of 64 bits that does not fit in 32 becomes the nearest that does.

@@ -1,19 +1,15 @@
-//! Running a custom op's WGSL body. Its text is followed by `common.wgsl`, and by functions for each
-//! of its operands.
-
-use std::ptr;
+//! Running a custom op's WGSL body. Its text is followed by the library that built-in shaders have
+//! too, by `common.wgsl`, and by functions for each of its operands.
 
 use smallvec::SmallVec;
 
-use super::adapter::MOST_BINDINGS;
-use super::batch::PARAMS_BYTES;
-use super::bridge::Binding;
+use super::command::{Binding, MOST_BINDINGS, PARAMS_BYTES};
 use super::gpu;
+use super::pipelines::Key;
+use crate::bridge::Location;
 use crate::error::bail;
-use crate::ops::custom::definition::Definition;
-use crate::ops::custom::parameters::{Argument, Kind};
-use crate::tensor::{self, View};
 use crate::text::ExactAmount;
+use crate::types::Kind;
 use crate::{DType, Device, Result};
 
 /// Every device allows a binding to start at a multiple of this.
@@ -21,13 +17,39 @@ const BINDING_ALIGNMENT: usize = 256;
 /// `kWorkPerElement` of cpp/backend/wgpu/launch.h.
 const WORK_PER_ELEMENT: i64 = 256;
 
-/// What the text of a shader depends on.
-#[derive(Clone, PartialEq, Eq, Hash)]
-pub(super) struct Variant {
-    /// The address of its definition.
-    op: usize,
-    /// For each operand that is a tensor, its dtype and its number of axes.
-    tensors: SmallVec<[Option<(DType, usize)>; 12]>,
+const HALVES: &str = include_str!("../../../../cpp/backend/wgpu/kernels/library/halves.wgsl");
+const STORE: &str = include_str!("../../../../cpp/backend/wgpu/kernels/library/store.wgsl");
+
+/// A tensor on the op's device.
+#[derive(Clone, Copy)]
+pub(crate) struct Array<'a> {
+    pub location: Location,
+    pub shape: &'a [usize],
+    pub strides: &'a [isize],
+    pub dtype: DType,
+    /// The offsets of its first and last byte, unless it is empty.
+    pub bytes: Option<(usize, usize)>,
+}
+
+/// An argument or a result of a body.
+#[derive(Clone, Copy)]
+pub(crate) enum Operand<'a> {
+    /// `None` is an optional tensor that is absent.
+    Read(Option<Array<'a>>),
+    Written(Array<'a>),
+    Bool(bool),
+    Integer(i64),
+    Real(f32),
+}
+
+impl<'a> Operand<'a> {
+    fn array(self) -> Option<Array<'a>> {
+        match self {
+            Self::Read(array) => array,
+            Self::Written(array) => Some(array),
+            Self::Bool(_) | Self::Integer(_) | Self::Real(_) => None,
+        }
+    }
 }
 
 /// The arguments of one dispatch.
@@ -43,13 +65,13 @@ struct Dispatch {
 
 impl Dispatch {
     /// A tensor's words are the index of its first element, and the size and stride of each axis.
-    fn add_tensor(&mut self, name: &str, view: View<'_>, binding_bytes: usize) -> Result<()> {
-        if view.dtype() == DType::Float64 || view.dtype().kind() == tensor::Kind::Float8 {
-            bail!(DType, "{name} is {}, which a WGSL body cannot take", view.dtype());
+    fn add_tensor(&mut self, name: &str, array: Array<'_>, binding_bytes: usize) -> Result<()> {
+        let Array { location, shape, strides, dtype, bytes } = array;
+        if dtype == DType::Float64 || dtype.kind() == Kind::Float8 {
+            bail!(DType, "{name} is {dtype}, which a WGSL body cannot take");
         }
         let (mut binding, mut first) = (Binding::default(), 0);
-        if view.numel() > 0 {
-            let ((low, high), location) = (view.byte_range(), view.for_kernel().location);
+        if let Some((low, high)) = bytes {
             // Bindings that start at 0 are the same from call to call, and so are reused.
             let start = if high < binding_bytes { 0 } else { low - low % BINDING_ALIGNMENT };
             if high - start >= binding_bytes {
@@ -57,90 +79,92 @@ impl Dispatch {
                 bail!(InvalidArgument, "{name} spans {span}, but the device binds only {most}");
             }
             binding = Binding { buffer: location.buffer, offset: start as u64 };
-            first = (location.offset - start) / view.dtype().itemsize();
+            first = (location.offset - start) / dtype.itemsize();
         }
         self.bindings.push(binding);
         self.words.push(first as u32);
-        for (&size, &stride) in view.shape().iter().zip(view.strides()) {
+        for (&size, &stride) in shape.iter().zip(strides) {
             let Ok(size) = i32::try_from(size) else {
                 bail!(Overflow, "{name} has an axis of {size}, which is too long for WGSL");
             };
             // A stride that is ever taken lies within the binding.
-            let stride = if size > 1 && view.numel() > 0 { stride as i32 } else { 0 };
+            let stride = if size > 1 && bytes.is_some() { stride as i32 } else { 0 };
             self.words.extend([size, stride].map(i32::cast_unsigned));
         }
-        self.elements = self.elements.saturating_add(view.numel() as i64);
+        self.elements = self.elements.saturating_add(shape.iter().product::<usize>() as i64);
         Ok(())
     }
 
-    fn add(&mut self, name: &str, kind: Kind, value: Argument<'_>, most: usize) -> Result<()> {
+    fn add(&mut self, name: &str, operand: Operand<'_>, binding_bytes: usize) -> Result<()> {
         self.starts.push(self.words.len());
-        let word = match (value, kind) {
-            (Argument::Array(view), _) => return self.add_tensor(name, view, most),
-            (Argument::Bits(bits), Kind::F64) => (f64::from_bits(bits) as f32).to_bits(),
-            (Argument::Bits(bits), Kind::I64) => match i32::try_from(bits.cast_signed()) {
+        let word = match operand {
+            Operand::Read(Some(array)) | Operand::Written(array) => {
+                return self.add_tensor(name, array, binding_bytes);
+            }
+            Operand::Read(None) => {
+                self.bindings.push(Binding::default());
+                0
+            }
+            Operand::Bool(value) => value.into(),
+            Operand::Real(value) => value.to_bits(),
+            Operand::Integer(value) => match i32::try_from(value) {
                 Ok(value) => value.cast_unsigned(),
-                Err(_) => {
-                    bail!(Overflow, "{name} is {}, but WGSL's integers have 32 bits", bits as i64)
-                }
+                Err(_) => bail!(Overflow, "{name} is {value}, but WGSL's integers have 32 bits"),
             },
-            (Argument::Bits(bits), _) => bits as u32,
         };
-        if kind == Kind::Optional {
-            self.bindings.push(Binding::default());
-        }
         self.words.push(word);
         Ok(())
     }
 }
 
-/// The functions of one tensor. An absent one is a float32 scalar in the placeholder buffer.
-fn tensor_functions(view: Option<View<'_>>, kind: Kind) -> String {
-    let dtype = view.map_or(DType::Float32, View::dtype);
+/// The functions of one tensor, with `access` to its memory. An absent one is a float32 scalar in the
+/// placeholder buffer.
+fn tensor_functions(array: Option<Array<'_>>, access: &str, binding: usize) -> String {
+    let dtype = array.map_or(DType::Float32, |array| array.dtype);
     let (value, format) = match dtype.kind() {
-        tensor::Kind::Float | tensor::Kind::Float8 => ("f32", dtype.name()),
-        tensor::Kind::Signed => ("i32", "signed"),
-        tensor::Kind::Unsigned => ("u32", "unsigned"),
-        tensor::Kind::Bool => ("u32", "bool"),
-    };
-    let access = match kind {
-        Kind::Written => include_str!("written.wgsl"),
-        _ => include_str!("read.wgsl"),
+        Kind::Float | Kind::Float8 => ("f32", dtype.name()),
+        Kind::Signed => ("i32", "signed"),
+        Kind::Unsigned => ("u32", "unsigned"),
+        Kind::Bool => ("u32", "bool"),
     };
     [include_str!("tensor.wgsl"), access]
         .concat()
-        .replace("$GIVEN", &view.is_some().to_string())
-        .replace("$NDIM", &view.map_or(0, View::ndim).to_string())
+        .replace("$GIVEN", &array.is_some().to_string())
+        .replace("$NDIM", &array.map_or(0, |array| array.shape.len()).to_string())
         .replace("$SIZE", &dtype.itemsize().to_string())
         .replace("$VALUE", value)
         .replace("$FORMAT", format)
+        .replace("$WORDS_BINDING", &binding.to_string())
 }
 
 /// The author's text comes first, so that the compiler's messages have its line numbers.
-fn shader(op: &Definition, body: &str, operands: &[Argument<'_>], starts: &[usize]) -> String {
-    let (mut text, mut binding) = (format!("{body}\n{}", include_str!("common.wgsl")), 0);
-    for (((name, kind), operand), start) in op.operands().zip(operands).zip(starts) {
+fn shader(body: &str, operands: &[(&str, Operand<'_>)], starts: &[usize]) -> String {
+    let (mut text, mut binding) = (format!("{body}\n{HALVES}{}", include_str!("common.wgsl")), 0);
+    for (&(name, operand), start) in operands.iter().zip(starts) {
         let scalar = |of, value| format!("fn $NAME_value() -> {of} {{ return {value}; }}\n");
-        let functions = match kind {
-            Kind::Read | Kind::Optional | Kind::Written => {
-                binding += 1;
-                tensor_functions(operand.array(), kind).replace("$BINDING", &binding.to_string())
-            }
-            Kind::Bool => scalar("bool", "anydevice_word($START) != 0u"),
-            Kind::I32 | Kind::I64 => scalar("i32", "bitcast<i32>(anydevice_word($START))"),
-            Kind::F32 | Kind::F64 => scalar("f32", "bitcast<f32>(anydevice_word($START))"),
+        let mut tensor = |access: &str| {
+            binding += 1;
+            tensor_functions(operand.array(), access, binding)
+        };
+        let functions = match operand {
+            Operand::Read(_) => tensor(include_str!("read.wgsl")),
+            Operand::Written(_) => tensor(&[STORE, include_str!("written.wgsl")].concat()),
+            Operand::Bool(_) => scalar("bool", "anydevice_word($START) != 0u"),
+            Operand::Integer(_) => scalar("i32", "bitcast<i32>(anydevice_word($START))"),
+            Operand::Real(_) => scalar("f32", "bitcast<f32>(anydevice_word($START))"),
         };
         text += &functions.replace("$START", &start.to_string()).replace("$NAME", name);
     }
     text
 }
 
-/// Queues `groups` workgroups of `body`. `operands` are the op's arguments and results, on `device`.
-pub(crate) fn run_custom(
+/// Queues `groups` workgroups of `body`. `op` is a number that no other op has, and `operands` are the
+/// op's arguments and results, with their names.
+pub(crate) fn run(
     device: Device,
-    op: &'static Definition,
+    op: usize,
     body: &str,
-    operands: &[Argument<'_>],
+    operands: &[(&str, Operand<'_>)],
     groups: usize,
 ) -> Result<()> {
     let Ok(groups) = i32::try_from(groups).map(i32::cast_unsigned) else {
@@ -148,8 +172,8 @@ pub(crate) fn run_custom(
     };
     gpu::with(device, |gpu| {
         let mut dispatch = Dispatch { words: vec![groups], ..Dispatch::default() };
-        for ((name, kind), &operand) in op.operands().zip(operands) {
-            dispatch.add(name, kind, operand, gpu.traits.binding_bytes as usize)?;
+        for &(name, operand) in operands {
+            dispatch.add(name, operand, gpu.traits.binding_bytes as usize)?;
         }
         let Dispatch { bindings, words, starts, elements } = dispatch;
         if bindings.len() > MOST_BINDINGS {
@@ -159,14 +183,11 @@ pub(crate) fn run_custom(
         if params.len() > PARAMS_BYTES as usize {
             bail!(InvalidArgument, "its tensors have too many axes in all for a WGSL body");
         }
-        let of = |operand: &Argument<'_>| operand.array().map(|view| (view.dtype(), view.ndim()));
-        let variant =
-            Variant { op: ptr::from_ref(op).addr(), tensors: operands.iter().map(of).collect() };
-        let key = gpu.state().pipelines.key_of(&variant);
+        let arrays = operands.iter().map(|(_, operand)| operand.array());
+        let tensors = arrays.map(|array| array.map(|array| (array.dtype, array.shape.len() as u8)));
+        let key = Key::Custom { op, tensors: tensors.collect() };
+        let text = || Ok(("its shader".into(), shader(body, operands, &starts)));
         let work = elements.saturating_mul(WORK_PER_ELEMENT).min(gpu.traits.work);
-        while !gpu.state().dispatch(gpu, key, &bindings, &params, groups, work)? {
-            gpu.compile(key, "its shader", &shader(op, body, operands, &starts), bindings.len())?;
-        }
-        Ok(())
+        gpu.dispatch(&key, text, &bindings, &params, groups, work)
     })
 }

@@ -111,7 +111,7 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
         (&[133], 35, 256),
         (&[2], 3, 8448),
     ];
-    for (number, format) in QuantizedFormat::ALL.into_iter().enumerate() {
+    for (number, format) in QuantizedFormat::ALL.iter().copied().enumerate() {
         let odd = (format.superblock().0 == 32).then_some((&[6][..], 5, 96));
         for (turn, (outer, rows, columns)) in (number..).zip(shapes.into_iter().chain(odd)) {
             let (weights, (activation, f)) =
@@ -148,14 +148,14 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
 }
 
 pub(super) fn takes(cases: &mut Vec<Case>) {
-    for format in QuantizedFormat::ALL {
+    for &format in QuantizedFormat::ALL {
         for (indices, rows, columns) in
             [(&[][..], 1, 256), (&[0], 2, 256), (&[3, 9], 70, 768), (&[2], 40, 8448)]
         {
             let weights = Weights { format, rows, columns };
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                let own = weights.beside(&x[0], out.is_some())?;
-                ops::quantized::run_take_rows(&own, &x[0], Default::default(), out)
+                let quantized = weights.beside(&x[0], out.is_some())?;
+                ops::quantized::run_take_rows(&quantized, &x[0], Default::default(), out)
             };
             let mut case =
                 Case::new(Op::Dequantize, &[], run, move |x| weights.values().take(&x[0], 0));

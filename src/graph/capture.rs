@@ -96,9 +96,9 @@ impl Capture {
         image: &'static [u8],
         kernel: impl FnOnce(&Context) -> T,
     ) -> T {
-        let own = Arc::clone(self);
+        let capture = Arc::clone(self);
         let allocate = move |bytes| {
-            own.allocate(&[bytes], DType::UInt8, stream).map(|block| (block.location(), block))
+            capture.allocate(&[bytes], DType::UInt8, stream).map(|block| (block.location(), block))
         };
         runtime::with_scratch_from(allocate, self.device, stream, image, kernel)
     }

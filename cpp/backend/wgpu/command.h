@@ -1,0 +1,68 @@
+// What this back end hands to Rust for a list of nodes. src/backend/wgpu/command.rs has the twin of
+// each struct.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "anydevice/dtype.h"
+#include "ops/op.h"
+
+namespace anydevice::wgpu {
+
+// The most storage buffers of one shader, which is what WebGPU promises of every device.
+inline constexpr int kMaxBindings = 8;
+// An output is bound twice.
+inline constexpr int kMaxOperands = kMaxBindings - 1;
+
+// What the dividing of ops needs to know of a device.
+struct Traits {
+  // The most that one binding reaches. It is a power of two.
+  int64_t binding_bytes;
+  // The most multiply-adds for one dispatch or submission. It is a power of two.
+  int64_t work;
+  // How many neighbouring threads can surely exchange values: 1 without subgroups.
+  int32_t subgroup;
+  // How many threads may run in step.
+  int32_t widest_subgroup;
+  bool float64;
+};
+
+struct Shader;
+
+// All that the text of a shader depends on, on one device.
+struct Variant {
+  const Shader* shader;
+  Op op;
+  // Those past the shader's operands are Bool.
+  DType dtypes[kMaxOperands];
+};
+
+// A buffer from `offset` on, as far as a binding reaches. Buffer 0 is a placeholder.
+struct Binding {
+  size_t buffer;
+  uint64_t offset;
+};
+
+enum class Action : uint8_t {
+  Dispatch,
+  // Zeroes the whole buffer of the first binding.
+  Clear,
+  // Waits for the device, and fails with an Index error unless that buffer's first word is zero.
+  RequireGoodIndices,
+};
+
+struct Command {
+  Variant variant;
+  Binding bindings[kMaxBindings];
+  // In multiply-adds.
+  int64_t work;
+  // Where the dispatch's `Params` lie among those of the list, in bytes.
+  size_t params_start;
+  uint32_t params_bytes;
+  uint32_t groups;
+  uint8_t binding_count;
+  Action action;
+};
+
+}  // namespace anydevice::wgpu

@@ -1,0 +1,292 @@
+//! [`Graph`], and the ways in which an op adds to one.
+
+use std::ops::Range;
+
+use smallvec::SmallVec;
+
+use super::node::{self, Family, Kernel, Node, Slot};
+use super::value::{Entry, Scalar, Source, Value};
+use crate::bridge::Op;
+use crate::error::bail;
+use crate::tensor::View;
+use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
+use crate::{DType, Device, Result, Tensor, runtime};
+
+/// The work of one op, on one device. Its inputs are added before its output.
+pub(crate) struct Graph<'a> {
+    device: Option<Device>,
+    pub(super) entries: SmallVec<[Entry<'a>; 6]>,
+    /// In the order in which they run. None has only empty outputs.
+    pub(super) nodes: SmallVec<[Node<'a>; 2]>,
+    /// The caller's tensor for the output.
+    pub(super) out: Option<&'a Tensor>,
+    /// Whether `out` may be one of the inputs.
+    pub(super) in_place: bool,
+    /// Whether a node waits for the device.
+    pub(super) waits: bool,
+    /// Whether even on the CPU each tensor must be aligned for its dtype.
+    strict_alignment: bool,
+}
+
+impl<'a> Graph<'a> {
+    #[inline]
+    pub fn new(out: Option<&'a Tensor>) -> Self {
+        Self {
+            device: None,
+            entries: SmallVec::new(),
+            nodes: SmallVec::new(),
+            out,
+            in_place: false,
+            waits: false,
+            strict_alignment: false,
+        }
+    }
+
+    /// The device of the inputs, or the CPU if there are none.
+    #[inline]
+    pub fn device(&self) -> Device {
+        self.device.unwrap_or(Device::CPU)
+    }
+
+    /// Puts the graph on `device`, unless it is on another already.
+    #[inline]
+    pub fn on(&mut self, device: Device) -> Result<()> {
+        match self.device {
+            // In a forked child this fails before any lock is taken.
+            None => self.device = Some(runtime::open(device)?),
+            Some(first) if first == device => {}
+            Some(first) => {
+                bail!(
+                    DeviceMismatch,
+                    "cannot mix tensors on {first} and {device}; move one with to"
+                )
+            }
+        }
+        Ok(())
+    }
+
+    /// For kernels that need each tensor aligned for its dtype, as all but the CPU's built-in ones do.
+    pub fn require_alignment(&mut self) {
+        self.strict_alignment = true;
+    }
+
+    #[inline]
+    fn takes_any_alignment(&self) -> bool {
+        !self.strict_alignment && self.device() == Device::CPU
+    }
+
+    #[inline]
+    fn add(&mut self, source: Source<'a>, dtype: DType, is_written: bool) -> Value {
+        self.entries.push(Entry { source, dtype, is_written });
+        Value(self.entries.len() - 1)
+    }
+
+    /// An argument that nodes read. The value is a copy if they could not take its address.
+    #[inline]
+    pub fn input(&mut self, tensor: &'a Tensor) -> Result<Value> {
+        let view = tensor.view();
+        let value = self.read_view(view)?;
+        if self.takes_any_alignment() || view.is_aligned() {
+            Ok(value)
+        } else {
+            self.realign(value)
+        }
+    }
+
+    #[inline]
+    pub fn optional_input(&mut self, tensor: Option<&'a Tensor>) -> Result<Option<Value>> {
+        tensor.map(|tensor| self.input(tensor)).transpose()
+    }
+
+    /// An argument that nodes read just as it is.
+    #[inline]
+    pub fn read_view(&mut self, view: View<'a>) -> Result<Value> {
+        self.on(view.device())?;
+        Ok(self.add(Source::Given(view), view.dtype(), false))
+    }
+
+    /// An argument that nodes write.
+    ///
+    /// # Safety
+    ///
+    /// It can be written, overlaps no other argument, and nothing else in Rust can see it.
+    #[inline]
+    pub unsafe fn written_view(&mut self, view: View<'a>) -> Result<Value> {
+        self.on(view.device())?;
+        Ok(self.add(Source::Given(view), view.dtype(), true))
+    }
+
+    #[inline]
+    pub fn scalar(&mut self, scalar: Scalar) -> Value {
+        self.add(Source::Scalar(scalar.bits), scalar.dtype, false)
+    }
+
+    /// The values of a contiguous host tensor that nothing writes, on the graph's device.
+    pub fn constant(&mut self, host: Tensor) -> Value {
+        let dtype = host.dtype();
+        let on_host = self.device() == Device::CPU;
+        self.add(if on_host { Source::Held(host) } else { Source::Upload(host) }, dtype, false)
+    }
+
+    /// A new contiguous tensor, which nodes must fill.
+    #[inline]
+    pub fn temporary(&mut self, shape: &[usize], dtype: DType) -> Result<Value> {
+        Ok(self.add(Source::New(Layout::contiguous(shape, dtype.itemsize())?), dtype, true))
+    }
+
+    /// The op's result, which nodes must fill: the caller's tensor if there is one, or else a new one.
+    #[inline]
+    pub fn output(&mut self, shape: &[usize], dtype: DType) -> Result<Value> {
+        let Some(out) = self.out.map(Tensor::view) else { return self.temporary(shape, dtype) };
+        out.check_fits("out", self.device(), shape, dtype)?;
+        out.check_writable("out", self.takes_any_alignment())?;
+        Ok(self.add(Source::Given(out), dtype, true))
+    }
+
+    /// As [`output`](Self::output), but it may be one of the inputs. That is for kernels that read each
+    /// element only to write that element.
+    #[inline]
+    pub fn output_in_place(&mut self, shape: &[usize], dtype: DType) -> Result<Value> {
+        self.in_place = true;
+        self.output(shape, dtype)
+    }
+
+    #[inline]
+    pub fn shape(&self, value: Value) -> &[usize] {
+        self.entries[value.0].layout().map_or(&[], |layout| &layout.shape)
+    }
+
+    #[inline]
+    pub fn dtype(&self, value: Value) -> DType {
+        self.entries[value.0].dtype
+    }
+
+    #[inline]
+    pub fn is_contiguous(&self, value: Value) -> bool {
+        self.entries[value.0].layout().is_none_or(Layout::is_contiguous)
+    }
+
+    /// The layout from which a view of `value` starts.
+    #[inline]
+    pub fn layout(&self, value: Value) -> Layout {
+        let entry = &self.entries[value.0];
+        match &entry.source {
+            Source::Part { layout, .. } => layout.clone(),
+            _ => Layout { offset: 0, ..entry.layout().cloned().unwrap_or_default() },
+        }
+    }
+
+    /// Another view of a tensor's memory, as `dtype`. `change` gets its [`layout`](Self::layout), and
+    /// must leave one that names only memory which that has.
+    #[inline]
+    pub fn view_as(
+        &mut self,
+        value: Value,
+        dtype: DType,
+        change: impl FnOnce(&mut Layout),
+    ) -> Value {
+        let (entry, mut layout) = (&self.entries[value.0], self.layout(value));
+        let whole = if let Source::Part { whole, .. } = entry.source { whole } else { value };
+        change(&mut layout);
+        self.add(Source::Part { whole, layout }, dtype, entry.is_written)
+    }
+
+    /// As [`view_as`](Self::view_as), in the same dtype.
+    #[inline]
+    pub fn view(&mut self, value: Value, change: impl FnOnce(&mut Layout)) -> Value {
+        self.view_as(value, self.dtype(value), change)
+    }
+
+    /// The positions of `range`, which must be in bounds, along `axis`.
+    pub fn slice(&mut self, value: Value, axis: usize, range: Range<usize>) -> Value {
+        self.view(value, |layout| layout.slice(axis, range.start, range.len(), 1))
+    }
+
+    /// Adds a built-in node.
+    ///
+    /// # Safety
+    ///
+    /// Its shapes, dtypes and parameters are those that `cpp/ops/families.def` gives for `op`.
+    #[inline]
+    pub unsafe fn push<F: Family>(&mut self, op: Op, fields: F) {
+        debug_assert_eq!(op.family(), F::NAME);
+        self.waits |= fields.waits();
+        // SAFETY: the caller's promise.
+        unsafe { self.push_node(Node { kernel: Kernel::Builtin(op), slots: fields.slots() }) }
+    }
+
+    /// Adds a node, unless it has nothing to write.
+    ///
+    /// # Safety
+    ///
+    /// Its kernel is sound for these slots, and those that it writes are outputs, temporaries or views
+    /// of them.
+    #[inline]
+    pub unsafe fn push_node(&mut self, node: Node<'a>) {
+        let has_work = |slot: &Slot| {
+            let Slot::Written(value) = *slot else { return false };
+            debug_assert!(self.entries[value.0].is_written);
+            !self.shape(value).contains(&0)
+        };
+        if node.slots.iter().any(has_work) {
+            self.nodes.push(node);
+        }
+    }
+
+    /// A contiguous copy of a value, as `dtype`.
+    fn copy_of(&mut self, x: Value, dtype: DType) -> Result<Value> {
+        let layout = Layout::contiguous(self.shape(x), dtype.itemsize())?;
+        let out = self.add(Source::New(layout), dtype, true);
+        // SAFETY: the shapes are equal, and a copy takes any two dtypes.
+        unsafe { self.push(Op::Copy, node::Copy { x, out }) };
+        Ok(out)
+    }
+
+    /// A tensor as `dtype`: a copy, unless it has that dtype already.
+    #[inline]
+    pub fn cast(&mut self, value: Value, dtype: DType) -> Result<Value> {
+        if self.dtype(value) == dtype { Ok(value) } else { self.copy_of(value, dtype) }
+    }
+
+    /// A tensor as `dtype` and in row-major order: a copy, unless it is both already.
+    #[inline]
+    pub fn dense(&mut self, value: Value, dtype: DType) -> Result<Value> {
+        let suits = self.dtype(value) == dtype && self.is_contiguous(value);
+        if suits { Ok(value) } else { self.copy_of(value, dtype) }
+    }
+
+    /// A copy of a misaligned tensor, which is made byte by byte.
+    #[cold]
+    fn realign(&mut self, value: Value) -> Result<Value> {
+        let (shape, dtype) = (self.shape(value).to_vec(), self.dtype(value));
+        if shape.iter().filter(|&&size| size > 1).count() >= MAX_DIMS {
+            bail!(Shape, "a misaligned array of shape {} has too many axes", Tuple(&shape));
+        }
+        let copy = self.temporary(&shape, dtype)?;
+        let [x, out] = [value, copy].map(|tensor| {
+            self.view_as(tensor, DType::UInt8, |layout| layout.split_into_bytes(dtype.itemsize()))
+        });
+        // SAFETY: these are the bytes of two tensors of one shape and dtype.
+        unsafe { self.push(Op::Copy, node::Copy { x, out }) };
+        Ok(copy)
+    }
+
+    /// The tensors that the caller has given: the inputs in order, and then any for the output.
+    pub(super) fn arguments(&self) -> impl Iterator<Item = &Tensor> + Clone {
+        let given = self.entries.iter().filter_map(|entry| match entry.source {
+            Source::Given(view) => view.tensor(),
+            _ => None,
+        });
+        given.chain(self.out.filter(|out| out.device() == self.device()))
+    }
+
+    /// The tensor of a whole value, once the graph has run.
+    #[inline]
+    pub fn take_tensor(&mut self, value: Value) -> Result<Tensor> {
+        match std::mem::replace(&mut self.entries[value.0].source, Source::Scalar(0)) {
+            Source::Held(tensor) => Ok(tensor),
+            Source::Given(view) if let Some(tensor) = view.tensor() => Ok(tensor.clone()),
+            _ => bail!(Kernel, "the result is no tensor"),
+        }
+    }
+}

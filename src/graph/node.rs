@@ -1,0 +1,123 @@
+//! Nodes, and the struct with named fields by which an op makes a built-in one.
+
+use smallvec::SmallVec;
+
+use super::value::Value;
+use crate::bridge::{Context, Op};
+use crate::tensor::View;
+use crate::{QuantizedFormat, Result};
+
+/// One call of one kernel.
+pub(crate) struct Node<'a> {
+    pub kernel: Kernel<'a>,
+    /// One for each field of the op's family, or for each parameter of a custom op's body.
+    pub slots: Slots,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Kernel<'a> {
+    Builtin(Op),
+    /// The address of a custom op's `detail::BodyFunction`, and the program of its GPU kernels.
+    Cpp(usize, &'static [u8]),
+    /// A custom op's code that Rust calls, and the program of its GPU kernels.
+    Rust(RustBody<'a>, &'static [u8]),
+}
+
+/// It gets the arrays among its node's slots, which must not be parts of others.
+pub(crate) type RustBody<'a> = &'a dyn Fn(&Context, &[View<'_>]) -> Result<()>;
+
+#[derive(Clone, Copy)]
+pub(crate) enum Slot {
+    Read(Value),
+    Written(Value),
+    /// A parameter, in the low bits; or 0 for a tensor that is absent.
+    Bits(u64),
+}
+
+pub(crate) type Slots = SmallVec<[Slot; 8]>;
+
+impl Slot {
+    #[inline]
+    pub(super) fn value(self) -> Option<Value> {
+        match self {
+            Self::Read(value) | Self::Written(value) => Some(value),
+            Self::Bits(_) => None,
+        }
+    }
+}
+
+/// The fields of a built-in node.
+pub(crate) trait Family {
+    const NAME: &'static str;
+
+    /// Whether the kernel waits for a GPU.
+    fn waits(&self) -> bool;
+    fn slots(self) -> Slots;
+}
+
+// The types of cpp/ops/families.def, beside bool and `QuantizedFormat`.
+
+type Axis = usize;
+/// One bit for each axis.
+type AxisMask = u32;
+type Float64 = f64;
+
+/// What follows a matrix product. `Activation` of `cpp/ops/op.h` has the same values.
+#[derive(Clone, Copy)]
+pub(crate) enum Activation {
+    Identity,
+    Relu,
+    Gelu,
+    Silu,
+}
+
+macro_rules! field_type {
+    (INPUT) => { Value };
+    (OUTPUT) => { Value };
+    (OPTIONAL_INPUT) => { Option<Value> };
+    (OPTIONAL_OUTPUT) => { Option<Value> };
+    (WAITS_IF) => { bool };
+    (PARAMETER $type:ident) => { $type };
+}
+
+#[rustfmt::skip]
+macro_rules! slot {
+    ($field:expr, INPUT) => { Slot::Read($field) };
+    ($field:expr, OUTPUT) => { Slot::Written($field) };
+    ($field:expr, OPTIONAL_INPUT) => { $field.map_or(Slot::Bits(0), Slot::Read) };
+    ($field:expr, OPTIONAL_OUTPUT) => { $field.map_or(Slot::Bits(0), Slot::Written) };
+    ($field:expr, PARAMETER Float64) => { Slot::Bits($field.to_bits()) };
+    ($field:expr, $($whole_number:tt)*) => { Slot::Bits($field as u64) };
+}
+
+#[rustfmt::skip]
+macro_rules! waits {
+    ($field:expr, WAITS_IF) => { $field };
+    ($field:expr, $other:ident) => { false };
+}
+
+macro_rules! families {
+    ($(ANYDEVICE_FAMILY($family:ident, $($kind:ident($field:ident $(, $type:ident)?))*))*) => {$(
+        pub(crate) struct $family {
+            $(pub $field: field_type!($kind $($type)?)),*
+        }
+
+        impl Family for $family {
+            const NAME: &'static str = stringify!($family);
+
+            #[inline]
+            fn waits(&self) -> bool {
+                [$(waits!(self.$field, $kind)),*].contains(&true)
+            }
+
+            #[inline]
+            fn slots(self) -> Slots {
+                Slots::from_slice(&[$(slot!(self.$field, $kind $($type)?)),*])
+            }
+        }
+    )*};
+}
+
+// build.rs wraps the rows of cpp/ops/families.def, which describes each, in this macro.
+include!(concat!(env!("OUT_DIR"), "/families.rs"));
+with_declared_families!(families);
