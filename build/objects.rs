@@ -67,7 +67,7 @@ impl Snapshot {
             sources.iter().filter(|source| !self.is_current(&object_of(source))).collect();
         // A wrapper such as ccache cannot cache a file that uses a precompiled header.
         if let Some(header) =
-            precompiled.filter(|_| stale.len() > 2 && compiler.cc_env().is_empty())
+            precompiled.filter(|_| sources.len() > 2 && compiler.cc_env().is_empty())
         {
             build.flag("-include").flag(precompile(&compiler, header, folder)?);
         }
@@ -90,7 +90,13 @@ impl Snapshot {
 /// reads the header itself, and reports any fault in it.
 fn precompile(compiler: &cc::Tool, header: &Path, folder: &Path) -> io::Result<PathBuf> {
     let (file, precompiled) = (folder.join("precompiled.h"), folder.join("precompiled.h.gch"));
-    fs::copy(header, &file)?;
-    compiler.to_command().arg("-xc++-header").arg(&file).arg("-o").arg(precompiled).status()?;
+    if !precompiled.exists() {
+        fs::copy(header, &file)?;
+        let partial = folder.join("partial.gch");
+        let mut command = compiler.to_command();
+        if command.arg("-xc++-header").arg(&file).arg("-o").arg(&partial).status()?.success() {
+            fs::rename(partial, precompiled)?;
+        }
+    }
     Ok(file)
 }

@@ -1,4 +1,4 @@
-"""Generate cpp/backend/cuda/ptx from cpp/backend/cuda/kernels, or check it. Needs no GPU and no CUDA toolkit."""
+"""Generate the PTX of the CUDA kernels, or check it. Needs no GPU and no CUDA toolkit."""
 
 import argparse
 import ctypes
@@ -22,7 +22,7 @@ def oldest_target(file: Path) -> int:
 
 
 def kernels_last(ptx: str) -> str:
-    """Moves functions before the kernels, and drops unused constants. cpp/backend/cuda/launch.cpp can then
+    """Moves functions before the kernels, and drops unused constants. The back end can then
     load one kernel, as the text before the first and its own."""
     constant = r"(?m)^\.global \.align \d+ \.\w+ (\w+)(?: = \S+)?;\n"
     ptx = re.sub(constant, lambda line: line[0] if ptx.count(line[1]) > 1 else "", ptx)
@@ -44,8 +44,8 @@ def compile_ptx(tools: Path, source: Path) -> str:
     nvrtc.nvrtcCreateProgram(
         ctypes.byref(program), source.read_bytes(), source.name.encode(), 0, None, None
     )
-    # A copy of the kernels elsewhere comes with its own cuda/kernels folder.
-    folders = [source.parents[2], ROOT / "cpp", ROOT / "include", source.parent]
+    # A copy of the kernels elsewhere comes with its own backend/cuda/kernels folder.
+    folders = [source.parents[3], ROOT / "cpp", ROOT / "include", source.parent]
     flags = [*OPTIONS, f"--gpu-architecture=compute_{oldest_target(source)}"]
     options = [option.encode() for option in [*flags, *(f"-I{folder}" for folder in folders)]]
     failed = nvrtc.nvrtcCompileProgram(

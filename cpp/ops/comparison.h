@@ -12,7 +12,7 @@ inline constexpr uint8_t kGreater = 4;
 inline constexpr uint8_t kUnordered = 8;
 
 struct Comparison {
-  // Those for which the result is true.
+  // The orderings for which the result is true.
   uint8_t accepted;
   // Whether a's sign is dropped first.
   bool absolute = false;

@@ -172,21 +172,22 @@ class RowBlock {
   // `block` counts from the start of the row.
   ANYDEVICE_INLINE RowBlock(Encoding e, const uint8_t* panel, int row, int64_t block)
       : bits_(e.bits), zero_(static_cast<float>(e.has_offset ? 0 : e.middle_code())) {
-    const int own = static_cast<int>(block) & (e.blocks - 1);
+    const int in_superblock = static_cast<int>(block) & (e.blocks - 1);
     const uint8_t* start = panel + (e.blocks > 1 ? block >> 3 : block) * e.superblock_bytes();
     const uint16_t* halves = reinterpret_cast<const uint16_t*>(start) + row;
     const Lines factors{reinterpret_cast<const uint32_t*>(start + e.block_scales_start()) + row};
-    codes_ = {reinterpret_cast<const uint32_t*>(start + e.codes_start(own)) + row};
+    codes_ = {reinterpret_cast<const uint32_t*>(start + e.codes_start(in_superblock)) + row};
     scales_[0] = scales_[1] = Widen{}(halves[0]);
     offset_ = e.has_offset ? Widen{}(halves[kPanelRows]) : 0;
     if (e.has_half_blocks()) {
       for (int half = 0; half < 2; ++half) {
-        const auto factor = static_cast<int32_t>(half_block_factor_of(2 * own + half, factors));
+        const auto factor =
+            static_cast<int32_t>(half_block_factor_of(2 * in_superblock + half, factors));
         scales_[half] *= static_cast<float>(factor >> 24);
       }
     } else if (e.blocks > 1) {
-      scales_[0] = scales_[1] *= static_cast<float>(scale_factor_of(own, factors));
-      offset_ *= -static_cast<float>(offset_factor_of(own, factors));
+      scales_[0] = scales_[1] *= static_cast<float>(scale_factor_of(in_superblock, factors));
+      offset_ *= -static_cast<float>(offset_factor_of(in_superblock, factors));
     }
   }
 

@@ -31,7 +31,7 @@ constexpr Reduction reduction_of(OpTag<Op::Argmax>) { return {Combine::Larger, O
 constexpr Reduction reduction_of(OpTag<Op::Argmin>) {
   return {Combine::Smaller, Outcome::Position};
 }
-// These two are of bools, and Rust has dealt with empty axes.
+// `any` and `all` are of bools, and Rust has dealt with empty axes.
 constexpr Reduction reduction_of(OpTag<Op::Any>) { return {Combine::Larger, Outcome::Value}; }
 constexpr Reduction reduction_of(OpTag<Op::All>) { return {Combine::Smaller, Outcome::Value}; }
 

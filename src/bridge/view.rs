@@ -50,7 +50,7 @@ impl Location {
 #[derive(Debug)]
 #[repr(C)]
 pub struct TensorView {
-    /// That of the element at index zero.
+    /// Where the element at index zero is.
     pub(crate) location: Location,
     pub(crate) shape: *const usize,
     pub(crate) strides: *const isize,

@@ -93,7 +93,7 @@ impl DeviceConfig {
         self.entry_for(name).map(|(_, placement)| placement)
     }
 
-    /// The same, with the prefix.
+    /// As [`device_for`](Self::device_for), with the module whose entry that is.
     pub(crate) fn entry_for<'a>(&self, name: &'a str) -> Option<(&'a str, Placement)> {
         self.device_map.find(name)
     }

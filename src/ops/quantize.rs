@@ -73,7 +73,7 @@ fn in_units_of(scales: &Tensor, values: &Tensor) -> Result<Tensor> {
     multiply(values, &r#where(&equal(scales, 0)?, 0, &divide(1, scales)?)?)
 }
 
-// These two give the scales and the bytes of the codes, for values of (rows, blocks, 32).
+// Each encoder gives the scales and the bytes of the codes, for values of (rows, blocks, 32).
 
 fn encode_8_bits(values: &Tensor) -> Result<(Tensor, Tensor)> {
     let scales = divide(&max(&abs(values)?, of_each_block())?, 127)?;

@@ -47,7 +47,7 @@ impl<'m, 'a> Rooms<'m, 'a> {
         Room { bytes: Some(bytes), reason: format!("{} of {what}", Amount(bytes)) }
     }
 
-    /// That, less the config's `reserve`, or `staging` bytes if those are more.
+    /// The [`limit`](Self::limit), less the config's `reserve`, or `staging` bytes if those are more.
     pub fn room(&self, placement: Placement, taken: u64, staging: u64) -> Room {
         let limit = self.limit(placement, taken);
         let Some(bytes) = limit.bytes.filter(|_| placement != Placement::Disk) else {

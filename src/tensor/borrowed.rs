@@ -19,7 +19,7 @@ use crate::{Device, Result};
 #[derive(Clone, Copy)]
 pub struct View<'a> {
     pub(crate) layout: &'a Layout,
-    /// That of the element at index zero.
+    /// Where the element at index zero is.
     pub(crate) location: Location,
     pub(super) dtype: DType,
     device: Device,
@@ -120,8 +120,8 @@ impl<'a> View<'a> {
             bail!(DType, "{name} is {}, but the result is {dtype}", self.dtype);
         }
         if !self.shape().iter().eq(shape) {
-            let (own, shape) = (Tuple(self.shape()), Tuple(shape));
-            bail!(Shape, "{name} has shape {own}, but the result has {shape}");
+            let (found, shape) = (Tuple(self.shape()), Tuple(shape));
+            bail!(Shape, "{name} has shape {found}, but the result has {shape}");
         }
         Ok(())
     }

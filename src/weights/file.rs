@@ -75,7 +75,7 @@ impl Entry {
 /// The tensors that a header lists.
 #[derive(Default)]
 pub(super) struct Contents {
-    /// Those to load, in the order of the file.
+    /// The tensors to load, in the order of the file.
     pub entries: Vec<Entry>,
     /// The names of the others.
     pub skipped: Vec<String>,

@@ -89,11 +89,11 @@ class Attention {
       C largest = saved[0];
       for (int64_t part = 1; part < parts; ++part) largest = greater(largest, saved[part * apart]);
       C total = 0;
-      for (const C* own = saved; own < saved + parts * apart; own += apart) {
-        const V weight = exp_nonpositive(splat<V>(own[0] - largest)) * own[1];
+      for (const C* record = saved; record < saved + parts * apart; record += apart) {
+        const V weight = exp_nonpositive(splat<V>(record[0] - largest)) * record[1];
         total += weight[0];
         for_each_vector<C>(p_.value_size, [=, sums = sums_ + row * pitch_](int64_t i, auto width) {
-          store(sums + i, mul_add(weight, load(own + 2 + i, width), load(sums + i)));
+          store(sums + i, mul_add(weight, load(record + 2 + i, width), load(sums + i)));
         });
       }
       scale(sums_ + row * pitch_, total == 0 ? 0 : 1 / total);

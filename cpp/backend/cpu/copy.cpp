@@ -81,11 +81,11 @@ __attribute__((noinline)) void cast(const Run& run) {
       const int64_t length = lesser(kStep, count - first);
       int32_t* to = kSame<To, int32_t> ? reinterpret_cast<int32_t*>(out + first) : wholes;
       for_each_vector<From>(length, [=](int64_t i, auto width) {
-        const auto own = saturate<To, From>(load(in + first + i, width));
+        const auto saturated = saturate<To, From>(load(in + first + i, width));
         if constexpr (kSame<decltype(width), Part>) {
-          write_first(to + i, own, width.count);
+          write_first(to + i, saturated, width.count);
         } else {
-          write(to + i, own);
+          write(to + i, saturated);
         }
       });
       if constexpr (!kSame<To, int32_t>)

@@ -65,10 +65,10 @@ ANYDEVICE_INLINE Vec<float, 4> largest_of(const float* first, int64_t blocks) {
   Ints largest[4] = {};
 #pragma GCC unroll 4
   for (int block = 0; block < 4; ++block) {
-    const float* own = first + lesser<int64_t>(block, blocks - 1) * kBlockValues;
+    const float* values = first + lesser<int64_t>(block, blocks - 1) * kBlockValues;
 #pragma GCC unroll 8
     for (int i = 0; i < kBlockValues; i += kLanes<float>) {
-      largest[block] = larger(largest[block], Ints(absolute(load(own + i))));
+      largest[block] = larger(largest[block], Ints(absolute(load(values + i))));
     }
   }
   return Vec<float, 4>(fold_each(largest, larger));
@@ -274,13 +274,14 @@ ANYDEVICE_INLINE void add_block(Floats (&sums)[kRows][kVectors], const typename 
     }
 #pragma GCC unroll 16
     for (int i = 0; i < kRows * kVectors; ++i) {
-      const auto& own = x[i / kVectors * pitch];
+      const auto& rounded = x[i / kVectors * pitch];
       const int64_t row = first + i % kVectors * kLanes<float>;
       const Words dot = dots[i / kVectors][i % kVectors];
       Floats& sum = sums[i / kVectors][i % kVectors];
       sum = mul_add(convert_lanes<float>(Ints(S::kShorts ? dot : total_of(dot))),
-                    block.scale(part, row) * own.scale, sum);
-      if constexpr (S::kHasOffset) sum = mul_add(block.offset(row), splat<Floats>(own.total), sum);
+                    block.scale(part, row) * rounded.scale, sum);
+      if constexpr (S::kHasOffset)
+        sum = mul_add(block.offset(row), splat<Floats>(rounded.total), sum);
     }
   }
 }

@@ -170,9 +170,10 @@ class Mapper {
     if (folded_.depth > 0) strided.column_stride = folded_.levels[0].stride[operand];
     for (int64_t step = 0; step * run < columns; ++step) {
       const Tile dense{buffer + step * run * itemsize, columns, 1};
-      Tile own = strided;
-      own.data = static_cast<char*>(own.data) + folded_.at(step, 1).of[operand] * itemsize;
-      copy_tile(operand == 0 ? own : dense, operand == 0 ? dense : own, rows, run, itemsize);
+      Tile stepped = strided;
+      stepped.data = static_cast<char*>(stepped.data) + folded_.at(step, 1).of[operand] * itemsize;
+      copy_tile(operand == 0 ? stepped : dense, operand == 0 ? dense : stepped, rows, run,
+                itemsize);
     }
   }
 

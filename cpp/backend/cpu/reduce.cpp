@@ -74,11 +74,11 @@ struct Accumulator {
       V sums[2] = {};
       // The last step overlaps the one before.
       for (int64_t i = 0; count >= kStep && i < count; i += kStep) {
-        const T* own = run + lesser(i, count - kStep);
+        const T* values = run + lesser(i, count - kStep);
 #pragma GCC unroll 2
-        for (int64_t half = 0; half < 2; ++half, own += kStep / 2) {
-          const V a = load(own);
-          const V b = load(own + kLanes<C>);
+        for (int64_t half = 0; half < 2; ++half, values += kStep / 2) {
+          const V a = load(values);
+          const V b = load(values + kLanes<C>);
           best[half] = pick(best[half], pick(a, b));
           sums[half] += a + b;
         }

@@ -42,8 +42,8 @@ class Rotation {
   // The features are contiguous, and a first half is `to_partner` before its second.
   template <class T>
   void apply(T* out, const T* x, int64_t to_partner) const {
-    const auto turn = [&](Vec<C> own, Vec<C> partner, int64_t at, auto width) {
-      return mul_add(own, load(cosines_ + at, width), partner * load(sines_ + at, width));
+    const auto turn = [&](Vec<C> feature, Vec<C> partner, int64_t at, auto width) {
+      return mul_add(feature, load(cosines_ + at, width), partner * load(sines_ + at, width));
     };
     for_each_vector<C>(interleaved_ ? 2 * pairs_ : pairs_, [&](int64_t i, auto width) {
       const Vec<C> first = load(x + i, width);

@@ -230,8 +230,8 @@ void run_rows(const RowsCall& call, const RowLoops& loops, RowKernel<T> kernel) 
   const void* bias = data_of(call.bias);
   const bool has_float_parameters = parameter_dtype(call) != call.x.dtype();
 
-  const auto run_batches = [&](int64_t begin, int64_t end, T* own) {
-    C* spare = reinterpret_cast<C*>(own + dense_size);
+  const auto run_batches = [&](int64_t begin, int64_t end, T* scratch) {
+    C* spare = reinterpret_cast<C*>(scratch + dense_size);
     for (int64_t next = begin; next < end; ++next) {
       const Loop::Offsets start = loops.rows.at(next / batches_per_line, 1);
       const int64_t first = next % batches_per_line * batch;
@@ -239,16 +239,16 @@ void run_rows(const RowsCall& call, const RowLoops& loops, RowKernel<T> kernel) 
       T* out = call.out.data<T>() + start.of[0] + first * line.stride[0];
       T* in = call.x.data<T>() + start.of[1] + first * line.stride[1];
       if (gather) {
-        copy_tile({own, pitch, 1}, {in, line.stride[1], loops.row.stride[1]}, rows, count,
+        copy_tile({scratch, pitch, 1}, {in, line.stride[1], loops.row.stride[1]}, rows, count,
                   sizeof(T));
       }
       for (int64_t row = 0; row < rows; ++row) {
-        kernel({scatter ? own + row * pitch : out + row * line.stride[0],
-                gather ? own + row * pitch : in + row * line.stride[1], count, streaming, spare,
+        kernel({scatter ? scratch + row * pitch : out + row * line.stride[0],
+                gather ? scratch + row * pitch : in + row * line.stride[1], count, streaming, spare,
                 weight, bias, has_float_parameters, call.eps});
       }
       if (scatter) {
-        copy_tile({out, line.stride[0], loops.row.stride[0]}, {own, pitch, 1}, rows, count,
+        copy_tile({out, line.stride[0], loops.row.stride[0]}, {scratch, pitch, 1}, rows, count,
                   sizeof(T));
       }
     }

@@ -98,9 +98,9 @@ class Scanner {
       const W before = total;
       Vec<W> so_far{};
       for_each_vector<W>(count, [&](int64_t i, auto width) {
-        const Vec<W> own = sum_lanes(load(in + i, width));
-        store(out + i, own + so_far + before, width);
-        so_far += own[kLanes<W> - 1];
+        const Vec<W> running = sum_lanes(load(in + i, width));
+        store(out + i, running + so_far + before, width);
+        so_far += running[kLanes<W> - 1];
       });
       total += so_far[0];
       if (out == block) scatter(block, to, row.stride[0], count);

@@ -217,7 +217,7 @@ void compute(const TakeCall& call) {
   with_bits(out.itemsize(), [&](auto tag) {
     using T = typename decltype(tag)::type;
     call.context.parallel_for(loops.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
-      Move own[kBatch];
+      Move moves[kBatch];
       while (begin < end) {
         const Loop::Offsets at = loops.outer.at(begin / count);
         const int64_t first = begin % count;
@@ -229,8 +229,8 @@ void compute(const TakeCall& call) {
                  length);
         } else {
           // One batch is still at hand from the check.
-          if (count > kBatch) resolve(own, call, loops, first, length);
-          move_slices(to, from, count > kBatch ? own : checked + first, length, loops.inner,
+          if (count > kBatch) resolve(moves, call, loops, first, length);
+          move_slices(to, from, count > kBatch ? moves : checked + first, length, loops.inner,
                       streaming);
         }
         begin += length;

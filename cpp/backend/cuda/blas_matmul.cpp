@@ -95,7 +95,7 @@ class Product {
     return succeeded(status);
   }
 
-  // The same for one matrix, with the bias added before the sums are rounded. All is aligned.
+  // The product of one matrix, with the bias added before the sums are rounded. All is aligned.
   bool multiply_with_bias(const MatmulParams& p) const {
     const LtFunctions& lt = *library_.lt_calls;
     Status status = 0;

@@ -106,7 +106,7 @@ struct PoolProperties {
   X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned,        \
     unsigned, unsigned, Stream, void**, void**)
 
-// Likewise. These have newer versions, which a driver for CUDA 12.1 lacks.
+// These entry points have newer versions, which a driver for CUDA 12.1 lacks.
 #define ANYDEVICE_OLDER_DRIVER_FUNCTIONS(X)                                             \
   X(describe_capture, cuStreamGetCaptureInfo_v2, Stream, int*, uint64_t*, CUgraph_st**, \
     CUgraphNode_st* const**, size_t*)

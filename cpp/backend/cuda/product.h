@@ -13,7 +13,7 @@ bool has_aligned_lines(const MatmulParams& p, int operand, const TensorView& vie
 // Divides the steps into about `wanted` parts, each a multiple of `step` long.
 void split_steps(MatmulParams& p, int64_t wanted, int64_t step);
 
-// The same product, with its bare sums going to dense scratch memory of this element size.
+// The product `p`, with its bare sums going to dense scratch memory of this element size.
 MatmulParams into_scratch(const Call& call, const MatmulParams& p, int itemsize);
 
 // Adds the parts of the product `sums`, and writes them to `out` as `p` asks.

@@ -34,7 +34,7 @@ struct Shader;
 struct Variant {
   const Shader* shader;
   Op op;
-  // Those past the shader's operands are Bool.
+  // One for each of the shader's operands, and then Bool.
   DType dtypes[kMaxOperands];
 };
 

@@ -11,7 +11,7 @@ use super::bridge::{ShaderText, shader_text, variants_for};
 use super::command::{MOST_BINDINGS, Traits, Variant};
 use crate::bridge::{Context, RawNode};
 
-/// Those of a discrete card.
+/// The traits of a discrete card.
 const TRAITS: Traits = Traits {
     binding_bytes: 1 << 30,
     work: 1 << 34,

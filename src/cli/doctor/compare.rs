@@ -10,7 +10,7 @@ use crate::{DType, Result};
 pub(super) enum Tolerance {
     /// The reference, correctly rounded to the result's dtype.
     Exact,
-    /// Likewise, but zero may take the place of a result that is subnormal in the arithmetic.
+    /// `Exact`, but zero may take the place of a result that is subnormal in the arithmetic.
     ExactOrFlushed,
     /// The rounding of the result, and `(8 + relative) |expected| + absolute` times the epsilon of
     /// the arithmetic.
@@ -98,8 +98,9 @@ impl Tolerance {
             bail!(Kernel, "the shape is {}, not {}", Tuple(&found.shape), Tuple(&expected.shape));
         }
         for (index, (&found, &expected)) in found.values.iter().zip(&expected.values).enumerate() {
-            let own = terms.map_or(self, |terms| self.with_rounded(terms.values[index], dtype));
-            if !own.allows(found, expected, dtype) {
+            let tolerance =
+                terms.map_or(self, |terms| self.with_rounded(terms.values[index], dtype));
+            if !tolerance.allows(found, expected, dtype) {
                 bail!(Kernel, "element {index} is {found:?}, not {expected:?}");
             }
         }

@@ -29,7 +29,7 @@ pub(super) enum Strides {
 }
 
 impl Strides {
-    /// Those that give each element its own memory.
+    /// The layouts that give each element its own memory.
     pub const DISTINCT: [Self; 5] =
         [Self::Contiguous, Self::Shifted, Self::Transposed, Self::Stepped, Self::Reversed];
 

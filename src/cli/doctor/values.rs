@@ -11,7 +11,7 @@ use crate::{DType, Result, Tensor};
 pub(super) enum Values {
     /// Evenly spread over -4 to 4, or over -100 to 100 for integers; 0 to 200 if those are unsigned.
     Plain,
-    /// Likewise, but one float in this many is NaN, infinite, zero, tiny or large.
+    /// `Plain`, but one float in this many is NaN, infinite, zero, tiny or large.
     Edges(u32),
     /// Positions along an axis of this size, from either end.
     Positions(usize),
@@ -27,7 +27,7 @@ pub(super) enum Values {
     Ties,
     /// On or just beside the midpoint of two neighbouring values of a float dtype.
     Midpoints,
-    /// Likewise, but of every size up to the limits of the dtypes. For casts.
+    /// `Midpoints`, but of every size up to the limits of the dtypes. For casts.
     Boundaries,
     /// On or just beside a whole number or the midpoint of two, of every size that has fractions.
     Halves,

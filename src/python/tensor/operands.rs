@@ -88,7 +88,7 @@ impl<'a> Argument<'a> {
     #[inline(always)]
     pub fn new(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
         match object.cast_exact::<PyTensor>() {
-            Ok(own) => Ok(Self::Array(Cow::Borrowed(&own.get().0))),
+            Ok(tensor) => Ok(Self::Array(Cow::Borrowed(&tensor.get().0))),
             Err(_) => Self::foreign(op, object),
         }
     }

@@ -2,7 +2,7 @@
 
 A launch has at most `BLOCKS_PER_PROCESSOR` blocks for each multiprocessor, and the blocks loop over
 the rest of the work. The op table's cases are too small for that on a real card. The sizes here
-follow from how much one block takes at each step, which cpp/backend/gpu_common/schedule.cpp and cpp/backend/cuda/ decide.
+follow from how much one block takes at each step, which schedule.cpp and the CUDA back end decide.
 """
 
 from collections.abc import Iterator

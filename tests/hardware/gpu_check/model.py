@@ -12,7 +12,7 @@ import torch
 from .protocol import Settings, SkippedError, fail
 from .timings import MEMORY_TARGET, copy_rate, measure, sample, verdict
 
-EXAMPLE = Path(__file__).resolve().parents[2] / "examples/chat"
+EXAMPLE = Path(__file__).resolve().parents[3] / "examples/chat"
 PROMPT = list(range(1, 33))
 NEW_TOKENS = 8
 

@@ -311,7 +311,8 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
     grids = re.findall(r"^(\w+) (\d+)$", launches, re.M)
     largest = max(int(blocks) for _, blocks in grids)
     assert (
-        f"BLOCKS_PER_PROCESSOR = {largest}\n" in (ROOT / "tests/hardware/gpu_check/grids.py").read_text()
+        f"BLOCKS_PER_PROCESSOR = {largest}\n"
+        in (ROOT / "tests/hardware/gpu_check/grids.py").read_text()
     )
     full = [name for name, blocks in grids if int(blocks) == largest]
     assert kinds(full) == kinds(name for name, _ in entries)

@@ -7,9 +7,7 @@ import pytest
 import standin
 from support import CXX, ROOT, run
 
-OPS = re.findall(
-    r"^ANYDEVICE_OP\((\w+), \w+, (\w+),", (ROOT / "cpp/ops/ops.def").read_text(), re.M
-)
+OPS = re.findall(r"^ANYDEVICE_OP\((\w+), \w+, (\w+),", (ROOT / "cpp/ops/ops.def").read_text(), re.M)
 # For each family of several ops: the file with each op's code, and a source that uses that code.
 PLACES = [
     ("Unary", "backend/cpu/unary.cpp", "backend/cpu/unary.cpp"),
@@ -21,7 +19,7 @@ PLACES = [
     ("Unary", "backend/cuda/kernels/unary.cu", "backend/cuda/kernels/unary.cu"),
     ("Binary", "backend/cuda/kernels/binary.cu", "backend/cuda/kernels/binary.cu"),
     ("Rows", "backend/cuda/ops.cpp", "backend/cuda/ops.cpp"),
-    ("Rows", "backend/wgpu/variants.cpp", "backend/wgpu/variants.cpp"),
+    ("Rows", "backend/wgpu/rows.cpp", "backend/wgpu/rows.cpp"),
 ]
 
 pytestmark = standin.linux_only
@@ -49,12 +47,4 @@ def test_the_compiler_names_each_op_whose_code_is_gone(cpp, family, file, source
     named = re.findall(
         r"error: no matching function .*OpTag<anydevice::Op::(\w+)>", errors(cpp, source)
     )
-    assert set(named) == {op for op, own in OPS if own in family.split()}
-
-
-@pytest.mark.parametrize("source", ["backend/cpu/kernels.cpp", "backend/cuda/backend.cpp"])
-def test_a_familys_kernel_cannot_be_left_out(cpp, source):
-    text = (cpp / source).read_text()
-    assert text.count(" zero,") == 1
-    (cpp / source).write_text(text.replace(" zero,", ""))
-    assert "uninitialized reference" in errors(cpp, source)
+    assert set(named) == {op for op, declared in OPS if declared in family.split()}

@@ -1,16 +1,20 @@
-"""Every shader, compiled for GPUs that we cannot run it on; see src/backend/wgpu/shader_tests.rs."""
+"""Every shader, compiled for GPUs that we lack; see src/backend/wgpu/shader_tests.rs."""
+
+import re
 
 import pytest
 import standin
 import vulkan
-from support import ROOT, program, run
+from support import ROOT, program, run, some_passed
 
 pytestmark = standin.linux_only
 
 
 def unit_test(name, env=None):
     tests = program("anydevice", "lib")
-    assert "1 passed" in run(tests, "--ignored", name, cwd=ROOT, env=env).stdout
+    report = run(tests, "--ignored", "--nocapture", name, cwd=ROOT, env=env).stdout
+    assert some_passed(report)
+    assert set(re.findall(r"shader ([a-z_]+)_[A-Z]", report)) == vulkan.declared_shaders()
 
 
 def test_they_translate_to_metal():

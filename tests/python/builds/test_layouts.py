@@ -31,7 +31,8 @@ def compile_with(header, folders, code, status=0):
     return run(*CXX, *options, "-xc++", "-", input=source, status=status)
 
 
-OURS = [f"src/{name}.rs" for name in ("bridge/context", "bridge/op", "bridge/view")]
+OURS = [f"src/{name}.rs" for name in ("bridge/context", "bridge/node", "bridge/view")]
+WGPU = "src/backend/wgpu/command.rs"
 BODY = "src/ops/custom/definition.rs"
 DLPACK = ["src/python/interop/table.rs", "src/tensor/dlpack.rs"]
 OUR_HEADERS = "ops/call.h", [ROOT / "cpp", ROOT / "include"]
@@ -39,11 +40,12 @@ OUR_HEADERS = "ops/call.h", [ROOT / "cpp", ROOT / "include"]
 
 def test_every_asserted_layout_is_checked_here():
     files = [path for path in ROOT.glob("src/**/*.rs") if "assert_layout!(" in path.read_text()]
-    assert sorted(str(path.relative_to(ROOT)) for path in files) == [*OURS, BODY, *DLPACK]
+    assert sorted(str(path.relative_to(ROOT)) for path in files) == [WGPU, *OURS, BODY, *DLPACK]
 
 
 def test_our_own_structs_have_one_layout_in_both_languages():
     compile_with(*OUR_HEADERS, assertions(*OURS))
+    compile_with("backend/wgpu/command.h", OUR_HEADERS[1], assertions(WGPU))
     compile_with("anydevice/body.h", [ROOT / "include"], assertions(BODY))
 
 

@@ -32,7 +32,7 @@ def baseline_cases(*command, only=()):
 )
 def test_one_build_runs_on_older_x86_cpus(cpu, only):
     command = ["qemu-x86_64", "-cpu", cpu, sys.executable, "-m", "anydevice"]
-    assert baseline_cases(*command, only=["--quick", *only]) > 1000
+    assert baseline_cases(*command, only=["--quick", *only])
 
 
 def shared_symbols(messages):

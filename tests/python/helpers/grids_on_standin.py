@@ -11,7 +11,7 @@ import torch
 from producer import Producer, contents
 from support import ROOT
 
-sys.path.insert(0, str(ROOT / "scripts"))
+sys.path.insert(0, str(ROOT / "tests/hardware"))
 from gpu_check import compare, grids
 
 # The stand-in has one multiprocessor.

@@ -1,6 +1,6 @@
 """Translates PTX into C++ that the stand-in driver runs.
 
-Each register becomes a variable, and each instruction a statement that calls tests/support/standin/ptx.h.
+Each register becomes a variable, and each instruction a statement that calls the stand-in's ptx.h.
 Whatever is not known here is refused, so that nothing is run with a guessed meaning.
 """
 
@@ -164,7 +164,7 @@ class Translator:
 
 
 def translate(ptx):
-    """The C++ of a module. For each kernel it exports a `Kernel` of tests/support/standin/threads.h."""
+    """The C++ of a module. For each kernel it exports a `Kernel` of the stand-in's threads.h."""
     text = " ".join(re.sub(IGNORED, "", ptx).split())
     translator, lines, position = Translator(), [], 0
     while position < len(text):

@@ -1,4 +1,4 @@
-"""Builds the stand-in libraries of tests/support/standin, and keeps them until their sources change."""
+"""Builds the libraries of tests/support/standin, and keeps them until their sources change."""
 
 import contextlib
 import functools
@@ -118,7 +118,9 @@ def kernel_library(module, sanitizer=None):
 def kernels(sanitizer=None, pattern="*"):
     """Those of the files of PTX that we ship."""
     driver()
-    modules = [path.read_text() for path in sorted(ROOT.glob(f"cpp/backend/cuda/ptx/{pattern}.ptx"))]
+    modules = [
+        path.read_text() for path in sorted(ROOT.glob(f"cpp/backend/cuda/ptx/{pattern}.ptx"))
+    ]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
         return list(pool.map(lambda module: kernel_library(module, sanitizer), modules))
 
@@ -127,7 +129,9 @@ def with_faults(faults, families, sanitizer=None):
     """Libraries of some of our .cu files, with each (file, right text, wrong text) of `faults`
     planted in the kernels' folder. This needs the compiler that scripts/ptx installs."""
     with tempfile.TemporaryDirectory() as copy:
-        folder = Path(shutil.copytree(ROOT / "cpp/backend/cuda/kernels", Path(copy, "backend/cuda/kernels")))
+        folder = Path(
+            shutil.copytree(ROOT / "cpp/backend/cuda/kernels", Path(copy, "backend/cuda/kernels"))
+        )
         for file, right, wrong in faults:
             text = (folder / file).read_text()
             assert text.count(right) == 1, f"{file} no longer has {right!r} just once"

@@ -89,6 +89,11 @@ def cases_passed(result):
     return int(re.search(r"(\d+) passed, 0 failed", result.stdout)[1])
 
 
+def some_passed(report):
+    """Whether pytest's or Cargo's report has a test that passed. A filter may have matched none."""
+    return re.search(r"\b[1-9]\d* passed", report) is not None
+
+
 def cargo_messages(*arguments, env=None):
     command = ["cargo", *arguments, "--locked", "--features=cli", "--message-format=json"]
     return [json.loads(line) for line in run(*command, cwd=ROOT, env=env).stdout.splitlines()]

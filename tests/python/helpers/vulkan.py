@@ -2,12 +2,14 @@
 
 import json
 import os
+import re
 import shutil
 import sys
 from pathlib import Path
 
 import pytest
 import standin
+from support import ROOT
 
 # A conda-forge environment with mesa-lavapipe and vulkan-validation-layers.
 CONDA = Path(os.environ.get("ANYDEVICE_VULKAN", Path(sys.prefix) / "vulkan"))
@@ -18,6 +20,12 @@ DRIVERS = {
     "radv": (DEBIAN / "radeon_icd.x86_64.json", "Debian's mesa-vulkan-drivers"),
     "swiftshader": (Path("/usr/lib/chromium/vk_swiftshader_icd.json"), "Debian's chromium-common"),
 }
+
+
+def declared_shaders():
+    """The name of each `Shader` of the wgpu back end."""
+    code = "".join(path.read_text() for path in ROOT.glob("cpp/backend/wgpu/*.[hc]*"))
+    return set(re.findall(r'constexpr Shader k\w+\{\s*"(\w+)"', code))
 
 
 def manifest(name):
@@ -60,7 +68,7 @@ def validated(**variables):
 
 
 def disguised(folder, *cards, portability=False):
-    """Drivers of tests/support/standin/vulkan.cpp, which show lavapipe as a GPU. Each of `cards` has the
+    """Drivers of the stand-in's vulkan.cpp, which show lavapipe as a GPU. Each of `cards` has the
     values of that file's macros for one driver, as in `{"bus": 2}`. The default is one card."""
     description = json.loads(manifest("lavapipe").read_text())
     env = {"STANDIN_VULKAN": description["ICD"]["library_path"]}

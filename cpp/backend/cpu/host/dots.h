@@ -55,7 +55,7 @@ struct BFloat16Dots {
   void (*multiply_by_columns)(const Strip<float>& strip);
 };
 
-// Those of the instruction set in use. Most have no bfloat16 ones.
+// The loops of the instruction set in use. Most have no bfloat16 ones.
 Int8Dots int8_dots(QuantizedFormat format);
 const BFloat16Dots* bfloat16_dots();
 

@@ -35,7 +35,7 @@ struct MapParams : gpu::Map {
   Op op;
   DType to;
   DType from;
-  // That of `from`.
+  // How the integers of `from` lie in memory.
   IntegerFormat format;
   Comparison comparison;
 };
@@ -182,7 +182,7 @@ struct AddressParams {
   // Its strides are in bytes.
   Loop batch;
   int64_t batches;
-  // Those of out, a and b.
+  // The first addresses of out, a and b.
   uint64_t first[3];
   // All of out's, then a's, then b's.
   uint64_t* addresses;

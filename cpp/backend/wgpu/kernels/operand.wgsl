@@ -57,7 +57,7 @@ fn $NAME_load_pack(start: i32, level: u32, position: u32) -> Bits {
   return Bits(select(vec4(0u), bits.low, present), select(vec4(0u), bits.high, present));
 }
 
-// These two are for float dtypes.
+// Reading as Reals is for float dtypes.
 
 fn $NAME_read(index: i32) -> Real {
   return widen(repeated($NAME_load(index)), $DTYPE).x;

@@ -18,7 +18,7 @@ fn $NAME_store_pack(start: i32, level: u32, position: u32, bits: Bits) {
   }
 }
 
-// These two are for float dtypes.
+// Writing Reals is for float dtypes.
 
 fn $NAME_write(index: i32, value: Real) {
   $NAME_store(index, element(narrow(Real4(value), $DTYPE), 0u));

@@ -86,7 +86,7 @@ fn operands(x: &[Tensor], numbers: [bool; 2]) -> [Operand<'_>; 2] {
     [0, 1].map(|i| if numbers[i] { (i as i32).into() } else { (&x[i + 1]).into() })
 }
 
-/// The same for the reference.
+/// The two operands, as the reference takes them.
 fn arrays(x: &[Array], numbers: [bool; 2]) -> [Array; 2] {
     [0, 1].map(|i| x[i + 1].map(|value| if numbers[i] { i as f64 } else { value }))
 }

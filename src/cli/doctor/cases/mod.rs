@@ -8,7 +8,6 @@ mod index;
 mod matrix;
 mod quantized;
 mod reduce;
-mod rope;
 mod rows;
 mod sort;
 
@@ -171,8 +170,7 @@ pub(super) fn table() -> Vec<Case> {
         sort::sorts,
         matrix::products,
         matrix::linears,
-        attention::attentions,
-        rope::ropes,
+        attention::all,
         quantized::linears,
         quantized::takes,
         quantized::round_trips,
@@ -191,7 +189,8 @@ mod tests {
         let table = table();
         for &op in Op::ALL {
             for dtype in DType::ALL.into_iter().filter(|&dtype| op.dtypes().contains(dtype)) {
-                let covers = |case: &Case| case.op == op && case.dtypes().any(|own| own == dtype);
+                let covers =
+                    |case: &Case| case.op == op && case.dtypes().any(|covered| covered == dtype);
                 assert!(table.iter().any(covers), "no case runs {op:?} on {dtype}");
             }
         }
