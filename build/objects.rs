@@ -5,7 +5,7 @@
 use std::collections::HashMap;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
+use std::{env, fs, io};
 
 /// A hash of each source file, taken before anything is compiled. A file that is saved during a build
 /// is then compiled again by the next one.
@@ -19,6 +19,14 @@ fn hash_of(value: impl Hash) -> u64 {
 
 fn hash_of_file(path: &Path) -> Option<u64> {
     fs::read(path).ok().map(hash_of)
+}
+
+/// What decides a compiler's output, apart from the files that it reads. The rest of the environment is
+/// left out, since it differs from one shell to the next.
+fn identity_of(compiler: &cc::Tool) -> io::Result<impl Hash> {
+    let version = compiler.to_command().arg("--version").output()?.stdout;
+    let search_paths = ["CPATH", "CPLUS_INCLUDE_PATH", "SDKROOT"].map(env::var_os);
+    Ok((compiler.path(), compiler.args(), version, search_paths))
 }
 
 impl Snapshot {
@@ -52,7 +60,8 @@ impl Snapshot {
         precompiled: Option<&Path>,
     ) -> io::Result<Vec<PathBuf>> {
         let compiler = build.get_compiler();
-        let settings = format!("{:?} {:?}", compiler.to_command(), precompiled.map(hash_of_file));
+        let settings =
+            hash_of((identity_of(&compiler)?, precompiled.map(hash_of_file))).to_string();
         if fs::read_to_string(folder.join("settings")).ok().as_ref() != Some(&settings) {
             fs::create_dir_all(folder)?;
             fs::remove_dir_all(folder)?;

@@ -5,6 +5,7 @@ mod objects;
 
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::time::Instant;
 
 use objects::Snapshot;
 
@@ -16,7 +17,11 @@ fn rebuilt(folder: &Path, define: &str) -> Vec<&'static str> {
     let target = "x86_64-unknown-linux-gnu";
     let mut build = cc::Build::new();
     build.cpp(true).compiler("c++").target(target).host(target).opt_level(0).debug(false);
-    build.cargo_metadata(false).define(define, None);
+    // Each run has another environment, as each shell has.
+    build
+        .cargo_metadata(false)
+        .define(define, None)
+        .env("UNRELATED", format!("{:?}", Instant::now()));
     let (out, system) = (folder.join("out"), folder.join("system.h"));
     let objects: Vec<PathBuf> =
         Snapshot::of(sources.clone()).compile(build, &out, &sources, Some(&system)).unwrap();

@@ -60,8 +60,8 @@ void merge(Loop& loop) {
   for (int index = 0; index < loop.depth; ++index) {
     if (kept > 0 && continues(loop.levels[kept - 1], loop.levels[index])) {
       loop.levels[kept - 1].size *= loop.levels[index].size;
-    } else {
-      loop.levels[kept++] = loop.levels[index];
+    } else if (kept++ != index) {
+      loop.levels[kept - 1] = loop.levels[index];
     }
   }
   loop.depth = kept;
@@ -71,11 +71,16 @@ Loop loop_of(const Elementwise& call) {
   const TensorView& out = call.out;
   Loop loop;
   for (int back = 1; back <= out.ndim(); ++back) {
-    Loop::Level level{out.size(-back), {out.stride(-back)}};
-    for (int input = 0; input < call.input_count; ++input) {
-      level.stride[input + 1] = broadcast_stride(*call.inputs[input], back);
+    if (out.size(-back) == 1) continue;
+    assert(loop.depth < Loop::kMaxDepth);
+    // The level is made in place, since a copy would wait for each of these stores.
+    Loop::Level& level = loop.levels[loop.depth++];
+    level.size = out.size(-back);
+    level.stride[0] = out.stride(-back);
+    for (int input = 0; input + 1 < Loop::kOperands; ++input) {
+      const bool exists = input < call.input_count;
+      level.stride[input + 1] = exists ? broadcast_stride(*call.inputs[input], back) : 0;
     }
-    wrap(loop, level);
   }
   sort_by(loop, 0);
   merge(loop);

@@ -5,19 +5,21 @@ use std::ops::Range;
 use smallvec::SmallVec;
 
 use super::node::{self, Family, Kernel, Node, Slot};
-use super::value::{Entry, Scalar, Source, Value};
+use super::value::{Entry, Scalar, Source, Value, Values};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::tensor::View;
-use crate::tensor::layout::{Layout, MAX_DIMS, Tuple};
+use crate::tensor::layout::{Dims, Layout, MAX_DIMS, Tuple, check_addressable};
 use crate::{DType, Device, Result, Tensor, runtime};
 
 /// The work of one op, on one device. Its inputs are added before its output.
 pub(crate) struct Graph<'a> {
     device: Option<Device>,
-    pub(super) entries: SmallVec<[Entry<'a>; 6]>,
+    pub(super) values: Values<'a>,
     /// In the order in which they run. None has only empty outputs.
-    pub(super) nodes: SmallVec<[Node<'a>; 2]>,
+    pub(super) nodes: SmallVec<[Node<'a>; 4]>,
+    /// Those of each node, one node after another.
+    pub(super) slots: SmallVec<[Slot; 24]>,
     /// The caller's tensor for the output.
     pub(super) out: Option<&'a Tensor>,
     /// Whether `out` may be one of the inputs.
@@ -33,8 +35,9 @@ impl<'a> Graph<'a> {
     pub fn new(out: Option<&'a Tensor>) -> Self {
         Self {
             device: None,
-            entries: SmallVec::new(),
+            values: Values::new(),
             nodes: SmallVec::new(),
+            slots: SmallVec::new(),
             out,
             in_place: false,
             waits: false,
@@ -75,22 +78,33 @@ impl<'a> Graph<'a> {
         !self.strict_alignment && self.device() == Device::CPU
     }
 
-    #[inline]
+    #[inline(always)]
     fn add(&mut self, source: Source<'a>, dtype: DType, is_written: bool) -> Value {
-        self.entries.push(Entry { source, dtype, is_written });
-        Value(self.entries.len() - 1)
+        self.values.entries.push(Entry { source, dtype, is_written });
+        Value(self.values.entries.len() - 1)
+    }
+
+    #[inline]
+    fn entry(&self, value: Value) -> &Entry<'a> {
+        &self.values.entries[value.0]
     }
 
     /// An argument that nodes read. The value is a copy if they could not take its address.
     #[inline]
     pub fn input(&mut self, tensor: &'a Tensor) -> Result<Value> {
-        let view = tensor.view();
-        let value = self.read_view(view)?;
-        if self.takes_any_alignment() || view.is_aligned() {
+        let value = self.input_as_it_is(tensor)?;
+        if self.takes_any_alignment() || tensor.is_aligned() {
             Ok(value)
         } else {
             self.realign(value)
         }
+    }
+
+    /// An argument that is never copied.
+    #[inline]
+    pub fn input_as_it_is(&mut self, tensor: &'a Tensor) -> Result<Value> {
+        self.on(tensor.device())?;
+        Ok(self.add(Source::Given(tensor), tensor.dtype(), false))
     }
 
     #[inline]
@@ -98,22 +112,22 @@ impl<'a> Graph<'a> {
         tensor.map(|tensor| self.input(tensor)).transpose()
     }
 
-    /// An argument that nodes read just as it is.
+    /// An array that nodes read just as it is.
     #[inline]
-    pub fn read_view(&mut self, view: View<'a>) -> Result<Value> {
+    pub fn read_view(&mut self, view: &'a View<'a>) -> Result<Value> {
         self.on(view.device())?;
-        Ok(self.add(Source::Given(view), view.dtype(), false))
+        Ok(self.add(Source::Viewed(view), view.dtype(), false))
     }
 
-    /// An argument that nodes write.
+    /// An array that nodes write.
     ///
     /// # Safety
     ///
     /// It can be written, overlaps no other argument, and nothing else in Rust can see it.
     #[inline]
-    pub unsafe fn written_view(&mut self, view: View<'a>) -> Result<Value> {
+    pub unsafe fn written_view(&mut self, view: &'a View<'a>) -> Result<Value> {
         self.on(view.device())?;
-        Ok(self.add(Source::Given(view), view.dtype(), true))
+        Ok(self.add(Source::Viewed(view), view.dtype(), true))
     }
 
     #[inline]
@@ -123,23 +137,27 @@ impl<'a> Graph<'a> {
 
     /// The values of a contiguous host tensor that nothing writes, on the graph's device.
     pub fn constant(&mut self, host: Tensor) -> Value {
-        let dtype = host.dtype();
+        let (dtype, at) = (host.dtype(), self.values.hold(host));
         let on_host = self.device() == Device::CPU;
-        self.add(if on_host { Source::Held(host) } else { Source::Upload(host) }, dtype, false)
+        self.add(if on_host { Source::Held(at) } else { Source::Upload(at) }, dtype, false)
     }
 
     /// A new contiguous tensor, which nodes must fill.
     #[inline]
     pub fn temporary(&mut self, shape: &[usize], dtype: DType) -> Result<Value> {
-        Ok(self.add(Source::New(Layout::contiguous(shape, dtype.itemsize())?), dtype, true))
+        check_addressable(shape, dtype.itemsize())?;
+        let start = self.values.sizes.len() as u32;
+        // This is quicker than a call of memcpy.
+        shape.iter().for_each(|&size| self.values.sizes.push(size));
+        Ok(self.add(Source::New { start, end: start + shape.len() as u32 }, dtype, true))
     }
 
     /// The op's result, which nodes must fill: the caller's tensor if there is one, or else a new one.
     #[inline]
     pub fn output(&mut self, shape: &[usize], dtype: DType) -> Result<Value> {
-        let Some(out) = self.out.map(Tensor::view) else { return self.temporary(shape, dtype) };
-        out.check_fits("out", self.device(), shape, dtype)?;
-        out.check_writable("out", self.takes_any_alignment())?;
+        let Some(out) = self.out else { return self.temporary(shape, dtype) };
+        out.view().check_fits("out", self.device(), shape, dtype)?;
+        out.view().check_writable("out", self.takes_any_alignment())?;
         Ok(self.add(Source::Given(out), dtype, true))
     }
 
@@ -153,26 +171,27 @@ impl<'a> Graph<'a> {
 
     #[inline]
     pub fn shape(&self, value: Value) -> &[usize] {
-        self.entries[value.0].layout().map_or(&[], |layout| &layout.shape)
+        self.values.shape(self.entry(value))
     }
 
     #[inline]
     pub fn dtype(&self, value: Value) -> DType {
-        self.entries[value.0].dtype
+        self.entry(value).dtype
     }
 
     #[inline]
     pub fn is_contiguous(&self, value: Value) -> bool {
-        self.entries[value.0].layout().is_none_or(Layout::is_contiguous)
+        self.values.layout(self.entry(value)).is_none_or(Layout::is_contiguous)
     }
 
     /// The layout from which a view of `value` starts.
     #[inline]
     pub fn layout(&self, value: Value) -> Layout {
-        let entry = &self.entries[value.0];
-        match &entry.source {
-            Source::Part { layout, .. } => layout.clone(),
-            _ => Layout { offset: 0, ..entry.layout().cloned().unwrap_or_default() },
+        let entry = self.entry(value);
+        match (entry.source, self.values.layout(entry)) {
+            (Source::Part { .. }, Some(layout)) => layout.clone(),
+            (_, Some(layout)) => Layout { offset: 0, ..layout.clone() },
+            (_, None) => Layout::row_major(self.shape(value)),
         }
     }
 
@@ -185,9 +204,12 @@ impl<'a> Graph<'a> {
         dtype: DType,
         change: impl FnOnce(&mut Layout),
     ) -> Value {
-        let (entry, mut layout) = (&self.entries[value.0], self.layout(value));
-        let whole = if let Source::Part { whole, .. } = entry.source { whole } else { value };
-        change(&mut layout);
+        let (entry, mut changed) = (*self.entry(value), self.layout(value));
+        let whole =
+            if let Source::Part { whole, .. } = entry.source { whole } else { value.0 as u32 };
+        let layout = self.values.layouts.len() as u32;
+        change(&mut changed);
+        self.values.layouts.push(changed);
         self.add(Source::Part { whole, layout }, dtype, entry.is_written)
     }
 
@@ -212,7 +234,7 @@ impl<'a> Graph<'a> {
         debug_assert_eq!(op.family(), F::NAME);
         self.waits |= fields.waits();
         // SAFETY: the caller's promise.
-        unsafe { self.push_node(Node { kernel: Kernel::Builtin(op), slots: fields.slots() }) }
+        unsafe { self.push_node(Kernel::Builtin(op), fields.slots().as_ref()) }
     }
 
     /// Adds a node, unless it has nothing to write.
@@ -221,22 +243,24 @@ impl<'a> Graph<'a> {
     ///
     /// Its kernel is sound for these slots, and those that it writes are outputs, temporaries or views
     /// of them.
-    #[inline]
-    pub unsafe fn push_node(&mut self, node: Node<'a>) {
-        let has_work = |slot: &Slot| {
-            let Slot::Written(value) = *slot else { return false };
-            debug_assert!(self.entries[value.0].is_written);
-            !self.shape(value).contains(&0)
-        };
-        if node.slots.iter().any(has_work) {
-            self.nodes.push(node);
+    #[inline(always)]
+    pub unsafe fn push_node(&mut self, kernel: Kernel<'a>, slots: &[Slot]) {
+        let mut has_work = false;
+        for slot in slots {
+            if let Slot::Written(value) = *slot {
+                debug_assert!(self.entry(value).is_written);
+                has_work |= self.shape(value).iter().all(|&size| size > 0);
+            }
+        }
+        if has_work {
+            self.nodes.push(Node { kernel, first_slot: self.slots.len() });
+            slots.iter().for_each(|&slot| self.slots.push(slot));
         }
     }
 
     /// A contiguous copy of a value, as `dtype`.
     fn copy_of(&mut self, x: Value, dtype: DType) -> Result<Value> {
-        let layout = Layout::contiguous(self.shape(x), dtype.itemsize())?;
-        let out = self.add(Source::New(layout), dtype, true);
+        let out = self.temporary(&Dims::from_slice(self.shape(x)), dtype)?;
         // SAFETY: the shapes are equal, and a copy takes any two dtypes.
         unsafe { self.push(Op::Copy, node::Copy { x, out }) };
         Ok(out)
@@ -273,20 +297,38 @@ impl<'a> Graph<'a> {
 
     /// The tensors that the caller has given: the inputs in order, and then any for the output.
     pub(super) fn arguments(&self) -> impl Iterator<Item = &Tensor> + Clone {
-        let given = self.entries.iter().filter_map(|entry| match entry.source {
-            Source::Given(view) => view.tensor(),
+        let given = self.values.entries.iter().filter_map(|entry| match entry.source {
+            Source::Given(_) | Source::Viewed(_) => self.values.tensor(entry),
             _ => None,
         });
         given.chain(self.out.filter(|out| out.device() == self.device()))
     }
 
+    /// The slots of the node at `position`.
+    pub(super) fn slots_of(&self, position: usize) -> &[Slot] {
+        let end = self.nodes.get(position + 1).map_or(self.slots.len(), |next| next.first_slot);
+        &self.slots[self.nodes[position].first_slot..end]
+    }
+
+    /// Drops the nodes and the temporaries, which an empty result does not need.
+    #[cold]
+    pub(super) fn keep_only(&mut self, result: Value) {
+        self.nodes.clear();
+        for (at, entry) in self.values.entries.iter_mut().enumerate() {
+            if at != result.0 && matches!(entry.source, Source::New { .. } | Source::Upload(_)) {
+                entry.source = Source::Scalar(0);
+            }
+        }
+    }
+
     /// The tensor of a whole value, once the graph has run.
     #[inline]
     pub fn take_tensor(&mut self, value: Value) -> Result<Tensor> {
-        match std::mem::replace(&mut self.entries[value.0].source, Source::Scalar(0)) {
-            Source::Held(tensor) => Ok(tensor),
-            Source::Given(view) if let Some(tensor) = view.tensor() => Ok(tensor.clone()),
-            _ => bail!(Kernel, "the result is no tensor"),
-        }
+        let tensor = match self.entry(value).source {
+            Source::Held(at) => self.values.held[at].take(),
+            _ => self.values.tensor(self.entry(value)).cloned(),
+        };
+        let Some(tensor) = tensor else { bail!(Kernel, "the result is no tensor") };
+        Ok(tensor)
     }
 }

@@ -29,6 +29,9 @@ pub(crate) fn eager<'a>(
 ) -> Result<Tensor> {
     let mut graph = Graph::new(out);
     let result = describe(&mut graph)?;
+    if graph.shape(result).contains(&0) {
+        graph.keep_only(result);
+    }
     execute(&mut graph)?;
     graph.take_tensor(result)
 }

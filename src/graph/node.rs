@@ -1,17 +1,17 @@
 //! Nodes, and the struct with named fields by which an op makes a built-in one.
 
-use smallvec::SmallVec;
-
 use super::value::Value;
 use crate::bridge::{Context, Op};
 use crate::tensor::View;
 use crate::{QuantizedFormat, Result};
 
 /// One call of one kernel.
-pub(crate) struct Node<'a> {
+#[derive(Clone, Copy)]
+pub(super) struct Node<'a> {
     pub kernel: Kernel<'a>,
-    /// One for each field of the op's family, or for each parameter of a custom op's body.
-    pub slots: Slots,
+    /// Where its slots begin among the graph's. It has one for each field of the op's family, or for each
+    /// parameter of a custom op's body.
+    pub first_slot: usize,
 }
 
 #[derive(Clone, Copy)]
@@ -34,8 +34,6 @@ pub(crate) enum Slot {
     Bits(u64),
 }
 
-pub(crate) type Slots = SmallVec<[Slot; 8]>;
-
 impl Slot {
     #[inline]
     pub(super) fn value(self) -> Option<Value> {
@@ -52,7 +50,7 @@ pub(crate) trait Family {
 
     /// Whether the kernel waits for a GPU.
     fn waits(&self) -> bool;
-    fn slots(self) -> Slots;
+    fn slots(self) -> impl AsRef<[Slot]>;
 }
 
 // The types of cpp/ops/families.def, beside bool and `QuantizedFormat`.
@@ -111,8 +109,8 @@ macro_rules! families {
             }
 
             #[inline]
-            fn slots(self) -> Slots {
-                Slots::from_slice(&[$(slot!(self.$field, $kind $($type)?)),*])
+            fn slots(self) -> impl AsRef<[Slot]> {
+                [$(slot!(self.$field, $kind $($type)?)),*]
             }
         }
     )*};

@@ -6,7 +6,6 @@ use super::capture::Capture;
 use crate::bridge::Context;
 use crate::error::bail;
 use crate::runtime::{self, Stream, StreamUse, pending};
-use crate::tensor::layout::Layout;
 use crate::{DType, Device, Result, Tensor, backend};
 
 pub(super) struct Queue {
@@ -74,18 +73,13 @@ impl Queue {
         Ok(())
     }
 
-    /// A tensor that the queue's work must fill.
-    ///
-    /// # Safety
-    ///
-    /// `layout` is what [`Layout::contiguous`] gives for the size of `dtype`.
+    /// A contiguous tensor that the queue's work must fill.
     #[inline]
-    pub unsafe fn allocate(&self, layout: Layout, dtype: DType) -> Result<Tensor> {
+    pub fn allocate(&self, shape: &[usize], dtype: DType) -> Result<Tensor> {
         self.check_holds(dtype)?;
         match &self.capture {
-            Some(capture) => capture.allocate(&layout.shape, dtype, self.stream),
-            // SAFETY: the caller's promise.
-            None => unsafe { Tensor::allocate(layout, dtype, self.device, self.stream) },
+            Some(capture) => capture.allocate(shape, dtype, self.stream),
+            None => Tensor::uninitialised(shape, dtype, self.device, self.stream),
         }
     }
 
@@ -117,10 +111,12 @@ impl Queue {
         let mut lenders = tensors
             .clone()
             .filter_map(|(tensor, writes)| Some((tensor.storage().watcher()?, writes)));
-        for (lender, _) in lenders.clone().filter(|&(_, writes)| writes) {
-            lender.before_write()?;
+        if lenders.clone().next().is_some() {
+            for (lender, _) in lenders.clone().filter(|&(_, writes)| writes) {
+                lender.before_write()?;
+            }
+            lenders.try_for_each(|(lender, _)| lender.check_present())?;
         }
-        lenders.try_for_each(|(lender, _)| lender.check_present())?;
         let Self { device, stream, ref capture } = *self;
         if device == Device::CPU {
             return work();

@@ -3,7 +3,6 @@
 use super::builder::Graph;
 use super::executor::execute;
 use super::queue::Queue;
-use crate::tensor::layout::Layout;
 use crate::{Device, Result, Tensor, backend, bridge};
 
 /// The queue of a call that waits for `device`, which is open.
@@ -29,9 +28,7 @@ pub(crate) fn transfer(tensor: &Tensor, device: Device) -> Result<Tensor> {
             graph.take_tensor(copy)?
         }
     };
-    let layout = Layout::contiguous(tensor.shape(), tensor.dtype().itemsize())?;
-    // SAFETY: the layout is contiguous, and for this dtype.
-    let out = unsafe { target.allocate(layout, tensor.dtype()) }?;
+    let out = target.allocate(tensor.shape(), tensor.dtype())?;
     let (origin, to, from, bytes) =
         (tensor.device(), out.location(), dense.location(), out.nbytes());
     if bytes == 0 {

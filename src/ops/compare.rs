@@ -71,7 +71,7 @@ pub(super) fn constant<'a>(
     shape: &[usize],
 ) -> Result<Value> {
     for input in inputs {
-        graph.read_view(input.view())?;
+        graph.input_as_it_is(input)?;
     }
     let out = graph.output_in_place(shape, DType::Bool)?;
     // SAFETY: this is the graph's output.

@@ -64,7 +64,7 @@ impl Key {
         // Nothing runs this graph. It knows the arguments, beside which the arrays are read.
         let graph = &mut Graph::new(None);
         for argument in [&self.view].into_iter().chain(values) {
-            graph.read_view(argument.view())?;
+            graph.input_as_it_is(argument)?;
         }
         let mut shape = ordered.shape().to_vec();
         let sizes: Vec<_> = shape.drain(axis..axis + self.arrays.len()).collect();

@@ -162,7 +162,12 @@ fn product<'a>(
     let Some(mut shape) = broadcast(a_batch, b_batch) else {
         return refuse("the batch axes don't broadcast");
     };
-    shape.extend((!a_is_row).then_some(m).into_iter().chain((!b_is_column).then_some(n)));
+    if !a_is_row {
+        shape.push(m);
+    }
+    if !b_is_column {
+        shape.push(n);
+    }
 
     let (dtype, activation) = (graph.dtype(a), options.activation_for_node());
     let bias = dense_vector(graph, "bias", options.bias, n, dtype)?;

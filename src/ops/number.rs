@@ -7,8 +7,10 @@ use crate::error::bail;
 use crate::graph::{Graph, Scalar, Value, eager, node};
 use crate::{DType, Result, Tensor};
 
-/// An integer is within the range of int64 or of uint64.
+/// An integer is within the range of int64 or of uint64. The tag is a whole word, so that a copy of an
+/// operand moves whole words, which is quicker.
 #[derive(Clone, Copy, Debug)]
+#[repr(u64)]
 pub(crate) enum Number {
     Bool(bool),
     Integer(i128),

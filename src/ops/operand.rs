@@ -33,6 +33,7 @@ impl<'a> Operand<'a> {
         Self(Source::Value(Resolved::Number(number)))
     }
 
+    #[inline]
     pub(super) fn resolve(self, out: Option<&'a Tensor>) -> Result<Resolved<'a>> {
         match (self.0, out) {
             (Source::Value(value), _) => Ok(value),

@@ -46,9 +46,6 @@ pub(crate) fn run_rope(
         let mut x = graph.input(x)?;
         let (positions, frequencies) = (graph.input(positions)?, graph.input(frequencies)?);
         let result = graph.output_in_place(shape, dtype)?;
-        if shape.contains(&0) {
-            return Ok(result);
-        }
         let positions = graph.cast(positions, DType::Int64)?;
         let frequencies = graph.dense(frequencies, DType::Float32)?;
         let mut out = result;

@@ -2,7 +2,7 @@
 
 use std::error::Error as _;
 
-use pyo3::exceptions::{PyOverflowError, PyTypeError, PyValueError};
+use pyo3::exceptions::{PyImportError, PyOverflowError, PyRuntimeError, PyTypeError, PyValueError};
 use pyo3::prelude::*;
 
 use crate::{DeviceParseError, Error, ErrorKind};
@@ -44,7 +44,14 @@ impl From<Error> for PyErr {
             }
             let raised =
                 py.import(module).and_then(|m| m.call_method1(class, (error.to_string(),)));
-            raised.map_or_else(|failure| failure, Self::from_value)
+            match raised {
+                Ok(raised) => Self::from_value(raised),
+                // Nothing can be imported while the interpreter ends.
+                Err(failure) if failure.is_instance_of::<PyImportError>(py) => {
+                    PyRuntimeError::new_err(error.to_string())
+                }
+                Err(failure) => failure,
+            }
         })
     }
 }

@@ -27,8 +27,11 @@ impl Buffer {
             return Err(budget.refusal(device, bytes));
         }
         let cached = if device == Device::CPU { cache::reuse(bytes) } else { None };
-        let block = cached.map_or_else(|| Block::allocate(device, bytes, stream), Ok);
-        Ok(Self { block: Some(block.inspect_err(|_| budget.refund(bytes))?), bytes })
+        let block = match cached {
+            Some(block) => block,
+            None => Block::allocate(device, bytes, stream).inspect_err(|_| budget.refund(bytes))?,
+        };
+        Ok(Self { block: Some(block), bytes })
     }
 
     /// Frees it after the work on `stream`, rather than on the one that it was allocated for.

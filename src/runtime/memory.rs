@@ -3,19 +3,30 @@
 use super::buffer::Buffer;
 use super::streams::Stream;
 use super::{cache, pending};
-use crate::{Device, ErrorKind, Result, backend};
+use crate::{Device, Error, ErrorKind, Result, backend};
 
 /// Uninitialised memory on an open device, for use on `stream`.
-#[inline]
+#[inline(always)]
 pub(crate) fn allocate(device: Device, bytes: usize, stream: Stream) -> Result<Buffer> {
-    Buffer::try_new(device, bytes, stream).or_else(|error| {
-        // Making room needs a wait, which would spoil a capture.
-        if error.kind() != ErrorKind::OutOfMemory || pending::is_any_capturing(device)? {
-            return Err(error);
+    let mut has_made_room = false;
+    loop {
+        match Buffer::try_new(device, bytes, stream) {
+            Ok(buffer) => return Ok(buffer),
+            Err(error) if has_made_room => return Err(error),
+            Err(error) => make_room(device, error)?,
         }
-        release_unused(device)?;
-        Buffer::try_new(device, bytes, stream)
-    })
+        has_made_room = true;
+    }
+}
+
+/// Frees what it can after an allocation has failed with `error`, or else gives that error back.
+#[cold]
+fn make_room(device: Device, error: Error) -> Result<()> {
+    // Making room needs a wait, which would spoil a capture.
+    if error.kind() != ErrorKind::OutOfMemory || pending::is_any_capturing(device)? {
+        return Err(error);
+    }
+    release_unused(device)
 }
 
 /// Frees the memory of an open device that no tensor is using. It waits for the device first:

@@ -87,34 +87,57 @@ pub(crate) fn broadcast_all<'a>(
     }
 }
 
+/// Fails unless a contiguous tensor can have this shape.
+#[inline]
+pub(crate) fn check_addressable(shape: &[usize], itemsize: usize) -> Result<()> {
+    if shape.len() > MAX_DIMS {
+        bail!(Shape, "a shape of {} axes is over the limit of {MAX_DIMS}", shape.len());
+    }
+    let bytes = shape.iter().fold(itemsize, |bytes, &size| bytes.saturating_mul(size.max(1)));
+    if isize::try_from(bytes).is_err() {
+        bail!(Overflow, "shape {} is too large to address", Tuple(shape));
+    }
+    Ok(())
+}
+
 /// Where each element lies, in elements from the start of the storage.
 ///
 /// The product of the sizes other than zero, and the distance between any two elements, both fit
 /// an `isize` when counted in bytes. Views keep that true, so their arithmetic cannot overflow.
-#[derive(Clone, Debug, Default)]
+#[derive(Debug, Default)]
 pub(crate) struct Layout {
     pub shape: Dims<usize>,
     pub strides: Dims<isize>,
     pub offset: isize,
 }
 
+impl Clone for Layout {
+    #[inline(always)]
+    fn clone(&self) -> Self {
+        let (shape, strides) = (&self.shape[..], &self.strides[..]);
+        Self {
+            shape: dims(shape.len(), |axis| shape[axis]),
+            strides: dims(strides.len(), |axis| strides[axis]),
+            offset: self.offset,
+        }
+    }
+}
+
 impl Layout {
     /// The row-major layout of `shape`.
     #[inline(always)]
     pub fn contiguous(shape: &[usize], itemsize: usize) -> Result<Self> {
-        if shape.len() > MAX_DIMS {
-            bail!(Shape, "a shape of {} axes is over the limit of {MAX_DIMS}", shape.len());
-        }
-        let mut strides = dims(shape.len(), |_| 0);
-        let mut bytes = itemsize as isize;
-        for (stride, &size) in strides.iter_mut().zip(shape).rev() {
-            *stride = bytes >> itemsize.trailing_zeros();
-            match isize::try_from(size.max(1)).ok().and_then(|size| bytes.checked_mul(size)) {
-                Some(product) => bytes = product,
-                None => bail!(Overflow, "shape {} is too large to address", Tuple(shape)),
-            }
-        }
-        Ok(Self { shape: dims(shape.len(), |axis| shape[axis]), strides, offset: 0 })
+        check_addressable(shape, itemsize)?;
+        Ok(Self::row_major(shape))
+    }
+
+    /// The row-major layout of a shape that [`check_addressable`] has accepted.
+    #[inline(always)]
+    pub fn row_major(shape: &[usize]) -> Self {
+        let stride =
+            |axis: usize| shape[axis + 1..].iter().map(|&size| size.max(1) as isize).product();
+        let (shape, strides) = (dims(shape.len(), |axis| shape[axis]), dims(shape.len(), stride));
+        Self { shape, strides, offset: 0 }
     }
 
     /// A layout that someone else chose.

@@ -80,25 +80,7 @@ impl Tensor {
         Self(Arc::new(Node { layout, dtype, source: Source::Own(storage), in_broadcast: false }))
     }
 
-    /// A tensor on an open device, to be written in full before anyone sees it.
-    ///
-    /// # Safety
-    ///
-    /// `layout` is what [`Layout::contiguous`] gives for the size of `dtype`.
-    #[inline]
-    pub(crate) unsafe fn allocate(
-        layout: Layout,
-        dtype: DType,
-        device: Device,
-        stream: Stream,
-    ) -> Result<Self> {
-        let buffer = memory::allocate(device, layout.numel() * dtype.itemsize(), stream)
-            .map_err(|error| error.within(format_args!("{dtype} {}", Tuple(&layout.shape))))?;
-        // SAFETY: the buffer has the layout's size.
-        Ok(unsafe { Self::from_parts(Storage::allocated(buffer, device, stream), layout, dtype) })
-    }
-
-    /// As [`allocate`](Self::allocate), in row-major order.
+    /// A contiguous tensor on an open device, to be written in full before anyone sees it.
     #[inline]
     pub(crate) fn uninitialised(
         shape: &[usize],
@@ -106,10 +88,13 @@ impl Tensor {
         device: Device,
         stream: Stream,
     ) -> Result<Self> {
-        // SAFETY: the layout is contiguous, and for this dtype.
-        unsafe {
-            Self::allocate(Layout::contiguous(shape, dtype.itemsize())?, dtype, device, stream)
-        }
+        layout::check_addressable(shape, dtype.itemsize())?;
+        let bytes = shape.iter().product::<usize>() * dtype.itemsize();
+        let buffer = memory::allocate(device, bytes, stream)
+            .map_err(|error| error.within(format_args!("{dtype} {}", Tuple(shape))))?;
+        let storage = Storage::allocated(buffer, device, stream);
+        // SAFETY: the buffer has the layout's size.
+        Ok(unsafe { Self::from_parts(storage, Layout::row_major(shape), dtype) })
     }
 
     /// The size of each axis.

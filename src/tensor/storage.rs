@@ -99,6 +99,13 @@ impl Storage {
         storage
     }
 
+    /// Whether the two are different allocations of ours, which cannot overlap as borrowed memory may.
+    #[inline]
+    pub fn is_apart_from(&self, other: &Self) -> bool {
+        let is_allocated = |storage: &Self| matches!(storage.owner, Some(Owner::Allocated(_)));
+        is_allocated(self) && is_allocated(other) && !std::ptr::eq(self, other)
+    }
+
     /// Notes that code outside Rust is about to get the memory, and may write it from now on.
     pub fn expose(&self) -> Result<()> {
         match self.slices.compare_exchange(0, EXPOSED, Ordering::AcqRel, Ordering::Acquire) {

@@ -91,9 +91,9 @@ impl ComputeDevice {
     }
 }
 
-/// What Python, the command and the loaders do: follows the environment, on `inventory` or else this
+/// What Python and the command do: follows the environment, on `inventory` or else this
 /// machine. It also gives the warning that [`select`] would log.
-#[cfg(all(feature = "config", feature = "runtime"))]
+#[cfg(feature = "cli")]
 pub(crate) fn select_in(
     request: &Request,
     inventory: Option<&Inventory>,

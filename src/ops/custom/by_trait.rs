@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use super::{Output, no_body};
 use crate::bridge::{self, Context, TensorView};
 use crate::error::{bail, named};
-use crate::graph::node::{Kernel, Node, Slot, Slots};
+use crate::graph::node::{Kernel, Slot};
 use crate::graph::{Graph, execute};
 use crate::ops::Out;
 use crate::tensor::View;
@@ -60,7 +60,7 @@ fn run<Op: CustomOp<N>, const N: usize>(
         let mut graph = Graph::new(out);
         graph.require_alignment();
         let read = inputs.iter().map(|input| graph.input(input).map(Slot::Read));
-        let mut slots = read.collect::<Result<Slots>>()?;
+        let mut slots = read.collect::<Result<SmallVec<[_; 8]>>>()?;
         let (device, device_type) = (graph.device(), graph.device().device_type());
         let Some(body) = Op::body(device_type) else {
             // A body of this kind cannot run where memory has no addresses.
@@ -87,7 +87,7 @@ fn run<Op: CustomOp<N>, const N: usize>(
             views.first_chunk().map_or(Ok(()), |inputs| body(op, context, inputs, &views[N]))
         };
         // SAFETY: `CustomOp` promises that the body is sound for inputs that `check` accepts.
-        unsafe { graph.push_node(Node { kernel: Kernel::Rust(&call, Op::CUDA_IMAGE), slots }) };
+        unsafe { graph.push_node(Kernel::Rust(&call, Op::CUDA_IMAGE), &slots) };
         execute(&mut graph)?;
         graph.take_tensor(result)
     })

@@ -8,7 +8,7 @@ use super::Output;
 use super::definition::{Code, Definition};
 use super::parameters::{Argument, Kind};
 use crate::error::bail;
-use crate::graph::node::{Kernel, Node, Slot, Slots};
+use crate::graph::node::{Kernel, Slot};
 use crate::graph::{Graph, execute};
 use crate::tensor::View;
 use crate::{Device, Error, ErrorKind, Result, Tensor};
@@ -146,12 +146,10 @@ impl Verified<'_> {
                 Kernel::Rust(&shader, &[])
             }
         };
-        let (mut graph, mut slots) = (Graph::new(None), Slots::new());
-        let operands =
-            call.arguments.iter().copied().chain(given.iter().copied().map(Argument::Array));
-        for (operand, (_, kind)) in operands.zip(call.op.operands()) {
-            slots.push(match operand {
-                Argument::Bits(bits) => Slot::Bits(bits),
+        let (mut graph, mut slots) = (Graph::new(None), SmallVec::<[Slot; 12]>::new());
+        for (argument, (_, kind)) in call.arguments.iter().zip(call.op.operands()) {
+            slots.push(match argument {
+                Argument::Bits(bits) => Slot::Bits(*bits),
                 Argument::Array(view) if kind != Kind::Written => {
                     Slot::Read(graph.read_view(view)?)
                 }
@@ -159,6 +157,10 @@ impl Verified<'_> {
                 // of the call has promised that nothing else sees it.
                 Argument::Array(view) => Slot::Written(unsafe { graph.written_view(view) }?),
             });
+        }
+        for result in given {
+            // SAFETY: `check_arrays` has found the same of each result as of a written argument.
+            slots.push(Slot::Written(unsafe { graph.written_view(result) }?));
         }
         let mut results = Few::new();
         for output in &call.outputs[given.len()..] {
@@ -168,7 +170,7 @@ impl Verified<'_> {
         }
         // SAFETY: `code_for` has matched the body's parameters with the op's, and the maker of the call
         // vouches for the body.
-        unsafe { graph.push_node(Node { kernel, slots }) };
+        unsafe { graph.push_node(kernel, &slots) };
         execute(&mut graph)?;
         results.iter().map(|&result| graph.take_tensor(result)).collect()
     }

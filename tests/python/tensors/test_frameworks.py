@@ -110,7 +110,7 @@ def test_a_moved_view_is_refused_while_python_ends(torch):
             def __del__(self, total=ad.sum, write=os.write):
                 try:
                     total(self.view)
-                except Exception:
+                except RuntimeError:
                     write(1, b"refused")
         late, x = Late(), torch.ones(1 << 24)
         late.view = ad.asarray(x)
