@@ -56,6 +56,7 @@ fn run<Op: CustomOp<N>, const N: usize>(
 ) -> Result<Tensor> {
     named(Op::NAME, || {
         let output = op.check(inputs)?;
+        #[expect(clippy::needless_late_init, reason = "it must outlive the graph")]
         let call;
         let mut graph = Graph::new(out);
         graph.require_alignment();
