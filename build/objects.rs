@@ -31,7 +31,8 @@ fn identity_of(compiler: &cc::Tool) -> io::Result<impl Hash> {
 
 impl Snapshot {
     pub fn of(files: impl IntoIterator<Item = PathBuf>) -> Self {
-        Self(files.into_iter().map(|path| (path.clone(), hash_of_file(&path))).collect())
+        let files = files.into_iter().filter_map(|path| path.canonicalize().ok());
+        Self(files.map(|path| (path.clone(), hash_of_file(&path))).collect())
     }
 
     /// A hash of all that went into `object`, by the list that the compiler wrote beside it.
@@ -39,7 +40,7 @@ impl Snapshot {
         let rule = fs::read_to_string(object.with_extension("d")).ok()?.replace("\\ ", "\0");
         let paths = rule.split_whitespace().skip(1).filter(|&word| word != "\\");
         let hashes = paths.map(|path| {
-            let path = PathBuf::from(path.replace('\0', " "));
+            let path = fs::canonicalize(path.replace('\0', " ")).ok()?;
             self.0.get(&path).copied().unwrap_or_else(|| hash_of_file(&path))
         });
         Some(hash_of(hashes.collect::<Option<Vec<_>>>()?).to_string())
@@ -84,6 +85,8 @@ impl Snapshot {
         let compiled = if stale.is_empty() { Vec::new() } else { build.compile_intermediates() };
         for (source, new) in stale.into_iter().zip(compiled) {
             let object = object_of(source);
+            // A build that is stopped part way must not leave the old hash beside the new object.
+            fs::write(object.with_extension("inputs"), "")?;
             fs::rename(new.with_extension("d"), object.with_extension("d"))?;
             fs::rename(new, &object)?;
             fs::write(

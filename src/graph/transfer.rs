@@ -56,14 +56,23 @@ pub(crate) fn transfer(tensor: &Tensor, device: Device) -> Result<Tensor> {
 }
 
 impl Graph<'_> {
+    /// Fails if [`download`](Self::download) would be refused. An op calls this before any work of its
+    /// own, which a capture would keep.
+    pub fn check_can_download(&mut self, tensor: &Tensor) -> Result<()> {
+        if tensor.device() != Device::CPU {
+            self.on(tensor.device())?;
+            waiting_queue(self.device(), &Vec::from_iter(self.arguments().chain([tensor])))?;
+        }
+        Ok(())
+    }
+
     /// A tensor on the host, for an op whose work depends on its values. One that is on a GPU must be on
     /// the graph's. The copy waits, so it is refused if the arguments so far are in a capture.
     pub fn download(&mut self, tensor: &Tensor) -> Result<Tensor> {
-        if tensor.device() == Device::CPU {
-            return Ok(tensor.clone());
+        self.check_can_download(tensor)?;
+        match tensor.device() {
+            Device::CPU => Ok(tensor.clone()),
+            _ => transfer(tensor, Device::CPU),
         }
-        self.on(tensor.device())?;
-        waiting_queue(self.device(), &Vec::from_iter(self.arguments().chain([tensor])))?;
-        transfer(tensor, Device::CPU)
     }
 }

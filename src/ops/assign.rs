@@ -6,7 +6,7 @@ use super::operand::{Operand, Resolved};
 use super::out::Out;
 use crate::bridge::Op;
 use crate::error::{bail, named};
-use crate::graph::{eager, node};
+use crate::graph::{Graph, eager, node};
 use crate::tensor::layout::{Layout, resolve_axis};
 use crate::{DType, Result, Tensor};
 
@@ -108,6 +108,11 @@ pub(crate) fn put(
     let detached;
     let values = match values.resolve(Some(target))? {
         Resolved::Tensor(values) => {
+            if values.device() == target.device() {
+                let mut arguments = Graph::new(Some(target));
+                arguments.input_as_it_is(values)?;
+                arguments.check_can_download(indices)?;
+            }
             detached = detached_from(target, values)?;
             Resolved::Tensor(&detached)
         }

@@ -88,6 +88,7 @@ fn widened(
         DType::UInt64 => {
             // The largest would wrap to negative ones, which count from the end.
             if indices.numel() > 0 {
+                graph.check_can_download(indices)?;
                 positions(graph, &super::max(indices, Default::default())?, axis, size)?;
             }
             Ok(graph.view_as(value, DType::Int64, |_| ()))

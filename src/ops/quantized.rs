@@ -84,6 +84,10 @@ pub(crate) fn run_take_rows(
             );
         }
         let mut weights = graph.input(&weight.bytes)?;
+        if indices.device() != Device::CPU {
+            // Like any argument, they may bring the stream.
+            graph.input_as_it_is(indices)?;
+        }
         let mut rows = positions(graph, indices, 0, count)?;
         let (count, format) = (rows.len(), weight.format());
         if weight.as_in_file {

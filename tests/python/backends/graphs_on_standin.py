@@ -115,8 +115,11 @@ def test_streams_of_one_capture_are_ordered_by_events(side):
 
 def test_what_must_wait_is_refused_and_leaves_nothing_in_the_graph(side):
     x, ours, indices = TorchTensor([1, 2]), on_gpu([3, 4]), ad.asarray([0], device="cuda")
+    unsigned, halves = indices.astype("uint64"), ours.astype("float16")
     attempts = [
         lambda: ad.take(x, indices),
+        lambda: ad.take(x, unsigned),
+        lambda: halves.__setitem__(indices, ours[:1]),
         lambda: ad.take(ours, indices, out=ad.from_dlpack(x)[:1]),
         lambda: ours[::-1].tolist(),
         lambda: ours[indices],
