@@ -74,7 +74,8 @@ impl TensorView {
         device: Device,
     ) -> Self {
         // A kernel may step along an empty input's other axes, though no memory is there.
-        let strides = if shape.contains(&0) { &ZERO_STRIDES[..shape.len()] } else { strides };
+        let strides =
+            if shape.iter().all(|&size| size > 0) { strides } else { &ZERO_STRIDES[..shape.len()] };
         Self {
             location,
             shape: shape.as_ptr(),

@@ -174,6 +174,10 @@ impl<'a> Graph<'a> {
         self.values.shape(self.entry(value))
     }
 
+    pub fn is_empty(&self, value: Value) -> bool {
+        !self.shape(value).iter().all(|&size| size > 0)
+    }
+
     #[inline]
     pub fn dtype(&self, value: Value) -> DType {
         self.entry(value).dtype
@@ -249,7 +253,7 @@ impl<'a> Graph<'a> {
         for slot in slots {
             if let Slot::Written(value) = *slot {
                 debug_assert!(self.entry(value).is_written);
-                has_work |= self.shape(value).iter().all(|&size| size > 0);
+                has_work |= !self.is_empty(value);
             }
         }
         if has_work {

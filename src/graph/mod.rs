@@ -29,7 +29,7 @@ pub(crate) fn eager<'a>(
 ) -> Result<Tensor> {
     let mut graph = Graph::new(out);
     let result = describe(&mut graph)?;
-    if graph.shape(result).contains(&0) {
+    if graph.is_empty(result) {
         graph.keep_only(result);
     }
     execute(&mut graph)?;

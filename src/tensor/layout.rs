@@ -134,10 +134,12 @@ impl Layout {
     /// The row-major layout of a shape that [`check_addressable`] has accepted.
     #[inline(always)]
     pub fn row_major(shape: &[usize]) -> Self {
-        let stride =
-            |axis: usize| shape[axis + 1..].iter().map(|&size| size.max(1) as isize).product();
-        let (shape, strides) = (dims(shape.len(), |axis| shape[axis]), dims(shape.len(), stride));
-        Self { shape, strides, offset: 0 }
+        let (mut strides, mut stride) = (dims(shape.len(), |_| 0), 1);
+        for (place, &size) in strides.iter_mut().zip(shape).rev() {
+            *place = stride;
+            stride *= size.max(1) as isize;
+        }
+        Self { shape: dims(shape.len(), |axis| shape[axis]), strides, offset: 0 }
     }
 
     /// A layout that someone else chose.
