@@ -18,7 +18,7 @@ pub(crate) struct Graph<'a> {
     pub(super) values: Values<'a>,
     /// In the order in which they run. None has only empty outputs.
     pub(super) nodes: SmallVec<[Node<'a>; 4]>,
-    /// Those of each node, one node after another.
+    /// The slots of all the nodes, one node after another.
     pub(super) slots: SmallVec<[Slot; 24]>,
     /// The caller's tensor for the output.
     pub(super) out: Option<&'a Tensor>,

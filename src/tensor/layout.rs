@@ -208,7 +208,7 @@ impl Layout {
         }
     }
 
-    /// The same elements, repeated to fill `shape` by NumPy's rules.
+    /// This layout's elements, repeated to fill `shape` by NumPy's rules.
     pub fn broadcast_to(&self, shape: &[usize], itemsize: usize) -> Result<Self> {
         let mut layout = Self { offset: self.offset, ..Self::contiguous(shape, itemsize)? };
         let mut axes = self.shape.iter().zip(&self.strides).rev();

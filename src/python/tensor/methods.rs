@@ -143,7 +143,7 @@ with_operators!(
             self.derive(py, Tensor::copy)
         }
 
-        /// The same elements in another shape, in which one size may be -1.
+        /// This tensor's elements in another shape, in which one size may be -1.
         ///
         /// The result is a view where strides allow one, and otherwise a copy.
         #[pyo3(signature = (*shape))]

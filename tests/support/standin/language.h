@@ -30,7 +30,7 @@ void sincospif(float x, float* sine, float* cosine);
 uint32_t atomicAdd(uint32_t* to, uint32_t value);
 void atomicMin(unsigned long long* to, unsigned long long value);
 
-// Those of cpp/backend/cuda/kernels/instructions.cuh.
+// The functions of cpp/backend/cuda/kernels/instructions.cuh.
 float half_bits_to_float(uint16_t bits);
 uint16_t float_to_half_bits(float value);
 float quick_exp2(float x);
