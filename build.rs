@@ -1,10 +1,35 @@
-//! Builds the C++ runtime, and its CPU kernels once per instruction set.
+//! Builds the C++ runtime, and its CPU kernels once per instruction set. Without the `runtime` feature, it
+//! builds at most the code behind the public headers.
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
-    println!("cargo::rustc-check-cfg=cfg(sanitized, fuzzing)");
+    println!("cargo::rustc-check-cfg=cfg(custom_ops, sanitized, fuzzing)");
+    if cfg!(any(feature = "runtime", feature = "extension")) {
+        println!("cargo::rustc-cfg=custom_ops");
+    }
+    let root = std::env::var_os("CARGO_MANIFEST_DIR").expect("Cargo sets CARGO_MANIFEST_DIR");
+    let include = std::path::Path::new(&root).join("include");
+    // anydevice-build reads this as DEP_ANYDEVICE_INCLUDE.
+    println!("cargo::metadata=include={}", include.display());
+    // Each call of `bridges` tells other crates' cxx-build where the headers are.
+    #[cfg(feature = "cxx")]
+    cxx_build::CFG.exported_header_dirs.push(&include);
+    #[cfg(all(feature = "cxx", not(feature = "runtime")))]
+    drop(cxx_build::bridges([""; 0]));
+    #[cfg(all(feature = "extension", not(feature = "runtime")))]
+    build_api();
     #[cfg(feature = "runtime")]
     runtime::build();
+}
+
+#[cfg(all(feature = "extension", not(feature = "runtime")))]
+fn build_api() {
+    for path in ["cpp", "include"] {
+        println!("cargo::rerun-if-changed={path}");
+    }
+    let mut build = cc::Build::new();
+    build.cpp(true).std("c++17").includes(["include", "cpp"]).flag("-fvisibility=hidden");
+    build.files(["cpp/api/context.cpp", "cpp/api/error.cpp"]).compile("anydevice");
 }
 
 #[cfg(feature = "runtime")]
@@ -126,15 +151,28 @@ mod runtime {
         );
     }
 
+    fn plain_literal(text: &str) -> String {
+        format!("R\"embedded({text})embedded\"")
+    }
+
+    fn deflated_literal(text: &str) -> String {
+        let mut literal = String::from('"');
+        for byte in miniz_oxide::deflate::compress_to_vec(text.as_bytes(), 6) {
+            literal.push('\\');
+            literal.extend([6, 3, 0].map(|shift| char::from(b'0' + (byte >> shift & 7))));
+        }
+        literal + "\""
+    }
+
     /// Makes the definition of one array of cpp/runtime/embedded.h.
-    fn embed(array: &str, extension: &str) -> PathBuf {
+    fn embed(array: &str, extension: &str, literal: fn(&str) -> String) -> PathBuf {
         let mut code = format!(
             "#include \"runtime/embedded.h\"\nusing namespace std::literals;\n\
             const anydevice::EmbeddedFile anydevice::{array}[] = {{\n"
         );
         for path in files(Path::new("cpp"), extension).into_iter().filter(|path| is_built(path)) {
             let name = path.file_stem().unwrap_or_default().display();
-            code += &format!("{{\"{name}\", R\"embedded({})embedded\"sv}},\n", read(&path));
+            code += &format!("{{\"{name}\", {}sv}},\n", literal(&read(&path)));
         }
         generate(&format!("{extension}.cpp"), &(code + "{nullptr, {}}};\n"))
     }
@@ -252,10 +290,6 @@ mod runtime {
             groups.push(kernels("avx512", &[AVX2, AVX512].concat(), &all));
         }
 
-        let include = Path::new(&variable("CARGO_MANIFEST_DIR")).join("include");
-        // anydevice-build reads this as DEP_ANYDEVICE_INCLUDE.
-        println!("cargo::metadata=include={}", include.display());
-        cxx_build::CFG.exported_header_dirs.push(&include);
         let wgpu = WGPU_BRIDGES.into_iter().filter(|_| cfg!(feature = "wgpu"));
         let bridges = cxx_build::bridges([BRIDGE].into_iter().chain(wgpu));
         // The files that are compiled once need the folders of the bridges' headers.
@@ -279,7 +313,10 @@ mod runtime {
             }
         }
         configure(&mut build, true);
-        let embedded = [embed("kPtxFiles", "ptx"), embed("kWgslFiles", "wgsl")];
+        let embedded = [
+            embed("kPtxFiles", "ptx", deflated_literal),
+            embed("kWgslFiles", "wgsl", plain_literal),
+        ];
         let once = sources().filter(|path| !is_cpu_kernel(path)).chain(embedded);
         let sources = once.chain(bridges.get_files().map(Path::to_owned)).collect();
         groups.push(Group { name: "once", build, sources, precompiled: None });

@@ -26,8 +26,7 @@ fn run() -> anydevice::Result<()> {
         None => anydevice::select_device("auto")?.device(),
     };
 
-    let values = WORDS.iter().flat_map(|(_, scores)| *scores).collect();
-    let embeddings = Tensor::from_vec(values, &[WORDS.len(), 5])?;
+    let embeddings = Tensor::new(WORDS.map(|(_, scores)| scores), device)?;
     let found = nearest::nearest(&embeddings, 0, 3, device)?;
     println!("Nearest to \"{}\", on {device}:", WORDS[0].0);
     for (row, score) in found {

@@ -8,24 +8,41 @@
 //!
 //! ```
 //! # #[cfg(all(feature = "runtime", feature = "discover"))] {
-//! use anydevice::{Tensor, ops, select_device};
+//! use anydevice::{Tensor, select_device};
 //!
 //! let choice = select_device("cuda,cpu")?;
 //! println!("{}", choice.explain());
-//! let x = Tensor::from_vec(vec![1.0_f32, 4.0], &[2])?.to(choice.device())?;
-//! assert_eq!(ops::sqrt(&x)?.to_vec::<f32>()?, [1.0, 2.0]);
+//! let x = Tensor::new([1.0_f32, 4.0], choice.device())?;
+//! assert_eq!((x.sqrt()? + &x)?.to_vec::<f32>()?, [2.0, 6.0]);
 //! # }
 //! # Ok::<(), anydevice::Error>(())
 //! ```
 //!
-//! Those three features are on by default, and only `runtime` needs a C++ compiler. `wgpu` adds
-//! kernels for Vulkan and Metal GPUs, and `python` adds
-//! PyO3 conversions for devices, tensors and errors. The manual is in the crate's `docs` folder.
+//! Those three features are on by default, and of them only `runtime` needs a C++ compiler.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `wgpu` | Kernels for Vulkan and Metal GPUs |
+//! | `cxx` | `DeviceType` and `Device` as cxx extern types, and their C++ headers, without `runtime` |
+//! | `python` | PyO3 conversions for devices, tensors and errors, and `TorchDevice` |
+//! | `extension` | `custom_op!` for a Python extension that uses the `anydevice` package's runtime |
+//! | `ndarray` | `TryFrom` between tensors and that crate's arrays |
+//!
+//! The manual is in the crate's `docs` folder.
 
 #[cfg(all(doctest, feature = "runtime", feature = "discover"))]
 #[doc = include_str!("../README.md")]
 struct Readme;
+#[cfg(all(doctest, feature = "runtime"))]
+#[doc = include_str!("../docs/rust.md")]
+struct RustPage;
 
+#[cfg(feature = "runtime")]
+#[macro_use]
+mod samples;
+
+#[cfg(custom_ops)]
+mod abi;
 #[cfg(feature = "runtime")]
 mod backend;
 #[cfg(feature = "runtime")]
@@ -35,13 +52,15 @@ mod bridge;
 pub mod cli;
 #[cfg(feature = "config")]
 mod config;
+#[cfg(custom_ops)]
+mod custom;
 #[cfg(any(feature = "discover", feature = "runtime"))]
 mod files;
 #[cfg(feature = "runtime")]
 mod graph;
 #[cfg(feature = "discover")]
 mod hardware;
-#[cfg(feature = "runtime")]
+#[cfg(custom_ops)]
 mod layout_checks;
 #[cfg(any(feature = "config", feature = "runtime"))]
 mod limits;
@@ -49,6 +68,13 @@ mod limits;
 mod module_names;
 #[cfg(feature = "runtime")]
 pub mod ops;
+/// The types of a [`custom_op!`]. The built-in ops need the `runtime` feature.
+#[cfg(all(custom_ops, not(feature = "runtime")))]
+pub mod ops {
+    pub use crate::abi::{Context, Output, TensorView};
+    pub use crate::custom::View;
+    pub use crate::custom::parameters::RustArgument;
+}
 #[cfg(all(feature = "config", feature = "runtime"))]
 mod placement;
 #[cfg(feature = "python")]
@@ -68,43 +94,53 @@ use types::error;
 
 #[cfg(feature = "config")]
 pub use config::{DeviceConfig, Placement};
+#[cfg(all(custom_ops, not(feature = "runtime")))]
+pub use custom::Tensor;
 pub use error::{Error, ErrorKind, Result};
 #[cfg(fuzzing)]
 pub use hardware::discover::mask::Mask;
 #[cfg(all(feature = "config", feature = "runtime"))]
 pub use placement::Plan;
+#[cfg(feature = "python")]
+pub use python::TorchDevice;
+#[cfg(custom_ops)]
+pub use types::DType;
 pub use types::{
     ComputeDevice, CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
-    NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget, RuntimeDevice,
+    IntoDevice, NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget,
+    RuntimeDevice,
 };
 #[cfg(all(fuzzing, feature = "runtime"))]
 pub use weights::gguf::gguf_ranges;
+#[cfg(feature = "runtime")]
+pub use {
+    half::{bf16, f16},
+    runtime::{empty_cache, get_num_threads, set_num_threads, synchronize},
+    tensor::{AsWeight, Axes, Key, NewShape, QuantizedTensor, Shape, Tensor, Weight},
+    types::{Element, QuantizedFormat},
+    weights::{Gguf, LoadOptions, MetadataValue, load_gguf, load_safetensors},
+};
 #[cfg(feature = "discover")]
 pub use {
     hardware::discover::{DeviceInfo, Inventory, discover},
     hardware::select::{
-        Candidate, MemorySize, Prefer, Reason, ReasonKind, Request, SelectOptions, Selection,
-        select, select_all, select_device, select_device_with,
+        Candidate, IntoMemorySize, MemorySize, Prefer, Reason, ReasonKind, Request, SelectOptions,
+        Selection, select, select_all, select_device, select_device_with,
     },
-};
-#[cfg(feature = "runtime")]
-pub use {
-    runtime::{empty_cache, get_num_threads, set_num_threads, synchronize},
-    tensor::{QuantizedTensor, Tensor},
-    types::{DType, Element, QuantizedFormat},
-    weights::{Gguf, LoadOptions, MetadataValue, Weight, load_gguf, load_safetensors},
 };
 
 /// What the code that [`custom_op!`] writes needs. It may change in any release.
-#[cfg(feature = "runtime")]
+#[cfg(custom_ops)]
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::ops::custom::call::Call;
-    pub use crate::ops::custom::definition::{CppBody, Definition};
-    pub use crate::ops::custom::parameters::{Argument, Parameter, Show, hold_result};
+    pub use crate::abi::Reporter;
+    pub use crate::abi::definition::{Body, Definition, List, Operand, Text};
+    #[cfg(feature = "runtime")]
+    pub use crate::custom::from_rust::{Hold, run, run_to};
+    pub use crate::custom::parameters::{Parameter, Words};
     #[cfg(feature = "python")]
     pub use {
-        crate::python::custom::{Caller, PythonParameter},
+        crate::python::custom::{PythonParameter, call_from_python, connect},
         pyo3,
     };
 }

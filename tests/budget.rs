@@ -38,7 +38,7 @@ fn an_allocation_is_refused_exactly_when_the_live_tensors_would_not_fit() {
             _ => random.usize(..1 << 20) >> random.u8(..8),
         };
         let fits = bytes <= room.unwrap_or(usize::MAX);
-        match Tensor::zeros(&[bytes], DType::UInt8, Device::CPU) {
+        match Tensor::zeros([bytes], DType::UInt8, Device::CPU) {
             Ok(tensor) if fits => live.push(tensor),
             Err(error) if !fits => assert_eq!(error.kind(), ErrorKind::OutOfMemory),
             other => panic!("turn {turn}: {bytes} bytes with room for {room:?} gave {other:?}"),

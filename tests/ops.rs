@@ -70,7 +70,7 @@ fn reductions() {
     let x = &tensor(&[1.0, 8.0, 3.0, 4.0, 2.0, 6.0], &[2, 3]);
     let all = ReduceOptions::default;
     check!(sum(x, all()) == [24.0]);
-    check!(sum(x, all().axes(&[0, -1])) == [24.0]);
+    check!(sum(x, all().axes([0, -1])) == [24.0]);
     check!(mean(x, all().axis(0)) == [2.5, 5.0, 4.5]);
     check!(max(x, all().axis(1)) == [8.0, 6.0]);
     check!(min(x, all().axis(-1)) == [1.0, 2.0]);
@@ -100,7 +100,7 @@ fn norms() {
 #[test]
 fn take_and_top_k() {
     let x = &tensor(&[1.0, 8.0, 3.0, 4.0, 2.0, 6.0], &[2, 3]);
-    let last = &Tensor::from_vec(vec![-1_i32], &[1]).unwrap();
+    let last = &Tensor::from_vec(vec![-1_i32], [1]).unwrap();
     check!(take(x, last, TakeOptions::default()) == [4.0, 2.0, 6.0]);
     check!(take(x, last, TakeOptions::default().axis(1)) == [3.0, 6.0]);
     let (values, positions) = ops::top_k(x, 2, TopKOptions::default()).unwrap();
@@ -131,6 +131,6 @@ fn attention() {
     check!(attention(q, k, v, plain) == [35.0, 35.0]);
     check!(attention(q, k, v, plain.scale(2.0)) == [38.0, 38.0]);
     check!(attention(q, k, v, plain.causal(true)) == [20.0, 35.0]);
-    let second = &Tensor::from_vec(vec![false, true], &[2]).unwrap();
+    let second = &Tensor::from_vec(vec![false, true], [2]).unwrap();
     check!(attention(q, k, v, plain.mask(second)) == [40.0, 40.0]);
 }

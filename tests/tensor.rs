@@ -23,12 +23,10 @@ fn assert_refused<T: Debug>(result: Result<T>, kind: ErrorKind, message: &str) {
 
 #[test]
 fn every_device_type_without_a_back_end_is_refused_by_name() {
-    let has_back_end =
-        |repr| matches!(repr, 0 | 1) || (cfg!(feature = "wgpu") && matches!(repr, 10 | 13));
-    for repr in (i8::MIN..=i8::MAX).filter(|&repr| !has_back_end(repr)) {
+    for repr in (i8::MIN..=i8::MAX).filter(|repr| ![0, 1, 10, 13].contains(repr)) {
         let device_type = DeviceType { repr };
         assert_refused(
-            Tensor::zeros(&[2], DType::Float32, device_type.into()),
+            Tensor::zeros([2], DType::Float32, device_type),
             ErrorKind::Unavailable,
             &format!(
                 "zeros: {device_type} is not available: anydevice has no back end for {device_type}"
@@ -39,7 +37,7 @@ fn every_device_type_without_a_back_end_is_refused_by_name() {
 
 #[test]
 fn an_indexed_cpu_is_the_cpu() {
-    let tensor = Tensor::zeros(&[3], DType::Int8, "cpu:1".parse().unwrap()).unwrap();
+    let tensor = Tensor::zeros([3], DType::Int8, "cpu:1").unwrap();
     assert_eq!(tensor.device(), Device::CPU);
     assert_eq!(tensor.to_vec::<i8>().unwrap(), [0, 0, 0]);
 }
@@ -60,12 +58,12 @@ fn sizes_that_do_not_fit_are_errors() {
     );
     assert_refused(zeros(&[1; 17]), ErrorKind::Shape, "zeros: a shape of 17 axes");
     assert_refused(
-        Tensor::from_vec(vec![1.0_f32], &[10]),
+        Tensor::from_vec(vec![1.0_f32], [10]),
         ErrorKind::Shape,
         "from_vec: shape (10,) needs 10 values, not 1",
     );
     assert_refused(
-        Tensor::from_vec(Vec::<u8>::new(), &[1 << 32, 1 << 32]),
+        Tensor::from_vec(Vec::<u8>::new(), [1 << 32, 1 << 32]),
         ErrorKind::Overflow,
         "from_vec",
     );
@@ -74,24 +72,20 @@ fn sizes_that_do_not_fit_are_errors() {
 #[test]
 fn views_show_the_elements_that_they_name() {
     let x = counting(&[2, 3]);
-    assert_eq!(values(&x.permute(&[-1, 0]).unwrap()), [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]);
+    assert_eq!(values(&x.permute([-1, 0]).unwrap()), [0.0, 3.0, 1.0, 4.0, 2.0, 5.0]);
     assert_eq!(values(&x.slice(1, .., -2).unwrap()), [2.0, 0.0, 5.0, 3.0]);
     assert_eq!(values(&x.slice(1, 1..=2, isize::MIN).unwrap()), [2.0, 5.0]);
     assert_eq!(values(&x.at(0, -1).unwrap()), [3.0, 4.0, 5.0]);
-    assert_eq!(x.reshape(&[-1, 2]).unwrap().shape(), [3, 2]);
+    assert_eq!(x.reshape([-1, 2]).unwrap().shape(), [3, 2]);
     assert_refused(x.slice(1, 2..4, 1), ErrorKind::Index, "slice: 2..4 is out of range for axis 1");
     assert_refused(
         x.at(0, isize::MIN),
         ErrorKind::Index,
         "index -9223372036854775808 is out of range",
     );
+    assert_refused(x.permute([0, 0]), ErrorKind::Shape, "permute: axes (0, 0) must name each axis");
     assert_refused(
-        x.permute(&[0, 0]),
-        ErrorKind::Shape,
-        "permute: axes (0, 0) must name each axis",
-    );
-    assert_refused(
-        x.reshape(&[-1, 4]),
+        x.reshape([-1, 4]),
         ErrorKind::Shape,
         "reshape: cannot turn shape (2, 3) into (-1, 4)",
     );
@@ -116,7 +110,7 @@ fn an_output_must_hold_its_storage_alone() {
 
 #[test]
 fn a_bad_index_leaves_the_output_as_it_was() {
-    let indices = Tensor::from_vec(vec![2_i64, 1, 3], &[3]).unwrap();
+    let indices = Tensor::from_vec(vec![2_i64, 1, 3], [3]).unwrap();
     let mut out = counting(&[3]);
     assert_refused(
         Out::new(&mut out).take(&counting(&[3]), &indices, TakeOptions::default()),
@@ -191,7 +185,7 @@ fn no_argument_however_extreme_makes_a_chain_of_calls_panic() {
             5 => ops::max(&x, ReduceOptions::default().axes(&list)),
             6 => ops::softmax(&x, SoftmaxOptions::default().axis(a)),
             7 => ops::top_k(&x, b as usize, TopKOptions::default().axis(a)).map(|best| best.0),
-            _ => Tensor::from_vec(vec![b as i64], &[])
+            _ => Tensor::from_vec(vec![b as i64], [])
                 .and_then(|index| ops::take(&x, &index, TakeOptions::default().axis(a))),
         };
         outcomes[usize::from(result.is_ok())] += 1;

@@ -4,15 +4,15 @@
 
 use std::fmt::Debug;
 
-use anydevice::ops::{self, Body, CustomOp, Out, Output};
-use anydevice::{DType, Device, DeviceConfig, DeviceType, ErrorKind, Placement, Result, Tensor};
+use anydevice::ops::{self, Out, Output, View};
+use anydevice::{DType, Device, DeviceConfig, ErrorKind, Placement, Result, Tensor};
 
 fn device(name: &str) -> Device {
     name.parse().unwrap()
 }
 
 fn on_toy(values: &[f32]) -> Tensor {
-    let host = Tensor::from_vec(values.to_vec(), &[values.len()]).unwrap();
+    let host = Tensor::from_vec(values.to_vec(), [values.len()]).unwrap();
     host.to(device("privateuseone")).unwrap()
 }
 
@@ -29,9 +29,9 @@ fn views_move_between_the_toy_and_cuda_and_compute_on_each() {
     let x = on_toy(&[1.0, 2.0, 3.0, 4.0]);
     // Both buffers start at offset 0, which must not be taken for an overlap.
     let mut out = on_toy(&[0.0, 0.0]);
-    Out::new(&mut out).add(&x.slice(0, ..2, -1).unwrap(), &x.slice(0, 2.., 1).unwrap()).unwrap();
-    let on_cuda = ops::negative(&out.to(device("cuda")).unwrap()).unwrap();
-    let back = ops::multiply(&on_cuda.to(device("privateuseone:1")).unwrap(), 2).unwrap();
+    Out::new(&mut out).add(x.slice(0, ..2, -1).unwrap(), x.slice(0, 2.., 1).unwrap()).unwrap();
+    let on_cuda = ops::negative(out.to(device("cuda")).unwrap()).unwrap();
+    let back = ops::multiply(on_cuda.to(device("privateuseone:1")).unwrap(), 2).unwrap();
     assert_eq!(back.device(), device("privateuseone:1"));
     assert_eq!(back.to_vec::<f32>().unwrap(), [-10.0, -10.0]);
     assert_eq!(x.at(0, 2).unwrap().to_vec::<f32>().unwrap(), [3.0]);
@@ -49,7 +49,7 @@ fn each_device_has_its_own_budget_though_their_indices_are_equal() {
     config.add_budget(Placement::Device(device("privateuseone:0")), 1000).unwrap();
     config.add_budget(Placement::Index(0), 5000).unwrap();
     config.apply().unwrap();
-    let bytes = |count, name| Tensor::zeros(&[count], DType::UInt8, device(name));
+    let bytes = |count, name| Tensor::zeros([count], DType::UInt8, device(name));
     let full = [bytes(1000, "privateuseone:0").unwrap(), bytes(5000, "cuda:0").unwrap()];
     let refusal =
         "out of memory on privateuseone:0: max_memory is 1000 bytes, 1000 bytes is in use";
@@ -69,33 +69,25 @@ fn each_device_has_its_own_budget_though_their_indices_are_equal() {
 fn what_the_back_end_does_not_support_is_refused_by_name() {
     let (toy, x) = (device("privateuseone"), on_toy(&[1.0]));
     let no_float64 = "privateuseone:0 does not support float64";
-    assert_refused(Tensor::zeros(&[0], DType::Float64, toy), ErrorKind::DType, no_float64);
+    assert_refused(Tensor::zeros([0], DType::Float64, toy), ErrorKind::DType, no_float64);
     assert_refused(x.astype(DType::Float64), ErrorKind::DType, no_float64);
-    let double = Tensor::from_vec(vec![1.0_f64], &[1]).unwrap();
+    let double = Tensor::from_vec(vec![1.0_f64], [1]).unwrap();
     assert_refused(double.to(toy), ErrorKind::DType, no_float64);
     assert_eq!(double.to(device("cuda")).unwrap().to_vec::<f64>().unwrap(), [1.0]);
 
     let no_exp = "exp: privateuseone:0 has no kernel for it on float32";
     assert_refused(ops::exp(&x), ErrorKind::Unavailable, no_exp);
-    let integers = Tensor::zeros(&[1], DType::Int32, toy).unwrap();
+    let integers = Tensor::zeros([1], DType::Int32, toy).unwrap();
     assert_refused(ops::add(&integers, 1), ErrorKind::Unavailable, "no kernel for it on int32");
-    let absent = Tensor::zeros(&[1], DType::Int32, device("privateuseone:2"));
+    let absent = Tensor::zeros([1], DType::Int32, device("privateuseone:2"));
     assert_refused(absent, ErrorKind::Unavailable, "the toy has two devices");
 }
 
-struct Anywhere;
-
-// SAFETY: the body touches no memory, and fails.
-unsafe impl CustomOp<1> for Anywhere {
-    const NAME: &'static str = "anywhere";
-
-    fn check(&self, [x]: [&Tensor; 1]) -> Result<Output> {
-        Ok(Output::new(x.shape(), x.dtype()))
-    }
-
-    fn body(_: DeviceType) -> Option<Body<Self, 1>> {
-        Some(|_, _, _, _| Err(anydevice::Error::new(ErrorKind::Kernel, "the body ran")))
-    }
+anydevice::custom_op! {
+    fn on_the_host(x: &Tensor) -> (out);
+    check = |x: View| Ok([Output::new(x.shape(), x.dtype())]);
+    // SAFETY: the body touches no memory, and fails.
+    unsafe { cpu: rust(|_, _, _| Err(anydevice::Error::new(ErrorKind::Kernel, "the body ran"))) }
 }
 
 #[test]
@@ -103,7 +95,7 @@ unsafe impl CustomOp<1> for Anywhere {
 fn nothing_that_needs_an_address_gets_memory_without_one() {
     let x = on_toy(&[1.0]);
     let refusal = "memory on privateuseone:0 has no addresses";
-    assert_refused(ops::custom(&Anywhere, [&x]), ErrorKind::Unavailable, refusal);
+    assert_refused(on_the_host(&x), ErrorKind::Unavailable, "no body for privateuseone");
     // SAFETY: no export is made.
     assert_refused(unsafe { x.to_dlpack() }, ErrorKind::Exchange, refusal);
 }

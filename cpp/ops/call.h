@@ -53,9 +53,12 @@ struct Node {
   // view, 0 for an absent one, or a value in the low bits.
   const uint64_t* words;
   // A custom op's code, or null for the built-in `op`.
-  void (*body)(const Context& context, const uint64_t* words);
+  void (*body)(const Context& context, const uint64_t* words, const detail::Reporter& reporter);
   Op op;
 };
+
+// Runs a custom node's body, and fails if that does.
+void run_body(const Context& context, const Node& node);
 
 // The nodes of one list, in the order in which they run.
 struct Nodes {
@@ -109,7 +112,7 @@ ANYDEVICE_INLINE T field_from(const uint64_t* word) {
 // Calls kernel(call) with the struct of a built-in node's family, or runs a custom node's body.
 template <class Kernel>
 ANYDEVICE_INLINE void visit(const Context& context, const Node& node, const Kernel& kernel) {
-  if (node.body != nullptr) return node.body(context, node.words);
+  if (node.body != nullptr) return run_body(context, node);
   const uint64_t* next = node.words;
   switch (family_of(node.op)) {
 #define ANYDEVICE_FIELD(name, Type) field_from<Type>(next++),

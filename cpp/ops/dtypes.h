@@ -11,6 +11,7 @@ namespace anydevice {
 enum class DTypeKind : uint8_t { Bool, Unsigned, Signed, Float, Float8 };
 
 struct DTypeRow {
+  const char* name;
   // As the names of GPU kernels have it.
   const char* suffix;
   DTypeKind kind;
@@ -21,14 +22,21 @@ struct DTypeRow {
 
 // Indexed by DType.
 inline constexpr DTypeRow kDTypes[] = {
-    {"bool", DTypeKind::Bool, 1, 0},    {"u8", DTypeKind::Unsigned, 1, 0},
-    {"i8", DTypeKind::Signed, 1, 0},    {"i32", DTypeKind::Signed, 4, 0},
-    {"i64", DTypeKind::Signed, 8, 0},   {"f16", DTypeKind::Float, 2, 10},
-    {"bf16", DTypeKind::Float, 2, 7},   {"f32", DTypeKind::Float, 4, 23},
-    {"f64", DTypeKind::Float, 8, 52},   {"i16", DTypeKind::Signed, 2, 0},
-    {"u16", DTypeKind::Unsigned, 2, 0}, {"u32", DTypeKind::Unsigned, 4, 0},
-    {"u64", DTypeKind::Unsigned, 8, 0}, {"e4m3", DTypeKind::Float8, 1, 3},
-    {"e5m2", DTypeKind::Float8, 1, 2},
+    {"bool", "bool", DTypeKind::Bool, 1, 0},
+    {"uint8", "u8", DTypeKind::Unsigned, 1, 0},
+    {"int8", "i8", DTypeKind::Signed, 1, 0},
+    {"int32", "i32", DTypeKind::Signed, 4, 0},
+    {"int64", "i64", DTypeKind::Signed, 8, 0},
+    {"float16", "f16", DTypeKind::Float, 2, 10},
+    {"bfloat16", "bf16", DTypeKind::Float, 2, 7},
+    {"float32", "f32", DTypeKind::Float, 4, 23},
+    {"float64", "f64", DTypeKind::Float, 8, 52},
+    {"int16", "i16", DTypeKind::Signed, 2, 0},
+    {"uint16", "u16", DTypeKind::Unsigned, 2, 0},
+    {"uint32", "u32", DTypeKind::Unsigned, 4, 0},
+    {"uint64", "u64", DTypeKind::Unsigned, 8, 0},
+    {"float8_e4m3fn", "e4m3", DTypeKind::Float8, 1, 3},
+    {"float8_e5m2", "e5m2", DTypeKind::Float8, 1, 2},
 };
 
 ANYDEVICE_INLINE constexpr const DTypeRow& row_of(DType dtype) {

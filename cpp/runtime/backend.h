@@ -31,7 +31,7 @@ class Backend {
   // Runs the nodes in order. visit() of ops/call.h leads from each to its kernel.
   virtual void run(const Context& context, Nodes nodes) = 0;
 
-  // Whether a Location's offset is an address. DLPack and custom ops need that.
+  // Whether a Location's offset is an address. DLPack needs that.
   virtual bool has_addresses() = 0;
   // Null if Rust opens the devices and has their memory, as it does for wgpu.
   virtual NativeBackend* native() { return nullptr; }
@@ -51,9 +51,6 @@ class Backend {
 
   // The next group is for devices whose work goes on after a kernel's function has returned.
 
-  // These two surround host code that uses the device outside run(), on one thread.
-  virtual void enter(int /*index*/) {}
-  virtual void leave(int /*index*/) {}
   // Makes the work that `waiting` gets from now on wait for what `other` has been given so far.
   virtual void wait_for_stream(int /*index*/, void* /*waiting*/, void* /*other*/) {}
   // A new event, which happens once the work that the stream has been given so far is done.

@@ -1,36 +1,15 @@
 // The C++ side of src/bridge/mod.rs.
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
-#include <exception>
 
 #include "anydevice/context.h"
 #include "anydevice/tensor_view.h"
 #include "ops/call.h"
-#include "runtime/float_mode.h"
 #include "rust/cxx.h"
 
 namespace anydevice {
-
-// One parallel_tasks() call, as the Rust thread pool sees it.
-class Job {
- public:
-  using Task = void (*)(const void* body, int64_t task, int worker);
-
-  Job(const void* body, Task task) : body_(body), task_(task) {}
-  void run_task(size_t task, size_t worker) const noexcept;
-  void rethrow() const;
-
- private:
-  const void* body_;
-  Task task_;
-  // The caller's, so that a result doesn't depend on which thread computed it.
-  uint64_t float_mode_ = float_mode();
-  mutable std::atomic<bool> failed_{false};
-  mutable std::exception_ptr error_;
-};
 
 // Each of these passes its call on to the device's back end; see backend.h.
 bool has_backend(DeviceType type) noexcept;
@@ -49,8 +28,6 @@ void release_pinned(Device device, uint8_t* memory);
 bool copies_to_peers(Device device);
 void copy_to_peer(Device device, Location from, Device peer, Location to, size_t bytes,
                   size_t stream);
-void enter(Device device);
-void leave(Device device);
 void synchronize(Device device);
 void synchronize_stream(Device device, size_t stream);
 void wait_for_stream(Device device, size_t waiting, size_t other);
@@ -60,6 +37,8 @@ uint64_t capture_of(Device device, size_t stream);
 void watch_graph(Device device, size_t stream, uint8_t* gone);
 rust::String list_kernels(Device device);
 void add_package_folder(rust::Str folder);
+void launch(const Context& context, rust::Slice<const uint8_t> program, const char* name,
+            const Grid& grid, const uint8_t* arguments, size_t bytes);
 
 // Packs 1 to kPanelRows rows, as a GGUF file has them, into a panel on the host.
 void pack_panel(uint8_t format, uint8_t* to, const uint8_t* from, size_t rows, size_t columns);
@@ -67,8 +46,5 @@ void pack_panel(uint8_t format, uint8_t* to, const uint8_t* from, size_t rows, s
 // Runs the nodes, and gives their count. If the back end refuses one, this gives its position, and
 // runs none.
 size_t run(const Context& context, const Node* first, size_t count);
-
-// The kind of the last error on this thread. Reading it resets it.
-ErrorKind take_error_kind() noexcept;
 
 }  // namespace anydevice

@@ -114,10 +114,6 @@ void copy_to_peer(Device device, Location from, Device peer, Location to, size_t
   backend_of(device).copy_to_peer(device.index(), from, peer.index(), to, bytes, handle(stream));
 }
 
-void enter(Device device) { backend_of(device).enter(device.index()); }
-
-void leave(Device device) { backend_of(device).leave(device.index()); }
-
 void synchronize(Device device) { native_backend_of(device).synchronize(device.index()); }
 
 void synchronize_stream(Device device, size_t stream) {
@@ -150,6 +146,13 @@ rust::String list_kernels(Device device) {
 
 void add_package_folder(rust::Str folder) {
   for (const Row& row : kBackends) row.backend().add_package_folder({folder.data(), folder.size()});
+}
+
+void launch(const Context& context, rust::Slice<const uint8_t> program, const char* name,
+            const Grid& grid, const uint8_t* arguments, size_t bytes) {
+  const std::string_view text(reinterpret_cast<const char*>(program.data()), program.size());
+  const Device device = context.device();
+  backend_of(device).launch(device.index(), {text, name, grid, context.stream(), arguments, bytes});
 }
 
 size_t run(const Context& context, const Node* first, size_t count) {

@@ -8,10 +8,10 @@ namespace anydevice {
 struct EmbeddedFile {
   // Without its folder and extension, such as "unary". Null in the entry that ends the list.
   const char* name;
-  std::string_view text;
+  std::string_view bytes;
 };
 
-// build.rs generates these.
+// build.rs generates these. The PTX is deflated, to about a tenth of its size.
 extern const EmbeddedFile kPtxFiles[];
 extern const EmbeddedFile kWgslFiles[];
 

@@ -5,9 +5,7 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anydevice::{
-    DType, Device, DeviceConfig, LoadOptions, Tensor, Weight, load_gguf, load_safetensors, ops,
-};
+use anydevice::{DType, DeviceConfig, LoadOptions, Tensor, Weight, load_gguf, load_safetensors};
 use tokenizers::Result;
 
 use crate::settings::Settings;
@@ -41,18 +39,18 @@ impl Checkpoint {
             let table = Table::read(&folder_of(path).join("config.json"))?;
             let settings = Settings::from_config(&table)?;
             let tensors = load_safetensors(path, options)?.into_iter();
-            (settings, table, tensors.map(|(name, tensor)| (name, Weight::Dense(tensor))).collect())
+            (settings, table, tensors.map(|(name, tensor)| (name, tensor.into())).collect())
         };
         let factors = if is_gguf { stored.remove("rope_freqs.weight") } else { None };
         let weights = arrange(stored, &settings, is_gguf)?;
         let pairs = settings.head_size / 2;
         let plain = |i| settings.rope_base.powf(-(i as f64) / pairs as f64) / settings.rope_scale;
         let plain = (0..pairs).map(|i| plain(i) as f32).collect();
-        let mut frequencies = Tensor::from_vec(plain, &[pairs])?;
+        let mut frequencies = Tensor::from_vec(plain, pairs)?;
         if let Some(factors) = factors
             && let Weight::Dense(factors) = checked("rope_freqs.weight", factors, &[pairs])?
         {
-            frequencies = ops::divide(&frequencies, &factors.to(Device::CPU)?)?;
+            frequencies = (frequencies / factors.to("cpu"))?;
         }
         Ok(Self { settings, weights, frequencies, table, is_gguf })
     }

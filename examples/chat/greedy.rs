@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use anydevice::{Tensor, ops};
+use anydevice::Tensor;
 use serde_json::{Value, json};
 use tokenizers::{Result, Tokenizer};
 
@@ -102,6 +102,6 @@ impl Greedy {
             }
             logits = Tensor::from_vec(scores, logits.shape())?;
         }
-        Ok(ops::argmax(&logits, Default::default())?.item::<i64>()? as u32)
+        Ok(logits.argmax(..)?.item::<i64>()? as u32)
     }
 }

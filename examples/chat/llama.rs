@@ -1,9 +1,7 @@
 //! A Llama-family language model, from a GGUF file or from transformers' safetensors.
 
-use anydevice::ops::{
-    self, AttentionOptions, LinearOptions, Operand, Out, RmsNormOptions, RopeOptions,
-};
-use anydevice::{DType, Device, Tensor, Weight};
+use anydevice::ops::{AttentionOptions, Out};
+use anydevice::{DType, Device, Tensor};
 use tokenizers::Result;
 
 use crate::checkpoint::Checkpoint;
@@ -30,7 +28,7 @@ impl<'a> Llama<'a> {
         let (mut devices, mut frequencies, mut caches) = (Vec::new(), Vec::new(), Vec::new());
         for layer in 0..settings.layers {
             let device = model.weight(&format!("blk.{layer}.attn_norm"))?.device();
-            let cache = || Tensor::zeros(&shape, settings.cache_dtype, device);
+            let cache = || Tensor::zeros(shape, settings.cache_dtype, device);
             devices.push(device);
             frequencies.push(model.frequencies.to(device)?);
             caches.push([cache()?, cache()?]);
@@ -47,64 +45,46 @@ impl<'a> Llama<'a> {
             let limit = if at_limit { "model's context length" } else { "cache's capacity" };
             return Err(format!("{end} tokens are more than the {limit} of {capacity}").into());
         }
-        let mut positions = Tensor::arange(start as i64, end as i64, 1, DType::Int64, Device::CPU)?;
-        let tokens = Tensor::from_slice(tokens, &[tokens.len()])?;
-        let mut x = match self.model.weight("token_embd")? {
-            Weight::Dense(rows) => ops::take(rows, &tokens, Default::default())?,
-            Weight::Quantized(rows) => ops::take_quantized(rows, &tokens)?,
-        }
-        .astype(DType::Float32)?;
+        let mut positions = Tensor::arange(start, end, 1, DType::Int64, "cpu")?;
+        let rows = self.model.weight("token_embd")?.take(&Tensor::new(tokens, "cpu")?, 0)?;
+        let mut x = rows.astype(DType::Float32)?;
         for layer in 0..settings.layers {
             (x, positions) = (x.to(self.devices[layer])?, positions.to(self.devices[layer])?);
             let name = |part: &str| format!("blk.{layer}.{part}");
-            let mixed = self.attend(layer, &self.norm(&x, &name("attn_norm"))?, &positions)?;
-            Out::new(&mut x).add(Operand::OUT, &mixed)?;
+            x = (&x + self.attend(layer, &self.norm(&x, &name("attn_norm"))?, &positions)?)?;
             let h = self.norm(&x, &name("ffn_norm"))?;
-            let activated = LinearOptions::default().activation(settings.activation);
-            let gate = self.linear(&h, &name("ffn_gate"), activated)?;
-            let gated = ops::multiply(&gate, &self.project(&h, &name("ffn_up"))?)?;
-            Out::new(&mut x).add(Operand::OUT, &self.project(&gated, &name("ffn_down"))?)?;
+            let gate = h.linear(self.model.weight(&name("ffn_gate"))?, settings.activation)?;
+            let gated = (gate * self.project(&h, &name("ffn_up"))?)?;
+            x = (x + self.project(&gated, &name("ffn_down"))?)?;
         }
         self.length = end;
-        let last = x.at(0, -1)?.to(self.model.weight("output_norm")?.device())?;
+        let last = x.i(-1)?.to(self.model.weight("output_norm")?.device())?;
         let last = self.norm(&last, "output_norm")?;
         self.project(&last.to(self.model.weight("output")?.device())?, "output")
     }
 
     fn attend(&mut self, layer: usize, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
-        let count = x.shape()[0] as isize;
-        let (start, end) = (self.length, self.length + x.shape()[0]);
+        let (settings, start, [count, _]) = (&self.model.settings, self.length, x.dims()?);
         let heads = |part: &str| -> Result<Tensor> {
             let all = self.project(x, &format!("blk.{layer}.{part}"))?;
-            let size = self.model.settings.head_size as isize;
-            Ok(all.reshape(&[1, count, -1, size])?.permute(&[0, 2, 1, 3])?)
+            Ok(all.reshape((1, count, -1, settings.head_size))?.transpose(1, 2)?)
         };
-        let (q, k, v) = (heads("attn_q")?, heads("attn_k")?, heads("attn_v")?);
-        let pairing = RopeOptions::default().interleaved(self.model.settings.interleaved);
-        let turn = |part| ops::rope(part, positions, &self.frequencies[layer], pairing);
+        let turn = |x: Tensor| x.rope(positions, &self.frequencies[layer], settings.interleaved);
+        let (q, k, v) = (turn(heads("attn_q")?)?, turn(heads("attn_k")?)?, heads("attn_v")?);
         let [keys, values] = &mut self.caches[layer];
-        Out::new(keys).slice(2, start..end, 1)?.assign(&turn(&k)?)?;
-        Out::new(values).slice(2, start..end, 1)?.assign(&v)?;
-        let (keys, values) = (keys.slice(2, ..end, 1)?, values.slice(2, ..end, 1)?);
-        let causal = AttentionOptions::default().causal(true);
-        let mixed = ops::attention(&turn(&q)?, &keys, &values, causal)?;
-        let joined = mixed.permute(&[0, 2, 1, 3])?.reshape(&[count, -1])?;
+        Out::new(keys).narrow(2, start, count)?.assign(k)?;
+        Out::new(values).narrow(2, start, count)?.assign(v)?;
+        let (seen, causal) = ((.., .., ..start + count), AttentionOptions::default().causal(true));
+        let mixed = q.attention(&keys.i(seen)?, &values.i(seen)?, causal)?;
+        let joined = mixed.transpose(1, 2)?.reshape((count, -1))?;
         self.project(&joined, &format!("blk.{layer}.attn_output"))
     }
 
     fn norm(&self, x: &Tensor, name: &str) -> Result<Tensor> {
-        let options = RmsNormOptions::default().weight(self.model.dense(name)?);
-        Ok(ops::rms_norm(x, options.eps(self.model.settings.eps))?)
+        Ok(x.rms_norm((self.model.dense(name)?, self.model.settings.eps))?)
     }
 
     fn project(&self, x: &Tensor, name: &str) -> Result<Tensor> {
-        self.linear(x, name, LinearOptions::default())
-    }
-
-    fn linear(&self, x: &Tensor, name: &str, options: LinearOptions) -> Result<Tensor> {
-        Ok(match self.model.weight(name)? {
-            Weight::Dense(weight) => ops::linear(x, weight, options)?,
-            Weight::Quantized(weight) => ops::linear_quantized(x, weight, options)?,
-        })
+        Ok(x.linear(self.model.weight(name)?, ())?)
     }
 }

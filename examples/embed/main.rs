@@ -49,15 +49,13 @@ fn run(arguments: Arguments) -> tokenizers::Result<()> {
         ..Default::default()
     }))?;
     let tokens = tokenizer.encode_batch(arguments.sentences, true)?;
-    let shape = [tokens.len(), tokens[0].len()];
-    let ids = tokens.iter().flat_map(|t| t.get_ids()).map(|&id| i64::from(id)).collect();
-    let mask = tokens.iter().flat_map(|t| t.get_attention_mask()).map(|&real| real != 0).collect();
+    let ids = Tensor::new(Vec::from_iter(tokens.iter().map(|t| t.get_ids())), "cpu")?;
+    let mask = Tensor::new(Vec::from_iter(tokens.iter().map(|t| t.get_attention_mask())), "cpu")?;
 
     eprintln!("embedding on {}", bert.device()?);
-    let embeddings =
-        bert.embed(&Tensor::from_vec(ids, &shape)?, &Tensor::from_vec(mask, &shape)?)?;
-    for row in embeddings.astype(DType::Float32)?.to_vec::<f32>()?.chunks(embeddings.shape()[1]) {
-        println!("{}", serde_json::to_string(row)?);
+    let embeddings = bert.embed(&ids, &mask.not_equal(0)?)?.astype(DType::Float32)?;
+    for row in embeddings.to_nested::<Vec<Vec<f32>>>()? {
+        println!("{}", serde_json::to_string(&row)?);
     }
     Ok(())
 }

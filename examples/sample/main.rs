@@ -6,7 +6,7 @@ use std::error::Error;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anydevice::{DType, Device, LoadOptions, Tensor, load_safetensors, ops};
+use anydevice::{DType, Device, LoadOptions, Tensor, load_safetensors};
 use clap::Parser;
 
 /// Sample one token for each random number.
@@ -32,11 +32,11 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     let best = || anydevice::select_device("auto").map(|choice| choice.device());
     let device = arguments.device.map_or_else(best, Ok)?;
     let logits = match arguments.file {
-        None => ops::multiply(&ops::sin(&Tensor::arange(0, 1000, 1, DType::Float32, device)?)?, 4)?,
+        None => (Tensor::arange(0, 1000, 1, DType::Float32, device)?.sin()? * 4)?,
         Some(file) => load_safetensors(&file, LoadOptions::default())?
             .remove("logits")
             .ok_or_else(|| format!("{file:?} has no tensor named logits"))?
-            .reshape(&[-1])?
+            .reshape(-1)?
             .to(device)?,
     };
     let mut history = Vec::new();

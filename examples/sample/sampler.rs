@@ -1,6 +1,6 @@
 //! Choosing a language model's next token, without leaving the device.
 
-use anydevice::ops::{self, CumulativeSumOptions, Out};
+use anydevice::ops::{CumulativeSumOptions, Out};
 use anydevice::{DType, Error, ErrorKind, Result, Tensor};
 
 #[derive(clap::Args)]
@@ -23,29 +23,23 @@ impl Sampler {
             return Err(Error::new(ErrorKind::InvalidArgument, problem));
         }
         let mut logits = logits.astype(DType::Float32)?.copy()?;
-        let history = Tensor::from_slice(history, &[history.len()])?;
-        let seen = ops::take(&logits, &history, Default::default())?;
-        let (smaller, larger) =
-            (ops::divide(&seen, self.penalty)?, ops::multiply(&seen, self.penalty)?);
-        let penalised = ops::r#where(&ops::greater(&seen, 0)?, &smaller, &larger)?;
-        Out::new(&mut logits).put(&history, &penalised, Default::default())?;
+        let history = Tensor::new(history, "cpu")?;
+        let seen = logits.take(&history, 0)?;
+        let (smaller, larger) = ((&seen / self.penalty)?, (&seen * self.penalty)?);
+        let penalised = seen.greater(0)?.r#where(smaller, larger)?;
+        Out::new(&mut logits).put(&history, penalised, Default::default())?;
 
-        let (best, tokens) =
-            ops::top_k(&logits, self.top_k.min(logits.numel()), Default::default())?;
-        let shares = ops::softmax(&ops::divide(&best, self.temperature)?, Default::default())?;
-        let totals =
-            ops::cumulative_sum(&shares, CumulativeSumOptions::default().include_initial(true))?;
-        let (before, after) = (totals.slice(0, ..tokens.numel(), 1)?, totals.slice(0, 1.., 1)?);
+        let count = self.top_k.min(logits.numel());
+        let (best, tokens) = logits.top_k(count, -1)?;
+        let from_zero = CumulativeSumOptions::default().include_initial(true);
+        let totals = (best / self.temperature)?.softmax(-1)?.cumulative_sum(from_zero)?;
+        let (before, after) = (totals.i(..count)?, totals.i(1..)?);
         // The fewest tokens that together reach top_p. The first is always one of them.
-        let kept = ops::less(&before, self.top_p)?;
-        let threshold = ops::multiply(
-            &ops::max(&ops::r#where(&kept, &after, 0)?, Default::default())?,
-            chance,
-        )?;
-        let reached = ops::logical_and(&kept, &ops::less(&before, &threshold)?)?;
-        let choice = ops::sum(&reached.slice(0, 1.., 1)?, Default::default())?;
+        let kept = before.less(self.top_p)?;
+        let threshold = (kept.r#where(after, 0)?.max(..)? * chance)?;
+        let choice = (kept & before.less(threshold))?.i(1..)?.sum(..)?;
         // `take` would wait, to check the index.
-        let places = Tensor::arange(0, tokens.numel() as i64, 1, DType::Int64, tokens.device())?;
-        ops::max(&ops::r#where(&ops::equal(&places, &choice)?, &tokens, 0)?, Default::default())
+        let places = Tensor::arange(0, count, 1, DType::Int64, tokens.device())?;
+        places.equal(choice)?.r#where(tokens, 0)?.max(..)
     }
 }

@@ -33,9 +33,7 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
     let weights = anydevice::load_safetensors(&model, LoadOptions::default())?;
     let (_, embeddings) = weights
         .iter()
-        .find(|(name, tensor)| {
-            name.ends_with("word_embeddings.weight") && tensor.shape().len() == 2
-        })
+        .find(|(name, tensor)| name.ends_with("word_embeddings.weight") && tensor.ndim() == 2)
         .ok_or_else(|| format!("{model:?} has no word_embeddings.weight matrix"))?;
 
     let path = model.with_file_name("vocab.txt");
@@ -48,7 +46,7 @@ fn run(arguments: Arguments) -> Result<(), Box<dyn Error>> {
 
     let best = || anydevice::select_device("auto").map(|choice| choice.device());
     let device = arguments.device.map_or_else(best, Ok)?;
-    let embeddings = embeddings.slice(0, ..words.len(), 1)?;
+    let embeddings = embeddings.i(..words.len())?;
     for (row, score) in nearest::nearest(&embeddings, query, arguments.count, device)? {
         println!("{score:.4}  {}", words[row].replace(char::is_control, "?"));
     }

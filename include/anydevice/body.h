@@ -25,9 +25,10 @@
 namespace anydevice::detail {
 
 // Each argument is one word: the address of a view, or a scalar in the low bits.
-using BodyFunction = void (*)(const Context& context, const uint64_t* words);
+using BodyFunction = void (*)(const Context& context, const uint64_t* words,
+                              const Reporter& reporter);
 
-// `CppBody` of src/ops/custom/definition.rs.
+// `Body` of src/abi/definition.rs.
 struct Body {
   BodyFunction function;
   // One for each parameter, which Rust compares with the op's declaration before any call.
@@ -71,8 +72,13 @@ struct Adapter<kFunction> {
     kFunction(context, from_word<Parameters>(words[kIndices])...);
   }
 
-  static void call(const Context& context, const uint64_t* words) {
-    spread(context, words, std::index_sequence_for<Parameters...>{});
+  // The runtime may be in another library, with another copy of the C++ library.
+  static void call(const Context& context, const uint64_t* words, const Reporter& reporter) {
+    try {
+      spread(context, words, std::index_sequence_for<Parameters...>{});
+    } catch (...) {
+      report_exception(reporter);
+    }
   }
 
   static constexpr char kLetters[] = {letter_of<Parameters>()..., '\0'};

@@ -18,6 +18,12 @@ struct Grid {
   int shared_bytes = 0;
 };
 
+struct Location;
+
+namespace detail {
+struct Services;
+}
+
 class Context {
  public:
   Device device() const { return device_; }
@@ -79,15 +85,17 @@ class Context {
   Context& operator=(const Context&) = delete;
 
  private:
+  friend Location scratch_buffer(const Context& context, int64_t count, int64_t itemsize);
+
   using Task = void (*)(const void* body, int64_t task, int worker);
   void run_tasks(int64_t count, const void* body, Task task) const;
   void* allocate_scratch(int64_t count, int64_t itemsize) const;
   void launch_packed(const char* name, Grid grid, const void* arguments, size_t bytes) const;
 
-  // The leading fields of `Context` in src/bridge/context.rs.
+  // The fields of `Context` in src/abi/context.rs.
   void* stream_;
-  const void* image_;
-  size_t image_bytes_;
+  const detail::Services* services_;
+  const void* call_;
   int32_t threads_;
   Device device_;
 };

@@ -2,6 +2,8 @@
 #pragma once
 
 #include <cstdint>
+#include <stdexcept>
+#include <string>
 
 namespace c10 {
 // Declared and never defined: the type is complete, and this header can be included before or after
@@ -36,11 +38,13 @@ inline constexpr DeviceType kMTIA{19};
 inline constexpr DeviceType kPrivateUse1{20};
 inline constexpr DeviceType kCompileTimeMaxDeviceTypes{21};
 
-// A type and an optional index. Rust makes them, and checks the index.
+// A type and an optional index, in the two bytes of Rust's `Device`.
 class Device {
  public:
   constexpr Device() = default;
   constexpr explicit Device(DeviceType type) : type_(type) {}
+  // The index is 0 to 127, or -1 for none. Any other throws std::out_of_range.
+  constexpr Device(DeviceType type, int64_t index) : type_(type), index_(checked(index)) {}
 
   constexpr DeviceType type() const { return type_; }
   constexpr bool has_index() const { return index_ >= 0; }
@@ -53,6 +57,14 @@ class Device {
   constexpr bool operator!=(Device other) const { return !(*this == other); }
 
  private:
+  static constexpr int8_t checked(int64_t index) {
+    if (index < -1 || index > INT8_MAX) {
+      throw std::out_of_range("the device index " + std::to_string(index) +
+                              " is out of range; it must be 0 to 127, or -1 for none");
+    }
+    return static_cast<int8_t>(index);
+  }
+
   DeviceType type_ = kCPU;
   int8_t index_ = -1;
 };

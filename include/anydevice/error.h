@@ -1,6 +1,7 @@
 // How a kernel reports a failure, and how any exception becomes a Rust error.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 
 namespace anydevice {
@@ -22,6 +23,15 @@ enum class ErrorKind : uint8_t {
 namespace detail {
 // Describes the exception being handled, and keeps its kind for this thread's Rust caller.
 const char* describe_exception() noexcept;
+
+// Takes an error across a function through which nothing may unwind; see src/abi/report.rs.
+struct Reporter {
+  void* state;
+  void (*receive)(void* state, ErrorKind kind, const char* text, size_t bytes);
+};
+
+// Reports the exception being handled.
+void report_exception(const Reporter& reporter) noexcept;
 }  // namespace detail
 
 }  // namespace anydevice

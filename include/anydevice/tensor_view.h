@@ -42,7 +42,7 @@ class TensorView {
   friend struct Location;
   friend struct Scalar;
 
-  // The fields of `TensorView` in src/bridge/view.rs.
+  // The fields of `TensorView` in src/abi/view.rs.
   size_t buffer_;
   void* data_;
   const int64_t* shape_;

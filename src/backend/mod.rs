@@ -6,7 +6,8 @@
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
-use crate::bridge::{self, Context, Location, RawNode};
+use crate::abi::{Context, Location};
+use crate::bridge::{self, RawNode};
 use crate::{DType, Device, Error, Result};
 
 /// Returns the value of `$call` if wgpu drives `$device`.

@@ -1,45 +1,24 @@
 //! The cxx bridge to the C++ runtime, and the types that cross it. It depends on no other part
-//! of the runtime: what C++ needs from Rust, it gets through a [`Context`].
+//! of the runtime: what C++ needs from Rust, it gets through a [`Context`](crate::abi::Context).
 
-mod context;
 mod node;
 mod op;
-mod view;
 
 use cxx::{ExternType, kind, type_id};
+use miniz_oxide::inflate::{DecompressError, decompress_to_vec};
 
-pub use self::context::Context;
-pub(crate) use self::context::Services;
-use self::context::{lend_scratch, run_job};
 pub(crate) use self::ffi::*;
 pub(crate) use self::node::RawNode;
 pub(crate) use self::op::{DTypes, Op, with_declared_ops};
-pub(crate) use self::view::Location;
-pub use self::view::TensorView;
-use crate::{DType, Device, DeviceType, Error};
+use crate::Device;
+use crate::abi::{Grid, Location};
 
 #[cxx::bridge(namespace = "anydevice")]
 #[allow(clippy::missing_safety_doc, reason = "cxx does not pass the comments on")]
 mod ffi {
-    #[repr(u8)]
-    enum ErrorKind {
-        Kernel,
-        InvalidArgument,
-        Index,
-        Unavailable,
-        OutOfMemory,
-    }
-
     extern "Rust" {
         fn device_name(device: Device) -> String;
-        fn dtype_name(dtype: u8) -> String;
-        fn run_job(context: &Context, job: &Job, tasks: usize);
-        fn lend_scratch(
-            context: &Context,
-            count: i64,
-            itemsize: i64,
-            kind: &mut ErrorKind,
-        ) -> Result<Location>;
+        fn inflate(deflated: &[u8]) -> Result<Vec<u8>>;
     }
 
     unsafe extern "C++" {
@@ -48,16 +27,11 @@ mod ffi {
         #[namespace = "c10"]
         type DeviceType = crate::DeviceType;
         type Device = crate::Device;
-        type Location = super::Location;
-        type Context = super::Context;
+        type Location = crate::abi::Location;
+        type Context = crate::abi::Context;
         #[cxx_name = "Node"]
         type RawNode = super::RawNode;
-        type ErrorKind;
-        type Job;
-
-        /// Each task runs once, and those that run together have different workers.
-        unsafe fn run_task(self: &Job, task: usize, worker: usize);
-        fn take_error_kind() -> ErrorKind;
+        type Grid = crate::abi::Grid;
 
         /// `from` has 1 to 32 rows of a `QuantizedFormat` as a GGUF file does, and `to` has room
         /// for a panel. `columns` is whole superblocks.
@@ -132,9 +106,6 @@ mod ffi {
             bytes: usize,
             stream: usize,
         ) -> Result<()>;
-        /// Each `enter` that succeeds gets one `leave`, on the same thread.
-        unsafe fn enter(device: Device) -> Result<()>;
-        unsafe fn leave(device: Device) -> Result<()>;
         unsafe fn synchronize_stream(device: Device, stream: usize) -> Result<()>;
         unsafe fn capture_of(device: Device, stream: usize) -> Result<u64>;
         /// The stream is capturing. `gone` is valid until it is set, even if this fails.
@@ -143,6 +114,15 @@ mod ffi {
         unsafe fn record_event(device: Device, stream: usize) -> Result<usize>;
         /// `event` came from `record_event`, and has not yet been reported as finished.
         unsafe fn finish_event(device: Device, event: usize) -> Result<bool>;
+        /// `name` ends in a zero, and `arguments` are as the kernel of that name in `program` takes them.
+        unsafe fn launch(
+            context: &Context,
+            program: &[u8],
+            name: *const c_char,
+            grid: &Grid,
+            arguments: *const u8,
+            bytes: usize,
+        ) -> Result<()>;
         /// There are `count` nodes, each as `cpp/ops/families.def` or its body requires. This gives
         /// `count`, or the position of a node that the back end refuses, and then runs none.
         unsafe fn run(context: &Context, nodes: *const RawNode, count: usize) -> Result<usize>;
@@ -150,60 +130,27 @@ mod ffi {
 }
 
 macro_rules! extern_types {
-    ($($rust:ty => $cpp:literal, $kind:ident;)*) => {$(
+    ($($rust:ty => $cpp:literal;)*) => {$(
         // SAFETY: the type has the layout of its C++ twin, which is asserted beside its definition.
         // C++ makes values only of those types for which every bit pattern is valid.
         unsafe impl ExternType for $rust {
             type Id = type_id!($cpp);
-            type Kind = kind::$kind;
+            type Kind = kind::Trivial;
         }
     )*};
 }
 
 extern_types! {
-    DeviceType => "c10::DeviceType", Trivial;
-    Device => "anydevice::Device", Trivial;
-    TensorView => "anydevice::TensorView", Trivial;
-    Location => "anydevice::Location", Trivial;
-    RawNode => "anydevice::Node", Trivial;
-    Context => "anydevice::Context", Opaque;
+    Grid => "anydevice::Grid";
+    Location => "anydevice::Location";
+    RawNode => "anydevice::Node";
 }
-
-// SAFETY: a job exists to be run from several threads, and keeps its own state in atomics.
-unsafe impl Sync for Job {}
 
 fn device_name(device: Device) -> String {
     device.to_string()
 }
 
-fn dtype_name(dtype: u8) -> String {
-    let found = DType::ALL.into_iter().find(|&known| known as u8 == dtype);
-    found.map_or_else(|| format!("dtype {dtype}"), |found| found.to_string())
-}
-
-/// The nearest kind that C++ has.
-pub(crate) fn kind_for_cpp(error: &Error) -> ErrorKind {
-    match error.kind() {
-        crate::ErrorKind::Index => ErrorKind::Index,
-        crate::ErrorKind::InvalidArgument => ErrorKind::InvalidArgument,
-        crate::ErrorKind::Unavailable => ErrorKind::Unavailable,
-        crate::ErrorKind::OutOfMemory => ErrorKind::OutOfMemory,
-        _ => ErrorKind::Kernel,
-    }
-}
-
-/// With the kind that `anydevice::fail` gave the exception, or else `Kernel`. Convert it on the
-/// thread that caught it, before that catches another.
-impl From<cxx::Exception> for Error {
-    #[cold]
-    fn from(exception: cxx::Exception) -> Self {
-        let kind = match take_error_kind() {
-            ErrorKind::InvalidArgument => crate::ErrorKind::InvalidArgument,
-            ErrorKind::Index => crate::ErrorKind::Index,
-            ErrorKind::Unavailable => crate::ErrorKind::Unavailable,
-            ErrorKind::OutOfMemory => crate::ErrorKind::OutOfMemory,
-            _ => crate::ErrorKind::Kernel,
-        };
-        Self::new(kind, crate::text::Printable(exception.what()).to_string())
-    }
+/// The text of a file that build.rs has deflated.
+fn inflate(deflated: &[u8]) -> Result<Vec<u8>, DecompressError> {
+    decompress_to_vec(deflated)
 }

@@ -13,6 +13,14 @@ use crate::{Device, DeviceType, Error, Result};
 
 /// A value of `device_map`, or a key of `max_memory`. It parses from `0`, `cuda:1`, `cpu` or `disk`,
 /// in any case.
+///
+/// ```
+/// use anydevice::{Device, Placement};
+///
+/// assert_eq!("cuda:1".parse::<Placement>()?, Placement::Device(Device::cuda(1)?));
+/// assert_eq!("0".parse::<Placement>()?, Placement::Index(0));
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Placement {

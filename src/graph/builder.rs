@@ -8,7 +8,7 @@ use super::node::{self, Family, Kernel, Node, Slot};
 use super::value::{Entry, Scalar, Source, Value, Values};
 use crate::bridge::Op;
 use crate::error::bail;
-use crate::tensor::View;
+use crate::tensor::TensorRef;
 use crate::tensor::layout::{Dims, Layout, MAX_DIMS, Tuple, check_addressable};
 use crate::{DType, Device, Result, Tensor, runtime};
 
@@ -17,7 +17,7 @@ pub(crate) struct Graph<'a> {
     device: Option<Device>,
     pub(super) values: Values<'a>,
     /// In the order in which they run. None has only empty outputs.
-    pub(super) nodes: SmallVec<[Node<'a>; 4]>,
+    pub(super) nodes: SmallVec<[Node; 4]>,
     /// The slots of all the nodes, one node after another.
     pub(super) slots: SmallVec<[Slot; 24]>,
     /// The caller's tensor for the output.
@@ -114,7 +114,7 @@ impl<'a> Graph<'a> {
 
     /// An array that nodes read just as it is.
     #[inline]
-    pub fn read_view(&mut self, view: &'a View<'a>) -> Result<Value> {
+    pub fn read_view(&mut self, view: &'a TensorRef<'a>) -> Result<Value> {
         self.on(view.device())?;
         Ok(self.add(Source::Viewed(view), view.dtype(), false))
     }
@@ -125,7 +125,7 @@ impl<'a> Graph<'a> {
     ///
     /// It can be written, overlaps no other argument, and nothing else in Rust can see it.
     #[inline]
-    pub unsafe fn written_view(&mut self, view: &'a View<'a>) -> Result<Value> {
+    pub unsafe fn written_view(&mut self, view: &'a TensorRef<'a>) -> Result<Value> {
         self.on(view.device())?;
         Ok(self.add(Source::Viewed(view), view.dtype(), true))
     }
@@ -248,7 +248,7 @@ impl<'a> Graph<'a> {
     /// Its kernel is sound for these slots, and those that it writes are outputs, temporaries or views
     /// of them.
     #[inline(always)]
-    pub unsafe fn push_node(&mut self, kernel: Kernel<'a>, slots: &[Slot]) {
+    pub unsafe fn push_node(&mut self, kernel: Kernel, slots: &[Slot]) {
         let mut has_work = false;
         for slot in slots {
             if let Slot::Written(value) = *slot {

@@ -6,7 +6,7 @@
 use std::collections::HashSet;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use crate::bridge::Context;
+use crate::abi::Context;
 use crate::runtime::{self, CaptureId, Stream, pending};
 use crate::tensor::layout::Layout;
 use crate::{DType, Device, Result, Tensor};

@@ -3,13 +3,14 @@
 use smallvec::SmallVec;
 
 use super::builder::Graph;
-use super::node::{Kernel, Node, RustBody, Slot};
+use super::node::{Kernel, Slot};
 use super::queue::Queue;
 use super::value::{Source, Values};
-use crate::bridge::{Context, Op, RawNode, TensorView};
+use crate::abi::{Context, TensorView};
+use crate::bridge::{Op, RawNode};
 use crate::error::bail;
 use crate::tensor::layout::Tuple;
-use crate::{Device, Error, ErrorKind, Result, backend, runtime};
+use crate::{Device, Error, ErrorKind, Result, backend};
 
 /// The cause of the error for a node that a back end refuses.
 #[derive(Debug, thiserror::Error)]
@@ -35,24 +36,18 @@ pub(crate) fn execute(graph: &mut Graph<'_>) -> Result<()> {
     };
     allocate(&mut graph.values, queue)?;
     let (graph, values) = (&*graph, &graph.values);
-    let Some((last, before)) = graph.nodes.split_last() else { return Ok(()) };
-    // A custom op has one node, which comes after any copies of its inputs.
-    let image = match last.kernel {
-        Kernel::Builtin(_) => &[],
-        Kernel::Cpp(_, image) | Kernel::Rust(_, image) => image,
-    };
+    // A custom op's graph has one node.
+    let Some(kernel) = graph.nodes.first().map(|node| node.kernel) else { return Ok(()) };
     let tensors =
         values.entries.iter().filter_map(|entry| Some((values.tensor(entry)?, entry.is_written)));
     queue.in_order(tensors, || {
-        queue.with_context(image, |context| match last.kernel {
-            Kernel::Rust(body, _) => {
-                if !before.is_empty() {
-                    run_list(context, graph, before)?;
-                }
-                run_rust(context, values, body, &graph.slots[last.first_slot..])
-            }
-            _ => run_list(context, graph, &graph.nodes),
-        })
+        let image = match kernel {
+            Kernel::Builtin(_) => &[],
+            Kernel::Body(_, image) => image,
+            #[cfg(feature = "wgpu")]
+            Kernel::Shader(op) => return super::shader::run(device, op, values, &graph.slots),
+        };
+        queue.with_context(image, |context| run_list(context, graph))
     })
 }
 
@@ -94,9 +89,9 @@ fn check_overlap(graph: &Graph<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Hands the graph's first nodes, whose kernels are C++, to the back end as one list.
+/// Hands the graph's nodes to the back end as one list.
 #[inline]
-fn run_list(context: &Context, graph: &Graph<'_>, nodes: &[Node<'_>]) -> Result<()> {
+fn run_list(context: &Context, graph: &Graph<'_>) -> Result<()> {
     let (values, device) = (&graph.values, context.device());
     let mut views = SmallVec::<[TensorView; 12]>::new();
     for entry in &values.entries {
@@ -115,11 +110,12 @@ fn run_list(context: &Context, graph: &Graph<'_>, nodes: &[Node<'_>]) -> Result<
         };
     }
     let mut list = SmallVec::<[RawNode; 4]>::new();
-    for node in nodes {
+    for node in &graph.nodes {
         let (op, body) = match node.kernel {
             Kernel::Builtin(op) => (op, 0),
-            Kernel::Cpp(body, _) => (Op::Copy, body),
-            Kernel::Rust(..) => bail!(Kernel, "a Rust body must be the last of its graph"),
+            Kernel::Body(body, _) => (Op::Copy, body.function as usize),
+            #[cfg(feature = "wgpu")]
+            Kernel::Shader(_) => bail!(Kernel, "a shader must be alone in its graph"),
         };
         list.push(RawNode { words: words[node.first_slot..].as_ptr(), body, op });
     }
@@ -137,15 +133,4 @@ fn refusal(device: Device, values: &Values<'_>, slots: &[Slot]) -> Error {
     let on = first.map(|entry| format!(" on {}", entry.dtype)).unwrap_or_default();
     let message = format!("{device} has no kernel for it{on}; move the tensors with to");
     Error::new(ErrorKind::Unavailable, message).caused_by(Unsupported)
-}
-
-fn run_rust(
-    context: &Context,
-    values: &Values<'_>,
-    body: RustBody<'_>,
-    slots: &[Slot],
-) -> Result<()> {
-    let mut arrays = SmallVec::<[_; 8]>::new();
-    arrays.extend(slots.iter().filter_map(|slot| values.view(&values.entries[slot.value()?.0])));
-    runtime::within_device(context.device(), || body(context, &arrays))
 }

@@ -4,14 +4,18 @@
 //! nodes between them. That allocates nothing and starts nothing. [`execute`] then chooses the stream,
 //! joins any capture, allocates, and hands the nodes to the device's back end as one list.
 
+mod argument;
 mod builder;
 mod capture;
 mod executor;
 pub(crate) mod node;
 mod queue;
+#[cfg(feature = "wgpu")]
+mod shader;
 mod transfer;
 mod value;
 
+pub(crate) use self::argument::{Argument, with_words};
 pub(crate) use self::builder::Graph;
 pub(crate) use self::executor::execute;
 pub(crate) use self::transfer::transfer;

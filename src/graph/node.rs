@@ -1,30 +1,28 @@
 //! Nodes, and the struct with named fields by which an op makes a built-in one.
 
 use super::value::Value;
-use crate::bridge::{Context, Op};
-use crate::tensor::View;
-use crate::{QuantizedFormat, Result};
+use crate::QuantizedFormat;
+use crate::abi::definition::Body;
+use crate::bridge::Op;
 
 /// One call of one kernel.
 #[derive(Clone, Copy)]
-pub(super) struct Node<'a> {
-    pub kernel: Kernel<'a>,
+pub(super) struct Node {
+    pub kernel: Kernel,
     /// Where its slots begin among the graph's. It has one for each field of the op's family, or for each
     /// parameter of a custom op's body.
     pub first_slot: usize,
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Kernel<'a> {
+pub(crate) enum Kernel {
     Builtin(Op),
-    /// The address of a custom op's `detail::BodyFunction`, and the program of its GPU kernels.
-    Cpp(usize, &'static [u8]),
-    /// A custom op's code that Rust calls, and the program of its GPU kernels.
-    Rust(RustBody<'a>, &'static [u8]),
+    /// A custom op's code on the host, and the program of its GPU kernels.
+    Body(&'static Body, &'static [u8]),
+    /// The WGSL body of a custom op. Its arrays must not be parts of others.
+    #[cfg(feature = "wgpu")]
+    Shader(&'static crate::abi::definition::Definition),
 }
-
-/// It gets the arrays among its node's slots, which must not be parts of others.
-pub(crate) type RustBody<'a> = &'a dyn Fn(&Context, &[View<'_>]) -> Result<()>;
 
 #[derive(Clone, Copy)]
 pub(crate) enum Slot {

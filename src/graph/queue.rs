@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::capture::Capture;
-use crate::bridge::Context;
+use crate::abi::Context;
 use crate::error::bail;
 use crate::runtime::{self, Stream, StreamUse, pending};
 use crate::{DType, Device, Result, Tensor, backend};

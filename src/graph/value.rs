@@ -2,8 +2,8 @@
 
 use smallvec::SmallVec;
 
-use crate::bridge::TensorView;
-use crate::tensor::View;
+use crate::abi::TensorView;
+use crate::tensor::TensorRef;
 use crate::tensor::layout::Layout;
 use crate::{DType, Device, Tensor};
 
@@ -34,7 +34,7 @@ pub(super) enum Source<'a> {
     /// An argument of the call.
     Given(&'a Tensor),
     /// An argument of a custom op, which may be memory that is lent for one call.
-    Viewed(&'a View<'a>),
+    Viewed(&'a TensorRef<'a>),
     /// The bits of a [`Scalar`].
     Scalar(u64),
     /// A contiguous tensor that the executor will allocate, and where its shape is among the sizes.
@@ -83,7 +83,7 @@ impl Values<'_> {
 
     /// The array, if the entry is a whole one that exists.
     #[inline]
-    pub fn view<'s>(&'s self, entry: &Entry<'s>) -> Option<View<'s>> {
+    pub fn view<'s>(&'s self, entry: &Entry<'s>) -> Option<TensorRef<'s>> {
         match entry.source {
             Source::Viewed(view) => Some(*view),
             _ => self.tensor(entry).map(Tensor::view),

@@ -2,7 +2,7 @@
 
 use super::index::{positions, shape_of_slices};
 use super::number::fill;
-use super::operand::{Operand, Resolved};
+use super::operand::{AsOperand, Operand, Resolved};
 use super::out::Out;
 use crate::bridge::Op;
 use crate::error::{bail, named};
@@ -12,6 +12,16 @@ use crate::{DType, Result, Tensor};
 
 axis_options! {
     /// The options of [`Out::put`].
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    /// use anydevice::ops::{Out, PutOptions};
+    ///
+    /// let mut x = Tensor::new([[1, 2], [3, 4]], "cpu")?;
+    /// Out::new(&mut x).put(&Tensor::new([1], "cpu")?, 0, PutOptions::default().axis(1))?;
+    /// assert_eq!(x.to_vec::<i32>()?, [1, 0, 3, 0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
     PutOptions, default 0
 }
 
@@ -19,12 +29,19 @@ impl Out<'_> {
     /// Writes `value`, which is a number or a tensor that broadcasts. It is cast as by
     /// [`Tensor::astype`], except that a number must be in the range of an integer dtype.
     ///
+    /// ```
+    /// let mut x = anydevice::Tensor::new([[1, 2], [3, 4]], "cpu")?;
+    /// anydevice::ops::Out::new(&mut x).i(0)?.assign(9)?;
+    /// assert_eq!(x.to_vec::<i32>()?, [9, 9, 3, 4]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for any op. A tensor must be on the output's device.
-    pub fn assign<'a>(self, value: impl Into<Operand<'a>>) -> Result<()> {
+    pub fn assign(self, value: impl AsOperand) -> Result<()> {
         let target = self.claim("assign")?;
-        named("assign", || assign(&target, value.into()))
+        named("assign", || assign(&target, value.as_operand()))
     }
 
     /// Assigns `values` to the slices that [`take`](fn@super::take) would read for `indices`. Where
@@ -32,17 +49,21 @@ impl Out<'_> {
     ///
     /// The indices are checked on the host, so it waits for any that are on a GPU.
     ///
+    /// ```
+    /// use anydevice::{Tensor, ops::Out};
+    ///
+    /// let (mut x, indices) = (Tensor::new([1, 2, 3], "cpu")?, Tensor::new([2, 0], "cpu")?);
+    /// Out::new(&mut x).put(&indices, Tensor::new([7, 8], "cpu")?, Default::default())?;
+    /// assert_eq!(x.to_vec::<i32>()?, [8, 2, 7]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    ///
     /// # Errors
     ///
     /// As for [`assign`](Self::assign), and if an index is out of range.
-    pub fn put<'a>(
-        self,
-        indices: &Tensor,
-        values: impl Into<Operand<'a>>,
-        options: PutOptions,
-    ) -> Result<()> {
+    pub fn put(self, indices: &Tensor, values: impl AsOperand, options: PutOptions) -> Result<()> {
         let target = self.claim(Op::Put.name())?;
-        named(Op::Put.name(), || put(&target, indices, values.into(), options.axis))
+        named(Op::Put.name(), || put(&target, indices, values.as_operand(), options.axis))
     }
 }
 

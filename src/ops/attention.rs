@@ -7,7 +7,15 @@ use crate::graph::{node, run_op};
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::{DType, Result, Tensor};
 
-/// The options of [`attention`].
+/// The options of [`attention`]. Its method also takes a mask.
+///
+/// ```
+/// let causal = anydevice::ops::AttentionOptions::default().causal(true);
+/// let v = anydevice::Tensor::new([[[[2.0], [4.0]]]], "cpu")?;
+/// let q = v.zeros_like()?;
+/// assert_eq!(q.attention(&q, &v, causal)?.to_vec::<f64>()?, [2.0, 3.0]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AttentionOptions<'a> {
     pub(crate) mask: Option<&'a Tensor>,
@@ -37,12 +45,26 @@ impl<'a> AttentionOptions<'a> {
     }
 }
 
+bare_options!(AttentionOptions<'a> {
+    () => |options, ()| options;
+    &'a Tensor => |options, mask| options.mask(mask);
+});
+
 ops! {
     /// `softmax(q @ k.T * scale + mask) @ v` on tensors of (batch, heads, length, dim), in memory
     /// that is linear in the length. With fewer heads in `k` and `v`, neighbouring query heads share
     /// one. A masked key has no effect, and a query with no key to attend to gives zeros.
     /// Beside a float32 `q`, `k` and `v` may both have one half type.
-    fn attention(q: &'a Tensor, k: &'a Tensor, v: &'a Tensor, options: AttentionOptions<'a>) =
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let v = Tensor::new([[[[2.0], [4.0], [9.0]]]], "cpu")?;
+    /// let (q, mask) = (v.zeros_like()?, Tensor::new([true, true, false], "cpu")?);
+    /// assert_eq!(q.attention(&q, &v, &mask)?.to_vec::<f64>()?, [3.0; 3]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn attention(q: Tensor, k: Tensor, v: Tensor; options: AttentionOptions<'a>) =
         |out| run_attention([q, k, v], options, out);
 }
 

@@ -4,8 +4,17 @@ use crate::bridge::{self, Op};
 use crate::error::{bail, named};
 use crate::graph::{eager, node, transfer};
 use crate::tensor::Storage;
-use crate::tensor::layout::{Dims, Layout, Tuple};
-use crate::{DType, Device, Element, Result, Tensor, runtime};
+use crate::tensor::layout::{Layout, Tuple, dims};
+use crate::{DType, Device, Element, IntoDevice, NewShape, Result, Tensor, runtime};
+
+/// An empty vector with room for the elements of `shape`.
+pub(super) fn room_for<T>(shape: &[usize]) -> Result<Vec<T>> {
+    let (count, mut values) = (Layout::contiguous(shape, size_of::<T>())?.numel(), Vec::new());
+    if values.try_reserve_exact(count).is_err() {
+        bail!(OutOfMemory, "out of memory on cpu for shape {}", Tuple(shape));
+    }
+    Ok(values)
+}
 
 impl Tensor {
     /// This tensor on `device`: a copy, unless it is there already. It waits for the copy, which goes
@@ -13,9 +22,14 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// If the device is not available or is full.
-    pub fn to(&self, device: Device) -> Result<Self> {
-        named("to", || match runtime::open(device)? {
+    /// If the device is misnamed, is not available or is full.
+    #[doc(alias = "to_device")]
+    pub fn to(&self, device: impl IntoDevice) -> Result<Self> {
+        named("to", || self.moved(device.into_device()?))
+    }
+
+    pub(super) fn moved(&self, device: Device) -> Result<Self> {
+        match runtime::open(device)? {
             device if device == self.device() => Ok(self.clone()),
             device if device == Device::CPU || self.device() == Device::CPU => {
                 transfer(self, device)
@@ -27,7 +41,7 @@ impl Tensor {
                 transfer(self, device)
             }
             device => transfer(&transfer(self, Device::CPU)?, device),
-        })
+        }
     }
 
     /// This tensor as `dtype`: a copy, unless it has that dtype already.
@@ -38,6 +52,7 @@ impl Tensor {
     /// # Errors
     ///
     /// If the device is full.
+    #[doc(alias = "to_dtype")]
     pub fn astype(&self, dtype: DType) -> Result<Self> {
         match dtype == self.dtype() {
             true => Ok(self.clone()),
@@ -72,38 +87,24 @@ impl Tensor {
     /// # Errors
     ///
     /// If the shape has another number of elements, or a copy is needed and the device is full.
-    pub fn reshape(&self, shape: &[isize]) -> Result<Self> {
-        named("reshape", || {
-            let mut sizes: Dims<usize> = shape.iter().map(|size| size.unsigned_abs()).collect();
-            let known = Layout::contiguous(&sizes, self.dtype().itemsize())?.numel();
-            let mut negative = shape.iter().enumerate().filter(|(_, size)| **size < 0);
-            match (negative.next(), negative.next()) {
-                (None, _) if known == self.numel() => {}
-                (Some((axis, -1)), None) if known > 0 && self.numel().is_multiple_of(known) => {
-                    sizes[axis] = self.numel() / known;
-                }
-                _ => {
-                    bail!(Shape, "cannot turn shape {} into {}", Tuple(self.shape()), Tuple(shape))
-                }
+    #[doc(alias = "flatten_all")]
+    pub fn reshape(&self, shape: impl NewShape) -> Result<Self> {
+        named("reshape", || self.reshaped(&shape.list()))
+    }
+
+    fn reshaped(&self, shape: &[i128]) -> Result<Self> {
+        // No integer type of a size is wider than a `usize`.
+        let mut sizes = dims(shape.len(), |axis| shape[axis].unsigned_abs() as usize);
+        let known = Layout::contiguous(&sizes, self.dtype().itemsize())?.numel();
+        let mut negative = shape.iter().enumerate().filter(|(_, size)| **size < 0);
+        match (negative.next(), negative.next()) {
+            (None, _) if known == self.numel() => {}
+            (Some((axis, -1)), None) if known > 0 && self.numel().is_multiple_of(known) => {
+                sizes[axis] = self.numel() / known;
             }
-            self.reshaped(&sizes)
-        })
-    }
-
-    /// As [`reshape`](Self::reshape), for sizes such as another tensor's [`shape`](Self::shape).
-    ///
-    /// # Errors
-    ///
-    /// If the shape has another number of elements, or a copy is needed and the device is full.
-    pub fn reshape_to(&self, shape: &[usize]) -> Result<Self> {
-        named("reshape_to", || self.reshaped(shape))
-    }
-
-    fn reshaped(&self, shape: &[usize]) -> Result<Self> {
-        let target = Layout::contiguous(shape, self.dtype().itemsize())?;
-        if target.numel() != self.numel() {
-            bail!(Shape, "cannot turn shape {} into {}", Tuple(self.shape()), Tuple(shape));
+            _ => bail!(Shape, "cannot turn shape {} into {}", Tuple(self.shape()), Tuple(shape)),
         }
+        let target = Layout::contiguous(&sizes, self.dtype().itemsize())?;
         Ok(match self.layout().reshape(target.clone()) {
             Some(view) => self.with_layout(view),
             None => self.copy_as(self.dtype(), None)?.with_layout(target),
@@ -115,6 +116,7 @@ impl Tensor {
     /// # Errors
     ///
     /// If it has another number of elements, or `T` is not its dtype.
+    #[doc(alias = "to_scalar")]
     pub fn item<T: Element>(&self) -> Result<T> {
         if self.numel() != 1 {
             bail!(Shape, "item: needs one element, but the shape is {}", Tuple(self.shape()));
@@ -129,20 +131,39 @@ impl Tensor {
     ///
     /// If `T` is not the tensor's dtype, or the host's memory is too small.
     pub fn to_vec<T: Element>(&self) -> Result<Vec<T>> {
-        named("to_vec", || {
-            self.check_element::<T>()?;
-            let mut values = Vec::<T>::new();
-            if values.try_reserve_exact(self.numel()).is_err() {
-                bail!(OutOfMemory, "out of memory on cpu for shape {}", Tuple(self.shape()));
-            }
-            // SAFETY: the vector has room for every element, and the copy writes all of them. It
-            // writes a bool as 0 or 1, and any bits are a valid value of the other types.
-            unsafe {
-                self.copy_to_host(values.as_mut_ptr().cast())?;
-                values.set_len(self.numel());
-            }
-            Ok(values)
+        named("to_vec", || self.elements())
+    }
+
+    pub(super) fn elements<T: Element>(&self) -> Result<Vec<T>> {
+        self.check_element::<T>()?;
+        // SAFETY: `T` is the dtype. The copy writes a bool as 0 or 1, and any bits are a valid value of
+        // the other types.
+        unsafe { self.copied_to_vec(room_for(self.shape())?, self.numel()) }
+    }
+
+    /// A copy of the elements' little-endian bytes in row-major order, from any device.
+    /// [`from_bytes`](Self::from_bytes) takes them back.
+    ///
+    /// # Errors
+    ///
+    /// If the host's memory is too small.
+    pub fn to_bytes(&self) -> Result<Vec<u8>> {
+        // SAFETY: these are as many bytes as the tensor has.
+        named("to_bytes", || unsafe {
+            self.copied_to_vec(room_for(&[self.nbytes()])?, self.nbytes())
         })
+    }
+
+    /// # Safety
+    ///
+    /// `values` has room for `count` items, which the tensor's bytes fill with valid values.
+    unsafe fn copied_to_vec<T>(&self, mut values: Vec<T>, count: usize) -> Result<Vec<T>> {
+        // SAFETY: the caller's promise, and the copy writes every byte.
+        unsafe {
+            self.copy_to_host(values.as_mut_ptr().cast())?;
+            values.set_len(count);
+        }
+        Ok(values)
     }
 
     /// Writes the elements to `host` in row-major order.

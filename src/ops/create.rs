@@ -3,12 +3,12 @@
 use super::assign::assign;
 use super::dtypes::check_takes;
 use super::number::{Number, fill};
-use super::operand::Operand;
+use super::operand::{AsOperand, Operand};
 use crate::bridge::Op;
 use crate::error::{bail, named};
 use crate::graph::{Graph, Scalar, Value, eager, node};
 use crate::tensor::layout::{Layout, Tuple};
-use crate::{DType, Device, Element, Result, Tensor};
+use crate::{DType, Device, Element, IntoDevice, Result, Shape, Tensor};
 
 impl Tensor {
     /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
@@ -16,8 +16,8 @@ impl Tensor {
     /// # Errors
     ///
     /// If the device is not available, or the shape is too large for it.
-    pub fn zeros(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        named("zeros", || Self::zeroed(shape, dtype, device))
+    pub fn zeros(shape: impl Shape, dtype: DType, device: impl IntoDevice) -> Result<Self> {
+        named("zeros", || Self::zeroed(&shape.list(), dtype, device.into_device()?))
     }
 
     fn zeroed(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
@@ -32,23 +32,25 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// As for [`zeros`](Self::zeros).
-    pub fn ones(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        named("ones", || Self::filled_with(shape, 1.into(), dtype, device))
+    /// If the device is not available, or the shape is too large for it.
+    pub fn ones(shape: impl Shape, dtype: DType, device: impl IntoDevice) -> Result<Self> {
+        named("ones", || Self::filled_with(&shape.list(), 1.into(), dtype, device.into_device()?))
     }
 
     /// A tensor of `value`, which is taken as by [`Out::assign`](super::Out::assign).
     ///
     /// # Errors
     ///
-    /// As for [`zeros`](Self::zeros), and if the value is out of an integer dtype's range.
-    pub fn full<'a>(
-        shape: &[usize],
-        value: impl Into<Operand<'a>>,
+    /// If the device is not available or is full, or the value is out of an integer dtype's range.
+    pub fn full(
+        shape: impl Shape,
+        value: impl AsOperand,
         dtype: DType,
-        device: Device,
+        device: impl IntoDevice,
     ) -> Result<Self> {
-        named("full", || Self::filled_with(shape, value.into(), dtype, device))
+        named("full", || {
+            Self::filled_with(&shape.list(), value.as_operand(), dtype, device.into_device()?)
+        })
     }
 
     fn filled_with(
@@ -77,16 +79,16 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// As for [`zeros`](Self::zeros).
-    pub unsafe fn empty(shape: &[usize], dtype: DType, device: Device) -> Result<Self> {
-        named("empty", || new_on(device, shape, dtype, |_, _| Ok(())))
+    /// If the device is not available, or the shape is too large for it.
+    pub unsafe fn empty(shape: impl Shape, dtype: DType, device: impl IntoDevice) -> Result<Self> {
+        named("empty", || new_on(device.into_device()?, &shape.list(), dtype, |_, _| Ok(())))
     }
 
     /// Zeros with this tensor's shape, dtype and device.
     ///
     /// # Errors
     ///
-    /// As for [`zeros`](Self::zeros).
+    /// If the device is full.
     pub fn zeros_like(&self) -> Result<Self> {
         Self::zeros(self.shape(), self.dtype(), self.device())
     }
@@ -95,7 +97,7 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// As for [`ones`](Self::ones).
+    /// If the device is full.
     pub fn ones_like(&self) -> Result<Self> {
         Self::ones(self.shape(), self.dtype(), self.device())
     }
@@ -104,8 +106,8 @@ impl Tensor {
     ///
     /// # Errors
     ///
-    /// As for [`full`](Self::full).
-    pub fn full_like<'a>(&self, value: impl Into<Operand<'a>>) -> Result<Self> {
+    /// If the device is full, or the value is out of an integer dtype's range.
+    pub fn full_like(&self, value: impl AsOperand) -> Result<Self> {
         Self::full(self.shape(), value, self.dtype(), self.device())
     }
 
@@ -113,23 +115,23 @@ impl Tensor {
     /// float64, rounded to `dtype`.
     ///
     /// ```
-    /// use anydevice::{DType, Device, Tensor};
+    /// use anydevice::{DType, Tensor};
     ///
-    /// let odd = Tensor::arange(5, 0, -2, DType::UInt32, Device::CPU)?;
+    /// let odd = Tensor::arange(5, 0, -2, DType::UInt32, "cpu")?;
     /// assert_eq!(odd.to_vec::<u32>()?, [5, 3, 1]);
     /// # Ok::<(), anydevice::Error>(())
     /// ```
     ///
     /// # Errors
     ///
-    /// As for [`zeros`](Self::zeros); if the three are not finite numbers or the step is zero; or if
-    /// an integer dtype cannot hold the values.
-    pub fn arange<'a>(
-        start: impl Into<Operand<'a>>,
-        stop: impl Into<Operand<'a>>,
-        step: impl Into<Operand<'a>>,
+    /// If the device is not available or is full; if the three are not finite numbers or the step is
+    /// zero; or if an integer dtype cannot hold the values.
+    pub fn arange(
+        start: impl AsOperand,
+        stop: impl AsOperand,
+        step: impl AsOperand,
         dtype: DType,
-        device: Device,
+        device: impl IntoDevice,
     ) -> Result<Self> {
         named(Op::Arange.name(), || {
             let number = |operand: Operand<'_>| match operand.resolve(None)?.number() {
@@ -137,9 +139,10 @@ impl Tensor {
                 Some(number) => bail!(InvalidArgument, "needs finite numbers, not {number}"),
                 None => bail!(DType, "needs numbers, not a tensor"),
             };
-            let numbers: [Result<_>; 3] = [start.into(), stop.into(), step.into()].map(number);
+            let numbers: [Result<_>; 3] =
+                [start.as_operand(), stop.as_operand(), step.as_operand()].map(number);
             let [start, stop, step] = numbers;
-            sequence([start?, stop?, step?], dtype, device)
+            sequence([start?, stop?, step?], dtype, device.into_device()?)
         })
     }
 
@@ -148,7 +151,8 @@ impl Tensor {
     /// # Errors
     ///
     /// If `shape` does not have exactly that many elements, or the host's memory is too small.
-    pub fn from_slice<T: Element>(values: &[T], shape: &[usize]) -> Result<Self> {
+    pub fn from_slice<T: Element>(values: &[T], shape: impl Shape) -> Result<Self> {
+        let shape = &shape.list()[..];
         // SAFETY: no element type has padding, so all its bytes are initialised.
         let bytes =
             unsafe { std::slice::from_raw_parts(values.as_ptr().cast(), size_of_val(values)) };
@@ -166,7 +170,8 @@ impl Tensor {
     /// # Errors
     ///
     /// If the shape and dtype do not have exactly that many bytes, or the host's memory is too small.
-    pub fn from_bytes(bytes: &[u8], shape: &[usize], dtype: DType) -> Result<Self> {
+    pub fn from_bytes(bytes: &[u8], shape: impl Shape, dtype: DType) -> Result<Self> {
+        let shape = &shape.list()[..];
         named("from_bytes", || {
             let needed = Layout::contiguous(shape, dtype.itemsize())?.numel() * dtype.itemsize();
             if needed != bytes.len() {

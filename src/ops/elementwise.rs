@@ -13,6 +13,13 @@ use crate::text::Quoted;
 use crate::{DType, Error, Result, Tensor};
 
 /// A formula for [`gelu`]. It parses from its lower-case name.
+///
+/// ```
+/// use anydevice::ops::Approximation;
+///
+/// assert_eq!("tanh".parse::<Approximation>()?, Approximation::Tanh);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Approximation {
@@ -37,7 +44,15 @@ impl FromStr for Approximation {
     }
 }
 
-/// The options of [`gelu`].
+/// The options of [`gelu`]. Its method also takes an [`Approximation`].
+///
+/// ```
+/// use anydevice::ops::Approximation;
+///
+/// let x = anydevice::Tensor::new(1.0, "cpu")?;
+/// assert!((x.gelu(Approximation::Tanh)?.item::<f64>()? - 0.841192).abs() < 1e-6);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct GeluOptions {
     approximate: Approximation,
@@ -58,9 +73,20 @@ impl GeluOptions {
     }
 }
 
+bare_options!(GeluOptions {
+    () => |options, ()| options;
+    Approximation => |options, formula| options.approximate(formula);
+});
+
 ops! {
     /// `x` times the standard normal distribution function of `x`.
-    fn gelu(x: impl Into<Operand<'a>>, options: GeluOptions) = |out| run_unary(options.op(), x.into(), out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([0.0, 100.0], "cpu")?;
+    /// assert_eq!(x.gelu(())?.to_vec::<f64>()?, [0.0, 100.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn gelu(x: Operand; options: GeluOptions) = |out| run_unary(options.op(), x.as_operand(), out);
 }
 
 /// The dtype in which `op` takes these values, if they are all numbers.

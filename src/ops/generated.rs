@@ -1,7 +1,6 @@
 //! The public function of each op that `cpp/ops/ops.def` marks as `Generated`.
 
-use super::{Operand, ReduceOptions, SoftmaxOptions, compare, elementwise, reduce, rows};
-use crate::Tensor;
+use super::{ReduceOptions, SoftmaxOptions, compare, elementwise, reduce, rows};
 use crate::bridge::{Op, with_declared_ops};
 
 /// One rule for each family whose ops all have the same arguments.
@@ -9,39 +8,39 @@ macro_rules! function {
     (Generated Unary, $(#[$doc:meta])* $name:ident, $op:ident) => {
         ops! {
             $(#[$doc])*
-            fn $name(x: impl Into<Operand<'a>>) = |out| elementwise::run_unary(Op::$op, x.into(), out);
+            fn $name(x: Operand) = |out| elementwise::run_unary(Op::$op, x.as_operand(), out);
         }
     };
     (Generated Binary, $(#[$doc:meta])* $name:ident, $op:ident) => {
         ops! {
             $(#[$doc])*
-            fn $name(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) =
-                |out| elementwise::run_binary(Op::$op, a.into(), b.into(), out);
+            fn $name(a: Operand, b: Operand) =
+                |out| elementwise::run_binary(Op::$op, a.as_operand(), b.as_operand(), out);
         }
     };
     (Generated Compare, $(#[$doc:meta])* $name:ident, $op:ident) => {
         ops! {
             $(#[$doc])*
-            fn $name(a: impl Into<Operand<'a>>, b: impl Into<Operand<'a>>) =
-                |out| compare::run_comparison(Op::$op, a.into(), b.into(), out);
+            fn $name(a: Operand, b: Operand) =
+                |out| compare::run_comparison(Op::$op, a.as_operand(), b.as_operand(), out);
         }
     };
     (Generated Classify, $(#[$doc:meta])* $name:ident, $op:ident) => {
         ops! {
             $(#[$doc])*
-            fn $name(x: impl Into<Operand<'a>>) = |out| compare::run_classification(Op::$op, x.into(), out);
+            fn $name(x: Operand) = |out| compare::run_classification(Op::$op, x.as_operand(), out);
         }
     };
     (Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {
         ops! {
             $(#[$doc])*
-            fn $name(x: &'a Tensor, options: ReduceOptions) = |out| reduce::run_reduction(Op::$op, x, &options, out);
+            fn $name(x: Tensor; options: ReduceOptions) = |out| reduce::run_reduction(Op::$op, x, &options, out);
         }
     };
     (Generated Rows, $(#[$doc:meta])* $name:ident, $op:ident) => {
         ops! {
             $(#[$doc])*
-            fn $name(x: &'a Tensor, options: SoftmaxOptions) = |out| rows::run_softmax(Op::$op, x, options, out);
+            fn $name(x: Tensor; options: SoftmaxOptions) = |out| rows::run_softmax(Op::$op, x, options, out);
         }
     };
     (Handwritten $($rest:tt)*) => {};
@@ -49,7 +48,7 @@ macro_rules! function {
 
 macro_rules! functions {
     ($($(#[$doc:meta])* ANYDEVICE_OP($op:ident, $name:ident, $family:ident, $dtypes:ident, $function:ident))*) => {
-        $(function!($function $family, $(#[$doc])* $name, $op);)*
+        $(function!($function $family, $(#[$doc])* #[doc = example!($name)] $name, $op);)*
     };
 }
 

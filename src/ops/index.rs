@@ -3,11 +3,20 @@
 use crate::bridge::Op;
 use crate::error::{bail, named};
 use crate::graph::{Graph, Value, eager, node};
+use crate::tensor::WeightRef;
 use crate::tensor::layout::resolve_axis;
 use crate::{DType, Device, ErrorKind, Result, Tensor};
 
 axis_options! {
-    /// The options of [`take`].
+    /// The options of [`take`]. Its method also takes an axis.
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([[1, 2], [3, 4]], "cpu")?;
+    /// assert_eq!(x.take(&Tensor::new(1, "cpu")?, -1)?.to_vec::<i32>()?, [2, 4]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
     TakeOptions, default 0
 }
 
@@ -19,11 +28,24 @@ impl TakeOptions {
 
 ops! {
     /// The slices of `x` at `indices`, along the first axis by default, which gives way to the axes
-    /// of `indices`. Those are integers, and negative ones count from the end.
+    /// of `indices`. Those are integers, and negative ones count from the end. Of a quantized matrix
+    /// it takes only rows, and gives them as float32.
     ///
     /// With indices on a GPU it waits, to report a bad one. They may be on the CPU instead, where
     /// they are checked, and then it does not wait.
-    fn take(x: &'a Tensor, indices: &'a Tensor, options: TakeOptions) = |out| run_take(x, indices, options, out);
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([[1, 2], [3, 4], [5, 6]], "cpu")?;
+    /// assert_eq!(x.take(&Tensor::new([-1, 0], "cpu")?, 0)?.to_vec::<i32>()?, [5, 6, 1, 2]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias("index_select", "embedding"))]
+    fn take(x: Weight, indices: Tensor; options: TakeOptions) = |out| match x.weight_ref() {
+        WeightRef::Dense(x) => run_take(x, indices, options, out),
+        WeightRef::Quantized(x) => super::quantized::run_take_rows(x, indices, options, out),
+    };
 }
 
 pub(crate) fn run_take(

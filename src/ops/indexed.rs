@@ -91,7 +91,7 @@ impl Key {
             || ordered.layout().steps().map(|(size, stride)| (size as isize - 1) * stride);
         let lowest: isize = reaches().filter(|&reach| reach < 0).sum();
         let span = reaches().map(isize::unsigned_abs).sum::<usize>() + 1;
-        let mut offsets = Tensor::from_vec(vec![-lowest as i64], &[])?;
+        let mut offsets = Tensor::from_vec(vec![-lowest as i64], [])?;
         for next in (0..=axis).chain(end..shape.len()) {
             let terms = match next == axis {
                 true => self.weighted_sum(graph, &strides[axis..end])?,
@@ -112,7 +112,7 @@ impl Key {
     /// The sum of each array's positions times its weight, broadcast, on the host.
     fn weighted_sum(&self, graph: &mut Graph<'_>, weights: &[isize]) -> Result<Tensor> {
         broadcast_all(self.arrays.iter().map(|(_, array)| array.shape()))?;
-        let mut sum = Tensor::from_vec(vec![0_i64], &[])?;
+        let mut sum = Tensor::from_vec(vec![0_i64], [])?;
         for ((axis, array), &weight) in self.arrays.iter().zip(weights) {
             if ![Device::CPU, self.view.device()].contains(&array.device()) {
                 let (found, wanted) = (array.device(), self.view.device());

@@ -8,23 +8,60 @@ use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{Result, Tensor};
 
 axis_options! {
-    /// The options of [`concat`](fn@concat).
+    /// The options of [`concat`](fn@concat). [`Tensor::concat`] also takes an axis.
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([[1], [2]], "cpu")?;
+    /// assert_eq!(anydevice::Tensor::concat([&x, &x], -1)?.to_vec::<i32>()?, [1, 1, 2, 2]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
     ConcatOptions, default 0
 }
 
 axis_options! {
-    /// The options of [`stack`].
+    /// The options of [`stack`]. [`Tensor::stack`] also takes an axis.
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([1, 2, 3], "cpu")?;
+    /// assert_eq!(anydevice::Tensor::stack([&x, &x], -1)?.shape(), [3, 2]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
     StackOptions, default 0
 }
 
 ops! {
     /// The tensors one after another along an axis, the first by default. They have one dtype, and
     /// the same size along every other axis.
-    fn concat(tensors: impl IntoIterator<Item = &'a Tensor>, options: ConcatOptions) =
-        |out| run_concat(&Vec::from_iter(tensors), options, out);
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([1, 2], "cpu")?;
+    /// assert_eq!(Tensor::concat([(&x * 10)?, x], 0)?.to_vec::<i32>()?, [10, 20, 1, 2]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias = "cat")]
+    fn concat(tensors: Tensors; options: ConcatOptions) =
+        |out| with_references(tensors, |tensors| run_concat(tensors, options, out));
     /// Tensors of one shape and dtype along a new axis, the first by default.
-    fn stack(tensors: impl IntoIterator<Item = &'a Tensor>, options: StackOptions) =
-        |out| run_stack(&Vec::from_iter(tensors), options, out);
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([1, 2, 3], "cpu")?;
+    /// assert_eq!(Tensor::stack([&x, &x], 0)?.shape(), [2, 3]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn stack(tensors: Tensors; options: StackOptions) =
+        |out| with_references(tensors, |tensors| run_stack(tensors, options, out));
+}
+
+fn with_references(
+    tensors: impl IntoIterator<Item = impl AsRef<Tensor>>,
+    op: impl FnOnce(&[&Tensor]) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let held = Vec::from_iter(tensors);
+    op(&Vec::from_iter(held.iter().map(AsRef::as_ref)))
 }
 
 pub(crate) fn run_concat(

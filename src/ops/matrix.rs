@@ -7,11 +7,19 @@ use super::rows::dense_vector;
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{Graph, Value, node, run_op};
+use crate::tensor::WeightRef;
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::text::Quoted;
 use crate::{DType, Error, Result, Tensor};
 
 /// A function that [`linear`] applies to its result. It parses from its lower-case name.
+///
+/// ```
+/// use anydevice::ops::Activation;
+///
+/// assert_eq!("silu".parse::<Activation>()?, Activation::Silu);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Activation {
@@ -40,7 +48,16 @@ impl FromStr for Activation {
     }
 }
 
-/// The options of [`linear`].
+/// The options of [`linear`]. Its method also takes a bias, an [`Activation`], or a pair of those.
+///
+/// ```
+/// use anydevice::{Tensor, ops::Activation};
+///
+/// let (x, bias) = (Tensor::new([1.0, 2.0], "cpu")?, Tensor::new([0.5, 0.5], "cpu")?);
+/// let weight = Tensor::new([[1.0, 1.0], [0.0, -1.0]], "cpu")?;
+/// assert_eq!(x.linear(&weight, (&bias, Activation::Relu))?.to_vec::<f64>()?, [3.5, 0.0]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LinearOptions<'a> {
     pub(crate) bias: Option<&'a Tensor>,
@@ -75,14 +92,43 @@ impl<'a> LinearOptions<'a> {
     }
 }
 
+bare_options!(LinearOptions<'a> {
+    () => |options, ()| options;
+    &'a Tensor => |options, bias| options.bias(bias);
+    Option<&'a Tensor> => |options, bias| options.bias(bias);
+    Activation => |options, activation| options.activation(activation);
+    (&'a Tensor, Activation) => |options, (bias, activation)| options.bias(bias).activation(activation);
+});
+
 ops! {
     /// The matrix product, by NumPy's rules: axes before the last two are a batch, which broadcasts,
     /// and a vector is a row on the left or a column on the right.
-    fn matmul(a: &'a Tensor, b: &'a Tensor) = |out| run_matmul(a, b, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([[1.0, 2.0], [3.0, 4.0]], "cpu")?;
+    /// assert_eq!(x.matmul(&x.t()?)?.to_vec::<f64>()?, [5.0, 11.0, 11.0, 25.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias = "broadcast_matmul")]
+    fn matmul(a: Tensor, b: Tensor) = |out| run_matmul(a, b, out);
     /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in). A weight
     /// of shape (in,) gives a result without that axis, and takes a bias of one element.
-    /// Beside a float32 `x` the weight may be half, and then so may the bias.
-    fn linear(x: &'a Tensor, weight: &'a Tensor, options: LinearOptions<'a>) = |out| run_linear(x, weight, options, out);
+    ///
+    /// Beside a float32 `x` the weight may be half or a quantized matrix, and then the bias may be half.
+    /// For a quantized one, the CPU first rounds each 32 values of `x` to 8 bits and a scale, as ggml does.
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let (weight, bias) = (Tensor::new([[1.0, 10.0]], "cpu")?, Tensor::new([0.5], "cpu")?);
+    /// let y = Tensor::new([2.0, 3.0], "cpu")?.linear(&weight, &bias)?;
+    /// assert_eq!(y.to_vec::<f64>()?, [32.5]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn linear(x: Tensor, weight: Weight; options: LinearOptions<'a>) = |out| match weight.weight_ref() {
+        WeightRef::Dense(weight) => run_linear(x, weight, options, out),
+        WeightRef::Quantized(weight) => super::quantized::run_linear(x, weight, options, out),
+    };
 }
 
 pub(crate) fn run_matmul(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {

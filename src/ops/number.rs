@@ -119,7 +119,7 @@ impl Number {
 /// The bits of a float dtype that Rust lacks, as the CPU's cast rounds to it.
 fn narrow(real: f64, dtype: DType) -> Result<u64> {
     // A tensor from a vector counts against no budget.
-    let word = Tensor::from_vec(vec![0_u64], &[])?;
+    let word = Tensor::from_vec(vec![0_u64], [])?;
     eager(Some(&word.bitcast(dtype)), |graph| {
         let x = graph.scalar(Scalar { bits: real.to_bits(), dtype: DType::Float64 });
         let out = graph.output(&[], dtype)?;

@@ -1,14 +1,42 @@
 //! The arguments of elementwise ops.
 
+use half::{bf16, f16};
+
 use super::number::Number;
 use crate::error::bail;
 use crate::graph::{Graph, Value};
 use crate::{DType, Result, Tensor};
 
-/// An argument of an elementwise op: a `&Tensor`, a number, a bool, or [`Operand::OUT`].
+/// What an elementwise op or an operator takes: a tensor, a number, a bool, an [`Operand`], or a
+/// reference to one.
 ///
 /// A number takes the dtype of the tensor beside it. With none beside it, it is a float64 or a
 /// 64-bit integer on the CPU.
+///
+/// ```
+/// let x = anydevice::Tensor::new([1, -2], "cpu")?;
+/// assert_eq!(x.maximum(x.abs()?)?.minimum(&x)?.add(1)?.to_vec::<i32>()?, [2, -1]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a tensor or a number",
+    note = "a `Result` needs a `?` first"
+)]
+pub trait AsOperand {
+    /// This value, borrowed for one op.
+    fn as_operand(&self) -> Operand<'_>;
+}
+
+/// A borrowed tensor, a number, a bool, or [`Operand::OUT`].
+///
+/// ```
+/// use anydevice::ops::{Operand, Out};
+///
+/// let mut x = anydevice::Tensor::new([1, 2], "cpu")?;
+/// Out::new(&mut x).subtract(10, Operand::OUT)?;
+/// assert_eq!(x.to_vec::<i32>()?, [9, 8]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct Operand<'a>(Source<'a>);
 
@@ -68,17 +96,48 @@ impl<'a> From<&'a Tensor> for Operand<'a> {
     }
 }
 
+impl AsOperand for Operand<'_> {
+    #[inline]
+    fn as_operand(&self) -> Operand<'_> {
+        *self
+    }
+}
+
+impl AsOperand for Tensor {
+    #[inline]
+    fn as_operand(&self) -> Operand<'_> {
+        self.into()
+    }
+}
+
+impl<T: AsOperand + ?Sized> AsOperand for &T {
+    #[inline]
+    fn as_operand(&self) -> Operand<'_> {
+        T::as_operand(self)
+    }
+}
+
 macro_rules! numbers {
-    ($($rust:ty => $variant:ident),*) => {$(
+    ($($($rust:ty),* => $variant:ident, $convert:expr;)*) => {$($(
         impl From<$rust> for Operand<'_> {
+            #[inline]
             fn from(number: $rust) -> Self {
-                Self::number(Number::$variant(number.into()))
+                Self::number(Number::$variant($convert(number)))
             }
         }
-    )*};
+
+        impl AsOperand for $rust {
+            #[inline]
+            fn as_operand(&self) -> Operand<'_> {
+                (*self).into()
+            }
+        }
+    )*)*};
 }
 
 numbers! {
-    bool => Bool, i32 => Integer, i64 => Integer, u32 => Integer, u64 => Integer,
-    f32 => Real, f64 => Real
+    bool => Bool, bool::from;
+    i8, i16, i32, i64, u8, u16, u32, u64 => Integer, i128::from;
+    isize, usize => Integer, |number| number as i128;
+    f16, bf16, f32, f64 => Real, f64::from;
 }

@@ -5,7 +5,7 @@ use std::ops::RangeBounds;
 
 use crate::error::{bail, named};
 use crate::tensor::layout::Layout;
-use crate::{Result, Tensor};
+use crate::{Key, Result, Tensor};
 
 /// The ops, writing to an existing tensor.
 ///
@@ -14,23 +14,23 @@ use crate::{Result, Tensor};
 ///
 /// ```
 /// use anydevice::ops::{Operand, Out};
-/// use anydevice::{DType, Device, Tensor};
+/// use anydevice::Tensor;
 ///
-/// let x = Tensor::from_vec(vec![1.0_f32, 4.0], &[2])?;
-/// let mut y = Tensor::zeros(&[2], DType::Float32, Device::CPU)?;
+/// let x = Tensor::new([1.0_f32, 4.0], "cpu")?;
+/// let mut y = x.zeros_like()?;
 /// Out::new(&mut y).sqrt(&x)?;
 /// Out::new(&mut y).add(Operand::OUT, &x)?;
 /// assert_eq!(y.to_vec::<f32>()?, [2.0, 6.0]);
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 ///
-/// [`slice`](Self::slice) and [`at`](Self::at) narrow it to a part, as a key-value cache needs:
+/// [`i`](Self::i) and its kin narrow it to a part, as a key-value cache needs:
 ///
 /// ```
-/// # use anydevice::{DType, Device, Tensor, ops::Out};
-/// let mut cache = Tensor::zeros(&[2, 3], DType::Int32, Device::CPU)?;
-/// let newest = Tensor::from_slice(&[7, 8], &[2, 1])?;
-/// Out::new(&mut cache).slice(1, 1..2, 1)?.assign(&newest)?;
+/// # use anydevice::{DType, Tensor, ops::Out};
+/// let mut cache = Tensor::zeros([2, 3], DType::Int32, "cpu")?;
+/// let newest = Tensor::new([7, 8], "cpu")?;
+/// Out::new(&mut cache).i((.., 1))?.assign(&newest)?;
 /// assert_eq!(cache.to_vec::<i32>()?, [0, 7, 0, 0, 8, 0]);
 /// # Ok::<(), anydevice::Error>(())
 /// ```
@@ -55,13 +55,31 @@ impl<'t> Out<'t> {
         Self { tensor, part: None }
     }
 
+    /// Directs the next op to the part that [`Tensor::i`] gives.
+    ///
+    /// # Errors
+    ///
+    /// If the key has more parts than the tensor has axes, or a part is out of range.
+    pub fn i(self, key: impl Key) -> Result<Self> {
+        self.part(|view| view.i(key))
+    }
+
+    /// Directs the next op to the part that [`Tensor::narrow`] gives.
+    ///
+    /// # Errors
+    ///
+    /// If the axis or a position is out of range.
+    pub fn narrow(self, axis: isize, start: usize, length: usize) -> Result<Self> {
+        self.part(|view| view.narrow(axis, start, length))
+    }
+
     /// Directs the next op to the part that [`Tensor::slice`] gives.
     ///
     /// # Errors
     ///
     /// If the axis or the range is out of bounds, or the step is zero.
     pub fn slice(self, axis: isize, range: impl RangeBounds<usize>, step: isize) -> Result<Self> {
-        self.narrow(|view| view.slice(axis, range, step))
+        self.part(|view| view.slice(axis, range, step))
     }
 
     /// Directs the next op to the part that [`Tensor::at`] gives.
@@ -70,17 +88,17 @@ impl<'t> Out<'t> {
     ///
     /// If the axis or the index is out of range.
     pub fn at(self, axis: isize, index: isize) -> Result<Self> {
-        self.narrow(|view| view.at(axis, index))
+        self.part(|view| view.at(axis, index))
     }
 
-    fn narrow(self, part_of: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
+    fn part(self, part_of: impl FnOnce(&Tensor) -> Result<Tensor>) -> Result<Self> {
         let part = part_of(&view(self.tensor, self.part))?.layout().clone();
         Ok(Self { tensor: self.tensor, part: Some(part) })
     }
 
     /// The tensor or its part, once it is known that no other thread can see it. Errors call it `name`.
     #[inline]
-    pub(super) fn hold(self, name: &str) -> Result<Cow<'t, Tensor>> {
+    pub(crate) fn hold(self, name: &str) -> Result<Cow<'t, Tensor>> {
         if !self.tensor.holds_storage_alone() {
             bail!(
                 InvalidArgument,

@@ -1,4 +1,4 @@
-//! The ops on quantized weights, and the methods of [`QuantizedTensor`] that may copy.
+//! The ops on quantized weights, and the methods of [`QuantizedTensor`] and [`Weight`] that may copy.
 
 use super::index::{positions, run_take};
 use super::rows::dense_vector;
@@ -8,18 +8,7 @@ use crate::error::{bail, named};
 use crate::graph::{Graph, Scalar, Value, node, run_op};
 use crate::tensor::Blocks;
 use crate::tensor::layout::{Dims, Tuple};
-use crate::{DType, Device, QuantizedTensor, Result, Tensor, runtime};
-
-ops! {
-    /// [`linear`](fn@super::linear), for a float32 `x` and a quantized weight of shape (out, in).
-    ///
-    /// On the CPU each 32 values of `x` are first rounded to 8 bits and a scale, as ggml does.
-    fn linear_quantized(x: &'a Tensor, weight: &'a QuantizedTensor, options: LinearOptions<'a>) =
-        |out| run_linear(x, weight, options, out);
-    /// The rows of a quantized matrix at `indices`, as float32. The indices are as for
-    /// [`take`](fn@super::take).
-    fn take_quantized(weight: &'a QuantizedTensor, indices: &'a Tensor) = |out| run_take_rows(weight, indices, TakeOptions::default(), out);
-}
+use crate::{DType, Device, IntoDevice, QuantizedTensor, Result, Tensor, Weight, runtime};
 
 pub(crate) fn run_linear(
     x: &Tensor,
@@ -92,14 +81,14 @@ pub(crate) fn run_take_rows(
         let (count, format) = (rows.len(), weight.format());
         if weight.as_in_file {
             // Only the rows that are asked for are packed.
-            let wanted = Tensor::from_vec(rows, &[count])?;
+            let wanted = Tensor::from_vec(rows, [count])?;
             let bytes = run_take(&weight.bytes, &wanted, TakeOptions::default(), None)?;
             let blocks = Blocks::new(&[count, columns], format)?;
             let chosen = QuantizedTensor { bytes, blocks, as_in_file: true };
             weights = graph.constant(chosen.packed()?.bytes);
-            rows = Tensor::arange(0, count as i64, 1, DType::Int64, Device::CPU)?.to_vec()?;
+            rows = Tensor::arange(0, count, 1, DType::Int64, Device::CPU)?.to_vec()?;
         }
-        let rows = graph.constant(Tensor::from_vec(rows, &[count])?);
+        let rows = graph.constant(Tensor::from_vec(rows, [count])?);
         with_contiguous_output(graph, &[indices.shape(), &[columns]].concat(), |graph, out| {
             // SAFETY: `positions` has checked the rows, this is our own copy of them, and the output has
             // a row for each.
@@ -132,8 +121,9 @@ impl QuantizedTensor {
     /// # Errors
     ///
     /// If the device is not available or is full.
-    pub fn to(&self, device: Device) -> Result<Self> {
-        if named("to", || runtime::open(device))? == self.device() {
+    pub fn to(&self, device: impl IntoDevice) -> Result<Self> {
+        let device = named("to", || runtime::open(device.into_device()?))?;
+        if device == self.device() {
             return Ok(self.clone());
         }
         let bytes = named("to", || self.packed())?.bytes.to(device)?;
@@ -160,5 +150,19 @@ impl QuantizedTensor {
             }
             Ok(out)
         })
+    }
+}
+
+impl Weight {
+    /// This weight on `device`: a copy, unless it is there already.
+    ///
+    /// # Errors
+    ///
+    /// If the device is not available or is full.
+    pub fn to(&self, device: impl IntoDevice) -> Result<Self> {
+        match self {
+            Self::Dense(tensor) => tensor.to(device).map(Self::Dense),
+            Self::Quantized(blocks) => blocks.to(device).map(Self::Quantized),
+        }
     }
 }

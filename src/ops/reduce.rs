@@ -1,14 +1,24 @@
 //! Reductions over some axes or all.
 
+use std::ops::RangeFull;
+
 use super::compare::constant;
 use super::dtypes::common_dtype;
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{node, run_op};
 use crate::tensor::layout::{Dims, Tuple, resolve_axes};
-use crate::{DType, Result, Tensor};
+use crate::{Axes, DType, Result, Tensor};
 
-/// The options of a reduction. By default it covers every axis and keeps none.
+/// The options of a reduction. By default it covers every axis and keeps none. A method also takes an
+/// axis, an array of axes, `..` for all of them, or one of those in [`KeepDims`].
+///
+/// ```
+/// let x = anydevice::Tensor::new([[[1, 2], [3, 4]], [[5, 6], [7, 8]]], "cpu")?;
+/// assert_eq!(x.max([0, -1])?.to_vec::<i32>()?, [6, 8]);
+/// assert_eq!(x.sum(..)?.item::<i64>()?, 36);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct ReduceOptions {
     axes: Option<Dims<isize>>,
@@ -19,13 +29,13 @@ impl ReduceOptions {
     /// Reduces this axis alone. A negative one counts from the end.
     #[must_use]
     pub fn axis(self, axis: isize) -> Self {
-        self.axes(&[axis])
+        self.axes(axis)
     }
 
     /// Reduces these axes. If there are none, nothing is reduced.
     #[must_use]
-    pub fn axes(self, axes: &[isize]) -> Self {
-        Self { axes: Some(Dims::from_slice(axes)), ..self }
+    pub fn axes(self, axes: impl Axes) -> Self {
+        Self { axes: Some(axes.list()), ..self }
     }
 
     /// Whether the reduced axes stay in the result, with size one.
@@ -37,6 +47,37 @@ impl ReduceOptions {
     /// One bit for each reduced axis of `shape`.
     fn mask(&self, shape: &[usize]) -> Result<u32> {
         self.axes.as_ref().map_or(Ok((1 << shape.len()) - 1), |axes| resolve_axes(axes, shape))
+    }
+}
+
+// There is none for `()`, which in Python is no axis and elsewhere here is the default.
+bare_options!(ReduceOptions {
+    RangeFull => |options, _| options;
+    isize => |options, axis| options.axis(axis);
+    &'a [isize] => |options, axes| options.axes(axes);
+});
+
+impl<const N: usize> From<[isize; N]> for ReduceOptions {
+    fn from(axes: [isize; N]) -> Self {
+        Self::default().axes(axes)
+    }
+}
+
+/// The axes of a reduction that stay in its result, with size one.
+///
+/// ```
+/// use anydevice::{Tensor, ops::KeepDims};
+///
+/// let x = Tensor::new([[1.0, 3.0], [5.0, 9.0]], "cpu")?;
+/// assert_eq!((&x - x.mean(KeepDims(-1)))?.to_vec::<f64>()?, [-1.0, 1.0, -2.0, 2.0]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct KeepDims<A>(pub A);
+
+impl<A: Into<Self>> From<KeepDims<A>> for ReduceOptions {
+    fn from(KeepDims(axes): KeepDims<A>) -> Self {
+        axes.into().keepdims(true)
     }
 }
 

@@ -7,7 +7,17 @@ use crate::graph::{node, run_op};
 use crate::tensor::layout::Tuple;
 use crate::{DType, Result, Tensor};
 
-/// The options of [`rope`].
+/// The options of [`rope`]. Its method also takes the bool of `interleaved`.
+///
+/// ```
+/// use anydevice::Tensor;
+///
+/// let x = Tensor::new([[[[1.0_f32, 2.0, 3.0, 4.0]]]], "cpu")?;
+/// let quarter_turn = Tensor::new([std::f32::consts::FRAC_PI_2; 2], "cpu")?;
+/// let turned = x.rope(&Tensor::new([1], "cpu")?, &quarter_turn, true)?;
+/// assert_eq!(turned.round()?.to_vec::<f32>()?, [-2.0, 1.0, -4.0, 3.0]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RopeOptions {
     interleaved: bool,
@@ -22,13 +32,28 @@ impl RopeOptions {
     }
 }
 
+bare_options!(RopeOptions {
+    () => |options, ()| options;
+    bool => |options, interleaved| options.interleaved(interleaved);
+});
+
 ops! {
     /// Turns each pair of features by its position times its frequency.
     ///
     /// `x` is (batch, heads, length, dim), and the integer `positions` are (length,) or (batch,
     /// length). `frequencies` is a float32 vector. Twice that many features are turned, from the
     /// first, and the rest are copied.
-    fn rope(x: &'a Tensor, positions: &'a Tensor, frequencies: &'a Tensor, options: RopeOptions) =
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([[[[1.0_f32, 2.0, 3.0, 4.0]]]], "cpu")?;
+    /// let quarter_turn = Tensor::new([std::f32::consts::FRAC_PI_2; 2], "cpu")?;
+    /// let turned = x.rope(&Tensor::new([1], "cpu")?, &quarter_turn, ())?;
+    /// assert_eq!(turned.round()?.to_vec::<f32>()?, [-3.0, -4.0, 1.0, 2.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn rope(x: Tensor, positions: Tensor, frequencies: Tensor; options: RopeOptions) =
         |out| run_rope([x, positions, frequencies], options, out);
 }
 

@@ -8,15 +8,37 @@ use crate::tensor::layout::{Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
 axis_options! {
-    /// The options of [`softmax`](fn@super::softmax) and [`log_softmax`](fn@super::log_softmax).
+    /// The options of [`softmax`](fn@super::softmax) and [`log_softmax`](fn@super::log_softmax). Their
+    /// methods also take an axis.
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([[1.0, 7.0], [1.0, 7.0]], "cpu")?;
+    /// assert_eq!(x.softmax(0)?.to_vec::<f64>()?, [0.5; 4]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
     SoftmaxOptions, default -1
 }
 
-/// The options of [`layer_norm`].
+/// The options of [`layer_norm`]. Its method also takes `(weight, bias)` or `(weight, bias, eps)`.
+///
+/// ```
+/// let x = anydevice::Tensor::new([1.0, 3.0], "cpu")?;
+/// let (weight, bias) = (x.full_like(2)?, x.ones_like()?);
+/// assert_eq!(x.layer_norm((&weight, &bias, 0.0))?.to_vec::<f64>()?, [-1.0, 3.0]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct LayerNormOptions<'a>(Norm<'a>);
 
-/// The options of [`rms_norm`].
+/// The options of [`rms_norm`]. Its method also takes a weight, or `(weight, eps)`.
+///
+/// ```
+/// use anydevice::ops::RmsNormOptions;
+///
+/// let x = anydevice::Tensor::new([2.0, -2.0], "cpu")?;
+/// assert_eq!(x.rms_norm(RmsNormOptions::default().eps(12.0))?.to_vec::<f64>()?, [0.5, -0.5]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct RmsNormOptions<'a>(Norm<'a>);
 
@@ -63,11 +85,35 @@ impl<'a> RmsNormOptions<'a> {
     }
 }
 
+bare_options!(LayerNormOptions<'a> {
+    () => |options, ()| options;
+    (&'a Tensor, &'a Tensor) => |options, (weight, bias)| options.weight(weight).bias(bias);
+    (&'a Tensor, &'a Tensor, f64) => |options, (weight, bias, eps)| options.weight(weight).bias(bias).eps(eps);
+});
+
+bare_options!(RmsNormOptions<'a> {
+    () => |options, ()| options;
+    &'a Tensor => |options, weight| options.weight(weight);
+    (&'a Tensor, f64) => |options, (weight, eps)| options.weight(weight).eps(eps);
+});
+
 ops! {
     /// `(x - mean) / sqrt(variance + eps) * weight + bias`, along the last axis.
-    fn layer_norm(x: &'a Tensor, options: LayerNormOptions<'a>) = |out| run_norm(Op::LayerNorm, x, options.0, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([10.0, 30.0], "cpu")?;
+    /// assert_eq!(x.layer_norm(())?.round()?.to_vec::<f64>()?, [-1.0, 1.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn layer_norm(x: Tensor; options: LayerNormOptions<'a>) = |out| run_norm(Op::LayerNorm, x, options.0, out);
     /// `x / sqrt(mean(x * x) + eps) * weight`, along the last axis.
-    fn rms_norm(x: &'a Tensor, options: RmsNormOptions<'a>) = |out| run_norm(Op::RmsNorm, x, options.0, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([2.0, -2.0], "cpu")?;
+    /// assert_eq!(x.rms_norm((&x.full_like(3)?, 0.0))?.to_vec::<f64>()?, [3.0, -3.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn rms_norm(x: Tensor; options: RmsNormOptions<'a>) = |out| run_norm(Op::RmsNorm, x, options.0, out);
 }
 
 pub(crate) fn run_softmax(

@@ -8,7 +8,14 @@ use crate::graph::{node, run_op};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
-/// The options of [`cumulative_sum`].
+/// The options of [`cumulative_sum`]. Its method also takes an axis.
+///
+/// ```
+/// let options = anydevice::ops::CumulativeSumOptions::default().include_initial(true);
+/// let x = anydevice::Tensor::new([1, 2, 3], "cpu")?;
+/// assert_eq!(x.cumulative_sum(options)?.to_vec::<i64>()?, [0, 1, 3, 6]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CumulativeSumOptions {
     pub(crate) axis: Option<isize>,
@@ -36,10 +43,22 @@ impl CumulativeSumOptions {
     }
 }
 
+bare_options!(CumulativeSumOptions {
+    () => |options, ()| options;
+    isize => |options, axis| options.axis(axis);
+});
+
 ops! {
     /// The sum of the elements up to each one along an axis, in the dtype that
     /// [`sum`](fn@super::sum) gives.
-    fn cumulative_sum(x: &'a Tensor, options: CumulativeSumOptions) = |out| run_cumulative_sum(x, options, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([[1, 2], [3, 4]], "cpu")?;
+    /// assert_eq!(x.cumulative_sum(1)?.to_vec::<i64>()?, [1, 3, 3, 7]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias = "cumsum")]
+    fn cumulative_sum(x: Tensor; options: CumulativeSumOptions) = |out| run_cumulative_sum(x, options, out);
 }
 
 pub(crate) fn run_cumulative_sum(

@@ -8,11 +8,24 @@ use crate::tensor::layout::{Dims, Tuple, resolve_axis};
 use crate::{DType, Result, Tensor};
 
 axis_options! {
-    /// The options of [`top_k`].
+    /// The options of [`top_k`]. Its method also takes an axis.
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([[1.0, 4.0], [3.0, 2.0]], "cpu")?;
+    /// assert_eq!(x.top_k(1, 0)?.0.to_vec::<f64>()?, [3.0, 4.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
     TopKOptions, default -1
 }
 
-/// The options of [`sort`] and [`argsort`].
+/// The options of [`sort`] and [`argsort`]. Their methods also take an axis.
+///
+/// ```
+/// let descending = anydevice::ops::SortOptions::default().descending(true);
+/// let x = anydevice::Tensor::new([2, 3, 1], "cpu")?;
+/// assert_eq!(x.sort(descending)?.to_vec::<i32>()?, [3, 2, 1]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug)]
 pub struct SortOptions {
     axis: isize,
@@ -39,11 +52,28 @@ impl SortOptions {
     }
 }
 
+bare_options!(SortOptions {
+    () => |options, ()| options;
+    isize => |options, axis| options.axis(axis);
+});
+
 ops! {
     /// The values in order along an axis, with NaN as the largest. Equal values keep their order.
-    fn sort(x: &'a Tensor, options: SortOptions) = |out| run_sort(x, options, false, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([2, 3, 1], "cpu")?;
+    /// assert_eq!(x.sort(-1)?.to_vec::<i32>()?, [1, 2, 3]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn sort(x: Tensor; options: SortOptions) = |out| run_sort(x, options, false, out);
     /// The int64 positions that [`sort`] takes its values from.
-    fn argsort(x: &'a Tensor, options: SortOptions) = |out| run_sort(x, options, true, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([20, 30, 10], "cpu")?;
+    /// assert_eq!(x.argsort(-1)?.to_vec::<i64>()?, [2, 0, 1]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn argsort(x: Tensor; options: SortOptions) = |out| run_sort(x, options, true, out);
 }
 
 pub(crate) fn run_sort(
@@ -68,6 +98,12 @@ pub(crate) fn run_sort(
 
 /// The `k` largest floats along the last axis by default, largest first, and their int64 positions.
 /// NaN is the largest of all, and equal values come in the order of their positions.
+///
+/// ```
+/// let (values, positions) = anydevice::Tensor::new([0.1, 0.7, 0.2], "cpu")?.top_k(2, -1)?;
+/// assert_eq!((values.to_vec::<f64>()?, positions.to_vec::<i64>()?), (vec![0.7, 0.2], vec![1, 2]));
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 pub fn top_k(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tensor)> {
     named(Op::TopK.name(), || {
         let dtype = common_dtype(Op::TopK, x, &[])?;
@@ -90,4 +126,11 @@ pub fn top_k(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tens
         execute(&mut graph)?;
         Ok((graph.take_tensor(values)?, graph.take_tensor(positions)?))
     })
+}
+
+impl Tensor {
+    /// The `k` largest floats along an axis, and their positions: [`ops::top_k`](top_k).
+    pub fn top_k(&self, k: usize, options: impl Into<TopKOptions>) -> Result<(Self, Self)> {
+        top_k(self, k, options.into())
+    }
 }

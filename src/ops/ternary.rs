@@ -1,11 +1,13 @@
 //! Ops on each element of three operands.
 
+use std::ops::{RangeFrom, RangeInclusive, RangeToInclusive};
+
 use smallvec::SmallVec;
 
 use super::dtypes::common_dtype;
 use super::elementwise::dtype_of_numbers;
 use super::number::Number;
-use super::operand::{Operand, Resolved};
+use super::operand::{AsOperand, Operand, Resolved};
 use super::out::Out;
 use crate::bridge::Op;
 use crate::error::bail;
@@ -13,7 +15,14 @@ use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::layout::broadcast_all;
 use crate::{DType, Result, Tensor};
 
-/// The options of [`clip`]. By default there is no bound on either side.
+/// The options of [`clip`]. By default there is no bound on either side. Its method also takes
+/// `min..=max`, `min..` or `..=max`, of numbers or of borrowed tensors.
+///
+/// ```
+/// let x = anydevice::Tensor::new([1, 5, 9], "cpu")?;
+/// assert_eq!(x.clip(..=4)?.to_vec::<i32>()?, [1, 4, 4]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default)]
 pub struct ClipOptions<'a> {
     pub(crate) min: Option<Operand<'a>>,
@@ -34,38 +43,61 @@ impl<'a> ClipOptions<'a> {
     }
 }
 
+impl<'a, B: Into<Operand<'a>>> From<RangeInclusive<B>> for ClipOptions<'a> {
+    fn from(range: RangeInclusive<B>) -> Self {
+        let (min, max) = range.into_inner();
+        Self::default().min(min).max(max)
+    }
+}
+
+impl<'a, B: Into<Operand<'a>>> From<RangeFrom<B>> for ClipOptions<'a> {
+    fn from(range: RangeFrom<B>) -> Self {
+        Self::default().min(range.start)
+    }
+}
+
+impl<'a, B: Into<Operand<'a>>> From<RangeToInclusive<B>> for ClipOptions<'a> {
+    fn from(range: RangeToInclusive<B>) -> Self {
+        Self::default().max(range.end)
+    }
+}
+
 ops! {
     /// `x` within the bounds, or NaN if it or a bound is.
-    fn clip(x: impl Into<Operand<'a>>, options: ClipOptions<'a>) = |out| run_clip(x.into(), options, out);
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([1, 5, 9], "cpu")?;
+    /// assert_eq!(x.clip(2..=6)?.to_vec::<i32>()?, [2, 5, 6]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias = "clamp")]
+    fn clip(x: Operand; options: ClipOptions<'a>) = |out| run_clip(x.as_operand(), options, out);
 }
 
 /// `a` where `condition` is true and `b` elsewhere, all broadcast. Either may be a number; if both
 /// are, the result is bool, int64 or float32.
 ///
 /// ```
-/// use anydevice::{Tensor, ops};
-///
-/// let x = Tensor::from_slice(&[-1, 2], &[2])?;
-/// assert_eq!(ops::r#where(&ops::greater(&x, 0)?, &x, 9)?.to_vec::<i32>()?, [9, 2]);
+/// let x = anydevice::Tensor::new([-1, 2], "cpu")?;
+/// assert_eq!(x.greater(0)?.r#where(&x, 9)?.to_vec::<i32>()?, [9, 2]);
 /// # Ok::<(), anydevice::Error>(())
 /// ```
-pub fn r#where<'a>(
-    condition: &'a Tensor,
-    a: impl Into<Operand<'a>>,
-    b: impl Into<Operand<'a>>,
-) -> Result<Tensor> {
-    run_where(condition, a.into(), b.into(), None)
+pub fn r#where(condition: &Tensor, a: impl AsOperand, b: impl AsOperand) -> Result<Tensor> {
+    run_where(condition, a.as_operand(), b.as_operand(), None)
+}
+
+impl Tensor {
+    /// `a` where this tensor is true and `b` elsewhere: [`ops::where`](fn@super::where).
+    #[doc(alias = "where_cond")]
+    pub fn r#where(&self, a: impl AsOperand, b: impl AsOperand) -> Result<Self> {
+        r#where(self, a, b)
+    }
 }
 
 impl Out<'_> {
     /// [`where`](fn@super::where), to this output.
-    pub fn r#where<'a>(
-        self,
-        condition: &'a Tensor,
-        a: impl Into<Operand<'a>>,
-        b: impl Into<Operand<'a>>,
-    ) -> Result<()> {
-        run_where(condition, a.into(), b.into(), Some(&*self.claim("where")?)).map(drop)
+    pub fn r#where(self, condition: &Tensor, a: impl AsOperand, b: impl AsOperand) -> Result<()> {
+        run_where(condition, a.as_operand(), b.as_operand(), Some(&*self.claim("where")?)).map(drop)
     }
 }
 

@@ -14,6 +14,15 @@ const BAR_WIDTH: u128 = 20;
 
 /// Where each module of a model goes, and why. [`DeviceConfig::plan`](crate::DeviceConfig::plan)
 /// makes one. It prints as its [explanation](Self::explain), and is stored whole, with a format version.
+///
+/// ```
+#[doc = sample_file!(safetensors)]
+/// let mut config = anydevice::DeviceConfig::default();
+/// config.set_device(anydevice::Device::CPU);
+/// let plan = config.plan(path, None, Default::default())?;
+/// assert_eq!(Vec::from_iter(plan.bytes()), [("cpu".parse()?, 8)]);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 // Binary formats go by position, so a new field needs a new version.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(expecting = "a plan")]

@@ -6,12 +6,8 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
 use super::arguments::{count, wrong_type};
+use super::torch_device::type_named;
 use crate::{Device, DeviceType};
-
-/// Whether `torch` is a ROCm build, which calls AMD cards `cuda`.
-pub(super) fn is_rocm(torch: &Bound<'_, PyAny>) -> PyResult<bool> {
-    Ok(!torch.getattr("version")?.getattr("hip")?.is_none())
-}
 
 pub(super) fn from_parts(device_type: DeviceType, index: &Bound<'_, PyAny>) -> PyResult<Device> {
     match index.is_none() {
@@ -49,13 +45,8 @@ impl<'py> FromPyObject<'_, 'py> for Device {
         else {
             return Err(wrong_type("a device", "a string, a Device or a torch.device", &object));
         };
-        let mut device_type = name.extract()?;
-        if device_type == DeviceType::CUDA
-            && object.get_type().module()? == "torch"
-            && is_rocm(py.import("torch")?.as_any())?
-        {
-            device_type = DeviceType::HIP;
-        }
+        let is_torch = object.get_type().module()? == "torch";
+        let device_type = if is_torch { type_named(&name)? } else { name.extract()? };
         from_parts(device_type, &index)
     }
 }

@@ -89,14 +89,12 @@ impl<T> Expected<T> for PyResult<T> {
 }
 
 /// `str(object)`.
-#[cfg(feature = "runtime")]
 pub(super) fn text_of(object: &Bound<'_, PyAny>) -> PyResult<String> {
     Ok(object.str()?.to_string_lossy().into_owned())
 }
 
 /// One of our errors, which explains the exception `cause`. One that is no `Exception`, such as
 /// `KeyboardInterrupt`, stays as it is.
-#[cfg(feature = "runtime")]
 pub(super) fn explain(py: Python<'_>, cause: PyErr, kind: ErrorKind, context: &str) -> PyErr {
     if !cause.is_instance_of::<pyo3::exceptions::PyException>(py) {
         return cause;

@@ -11,7 +11,7 @@ macro_rules! name {
 }
 
 mod arguments;
-#[cfg(feature = "runtime")]
+#[cfg(custom_ops)]
 pub(crate) mod custom;
 mod devices;
 mod errors;
@@ -23,6 +23,9 @@ mod interop;
 mod module;
 #[cfg(feature = "runtime")]
 mod tensor;
+mod torch_device;
+
+pub use torch_device::TorchDevice;
 
 /// Whether this code is in our own wheel, where the classes of the `anydevice` package are at hand.
 const OWN_WHEEL: bool = cfg!(feature = "python-module");

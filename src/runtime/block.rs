@@ -2,7 +2,7 @@
 
 use super::budget::Budget;
 use super::streams::Stream;
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::error::bail;
 use crate::text::ExactAmount;
 use crate::{Device, Result, backend};

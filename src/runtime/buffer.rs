@@ -4,7 +4,7 @@ use super::block::Block;
 use super::budget::Budget;
 use super::cache;
 use super::streams::Stream;
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::{Device, Result};
 
 /// Uninitialised memory on one device, aligned to 64 bytes.

@@ -19,7 +19,7 @@ pub(crate) use services::{with_context, with_scratch_from};
 pub(crate) use staging::Staging;
 pub(crate) use streams::{CaptureId, Stream, StreamUse};
 
-use crate::{Device, DeviceType, Error, Result, backend, bridge};
+use crate::{Device, DeviceType, Result, backend, bridge};
 
 /// Checks that tensors can live on `device`, and starts it if need be. It returns the name that its
 /// tensors report: `cpu` for any `cpu:N`, and index 0 where none is given.
@@ -32,6 +32,13 @@ pub(crate) fn open(device: Device) -> Result<Device> {
 }
 
 fn open_other(device: Device) -> Result<Device> {
+    #[cfg(not(feature = "wgpu"))]
+    if matches!(device.device_type(), DeviceType::Vulkan | DeviceType::MPS) {
+        crate::error::bail!(
+            Unavailable,
+            "{device} is not available: this build lacks anydevice's wgpu feature, which has its kernels"
+        );
+    }
     let device = match device.index() {
         None if bridge::has_backend(device.device_type()) => Device::new(device.device_type(), 0)?,
         _ => device,
@@ -69,23 +76,8 @@ pub fn empty_cache(device: Device) -> Result<()> {
     crate::error::named("empty_cache", || memory::release_unused(open(device)?))
 }
 
-/// Whether the memory of an open device has addresses, as DLPack and custom ops need.
+/// Whether the memory of an open device has addresses, as DLPack needs.
 #[inline]
 pub(crate) fn has_addresses(device: Device) -> Result<bool> {
     Ok(device == Device::CPU || bridge::has_addresses(device)?)
-}
-
-/// Runs `work` with an open device current on this thread, and then restores the caller's.
-pub(crate) fn within_device(device: Device, work: impl FnOnce() -> Result<()>) -> Result<()> {
-    struct Entered(Device);
-    impl Drop for Entered {
-        fn drop(&mut self) {
-            // SAFETY: this follows one `enter` on this thread.
-            drop(unsafe { bridge::leave(self.0) }.map_err(Error::from));
-        }
-    }
-    // SAFETY: the guard leaves again.
-    unsafe { bridge::enter(device) }?;
-    let _entered = Entered(device);
-    work()
 }

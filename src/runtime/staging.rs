@@ -1,7 +1,8 @@
 //! Pinned host memory, through which bytes go from a file to a GPU.
 
 use super::streams::Stream;
-use crate::bridge::{self, Location};
+use crate::abi::Location;
+use crate::bridge;
 use crate::{Device, Error, Result, backend};
 
 const PIECE_BYTES: usize = 8 << 20;

@@ -1,23 +1,14 @@
-//! [`View`]: a tensor or another library's array, borrowed for one call.
-
-use std::fmt;
+//! [`TensorRef`]: a tensor or another library's array, borrowed for one call.
 
 use super::layout::{Layout, Tuple};
 use super::{Access, DType, Tensor};
-use crate::bridge::{Location, TensorView};
+use crate::abi::{Location, TensorView};
 use crate::error::bail;
 use crate::{Device, Result};
 
-/// An array as the `check` of a [`custom_op!`](crate::custom_op) sees it. It is borrowed for the
-/// call, and gives no way to read or keep the elements.
-///
-/// ```compile_fail,E0521
-/// fn check(x: anydevice::ops::View<'_>) {
-///     std::thread::spawn(move || x.numel());
-/// }
-/// ```
+/// An array whose memory something else keeps for `'a`.
 #[derive(Clone, Copy)]
-pub struct View<'a> {
+pub(crate) struct TensorRef<'a> {
     pub(crate) layout: &'a Layout,
     /// Where the element at index zero is.
     pub(crate) location: Location,
@@ -29,13 +20,19 @@ pub struct View<'a> {
 
 impl Tensor {
     #[inline]
-    pub(crate) fn view(&self) -> View<'_> {
+    pub(crate) fn view(&self) -> TensorRef<'_> {
         let (layout, location) = (self.layout(), self.location());
-        View { layout, location, dtype: self.dtype(), device: self.device(), tensor: Some(self) }
+        TensorRef {
+            layout,
+            location,
+            dtype: self.dtype(),
+            device: self.device(),
+            tensor: Some(self),
+        }
     }
 }
 
-impl<'a> View<'a> {
+impl<'a> TensorRef<'a> {
     /// The size of each axis.
     #[inline]
     pub fn shape(self) -> &'a [usize] {
@@ -59,12 +56,6 @@ impl<'a> View<'a> {
     #[inline]
     pub fn device(self) -> Device {
         self.device
-    }
-
-    /// The number of axes.
-    #[inline]
-    pub fn ndim(self) -> usize {
-        self.layout.shape.len()
     }
 
     /// The number of elements.
@@ -150,12 +141,5 @@ impl<'a> View<'a> {
             );
         }
         Ok(())
-    }
-}
-
-impl fmt::Debug for View<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (shape, strides) = (Tuple(self.shape()), Tuple(self.strides()));
-        write!(f, "{} {shape} with strides {strides} on {}", self.dtype, self.device)
     }
 }

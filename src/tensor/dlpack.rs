@@ -7,7 +7,7 @@ use std::slice;
 
 use super::layout::{Layout, MAX_DIMS, Tuple};
 use super::{Access, DType, Storage, Tensor, Terms};
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::error::{bail, named};
 use crate::layout_checks::assert_layout;
 use crate::runtime::{self, Stream};

@@ -1,14 +1,10 @@
 //! Shapes and strides, apart from any memory.
 
-use std::fmt;
-
 use smallvec::SmallVec;
 
 use crate::Result;
 use crate::error::bail;
-
-/// `kMaxDims` in the C++ headers.
-pub(crate) const MAX_DIMS: usize = 16;
+pub(crate) use crate::types::shape::{MAX_DIMS, Tuple};
 
 /// One value per axis.
 pub(crate) type Dims<T> = SmallVec<[T; 4]>;
@@ -20,21 +16,6 @@ pub(crate) fn dims<T: Copy + Default>(count: usize, value: impl Fn(usize) -> T) 
     match count {
         ..=4 => Dims::from_buf_and_len(std::array::from_fn(padded), count),
         _ => (0..count).map(value).collect(),
-    }
-}
-
-/// Shows a shape as Python does.
-pub(crate) struct Tuple<'a, T>(pub &'a [T]);
-
-impl<T: fmt::Display> fmt::Display for Tuple<'_, T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let items: Vec<_> = self.0.iter().take(MAX_DIMS).map(T::to_string).collect();
-        let end = match self.0.len() {
-            1 => ",",
-            0..=MAX_DIMS => "",
-            _ => ", ...",
-        };
-        write!(f, "({}{end})", items.join(", "))
     }
 }
 

@@ -3,23 +3,30 @@
 mod borrowed;
 pub(crate) mod dlpack;
 mod elements;
+mod key;
 pub(crate) mod layout;
 mod overlap;
 mod quantized;
+mod spellings;
 mod storage;
 mod views;
+mod weight;
 
 use std::fmt;
 use std::sync::Arc;
 
-pub use self::borrowed::View;
+pub(crate) use self::borrowed::TensorRef;
+pub use self::key::Key;
 use self::layout::{Layout, Tuple};
 pub use self::quantized::QuantizedTensor;
 pub(crate) use self::quantized::{Blocks, PANEL_ROWS};
+pub use self::spellings::{Axes, NewShape, Shape};
 #[cfg(feature = "python")]
 pub(crate) use self::storage::Watcher;
 pub(crate) use self::storage::{Access, Storage, Terms};
-use crate::bridge::Location;
+pub(crate) use self::weight::WeightRef;
+pub use self::weight::{AsWeight, Weight};
+use crate::abi::Location;
 use crate::error::bail;
 use crate::runtime::{Stream, memory};
 use crate::{DType, Device, Element, Result};
@@ -29,12 +36,18 @@ use crate::{DType, Device, Element, Result};
 /// Clones and views share their storage, and cost no copy. A tensor changes only as the output of
 /// an op, through [`ops::Out`](crate::ops::Out), which needs it to be the one holder of its storage.
 ///
-/// ```
-/// use anydevice::{Tensor, ops};
+/// Each of the [`ops`](crate::ops) is also a method. `+`, `-`, `*` and `/` take tensors and numbers, and
+/// broadcast; `&`, `|` and `!` take bools. Each gives a `Result`, which may itself be an operand beside a
+/// tensor.
 ///
-/// let x = Tensor::from_vec(vec![1.0_f32, 2.0, 3.0, 4.0, 5.0, 6.0], &[2, 3])?;
-/// let last_column = x.at(1, -1)?;
-/// assert_eq!(ops::multiply(&last_column, 10)?.to_vec::<f32>()?, [30.0, 60.0]);
+/// ```
+/// use anydevice::Tensor;
+///
+/// let x = Tensor::new([[1.0_f32, -2.0], [3.0, 4.0]], "cpu")?;
+/// let bias = Tensor::new([1.0_f32, 2.0], "cpu")?;
+/// let y = ((x.matmul(&x)? + &bias)? * 0.5)?.relu()?;
+/// assert_eq!(y.to_nested::<[[f32; 2]; 2]>()?, [[0.0, 0.0], [8.0, 6.0]]);
+/// assert_eq!((-y.i((.., -1))?)?.sum(0)?.item::<f32>()?, -6.0);
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 #[derive(Clone)]
@@ -61,7 +74,8 @@ impl Tensor {
     /// # Errors
     ///
     /// If `shape` does not have exactly that many elements.
-    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: &[usize]) -> Result<Self> {
+    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: impl Shape) -> Result<Self> {
+        let shape = &shape.list()[..];
         let layout = Layout::contiguous(shape, size_of::<T>()).map_err(|e| e.within("from_vec"))?;
         if layout.numel() != values.len() {
             let (needed, given) = (layout.numel(), values.len());
@@ -103,6 +117,26 @@ impl Tensor {
         &self.0.layout.shape
     }
 
+    /// The shape as an array, to unpack.
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([[1, 2, 3], [4, 5, 6]], "cpu")?;
+    /// let [rows, columns] = x.dims()?;
+    /// assert_eq!((rows, columns), (2, 3));
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// If the tensor does not have `N` axes.
+    #[doc(alias("dims1", "dims2", "dims3", "dims4"))]
+    pub fn dims<const N: usize>(&self) -> Result<[usize; N]> {
+        let Ok(sizes) = self.shape().try_into() else {
+            bail!(Shape, "dims: shape {} does not have {N} axes", Tuple(self.shape()));
+        };
+        Ok(sizes)
+    }
+
     /// The type of the elements.
     #[inline]
     pub fn dtype(&self) -> DType {
@@ -117,13 +151,14 @@ impl Tensor {
 
     /// The number of axes.
     #[inline]
+    #[doc(alias = "rank")]
     pub fn ndim(&self) -> usize {
         self.0.layout.shape.len()
     }
 
     /// The number of elements.
     #[inline]
-    #[doc(alias = "size")]
+    #[doc(alias("size", "elem_count"))]
     pub fn numel(&self) -> usize {
         self.0.layout.numel()
     }
@@ -195,6 +230,12 @@ impl Tensor {
     fn is_broadcast(&self) -> bool {
         self.0.in_broadcast
             || (self.0.layout.steps().any(|(_, stride)| stride == 0) && self.numel() > 0)
+    }
+}
+
+impl AsRef<Self> for Tensor {
+    fn as_ref(&self) -> &Self {
+        self
     }
 }
 

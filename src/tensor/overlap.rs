@@ -1,7 +1,7 @@
 //! Whether strided tensors share memory.
 
 use super::layout::Dims;
-use super::{Tensor, View};
+use super::{Tensor, TensorRef};
 
 /// Past this many steps, the search gives up and calls it an overlap.
 const SEARCH_STEPS: usize = 1 << 16;
@@ -14,7 +14,7 @@ impl Tensor {
     }
 }
 
-impl View<'_> {
+impl TensorRef<'_> {
     /// Whether each position of `self`, broadcast to the shape of `out`, is that position of `out`.
     pub(crate) fn coincides_with(self, out: Self) -> bool {
         self.location == out.location
@@ -102,7 +102,7 @@ mod tests {
 
     #[test]
     fn two_views_overlap_exactly_when_they_hold_a_common_element() {
-        let base = Tensor::from_vec((0..504).collect::<Vec<i32>>(), &[7, 8, 9]).unwrap();
+        let base = Tensor::from_vec((0..504).collect::<Vec<i32>>(), [7, 8, 9]).unwrap();
         let mut random = fastrand::Rng::with_seed(1);
         let mut view = || {
             (0..3).fold(base.clone(), |view, axis| {
@@ -113,7 +113,7 @@ mod tests {
         };
         let mut outcomes = [0, 0];
         for _ in 0..2000 {
-            let (a, b) = (view(), view().permute(&[2, 0, 1]).unwrap());
+            let (a, b) = (view(), view().permute([2, 0, 1]).unwrap());
             let held = b.to_vec::<i32>().unwrap();
             let shared = a.to_vec::<i32>().unwrap().iter().any(|value| held.contains(value));
             assert_eq!(a.overlaps(&b), shared, "{:?} {:?}", a.0.layout, b.0.layout);

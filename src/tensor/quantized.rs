@@ -12,18 +12,15 @@ pub(crate) const PANEL_ROWS: usize = 32;
 
 /// Weights in a block format, on one device. They never change, and a clone shares them.
 ///
-/// They come from [`load_gguf`](crate::load_gguf) or [`ops::quantize`](crate::ops::quantize), and go
-/// to [`ops::linear_quantized`](crate::ops::linear_quantized) and
-/// [`ops::take_quantized`](crate::ops::take_quantized).
+/// They come from [`load_gguf`](crate::load_gguf) or [`Tensor::quantize`], and go to
+/// [`linear`](Tensor::linear) and [`take`](Self::take).
 ///
 /// ```
-/// use anydevice::{DType, Device, QuantizedFormat, Tensor, ops};
+/// use anydevice::{DType, QuantizedFormat, Tensor};
 ///
-/// let weight = Tensor::full(&[4, 64], -0.5, DType::Float32, Device::CPU)?;
-/// let weight = ops::quantize(&weight, QuantizedFormat::Q4_0)?;
+/// let weight = Tensor::full([4, 64], -0.5, DType::Float32, "cpu")?.quantize(QuantizedFormat::Q4_0)?;
 /// assert_eq!(weight.nbytes(), 144);
-/// let x = Tensor::full(&[64], 127, DType::Float32, Device::CPU)?;
-/// let y = ops::linear_quantized(&x, &weight, Default::default())?;
+/// let y = Tensor::full(64, 127, DType::Float32, "cpu")?.linear(&weight, ())?;
 /// assert_eq!(y.to_vec::<f32>()?, [-4064.0; 4]);
 /// # Ok::<(), anydevice::Error>(())
 /// ```

@@ -3,7 +3,7 @@
 use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::error::bail;
 use crate::runtime::pending::{self, Owner};
 use crate::runtime::{Buffer, Stream, StreamUse};

@@ -30,6 +30,11 @@ pub enum NativeRuntimeBackendKind {
 }
 
 /// The error for a blank back-end name.
+///
+/// ```
+/// let error = " ".parse::<anydevice::NativeRuntimeBackendKind>().unwrap_err();
+/// assert!(error.to_string().contains("blank"));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[error("a back end's name cannot be blank")]
 #[non_exhaustive]

@@ -7,6 +7,18 @@ use super::{
 use crate::error::bail;
 use crate::{Error, Result};
 
+impl From<i8> for DeviceType {
+    fn from(repr: i8) -> Self {
+        Self { repr }
+    }
+}
+
+impl From<DeviceType> for i8 {
+    fn from(device_type: DeviceType) -> Self {
+        device_type.repr
+    }
+}
+
 /// `mps` is driven by Metal and `hip` by ROCm. Any other type's back end has the type's name.
 impl From<DeviceType> for NativeRuntimeBackendKind {
     fn from(device_type: DeviceType) -> Self {

@@ -5,16 +5,16 @@ use std::fmt;
 /// A kind of device, with the size and numbers of PyTorch's `c10::DeviceType`.
 ///
 /// It is a struct rather than an enum so that every `i8` that C++ may hand over is a valid value.
-/// One without a name prints as `unknown(N)`.
+/// One without a name prints as `unknown(N)`. Types are ordered by their numbers.
 ///
 /// ```
 /// use anydevice::DeviceType;
 ///
 /// assert_eq!("cuda".parse(), Ok(DeviceType::CUDA));
-/// assert_eq!(DeviceType::CUDA.repr, 1);
-/// assert_eq!(DeviceType { repr: 99 }.to_string(), "unknown(99)");
+/// assert_eq!(i8::from(DeviceType::CUDA), 1);
+/// assert_eq!(DeviceType::from(99).to_string(), "unknown(99)");
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(transparent)]
 pub struct DeviceType {
     /// The number that c10 gives this type.

@@ -13,6 +13,14 @@ use crate::{Error, Result};
 ///
 /// Every dtype can be held, copied, cast and indexed. The 8-bit floats have no other ops, and the
 /// other floats have them all. Integers and bools have those that are defined for them.
+///
+/// ```
+/// use anydevice::DType;
+///
+/// let dtype: DType = "bfloat16".parse()?;
+/// assert_eq!((dtype, dtype.itemsize()), (DType::BFloat16, 2));
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 // The numbers are those of `anydevice::DType`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -184,29 +192,3 @@ impl FromStr for DType {
 }
 
 stored_as_text!(DType);
-
-mod sealed {
-    pub trait Sealed {}
-}
-
-/// A Rust type that is also a dtype. The floats of 8 and 16 bits have none: reach them with
-/// [`Tensor::astype`](crate::Tensor::astype).
-pub trait Element: sealed::Sealed + Copy + Send + Sync + 'static {
-    /// The dtype of a tensor of these.
-    const DTYPE: DType;
-}
-
-macro_rules! elements {
-    ($($rust:ty => $dtype:ident),*) => {$(
-        impl sealed::Sealed for $rust {}
-        impl Element for $rust {
-            const DTYPE: DType = DType::$dtype;
-        }
-    )*};
-}
-
-elements! {
-    bool => Bool, f32 => Float32, f64 => Float64,
-    u8 => UInt8, u16 => UInt16, u32 => UInt32, u64 => UInt64,
-    i8 => Int8, i16 => Int16, i32 => Int32, i64 => Int64
-}

@@ -11,6 +11,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The class of an [`Error`], for callers that handle some failures and not others. It prints and
 /// is stored as Python names it, such as `out_of_memory`.
+///
+/// ```
+/// assert_eq!(anydevice::ErrorKind::OutOfMemory.to_string(), "out_of_memory");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -56,6 +60,14 @@ stored_by_name!(ErrorKind {
 });
 
 /// A failure, with a message that says what was asked and what was found.
+///
+/// ```
+/// use anydevice::{ErrorKind, IntoDevice};
+///
+/// let error = "cdua:0".into_device().unwrap_err();
+/// assert_eq!(error.kind(), ErrorKind::InvalidArgument);
+/// assert!(error.to_string().ends_with(r#"did you mean "cuda:0"?"#));
+/// ```
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct Error(Box<Details>);

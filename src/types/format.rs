@@ -31,6 +31,13 @@ macro_rules! formats {
     ($($(#[$doc:meta])* ANYDEVICE_FORMAT($name:ident, $number:literal, $bits:literal, $codes:ident, $scales:ident, $layout:ident))*) => {
         /// How a [`QuantizedTensor`](crate::QuantizedTensor) stores its values: one of ggml's block
         /// formats. It displays as its name in lower case, and parses from either case.
+        ///
+        /// ```
+        /// use anydevice::QuantizedFormat;
+        ///
+        /// assert_eq!("Q4_K".parse::<QuantizedFormat>()?.to_string(), "q4_k");
+        /// # Ok::<(), anydevice::Error>(())
+        /// ```
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         #[allow(non_camel_case_types, reason = "the names are ggml's")]

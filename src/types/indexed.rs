@@ -6,17 +6,19 @@ use super::{DeviceParseError, DeviceType};
 
 /// One device, named as PyTorch names it: `cpu`, `cuda`, `cuda:1`.
 ///
-/// It has the two bytes of `c10::Device`. As there, `cuda` and `cuda:0` are unequal.
+/// It has the two bytes of `c10::Device`. As there, `cuda` and `cuda:0` are unequal. Devices are
+/// ordered by type and then by index, and one without an index comes first.
 ///
 /// ```
 /// use anydevice::{Device, DeviceType};
 ///
 /// let device: Device = "cuda:1".parse()?;
 /// assert_eq!((device.device_type(), device.index()), (DeviceType::CUDA, Some(1)));
+/// assert!(Device::CPU < device && device == Device::cuda(1)?);
 /// assert!("cuda:256".parse::<Device>().is_err());
 /// # Ok::<(), anydevice::DeviceParseError>(())
 /// ```
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[repr(C)]
 pub struct Device {
     device_type: DeviceType,
@@ -46,6 +48,16 @@ impl Device {
             Ok(index) => Ok(Self { device_type, index }),
             Err(_) => Err(DeviceParseError::InvalidDeviceIndex(format!("{device_type}:{index}"))),
         }
+    }
+
+    /// The NVIDIA GPU with this index. Whether the machine has it is found out on its first use.
+    ///
+    /// # Errors
+    ///
+    /// [`DeviceParseError::InvalidDeviceIndex`] for an index over 127.
+    #[doc(alias = "new_cuda")]
+    pub fn cuda(index: usize) -> Result<Self, DeviceParseError> {
+        Self::new(DeviceType::CUDA, index)
     }
 
     /// The kind of device.

@@ -6,6 +6,13 @@ use super::{Device, DeviceType};
 use crate::text::{Quoted, nearest};
 
 /// Why some text is not a [`Device`] or a [`DeviceType`]. Each variant holds that text.
+///
+/// ```
+/// use anydevice::{Device, DeviceParseError};
+///
+/// let error = "cuda:128".parse::<Device>().unwrap_err();
+/// assert_eq!(error, DeviceParseError::InvalidDeviceIndex("cuda:128".into()));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
 #[non_exhaustive]
 pub enum DeviceParseError {

@@ -8,6 +8,13 @@ use crate::text::Quoted;
 use crate::{Error, Result};
 
 /// What class of processor a device is, or a request is for. It parses from its name in any case.
+///
+/// ```
+/// use anydevice::ProcessorTarget;
+///
+/// assert_eq!("GPU".parse::<ProcessorTarget>()?, ProcessorTarget::Gpu);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub enum ProcessorTarget {
     /// The host's processor, or a software device that runs on it.
@@ -60,6 +67,12 @@ impl FromStr for ProcessorTarget {
 super::stored_as_text!(ProcessorTarget);
 
 /// The two-way choice that mlx-core calls `Device`.
+///
+/// ```
+/// use anydevice::{ComputeDevice, ProcessorTarget};
+///
+/// assert_eq!(ProcessorTarget::from(ComputeDevice::Gpu), ProcessorTarget::Gpu);
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum ComputeDevice {
     /// The host's processor.

@@ -5,6 +5,13 @@ use std::fmt::Debug;
 use super::DeviceType;
 
 /// A device as two numbers. The type's is its c10 number, so ids of different types never collide.
+///
+/// ```
+/// use anydevice::{Device, DeviceId};
+///
+/// assert_eq!(DeviceId::try_from(Device::cuda(3)?)?, DeviceId { type_id: 1, index_id: 3 });
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct DeviceId {
     /// The `repr` of the device's [`DeviceType`].
@@ -31,6 +38,12 @@ pub trait RuntimeDevice: Clone + Debug + Send + Sync + 'static {
 }
 
 /// The host's processor.
+///
+/// ```
+/// use anydevice::{CpuDevice, Device};
+///
+/// assert_eq!(Device::from(CpuDevice), Device::CPU);
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CpuDevice;
 
@@ -52,6 +65,14 @@ impl RuntimeDevice for CpuDevice {
 }
 
 /// An NVIDIA GPU, by CUDA's numbering. The default is the first.
+///
+/// ```
+/// use anydevice::{CudaDevice, Device};
+///
+/// assert_eq!(CudaDevice::try_from(Device::cuda(1)?)?.index(), 1);
+/// assert!(CudaDevice::try_from(Device::CPU).is_err());
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct CudaDevice(u16);
 

@@ -52,7 +52,7 @@ fn surely_fits(source: &Tensor, dtype: DType) -> Result<bool> {
         return Ok(true);
     }
     let fits = |op| -> Result<bool> {
-        let extreme = Tensor::from_vec(vec![0_u64], &[])?.bitcast(source.dtype());
+        let extreme = Tensor::from_vec(vec![0_u64], [])?.bitcast(source.dtype());
         run_reduction(op, source, &ReduceOptions::default(), Some(&extreme))?;
         Ok(widened(&extreme)?[0].abs() < limit)
     };
@@ -103,7 +103,7 @@ impl Cast {
     ) -> Result<Tensor> {
         let (dtype, limit) = (self.dtype, overflow_limit(self.dtype));
         let result = Tensor::zeros(source.shape(), dtype, Device::CPU)?;
-        let (from, to) = (source.reshape(&[-1])?, result.reshape(&[-1])?);
+        let (from, to) = (source.reshape([-1])?, result.reshape([-1])?);
         for start in (0..source.numel()).step_by(PIECE) {
             let range = start..source.numel().min(start + PIECE);
             let mut values = widened(&from.slice(0, range.clone(), 1)?)?;
@@ -122,7 +122,7 @@ impl Cast {
                 run.iter_mut().for_each(|value| *value *= factor);
                 done = end;
             }
-            let piece = Tensor::from_vec(values, &[range.len()])?;
+            let piece = Tensor::from_vec(values, [range.len()])?;
             piece.copy_as(dtype, Some(&to.slice(0, range, 1)?))?;
         }
         Ok(result)

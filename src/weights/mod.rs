@@ -29,51 +29,21 @@ pub use self::gguf::{Gguf, MetadataValue, load_gguf};
 use crate::error::bail;
 use crate::runtime::Staging;
 use crate::text::Quoted;
-use crate::{DType, Device, QuantizedTensor, Result, Tensor};
+use crate::{DType, Device, Result, Tensor, Weight};
 
 /// A load that takes longer shows a progress bar, if standard error is a terminal.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-/// One tensor of a GGUF file. Every type that can be read is one of these two, so a model can match
-/// on it in full.
-#[derive(Clone, Debug)]
-pub enum Weight {
-    /// One element for each value.
-    Dense(Tensor),
-    /// Blocks.
-    Quantized(QuantizedTensor),
-}
-
-impl Weight {
-    /// The size of each axis.
-    pub fn shape(&self) -> &[usize] {
-        match self {
-            Self::Dense(own) => own.shape(),
-            Self::Quantized(own) => own.shape(),
-        }
-    }
-
-    /// Where the values are.
-    pub fn device(&self) -> Device {
-        match self {
-            Self::Dense(own) => own.device(),
-            Self::Quantized(own) => own.device(),
-        }
-    }
-
-    fn to(&self, device: Device) -> Result<Self> {
-        Ok(match self {
-            Self::Dense(tensor) => Self::Dense(tensor.to(device)?),
-            Self::Quantized(blocks) => Self::Quantized(blocks.to(device)?),
-        })
-    }
-
-    fn into_dense(self) -> Option<Tensor> {
-        if let Self::Dense(tensor) = self { Some(tensor) } else { None }
-    }
-}
-
 /// The options of [`load_safetensors`] and [`load_gguf`]. By default every tensor is read into the host's memory.
+///
+/// ```
+#[doc = sample_file!(safetensors)]
+/// use anydevice::{DType, LoadOptions, load_safetensors};
+///
+/// let options = LoadOptions::default().only(["head"]).dtype(DType::BFloat16);
+/// assert_eq!(load_safetensors(path, options)?["head.weight"].dtype(), DType::BFloat16);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, Default)]
 pub struct LoadOptions<'a> {
     #[cfg(feature = "config")]
@@ -155,11 +125,10 @@ impl<'a> LoadOptions<'a> {
 /// Loads a safetensors file, a sharded model from its `.safetensors.index.json`, or the one of those
 /// that a model's folder holds. A tensor that the index lists but no shard holds is left out, with a `log` warning.
 ///
-/// ```no_run
-/// use anydevice::{LoadOptions, load_safetensors};
-///
-/// let weights = load_safetensors("model.safetensors", LoadOptions::default())?;
-/// println!("{:?}", weights["embeddings.word_embeddings.weight"]);
+/// ```
+#[doc = sample_file!(safetensors)]
+/// let weights = anydevice::load_safetensors(path, Default::default())?;
+/// assert_eq!(weights["head.weight"].to_vec::<f32>()?, [1.0, 2.0]);
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 ///

@@ -20,12 +20,11 @@ impl DeviceConfig {
     /// else this machine. It reads only headers, and starts no device. `options` are those of the
     /// load, whose own config or device is ignored.
     ///
-    /// ```no_run
-    /// use anydevice::{DeviceConfig, LoadOptions};
-    ///
-    /// let mut config = DeviceConfig::default();
+    /// ```
+    #[doc = sample_file!(safetensors)]
+    /// let mut config = anydevice::DeviceConfig::default();
     /// config.set_strategy("auto")?;
-    /// println!("{}", config.plan("model.safetensors", None, LoadOptions::default())?);
+    /// println!("{}", config.plan(path, None, Default::default())?);
     /// # Ok::<(), anydevice::Error>(())
     /// ```
     ///

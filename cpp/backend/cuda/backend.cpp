@@ -55,9 +55,6 @@ class Cuda final : public NativeBackend {
 
   bool has_addresses() override { return true; }
 
-  void enter(int index) override { Gpu::at(index).enter(); }
-  void leave(int /*index*/) override { Gpu::leave(); }
-
   uint64_t capture_of(int index, void* stream) override {
     int state = kNotCapturing;
     uint64_t id = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "anydevice/src/bridge/mod.rs.h"
 #include "backend/cuda/gpu.h"
 #include "runtime/backend.h"
 #include "runtime/embedded.h"
@@ -12,9 +13,15 @@ namespace {
 
 constexpr std::string_view kEntry = ".visible .entry ";
 
-std::string_view ptx_of(std::string_view source) {
+std::string text_of(const EmbeddedFile& file) {
+  const auto* deflated = reinterpret_cast<const uint8_t*>(file.bytes.data());
+  const rust::Vec<uint8_t> text = inflate({deflated, file.bytes.size()});
+  return {reinterpret_cast<const char*>(text.data()), text.size()};
+}
+
+std::string ptx_of(std::string_view source) {
   for (const EmbeddedFile* file = kPtxFiles; file->name != nullptr; ++file) {
-    if (file->name == source) return file->text;
+    if (file->name == source) return text_of(*file);
   }
   fail(ErrorKind::Kernel, "the build has no PTX for %s.cu", std::string(source).c_str());
 }
@@ -28,7 +35,8 @@ std::string_view program_of(std::string_view source, const std::string& name) {
   const std::lock_guard guard(lock);
   std::string& program = (*kPrograms)[name];
   if (!program.empty()) return program;
-  const std::string_view ptx = ptx_of(source);
+  const std::string text = ptx_of(source);
+  const std::string_view ptx = text;
   const size_t start = ptx.find(std::string(kEntry) + name + "(");
   if (start == std::string_view::npos)
     fail(ErrorKind::Kernel, "the build has no kernel %s", name.c_str());
@@ -79,7 +87,8 @@ std::string list_kernels(int index) {
     const bool too_new =
         source.find("_sm80") != std::string_view::npos && Gpu::at(index).capability < 80;
     if (too_new) continue;
-    std::string_view rest = file->text;
+    const std::string text = text_of(*file);
+    std::string_view rest = text;
     for (size_t at = 0; (at = rest.find(kEntry)) != std::string_view::npos;) {
       rest.remove_prefix(at + kEntry.size());
       const std::string_view name = rest.substr(0, rest.find('('));

@@ -22,7 +22,7 @@ constexpr const char* kOpNames[] = {
 
 std::string file(const std::string& name) {
   for (const EmbeddedFile* file = kWgslFiles; file->name != nullptr; ++file) {
-    if (name == file->name) return std::string(file->text);
+    if (name == file->name) return std::string(file->bytes);
   }
   fail(ErrorKind::Kernel, "the build has no %s.wgsl", name.c_str());
 }

@@ -32,7 +32,7 @@ def test_given_outputs_are_written_and_returned():
     torch.testing.assert_close(given, (x, x[:, 0] / 2))
 
 
-def test_bad_arguments_raise_built_in_exceptions_that_name_the_op():
+def test_bad_arguments_raise_exceptions_that_name_the_op():
     x, residual = torch.ones(2, 4, 4, device=DEVICE)
     with pytest.raises(ValueError, match=r"add_rms_norm: needs .* with strides \(1, 4\)"):
         add_rms_norm(x.T, residual)

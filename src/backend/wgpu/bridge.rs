@@ -16,7 +16,7 @@ mod ffi {
         #[namespace = "anydevice"]
         type Device = crate::Device;
         #[namespace = "anydevice"]
-        type Context = crate::bridge::Context;
+        type Context = crate::abi::Context;
         #[namespace = "anydevice"]
         #[cxx_name = "Node"]
         type RawNode = crate::bridge::RawNode;

@@ -18,7 +18,7 @@ pub(super) mod shader_tests;
 mod transfer;
 
 use self::gpu::Gpu;
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::{DType, Device, DeviceType, Error, Result};
 
 #[inline]

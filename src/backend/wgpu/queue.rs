@@ -4,7 +4,6 @@ use super::command::{Action, Command};
 use super::gpu::{self, Gpu};
 use super::pipelines::Key;
 use super::{bridge, transfer};
-use crate::bridge::kind_for_cpp;
 use crate::error::bail;
 use crate::{Device, Result};
 
@@ -31,7 +30,7 @@ mod ffi {
 /// An error crosses to C++ as text alone, so its `ErrorKind` goes in `kind`.
 fn enqueue(device: Device, commands: &[Command], params: &[u8], kind: &mut u8) -> Result<()> {
     gpu::with(device, |gpu| commands.iter().try_for_each(|command| run(gpu, command, params)))
-        .inspect_err(|error| *kind = kind_for_cpp(error).repr)
+        .inspect_err(|error| *kind = error.code())
 }
 
 fn run(gpu: &Gpu, command: &Command, params: &[u8]) -> Result<()> {

@@ -9,7 +9,8 @@ use naga::valid::{Capabilities, ModuleInfo, ValidationFlags, Validator};
 
 use super::bridge::{ShaderText, shader_text, variants_for};
 use super::command::{MOST_BINDINGS, Traits, Variant};
-use crate::bridge::{Context, RawNode};
+use crate::abi::Context;
+use crate::bridge::RawNode;
 
 /// The traits of a discrete card.
 const TRAITS: Traits = Traits {

@@ -69,7 +69,7 @@ pub(super) fn download(tensor: &Tensor) -> Result<Vec<f64>> {
 fn misaligned_copy(vector: &Tensor, device: Device) -> Result<Tensor> {
     let bytes = [vec![0], vector.as_bytes().to_vec::<u8>()?].concat();
     let length = bytes.len();
-    let owner = Tensor::from_vec(bytes, &[length])?.to(device)?;
+    let owner = Tensor::from_vec(bytes, [length])?.to(device)?;
     let storage = Storage::borrowed(owner.location().moved_by(1), device, Terms::default(), owner);
     // SAFETY: the owner holds the vector's bytes after its first.
     Ok(unsafe { Tensor::from_parts(storage, vector.layout().clone(), vector.dtype()) })
@@ -89,7 +89,7 @@ impl Placed {
         {
             values[(layout.offset + offset) as usize] = value;
         }
-        let buffer = Tensor::from_vec(values, &[length])?.astype(dtype)?;
+        let buffer = Tensor::from_vec(values, [length])?.astype(dtype)?;
         let buffer = match strides {
             Strides::Misaligned => misaligned_copy(&buffer, device)?,
             _ => buffer.to(device)?,

@@ -15,6 +15,14 @@ use crate::{Device, NativeRuntimeBackendKind as Backend, ProcessorTarget, Result
 ///
 /// It serializes for reports, but is read back only as part of an inventory or a selection, which
 /// have a version.
+///
+/// ```
+/// let selection = anydevice::select_device("cpu")?;
+/// let info = selection.info();
+/// println!("{} has {:?} bytes", info.name(), info.memory_total());
+/// assert_eq!(info.backend().as_str(), "cpu");
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct DeviceInfo {
     pub(crate) device: Device,
@@ -150,6 +158,12 @@ impl fmt::Display for DeviceInfo {
 /// The devices of one machine, and why there are no more. It prints as a table.
 ///
 /// Stored as JSON, it lets a choice be replayed on another machine.
+///
+/// ```
+/// let inventory = anydevice::discover();
+/// println!("{inventory}");
+/// assert!(inventory.devices().iter().any(|info| info.device() == anydevice::Device::CPU));
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Inventory {
     #[serde(default)]

@@ -18,7 +18,7 @@ pub use self::options::{Prefer, SelectOptions};
 pub use self::request::Request;
 pub use self::rules::{select, select_all};
 pub use self::selection::{Candidate, Reason, ReasonKind, Selection};
-pub use self::size::MemorySize;
+pub use self::size::{IntoMemorySize, MemorySize};
 #[cfg(feature = "config")]
 pub(crate) use self::{
     options::parse_backends,
@@ -41,10 +41,21 @@ use crate::{ComputeDevice, DeviceType, Inventory, ProcessorTarget, Result};
 ///
 /// As [`select`], or if the request does not parse.
 pub fn select_device(request: &str) -> Result<Selection> {
-    select_device_with(&request.parse()?, &SelectOptions::default())
+    SelectOptions::default().select(request)
 }
 
-/// [`select_device`] with options. It probes only the back ends that the request can use.
+impl SelectOptions {
+    /// [`select_device`] with these options.
+    ///
+    /// # Errors
+    ///
+    /// If the request or the launcher's rank does not parse, or no entry of the request can be met.
+    pub fn select(&self, request: &str) -> Result<Selection> {
+        select_device_with(&request.parse()?, self)
+    }
+}
+
+/// [`SelectOptions::select`] for a request that is parsed already. It probes only the back ends that the request can use.
 ///
 /// # Errors
 ///

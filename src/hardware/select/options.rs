@@ -4,16 +4,24 @@ use std::fmt;
 use std::str::FromStr;
 
 use super::launcher::LocalRank;
-use super::{MemorySize, Request};
+use super::{IntoMemorySize, MemorySize, Request};
 use crate::error::bail;
 use crate::text::Quoted;
-use crate::{Device, DeviceType, Error, NativeRuntimeBackendKind as Backend, Result};
+use crate::{Device, DeviceType, Error, ErrorKind, NativeRuntimeBackendKind as Backend, Result};
 
 pub(super) const OVERRIDE: &str = "ANYDEVICE_DEVICE";
 /// The name in `backends` for every back end that this build has kernels for.
 pub(crate) const BUILTIN: &str = "builtin";
 
 /// Which memory ranks GPUs of one kind. It prints, parses and is stored as `total` or `free`.
+///
+/// ```
+/// use anydevice::{Prefer, SelectOptions};
+///
+/// let selection = SelectOptions::default().prefer(Prefer::Free).select("auto")?;
+/// println!("the emptiest device is {}", selection.device());
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Prefer {
@@ -49,10 +57,20 @@ impl FromStr for Prefer {
 crate::types::stored_as_text!(Prefer);
 
 /// The options of [`select`](crate::select).
+///
+/// ```
+/// use anydevice::{Device, SelectOptions};
+///
+/// let options = SelectOptions::default().backends(["cpu"]).min_memory("8MiB");
+/// assert_eq!(options.select("gpu,cpu")?.device(), Device::CPU);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct SelectOptions {
     pub(crate) backends: Option<Vec<Backend>>,
     pub(crate) min_memory: Option<MemorySize>,
+    /// Why the text for `min_memory` is no size. Selection fails with this.
+    pub(super) bad_size: Option<(ErrorKind, String)>,
     pub(crate) prefer: Prefer,
     pub(crate) local_rank: Option<LocalRank>,
     /// What `auto` stands for, as the environment has it.
@@ -87,10 +105,14 @@ impl SelectOptions {
         Self { backends: Some(backends.into_iter().map(Into::into).collect()), ..self }
     }
 
-    /// Rejects a device with less free memory, or less in total where the free is not known.
+    /// Rejects a device with less free memory, or less in total where the free is not known. The size
+    /// is bytes or text such as `8GiB`. With text that is no size, selection fails.
     #[must_use]
-    pub fn min_memory(self, size: impl Into<MemorySize>) -> Self {
-        Self { min_memory: Some(size.into()), ..self }
+    pub fn min_memory(self, size: impl IntoMemorySize) -> Self {
+        match size.into_memory_size() {
+            Ok(size) => Self { min_memory: Some(size), bad_size: None, ..self },
+            Err(error) => Self { bad_size: Some((error.kind(), error.to_string())), ..self },
+        }
     }
 
     /// Which memory ranks GPUs of one kind. The default is their total.

@@ -30,6 +30,12 @@ pub(crate) const MAX_ENTRIES: usize = 256;
 ///
 /// Case and surrounding spaces don't matter. A name that is not known here may be a back end of
 /// some inventory, so it is [`select`](crate::select) that calls it a typo.
+///
+/// ```
+/// let request: anydevice::Request = "CUDA:1, cpu".parse()?;
+/// assert_eq!(request.to_string(), "cuda:1,cpu");
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Request(pub(super) Vec<Entry>);
 

@@ -12,7 +12,7 @@ use crate::error::bail;
 use crate::hardware::discover::{PROBES, Probe};
 use crate::text::{Amount, Brief, Printable};
 use crate::{
-    Device, DeviceInfo, DeviceType, Inventory, NativeRuntimeBackendKind as Backend,
+    Device, DeviceInfo, DeviceType, Error, Inventory, NativeRuntimeBackendKind as Backend,
     ProcessorTarget, Result,
 };
 
@@ -94,6 +94,9 @@ pub(crate) fn select_quietly(
     inventory: &Inventory,
     options: &SelectOptions,
 ) -> Result<Selection> {
+    if let Some((kind, problem)) = &options.bad_size {
+        return Err(Error::new(*kind, problem).within("min_memory"));
+    }
     let Some(overridden) = options.overridden(request)? else {
         return choose(request, request.to_string(), inventory, options);
     };

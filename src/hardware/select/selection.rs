@@ -11,6 +11,10 @@ use crate::{Device, DeviceInfo};
 
 /// The ways in which a device can lose. Each prints and is stored as Python names it, such as
 /// `same_card`.
+///
+/// ```
+/// assert_eq!(anydevice::ReasonKind::SameCard.to_string(), "same_card");
+/// ```
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum ReasonKind {
@@ -41,6 +45,17 @@ stored_by_name!(ReasonKind {
 });
 
 /// One reason why a device lost. It prints as a phrase about that device.
+///
+/// ```
+/// use anydevice::{Inventory, ReasonKind, SelectOptions, select};
+///
+/// # let path = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/inventories/four-gpu-node.json");
+/// let four_gpus = Inventory::from_file(path)?;
+/// let selection = select(&"cuda:1".parse()?, &four_gpus, &SelectOptions::default())?;
+/// let cpu = &selection.candidates()[0];
+/// assert_eq!(cpu.reasons()[0].kind(), ReasonKind::NotRequested);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reason {
     pub(super) kind: ReasonKind,
@@ -61,6 +76,13 @@ impl fmt::Display for Reason {
 }
 
 /// A device that was considered.
+///
+/// ```
+/// let selection = anydevice::select_device("cpu")?;
+/// let chosen = selection.candidates().iter().find(|candidate| candidate.reasons().is_empty());
+/// assert_eq!(chosen.map(|candidate| candidate.info()), Some(selection.info()));
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Candidate {
     pub(super) info: DeviceInfo,
@@ -85,6 +107,12 @@ impl Candidate {
 
 /// The device that [`select`](crate::select) chose, and why. It prints as its
 /// [explanation](Self::explain), and is stored whole, with a format version.
+///
+/// ```
+/// let selection = anydevice::select_device("cpu")?;
+/// assert!(selection.explain().starts_with("chose cpu"));
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "Stored", try_from = "Stored")]
 pub struct Selection {

@@ -57,6 +57,41 @@ impl From<u64> for MemorySize {
     }
 }
 
+/// What names a size: a [`MemorySize`], a number of bytes, or text.
+///
+/// ```
+/// use anydevice::IntoMemorySize;
+///
+/// assert_eq!("8GiB".into_memory_size()?.bytes(), 8 << 30);
+/// # Ok::<(), anydevice::Error>(())
+/// ```
+pub trait IntoMemorySize {
+    /// The size that this names.
+    ///
+    /// # Errors
+    ///
+    /// If the text is no size, or could mean two.
+    fn into_memory_size(self) -> Result<MemorySize>;
+}
+
+impl IntoMemorySize for MemorySize {
+    fn into_memory_size(self) -> Result<MemorySize> {
+        Ok(self)
+    }
+}
+
+impl IntoMemorySize for u64 {
+    fn into_memory_size(self) -> Result<MemorySize> {
+        Ok(self.into())
+    }
+}
+
+impl<T: AsRef<str> + ?Sized> IntoMemorySize for &T {
+    fn into_memory_size(self) -> Result<MemorySize> {
+        self.as_ref().parse()
+    }
+}
+
 /// The bytes in one `unit`, which follows `number` in `text`.
 fn unit_bytes(text: Quoted<'_>, number: &str, unit: &str) -> Result<u64> {
     let upper = unit.to_ascii_uppercase();

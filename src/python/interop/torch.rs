@@ -12,13 +12,13 @@ use pyo3::prelude::*;
 use pyo3::types::{PyString, PyTuple};
 
 use super::table::Table;
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::errors::carry;
 use crate::python::exit;
 use crate::tensor::layout::Layout;
-use crate::tensor::{View, Watcher};
+use crate::tensor::{TensorRef, Watcher};
 use crate::{DType, Device, Error, ErrorKind, Result, Tensor};
 
 /// The parts of torch that we call.
@@ -104,7 +104,7 @@ impl<'py> Memory<'py> {
     }
 
     /// Refuses `tensor`, which `object` lent, unless its elements are here and mean what they say.
-    pub fn check(&self, tensor: View<'_>, object: &Object<'_>) -> PyResult<Result<()>> {
+    pub fn check(&self, tensor: TensorRef<'_>, object: &Object<'_>) -> PyResult<Result<()>> {
         if tensor.numel() == 0 {
             return Ok(Ok(()));
         }
@@ -206,9 +206,9 @@ impl<'py> Lent<'py> {
     }
 
     #[inline]
-    pub fn view(&self) -> View<'_> {
+    pub fn view(&self) -> TensorRef<'_> {
         // SAFETY: `new` has found the elements in the storage, which this holds.
-        unsafe { View::on_host(&self.layout, self.location, self.dtype) }
+        unsafe { TensorRef::on_host(&self.layout, self.location, self.dtype) }
     }
 }
 

@@ -39,10 +39,10 @@ impl Spec {
         })
     }
 
-    fn make(
-        &self,
+    fn make<'a>(
+        &'a self,
         py: Python<'_>,
-        make: impl FnOnce(&[usize], DType, Device) -> Result<Tensor> + Send,
+        make: impl FnOnce(&'a [usize], DType, Device) -> Result<Tensor> + Send,
     ) -> PyResult<PyTensor> {
         let count = self.shape.iter().fold(1, |count: usize, &size| count.saturating_mul(size));
         let work = Work::on(self.device, count);

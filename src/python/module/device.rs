@@ -6,10 +6,10 @@ use pyo3::types::{PyString, PyType};
 
 use crate::error::bail;
 use crate::python::Object;
-use crate::python::devices::{from_parts, is_rocm};
-use crate::python::errors::{Expected, explain};
+use crate::python::devices::from_parts;
+use crate::python::errors::Expected;
 use crate::python::tensor::own_value;
-use crate::{Device, DeviceType, ErrorKind};
+use crate::{Device, TorchDevice};
 
 /// One device, named as PyTorch names it.
 ///
@@ -48,19 +48,10 @@ impl PyDevice {
         self.0.index()
     }
 
-    /// The ``torch.device`` for this device. On a ROCm build of torch, ``hip`` becomes ``cuda``.
+    /// The ``torch.device`` for this device. On a ROCm build of torch, ``hip`` becomes ``cuda``, and
+    /// ``privateuseone`` has the name that a plugin has given it.
     fn to_torch<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let torch = py.import("torch")?;
-        let device_type = match self.0.device_type() {
-            DeviceType::HIP if is_rocm(&torch)? => DeviceType::CUDA,
-            DeviceType::CUDA if is_rocm(&torch)? => {
-                bail!(Unavailable, "this torch is a ROCm build, in which {} is an AMD card", self.0)
-            }
-            device_type => device_type,
-        };
-        torch.call_method1("device", (device_type, self.0.index())).map_err(|error| {
-            explain(py, error, ErrorKind::Unavailable, &format!("torch refuses {}", self.0))
-        })
+        TorchDevice(self.0).into_pyobject(py)
     }
 
     fn __eq__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {

@@ -123,6 +123,7 @@ mod _native {
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
         super::generated::add_to(module)?;
         super::ops::add_to(module)?;
+        module.add("_extension_table", crate::python::custom::table::capsule(module.py())?)?;
         // The package imports these names, and PyO3 lists the private ones too.
         let mut names: Vec<String> = module.index()?.extract()?;
         names.retain(|name| !name.starts_with('_'));

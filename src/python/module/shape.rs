@@ -42,7 +42,7 @@ pub(super) fn concat<'py>(
 ) -> PyResult<Object<'py>> {
     if axis.0.as_ref().is_some_and(PyAnyMethods::is_none) {
         return joining("concat", arrays, out, |tensors, out| {
-            let flat = tensors.iter().map(|tensor| tensor.reshape_to(&[tensor.numel()]));
+            let flat = tensors.iter().map(|tensor| tensor.reshape(tensor.numel()));
             run_concat(
                 &Vec::from_iter(&flat.collect::<crate::Result<Vec<_>>>()?),
                 ConcatOptions::default(),

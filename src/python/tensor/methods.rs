@@ -41,7 +41,7 @@ impl PyTensor {
                 Tuple(self.0.shape())
             );
         }
-        lists::tolist(py, &self.0.reshape(&[])?)
+        lists::tolist(py, &self.0.reshape([])?)
     }
 
     /// Python's built-in `conversion` of the tensor's one element.

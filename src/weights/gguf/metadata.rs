@@ -1,6 +1,11 @@
 //! The values of a GGUF file's metadata.
 
 /// One value of a GGUF file's metadata. Numbers keep their values, but not their widths.
+///
+/// ```
+/// let layers = anydevice::MetadataValue::Integer(30);
+/// assert_eq!((layers.as_usize(), layers.as_str()), (Some(30), None));
+/// ```
 #[derive(Clone, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum MetadataValue {

@@ -20,6 +20,13 @@ use crate::{Error, ErrorKind, Result};
 type Metadata = BTreeMap<String, MetadataValue>;
 
 /// What [`load_gguf`] gives.
+///
+/// ```
+#[doc = sample_file!(gguf)]
+/// let anydevice::Gguf { metadata, .. } = anydevice::load_gguf(path, Default::default())?;
+/// assert_eq!(metadata["general.name"].as_str(), Some("tiny"));
+/// # Ok::<(), anydevice::Error>(())
+/// ```
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct Gguf {
@@ -32,19 +39,18 @@ pub struct Gguf {
 /// Loads a GGUF file, or a split model from the first of its files. Quantized tensors stay
 /// quantized, on every device.
 ///
-/// ```no_run
-/// use anydevice::{LoadOptions, load_gguf};
-///
-/// let model = load_gguf("model.gguf", LoadOptions::default())?;
-/// println!("{:?}", model.metadata["general.architecture"].as_str());
-/// println!("{:?}", model.tensors["token_embd.weight"]);
+/// ```
+#[doc = sample_file!(gguf)]
+/// let model = anydevice::load_gguf(path, Default::default())?;
+/// assert_eq!(model.tensors["head.weight"].shape(), [2]);
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 ///
 /// # Errors
 ///
-/// As for [`load_safetensors`](crate::load_safetensors), and if a tensor's type is neither F32, F16,
-/// BF16 nor a [`QuantizedFormat`](crate::QuantizedFormat).
+/// If a file cannot be read, is damaged or changes during the load; if a name in `only` or `device_map`
+/// is misspelt; if a device is not available or has too small a budget; or if a tensor's type is neither
+/// F32, F16, BF16 nor a [`QuantizedFormat`](crate::QuantizedFormat).
 pub fn load_gguf(path: impl AsRef<Path>, options: LoadOptions<'_>) -> Result<Gguf> {
     load(path.as_ref(), options, &mut RustCaller)
 }

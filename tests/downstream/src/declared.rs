@@ -22,7 +22,7 @@ custom_op! {
 custom_op! {
     // WGSL has a `min` of its own.
     fn list(a: bool, min: i32, c: i64, d: f32, e: f64, extra: Option<&Tensor>) -> (out);
-    check = |_, _, _, _, _, _| Ok([Output::new(&[6], DType::Float32).contiguous()]);
+    check = |_, _, _, _, _, _| Ok([Output::new([6], DType::Float32).contiguous()]);
     // SAFETY: both bodies write six neighbouring floats.
     unsafe { cpu: list, wgsl: ("kernels/list.wgsl", 1) }
 }
@@ -36,7 +36,7 @@ custom_op! {
 
 custom_op! {
     fn misspelt(y: &Tensor) -> (to);
-    check = |_| Ok([Output::new(&[1], DType::Float32)]);
+    check = |_| Ok([Output::new([1], DType::Float32)]);
     // SAFETY: the shader does not compile, since there is no x.
     unsafe { wgsl: ("kernels/convert.wgsl", 1) }
 }
@@ -74,7 +74,7 @@ fn halves_are_converted_as_astype_does() -> Result<()> {
     // Every half, every tie between two of them, and the neighbours of those.
     let near =
         |high: u32| [0, 1, u32::MAX].map(|step| f32::from_bits((high << 12).wrapping_add(step)));
-    let floats = Tensor::from_vec((0..1 << 20).flat_map(near).collect(), &[3 << 20])?;
+    let floats = Tensor::from_vec((0..1 << 20).flat_map(near).collect(), [3 << 20])?;
     for half in [DType::Float16, DType::BFloat16] {
         let halves = floats.astype(half)?;
         assert!(bits(&converted(&floats, half)?)? == bits(&halves)?, "to {half}");
@@ -104,7 +104,7 @@ fn a_tensor_that_cannot_be_written_is_refused_by_name() -> Result<()> {
     let strided = floats(12).slice(0, .., 2)?;
     assert_refused(list_to(strided), InvalidArgument, "list: out must be contiguous");
 
-    let (x, mut stretched) = (floats(6), floats(1).broadcast_to(&[6])?);
+    let (x, mut stretched) = (floats(6), floats(1).broadcast_to([6])?);
     assert_refused(convert(&x, &mut x.clone()), InvalidArgument, "convert: to shares its storage");
     assert_refused(convert(&x, &mut stretched), InvalidArgument, "convert: to overlaps itself");
     assert_refused(convert(&x, &mut floats(2)), Shape, "convert: cannot take float32 (6,)");
@@ -113,7 +113,7 @@ fn a_tensor_that_cannot_be_written_is_refused_by_name() -> Result<()> {
 
 #[test]
 fn a_cpu_body_that_disagrees_with_its_declaration_is_an_error() -> Result<()> {
-    let mut x = Tensor::from_vec(vec![1_i16], &[1])?;
+    let mut x = Tensor::from_vec(vec![1_i16], [1])?;
     let wanted = "its cpu body must take (const Context&, const TensorView& x, int64_t count)";
     assert_refused(mismatched(&x, 1), ErrorKind::Kernel, wanted);
     let no_code = "convert: its body has no code for int16";
@@ -129,13 +129,13 @@ fn a_cpu_body_that_disagrees_with_its_declaration_is_an_error() -> Result<()> {
 fn on_vulkan_integers_are_narrowed_to_32_bits_without_wrapping() -> Result<()> {
     let wide = [0, -1, 127, -128, i32::MIN.into(), 1 << 31, i64::MAX, (-1 << 31) - 1, i64::MIN];
     let nearest = wide.map(|value| value.clamp(i32::MIN.into(), i32::MAX.into()));
-    let x = Tensor::from_slice(&wide, &[9])?;
+    let x = Tensor::from_slice(&wide, [9])?;
     assert_eq!(converted(&x, DType::Int64)?.to_vec::<i64>()?, nearest);
     for dtype in [DType::Int8, DType::Int16, DType::Int32] {
         let narrow = converted(&x.slice(0, ..4, 1)?, dtype)?;
         assert_eq!(converted(&narrow, DType::Int64)?.to_vec::<i64>()?, wide[..4]);
     }
-    let unsigned = Tensor::from_slice(&[0, 256, u64::MAX], &[3])?;
+    let unsigned = Tensor::from_slice(&[0, 256, u64::MAX], [3])?;
     assert_eq!(converted(&unsigned, DType::UInt32)?.to_vec::<u32>()?, [0, 256, u32::MAX]);
     assert_eq!(converted(&unsigned, DType::Bool)?.to_vec::<bool>()?, [false, true, true]);
     let too_large = list(true, 0, 1 << 31, 0.0, 0.0, Some(&zeros(&[], DType::Bool)));
@@ -146,7 +146,7 @@ fn on_vulkan_integers_are_narrowed_to_32_bits_without_wrapping() -> Result<()> {
 #[test]
 #[ignore = "needs TEST_DEVICE=vulkan; test_custom.py sets it"]
 fn on_vulkan_what_cannot_run_is_an_error_and_the_device_lives_on() -> Result<()> {
-    let (x, mut host) = (zeros(&[1], DType::Float32), Tensor::from_vec(vec![1.0_f32], &[1])?);
+    let (x, mut host) = (zeros(&[1], DType::Float32), Tensor::from_vec(vec![1.0_f32], [1])?);
     assert_refused(misspelt(&x), ErrorKind::Kernel, "wgsl:3:10");
     assert_refused(mismatched(&x, 1), ErrorKind::Unavailable, "no body for vulkan, only for cpu;");
     let mixed = "convert: x is on vulkan:0, but to is on cpu";

@@ -3,10 +3,6 @@
 
 #include <stdexcept>
 
-#ifdef WITH_TORCH
-#include <c10/core/DeviceType.h>
-#endif
-
 #include "anydevice/context.h"
 #include "anydevice/tensor_view.h"
 #include "rust/cxx.h"
@@ -29,16 +25,4 @@ inline void count(const anydevice::Context& context, const anydevice::TensorView
   });
 }
 
-inline anydevice::Device without_index(anydevice::Device device) {
-  return anydevice::Device(device.type());
-}
-
-// The name of the enumerator in torch's header.
-inline rust::String c10_name([[maybe_unused]] c10::DeviceType type) {
-#ifdef WITH_TORCH
-#define NAME(enumerator, unused) \
-  if (type == c10::DeviceType::enumerator) return #enumerator;
-  C10_FORALL_BACKEND_DEVICE_TYPES(NAME, )
-#endif
-  return "";
-}
+inline anydevice::Device with_index(c10::DeviceType type, int64_t index) { return {type, index}; }

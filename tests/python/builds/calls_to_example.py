@@ -30,18 +30,13 @@ def test_results_are_of_the_first_arrays_kind(first, other):
     assert (given[0].tolist(), given[1].tolist()) == ([[0.75] * 3] * 2, [0.25] * 2)
 
 
-def test_a_library_without_from_dlpack_gets_a_tensor_of_the_extension():
+def test_a_library_without_from_dlpack_gets_a_tensor_of_the_package():
     class Lender:
         def __dlpack__(self, **options):
             return np.ones(2, "f4").__dlpack__(**options)
 
     out, _ = add_rms_norm(Lender(), np.ones(2, "f4"), eps=0)
-    assert (out.device, out.dtype, np.from_dlpack(out).tolist()) == ("cpu", "float32", [1, 1])
-    assert type(add_rms_norm(out, np.ones(2, "f4"))[0]) is type(out)
-    doubled = ad.multiply(out, 2, out=out)
-    assert torch.from_dlpack(doubled).data_ptr() == torch.from_dlpack(out).data_ptr()
-    for device in ("cpu", torch.device("cpu"), ad.Device("cpu")):
-        assert out.to(device).device == "cpu"
+    assert (type(out), out.tolist()) == (ad.Tensor, [1, 1])
 
 
 def test_it_has_its_signature_and_its_text():

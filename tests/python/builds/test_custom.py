@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 import standin
 import vulkan
+from releases import LAST_RELEASE, git
 from support import (
     CXX,
     HELPERS,
@@ -130,12 +131,99 @@ def test_editing_a_cuda_kernel_needs_a_toolkit_once(project, edit, tmp_path):
         assert python(SUMMED, device, env=env) == "3.0 0.75 [-0.25, -0.25]"
 
 
-def test_a_vulkan_tensor_cannot_pass_to_another_extension(installed):
+def test_the_extension_runs_on_the_packages_vulkan_device(installed):
     env = vulkan.machine(PYTHONPATH=installed)
+    assert python(SUMMED, "vulkan:0", env=env) == "3.0 0.75 [0.25, 0.25]"
+
+
+@pytest.mark.parametrize("device", ["cpu", "vulkan:0"])
+def test_the_extensions_results_count_against_the_packages_budget(installed, device):
+    code = """
+        import anydevice as ad, fused_norm, sys
+        ad.DeviceConfig(max_memory={sys.argv[1]: "3.5MiB"}).apply()
+        x, residual = (ad.ones((256, 1024), device=sys.argv[1]) for _ in range(2))
+        first = fused_norm.add_rms_norm(x, residual)
+        try:
+            fused_norm.add_rms_norm(x, residual)
+        except ad.Error as error:
+            print(error.kind, residual[0, 0].item())
+        del first
+        print(fused_norm.add_rms_norm(x, residual, eps=7)[0][0, 0].item())
+    """
+    env = vulkan.machine(PYTHONPATH=installed)
+    assert python(code, device, env=env) == "out_of_memory 2.0\n0.75"
+
+
+def test_the_extension_uses_the_packages_threads(installed):
+    code = """
+        import anydevice as ad, fused_norm, pathlib
+        def workers():
+            return len(list(pathlib.Path("/proc/self/task").iterdir()))
+        ad.set_num_threads(1)
+        x, residual, before = ad.ones((4096, 256)), ad.ones((4096, 256)), workers()
+        for threads in (1, 3):
+            ad.set_num_threads(threads)
+            fused_norm.add_rms_norm(x, residual)
+            print(workers() - before)
+        ad.exp(x)
+        print(workers() - before)
+    """
+    assert python(code, env={"PYTHONPATH": installed}).split() == ["0", "2", "2"]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ("sys.modules['anydevice'] = None", "fused_norm needs the anydevice package"),
+        ("del native._extension_table", "is version 1, but the installed .* has version 0"),
+        ("native._extension_table = table(99)", "has version 99; rebuild fused_norm"),
+    ],
+)
+def test_the_extension_is_refused_on_import_unless_the_package_fits(installed, change, message):
+    code = f"""
+        import ctypes, sys
+        import anydevice._native as native
+        name, version = b"anydevice._native._extension_table", ctypes.c_uint32()
+        def table(number):
+            version.value, new = number, ctypes.pythonapi.PyCapsule_New
+            new.restype = ctypes.py_object
+            return new(ctypes.byref(version), name, None)
+        {change}
+        if sys.modules["anydevice"] is None:
+            del sys.modules["anydevice._native"]
+        try:
+            import fused_norm
+        except ImportError as error:
+            print(error)
+    """
+    assert re.search(message, python(code, env={"PYTHONPATH": installed}))
+
+
+@pytest.mark.peers
+def test_the_last_releases_example_still_builds_with_a_runtime_of_its_own(project, tmp_path):
+    source = re.search(r'git = "[^"]*"', (project / "Cargo.toml").read_text())[0]
+    for name in git("ls-tree", "-r", "--name-only", LAST_RELEASE, EXAMPLE).split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        text = git("show", f"{LAST_RELEASE}:{name}")
+        (tmp_path / name).write_text(re.sub(r'path = "\.\./[^"]*"', source, text))
+    env = {"PYTHONPATH": install(tmp_path / "examples/custom-kernel", tmp_path / "installed")}
+    assert python(SUMMED, "cpu", env=env) == "3.0 0.75 [0.25, 0.25]"
+    code = """
+        import sys
+        sys.modules["anydevice"] = None
+        import numpy as np, torch
+        from fused_norm import add_rms_norm
+        class Lender:
+            def __dlpack__(self, **options):
+                return np.ones(2, "f4").__dlpack__(**options)
+        out, _ = add_rms_norm(Lender(), np.ones(2, "f4"), eps=0)
+        print(repr(out.to(torch.device("cpu")).device), torch.from_dlpack(out).tolist())
+        add_rms_norm(out, out)
+    """
     with pytest.raises(
-        AssertionError, match=r"add_rms_norm: .* vulkan:0 .* Python extension; copy"
+        AssertionError, match=r"(?s)'cpu' \[1.0, 1.0\].*\nValueError: add_rms_norm: "
     ):
-        python(SUMMED, "vulkan", env=env)
+        python(code, env=env)
 
 
 @pytest.mark.parametrize("order", [1, -1], ids=["Xlib first", "ours first"])
@@ -143,6 +231,7 @@ def test_our_headers_compile_beside_xlibs_macros(order):
     if not Path("/usr/include/X11/Xlib.h").exists():
         pytest.skip("needs libx11-dev")
     ours = [f"anydevice/{path.name}" for path in ROOT.glob("include/anydevice/*.h")]
+    ours.remove("anydevice/c10.h")
     first, second = [["X11/Xlib.h", "X11/Xutil.h"], ours][::order]
     source = "".join(f"#include <{name}>\n" for name in first + second)
     source += "Bool flag = True; static_assert(anydevice::kBool == anydevice::DType{0});"
@@ -151,9 +240,3 @@ def test_our_headers_compile_beside_xlibs_macros(order):
 
 def test_a_misbehaving_op_gives_errors_that_name_it():
     assert some_passed(downstream_tests("--ignored", "invalid_ptx", **standin.machine()))
-
-
-def test_our_device_type_reaches_code_compiled_against_torch(torch):
-    include = Path(torch.__file__).parent / "include"
-    tests = program("downstream", "lib", TORCH_INCLUDE=include)
-    assert some_passed(run(tests, "--ignored", "c10").stdout)

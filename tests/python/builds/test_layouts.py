@@ -31,26 +31,28 @@ def compile_with(header, folders, code, status=0):
     return run(*CXX, *options, "-xc++", "-", input=source, status=status)
 
 
-OURS = [f"src/{name}.rs" for name in ("bridge/context", "bridge/node", "bridge/view")]
+OURS = [f"src/{name}.rs" for name in ("abi/context", "abi/report", "abi/view", "bridge/node")]
 WGPU = "src/backend/wgpu/command.rs"
-BODY = "src/ops/custom/definition.rs"
+BODY = "src/abi/definition.rs"
 DLPACK = ["src/python/interop/table.rs", "src/tensor/dlpack.rs"]
 OUR_HEADERS = "ops/call.h", [ROOT / "cpp", ROOT / "include"]
 
 
 def test_every_asserted_layout_is_checked_here():
     files = [path for path in ROOT.glob("src/**/*.rs") if "assert_layout!(" in path.read_text()]
-    assert sorted(str(path.relative_to(ROOT)) for path in files) == [WGPU, *OURS, BODY, *DLPACK]
+    assert sorted(str(path.relative_to(ROOT)) for path in files) == sorted(
+        [WGPU, *OURS, BODY, *DLPACK]
+    )
 
 
 def test_our_own_structs_have_one_layout_in_both_languages():
-    compile_with(*OUR_HEADERS, assertions(*OURS))
+    compile_with(*OUR_HEADERS, '#include "api/services.h"\n' + assertions(*OURS))
     compile_with("backend/wgpu/command.h", OUR_HEADERS[1], assertions(WGPU))
     compile_with("anydevice/body.h", [ROOT / "include"], assertions(BODY))
 
 
 def test_a_field_in_another_place_is_found():
-    code = assertions(*OURS).replace("threads_", "device_")
+    code = assertions("src/abi/view.rs").replace("ndim_", "device_")
     assert "static assertion failed" in compile_with(*OUR_HEADERS, code, status=1).stderr
 
 

@@ -45,7 +45,7 @@ def test_a_rust_program_runs(repository, tmp_path, source):
         run("cargo", "check", "--examples", cwd=tmp_path / crate.stem, env=CACHED)
     [example] = examples("README.md", "rust")
     printed = run_rust(tmp_path / "user", example, f"anydevice = {{ {dependency} }}")
-    assert printed.startswith("Tensor([[7.0, 10.0],")
+    assert printed.startswith("Tensor([[0.0, 2.0],")
 
 
 @pytest.mark.slow

@@ -53,6 +53,16 @@ def test_amd_cards_are_cuda_to_a_rocm_build_of_torch(monkeypatch):
     assert ad.Device(theirs) == ad.Device("hip:1")
 
 
+def test_a_plugins_name_for_privateuseone_is_translated(torch):
+    code = """
+        import anydevice as ad, torch
+        torch.utils.rename_privateuse1_backend("npu")
+        ours = ad.Device(torch.device("npu:1"))
+        print(ours, ours.to_torch(), ours == torch.device("npu:1"))
+    """
+    assert python(code) == "privateuseone:1 npu:1 True"
+
+
 def test_importing_loads_no_array_library():
     code = "import sys, anydevice; print({'numpy', 'torch', 'typing'} & set(sys.modules))"
     assert python(code) == "set()"

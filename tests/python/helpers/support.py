@@ -102,7 +102,8 @@ def cargo_messages(*arguments, env=None):
 @functools.cache
 def workspace_build(**env):
     """Cargo's messages for what scripts/test builds. Any other options would build it all again."""
-    return cargo_messages("test", "--workspace", "--exclude=anydevice-build", "--no-run", env=env)
+    options = ["--workspace", "--exclude=anydevice-build", "--features=ndarray", "--no-run"]
+    return cargo_messages("test", *options, env=env)
 
 
 def program(name, kind, **env):

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 use super::command::{Binding, MOST_BINDINGS, PARAMS_BYTES};
 use super::gpu;
 use super::pipelines::Key;
-use crate::bridge::Location;
+use crate::abi::Location;
 use crate::error::bail;
 use crate::text::ExactAmount;
 use crate::types::Kind;

@@ -92,7 +92,7 @@ impl Weights {
         let blocks = Blocks::new(&[self.rows, self.columns], self.format)?;
         let bytes = Tensor::from_vec(
             self.superblocks().flatten().collect(),
-            &[blocks.rows, blocks.row_bytes],
+            [blocks.rows, blocks.row_bytes],
         )?;
         let mapped = QuantizedTensor { bytes, blocks, as_in_file: true };
         if as_in_file { mapped } else { mapped.packed()? }.to(tensor.device())

@@ -54,7 +54,7 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                 let mut options = ReduceOptions::default().keepdims(keepdims);
                 if let Some(axes) = axes {
                     options =
-                        options.axes(&axes.iter().map(|&axis| axis as isize).collect::<Vec<_>>());
+                        options.axes(axes.iter().map(|&axis| axis as isize).collect::<Vec<_>>());
                 }
                 let reduced = reduced.clone();
                 let run = move |x: &[Tensor], out: Option<&Tensor>| {

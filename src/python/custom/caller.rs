@@ -1,107 +1,73 @@
-//! The Python function of a declared op: borrowing its arguments, and giving results of the caller's
-//! kind.
-
-use std::fmt;
+//! A call of a declared op from Python: borrowing its arguments, and giving results of the caller's kind.
 
 use pyo3::prelude::*;
 use pyo3::types::{PyDict, PyTuple};
 use smallvec::SmallVec;
 
-use super::Object;
-use super::arguments::{is_sequence, wrong_type};
-use super::exit;
-use super::tensor::PyTensor;
+use crate::abi::Output;
+use crate::abi::definition::{Definition, Kind};
+use crate::custom::call::{Call, Few};
 use crate::error::bail;
-use crate::ops::custom::call::Call;
-use crate::ops::custom::parameters::Show;
-use crate::ops::{Output, View};
+use crate::graph::Argument;
+use crate::python::arguments::{is_sequence, wrong_type};
 use crate::python::interop::lender::{Lender, Library};
 use crate::python::interop::torch::{self, Gradients, Lent};
-use crate::python::tensor::operands;
+use crate::python::tensor::{PyTensor, operands};
+use crate::python::{Object, exit};
+use crate::tensor::TensorRef;
 use crate::{Device, Tensor};
 
-/// Adds `add_to` to the forms of a [`custom_op!`](crate::custom_op).
-#[doc(hidden)]
-#[macro_export]
-macro_rules! __custom_op_in_python {
-    ($(false)? [$($doc:tt)*] $($rest:tt)*) => {};
-    (true $doc:tt $name:ident $parameters:tt []) => {
-        $crate::__custom_op_in_python!(@ $doc $name $parameters);
-    };
-    (true $doc:tt $name:ident $parameters:tt $results:tt) => {
-        $crate::__custom_op_in_python!(@ $doc $name $parameters out);
-    };
-    (
-        @ [$($doc:tt)*] $name:ident [$($parameter:ident: $kind:ty $(= $default:expr)?),*]
-        $($out:ident)?
-    ) => {
-        const _: () = {
-            use $crate::__private::pyo3::types::{PyModule, PyModuleMethods};
-            use $crate::__private::pyo3::{Bound, PyResult, wrap_pyfunction};
-
-            // PyO3 defines items of the op's name, so it needs a scope that cannot see the op.
-            mod apart {
-                use $crate::__private::pyo3::{Bound, PyAny, PyResult, Python, pyfunction};
-                use $crate::__private::{Caller, PythonParameter, Show};
-                #[allow(unused_imports)]
-                use $crate::Tensor;
-
-                pub(super) trait Outside {
-                    type Op;
-                }
-
-                $(#[doc = $doc])*
-                #[allow(clippy::too_many_arguments)]
-                #[pyfunction(crate = "::anydevice::__private::pyo3")]
-                #[pyo3(signature = ($($parameter $(= $default)?,)* $(*, $out = None)?))]
-                pub(super) fn $name<'py>(
-                    py: Python<'py>,
-                    $($parameter: <$kind as PythonParameter>::Given<'py>,)*
-                    $($out: Option<Bound<'py, PyAny>>)?
-                ) -> PyResult<Bound<'py, PyAny>> {
-                    let mut caller = Caller::new(py, stringify!($name));
-                    $(let $parameter = <$kind as PythonParameter>::borrow(
-                        &mut caller,
-                        stringify!($parameter),
-                        $parameter,
-                    )?;)*
-                    <<() as Outside>::Op>::checked($(Show::show(&$parameter),)* |call| {
-                        caller.finish(call, None $(.or($out))?)
-                    })?
-                }
+/// Calls `op` on this library's runtime, and gives `None`, its result or a tuple of its results.
+///
+/// # Safety
+///
+/// `custom_op!` has made `op`, and there is a word for each of its parameters. That of a tensor is the
+/// address of a live Python object, or 0 if an optional one is absent.
+pub(super) unsafe fn call<'py>(
+    py: Python<'py>,
+    op: &'static Definition,
+    words: &[u64],
+    out: Option<Object<'py>>,
+) -> PyResult<Object<'py>> {
+    let (gradients, written) = Default::default();
+    let mut caller =
+        Caller { py, op: op.name.get(), gradients, first: None, written, must_wait: false };
+    let mut arrays = Few::new();
+    for (&word, (name, kind)) in words.iter().zip(op.operands()) {
+        arrays.push(match kind {
+            Kind::Read | Kind::Optional | Kind::Written if word != 0 => {
+                let address = std::ptr::with_exposed_provenance_mut(word as usize);
+                // SAFETY: the caller's promise.
+                let object = unsafe { Borrowed::from_ptr(py, address) };
+                let role = if kind == Kind::Written { Role::Written } else { Role::Read };
+                Some(caller.borrow(name, &object, role)?)
             }
-
-            impl apart::Outside for () {
-                type Op = $name;
-            }
-
-            #[allow(dead_code)]
-            impl $name {
-                /// Adds the op to a Python module.
-                pub fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
-                    module.add_function(wrap_pyfunction!(apart::$name, module)?)
-                }
-            }
-        };
-    };
+            _ => None,
+        });
+    }
+    let mut arguments = Few::new();
+    for (array, &word) in arrays.iter().zip(words) {
+        arguments.push(
+            array.as_ref().map_or(Argument::Bits(word), |array| Argument::Array(array.view())),
+        );
+    }
+    // SAFETY: the caller's promise. `borrow` has aligned what is read, and Rust has no reference into
+    // memory that Python has had.
+    caller.finish(op, &unsafe { Call::checked(op, &arguments) }?, out)
 }
 
 /// An array that is held for one call.
-pub struct Array<'py>(Holder<'py>);
-
-enum Holder<'py> {
+enum Array<'py> {
     Tensor(Tensor),
     Lent(Lent<'py>),
 }
 
-impl<'a> Show<'a> for Array<'_> {
-    type Seen = View<'a>;
-
+impl Array<'_> {
     #[inline]
-    fn show(&'a self) -> View<'a> {
-        match &self.0 {
-            Holder::Tensor(tensor) => tensor.view(),
-            Holder::Lent(lent) => lent.view(),
+    fn view(&self) -> TensorRef<'_> {
+        match self {
+            Self::Tensor(tensor) => tensor.view(),
+            Self::Lent(lent) => lent.view(),
         }
     }
 }
@@ -116,7 +82,7 @@ enum Role {
 }
 
 /// The Python side of one call.
-pub struct Caller<'py> {
+struct Caller<'py> {
     py: Python<'py>,
     op: &'static str,
     gradients: Gradients,
@@ -129,13 +95,6 @@ pub struct Caller<'py> {
 }
 
 impl<'py> Caller<'py> {
-    /// For a call of `op`.
-    #[inline]
-    pub fn new(py: Python<'py>, op: &'static str) -> Self {
-        let (gradients, written) = Default::default();
-        Self { py, op, gradients, first: None, written, must_wait: false }
-    }
-
     fn borrow(&mut self, name: &str, object: &Object<'py>, role: Role) -> PyResult<Array<'py>> {
         self.first.get_or_insert_with(|| object.clone());
         let Lender { table, library } = Lender::of(object)?;
@@ -145,7 +104,7 @@ impl<'py> Caller<'py> {
             if role == Role::Written {
                 self.written.push(object.clone());
             }
-            return Ok(Array(Holder::Lent(lent)));
+            return Ok(Array::Lent(lent));
         }
         let mut tensor = operands::array(self.op, name, object)?.into_owned();
         if role == Role::Read {
@@ -155,21 +114,27 @@ impl<'py> Caller<'py> {
         } else if !object.is_exact_instance_of::<PyTensor>() {
             self.must_wait |= table.is_none() && tensor.device() != Device::CPU;
         }
-        Ok(Array(Holder::Tensor(tensor)))
+        Ok(Array::Tensor(tensor))
     }
 
-    /// Runs the call, and gives `None`, its result or a tuple of its results.
-    pub fn finish(&mut self, call: Call<'_>, out: Option<Object<'py>>) -> PyResult<Object<'py>> {
+    fn finish(
+        &mut self,
+        op: &Definition,
+        call: &Call<'_>,
+        out: Option<Object<'py>>,
+    ) -> PyResult<Object<'py>> {
         let (mut results, role) = match &out {
             Some(out) => (self.split(out, call.outputs.len())?, Role::Written),
-            None => (self.make_in_framework(call.outputs)?, Role::New),
+            None => (self.make_in_framework(&call.outputs)?, Role::New),
         };
         let mut arrays = SmallVec::<[Array<'py>; 2]>::new();
-        for (result, name) in results.iter().zip(call.op.results) {
+        for (result, (name, _)) in results.iter().zip(op.operands().skip(op.parameters())) {
             arrays.push(self.borrow(name, result, role)?);
         }
-        let views: SmallVec<[View<'_>; 2]> = arrays.iter().map(Show::show).collect();
-        let verified = call.verify(&views)?;
+        let views: SmallVec<[_; 2]> = arrays.iter().map(Array::view).collect();
+        // SAFETY: there is an array for each result or none, and Rust has no reference into memory that
+        // Python has had.
+        let verified = unsafe { call.verify(&views) }?;
         if !self.written.is_empty() {
             torch::count_writes(&PyTuple::new(self.py, &self.written)?)?;
         }
@@ -225,7 +190,8 @@ impl<'py> Caller<'py> {
         if is_torch {
             keywords.set_item(name!(py, "device"), first.getattr(name!(py, "device"))?)?;
         }
-        let make = |Output { shape, dtype, .. }: &Output| {
+        let make = |output: &Output| {
+            let (shape, dtype) = (output.shape(), output.dtype);
             match is_torch {
                 true => keywords.set_item(name!(py, "dtype"), package.getattr(dtype.name())?)?,
                 false => keywords.set_item(name!(py, "dtype"), dtype.name())?,
@@ -259,60 +225,3 @@ impl<'py> Caller<'py> {
 }
 
 type Objects<'py> = SmallVec<[Object<'py>; 2]>;
-
-impl fmt::Debug for Caller<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "Caller({})", self.op)
-    }
-}
-
-impl fmt::Debug for Array<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.show().fmt(f)
-    }
-}
-
-/// A type in the declaration of an op, as Python passes it.
-pub trait PythonParameter {
-    /// What PyO3 extracts.
-    type Given<'py>;
-    /// What keeps it during the call.
-    type Held<'py>;
-
-    /// Errors call it `name`.
-    fn borrow<'py>(
-        caller: &mut Caller<'py>,
-        name: &str,
-        given: Self::Given<'py>,
-    ) -> PyResult<Self::Held<'py>>;
-}
-
-macro_rules! python_parameters {
-    ($($kind:ty: $given:ty => $held:ty, |$caller:pat_param, $name:pat_param, $value:ident| $body:expr;)*) => {$(
-        impl PythonParameter for $kind {
-            type Given<'py> = $given;
-            type Held<'py> = $held;
-
-            #[inline]
-            fn borrow<'py>(
-                $caller: &mut Caller<'py>,
-                $name: &str,
-                $value: Self::Given<'py>,
-            ) -> PyResult<Self::Held<'py>> {
-                $body
-            }
-        }
-    )*};
-}
-
-python_parameters! {
-    &Tensor: Object<'py> => Array<'py>, |caller, name, x| caller.borrow(name, &x, Role::Read);
-    &mut Tensor: Object<'py> => Array<'py>, |caller, name, x| caller.borrow(name, &x, Role::Written);
-    Option<&Tensor>: Option<Object<'py>> => Option<Array<'py>>,
-        |caller, name, x| x.map(|x| caller.borrow(name, &x, Role::Read)).transpose();
-    bool: Self => Self, |_, _, x| Ok(x);
-    i32: Self => Self, |_, _, x| Ok(x);
-    i64: Self => Self, |_, _, x| Ok(x);
-    f32: Self => Self, |_, _, x| Ok(x);
-    f64: Self => Self, |_, _, x| Ok(x);
-}

@@ -2,22 +2,20 @@
 
 #include <cstdarg>
 #include <cstdio>
+#include <cstring>
 #include <exception>
 #include <new>
 #include <utility>
 
-#include "runtime/bridge.h"
+#include "anydevice/dispatch.h"
+#include "api/services.h"
+#include "ops/dtypes.h"
+#include "ops/op.h"
 
 namespace anydevice {
 namespace {
 
-constexpr size_t kMessageBytes = 1024;
-
-struct Failure : std::exception {
-  ErrorKind kind = ErrorKind::Kernel;
-  char message[kMessageBytes] = {};
-  const char* what() const noexcept override { return message; }
-};
+using detail::Failure;
 
 thread_local ErrorKind last_kind = ErrorKind::Kernel;
 
@@ -35,6 +33,11 @@ void fail(ErrorKind kind, const char* format, ...) {  // NOLINT(modernize-avoid-
 
 void fail_no_kernel(Op op) {
   fail(ErrorKind::Kernel, "no kernel for op number %d on this dtype", static_cast<int>(op));
+}
+
+void detail::fail_dispatch(DType dtype) {
+  fail(ErrorKind::Kernel, "its body has no code for %s, which its check accepted",
+       row_of(dtype).name);
 }
 
 // The text lives in the exception, which the caller's handler keeps alive.
@@ -55,6 +58,14 @@ const char* detail::describe_exception() noexcept {
   }
 }
 
-ErrorKind take_error_kind() noexcept { return std::exchange(last_kind, ErrorKind::Kernel); }
+// The kind of the last error on this thread. Reading it resets it.
+extern "C" ErrorKind anydevice_take_error_kind() noexcept {
+  return std::exchange(last_kind, ErrorKind::Kernel);
+}
+
+void detail::report_exception(const Reporter& reporter) noexcept {
+  const char* text = describe_exception();
+  reporter.receive(reporter.state, anydevice_take_error_kind(), text, std::strlen(text));
+}
 
 }  // namespace anydevice
