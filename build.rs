@@ -38,10 +38,13 @@ mod objects;
 
 #[cfg(feature = "runtime")]
 mod runtime {
+    use std::io::Write;
     use std::path::{Path, PathBuf};
     use std::{env, fs, thread};
 
-    use crate::objects::Snapshot;
+    use lzma_rust2::{LzmaOptions, LzmaWriter};
+
+    use crate::objects::{Snapshot, hash_of};
 
     const AVX2: &[&str] = &["-mavx2", "-mfma", "-mf16c"];
     const AVX512: &[&str] = &["-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl"];
@@ -155,26 +158,37 @@ mod runtime {
         format!("R\"embedded({text})embedded\"")
     }
 
-    fn deflated_literal(text: &str) -> String {
-        let mut literal = String::from('"');
-        for byte in miniz_oxide::deflate::compress_to_vec(text.as_bytes(), 6) {
-            literal.push('\\');
-            literal.extend([6, 3, 0].map(|shift| char::from(b'0' + (byte >> shift & 7))));
-        }
-        literal + "\""
+    fn compressed_literal(text: &str) -> String {
+        let options = LzmaOptions { dict_size: 1 << 20, pb: 0, ..LzmaOptions::with_preset(6) };
+        let compress = || {
+            let mut writer =
+                LzmaWriter::new_use_header(Vec::new(), &options, Some(text.len() as u64))?;
+            writer.write_all(text.as_bytes())?;
+            writer.finish()
+        };
+        let bytes = compress().expect("writing to a vector succeeds");
+        format!("\"{}\"", String::from_iter(bytes.iter().map(|byte| format!("\\{byte:03o}"))))
     }
 
-    /// Makes the definition of one array of cpp/runtime/embedded.h.
+    /// Makes the definition of one array of cpp/runtime/embedded.h, unless it is current.
     fn embed(array: &str, extension: &str, literal: fn(&str) -> String) -> PathBuf {
+        let paths = files(Path::new("cpp"), extension).into_iter().filter(|path| is_built(path));
+        let texts = Vec::from_iter(paths.map(|path| (read(&path), path)));
+        let (name, stamp) =
+            (format!("{extension}.cpp"), hash_of((&texts, include_str!("build.rs"))));
+        let (path, end) = (Path::new(&variable("OUT_DIR")).join(&name), format!("// {stamp}\n"));
+        if fs::read_to_string(&path).is_ok_and(|code| code.ends_with(&end)) {
+            return path;
+        }
         let mut code = format!(
             "#include \"runtime/embedded.h\"\nusing namespace std::literals;\n\
             const anydevice::EmbeddedFile anydevice::{array}[] = {{\n"
         );
-        for path in files(Path::new("cpp"), extension).into_iter().filter(|path| is_built(path)) {
+        for (text, path) in &texts {
             let name = path.file_stem().unwrap_or_default().display();
-            code += &format!("{{\"{name}\", {}sv}},\n", literal(&read(&path)));
+            code += &format!("{{\"{name}\", {}sv}},\n", literal(text));
         }
-        generate(&format!("{extension}.cpp"), &(code + "{nullptr, {}}};\n"))
+        generate(&name, &(code + "{nullptr, {}}};\n" + &end))
     }
 
     fn configure(build: &mut cc::Build, may_sanitize: bool) -> &mut cc::Build {
@@ -314,7 +328,7 @@ mod runtime {
         }
         configure(&mut build, true);
         let embedded = [
-            embed("kPtxFiles", "ptx", deflated_literal),
+            embed("kPtxFiles", "ptx", compressed_literal),
             embed("kWgslFiles", "wgsl", plain_literal),
         ];
         let once = sources().filter(|path| !is_cpu_kernel(path)).chain(embedded);

@@ -11,7 +11,7 @@ use std::{env, fs, io};
 /// is then compiled again by the next one.
 pub struct Snapshot(HashMap<PathBuf, Option<u64>>);
 
-fn hash_of(value: impl Hash) -> u64 {
+pub fn hash_of(value: impl Hash) -> u64 {
     let mut hasher = DefaultHasher::new();
     value.hash(&mut hasher);
     hasher.finish()

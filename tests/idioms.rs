@@ -119,7 +119,10 @@ fn a_key_picks_what_numpys_does_and_never_wraps() -> Result<()> {
 #[test]
 fn a_bare_option_means_what_its_builder_does() -> Result<()> {
     let x = grid();
-    assert_eq!([x.sum(..), x.sum([0, 1])].map(values), [[21.0]; 2]);
+    assert_eq!(
+        [x.sum(..), x.sum([0, 1]), x.sum((1, 0)), x.sum(&[0, -1][..])].map(values),
+        [[21.0]; 4]
+    );
     assert_eq!(x.sum(KeepDims(..))?.shape(), [1, 1]);
     assert_eq!(x.sum([])?.shape(), [2, 3]);
     assert_eq!(values(x.clip(3..)), [3.0, 3.0, 3.0, 4.0, 5.0, 6.0]);

@@ -38,7 +38,10 @@ void throw_reported(const Function& function) {
   const auto receive = [](void* state, ErrorKind kind, const char* text, size_t bytes) {
     Failure failure;
     failure.kind = kind;
-    std::memcpy(failure.message, text, std::min(bytes, sizeof failure.message - 1));
+    size_t kept = std::min(bytes, sizeof failure.message - 1);
+    // A cut falls between two characters of UTF-8.
+    while (kept > 0 && kept < bytes && (text[kept] & 0xc0) == 0x80) --kept;
+    std::memcpy(failure.message, text, kept);
     *static_cast<std::exception_ptr*>(state) = std::make_exception_ptr(failure);
   };
   function(Reporter{&reported, receive});

@@ -11,7 +11,7 @@ struct EmbeddedFile {
   std::string_view bytes;
 };
 
-// build.rs generates these. The PTX is deflated, to about a tenth of its size.
+// build.rs generates these. The PTX is compressed by LZMA, to about a tenth of its size.
 extern const EmbeddedFile kPtxFiles[];
 extern const EmbeddedFile kWgslFiles[];
 

@@ -22,7 +22,22 @@ pub use self::view::TensorView;
 #[cfg(any(feature = "extension", feature = "python-module"))]
 pub(crate) const VERSION: u32 = 1;
 
-const _: () = assert!(crate::DType::ALL.len() == 15, "a new dtype needs a new VERSION");
+// A change that fails one of these needs a new `VERSION`. The structs that C++ has too are checked beside
+// their definitions.
+#[cfg(target_pointer_width = "64")]
+const _: () = {
+    use std::mem::offset_of;
+
+    use definition::{Definition, Kind, Operand};
+
+    assert!(crate::DType::ALL.len() == 15 && Kind::Rust as u8 == 8);
+    assert!(size_of::<Output>() == 144 && offset_of!(Output, ndim) == 128);
+    assert!(offset_of!(Output, dtype) == 136 && offset_of!(Output, contiguous) == 137);
+    assert!(size_of::<Operand>() == 24 && size_of::<Definition>() == 96);
+    assert!(offset_of!(Definition, results) == 32 && offset_of!(Definition, check) == 40);
+    assert!(offset_of!(Definition, cpu) == 48 && offset_of!(Definition, cuda) == 56);
+    assert!(offset_of!(Definition, cuda_image) == 64 && offset_of!(Definition, wgsl) == 80);
+};
 
 #[cfg(feature = "cxx")]
 mod extern_types {

@@ -102,7 +102,8 @@ impl Reporter {
 
     #[cold]
     fn report(&self, error: &Error) {
-        let text = error.to_string();
+        // C++ would take a zero byte for the end.
+        let text = Printable(&error.to_string()).to_string();
         // SAFETY: the state is the function's own, and it copies the text.
         unsafe { (self.receive)(self.state, error.code(), text.as_ptr(), text.len()) }
     }

@@ -4,8 +4,10 @@
 mod node;
 mod op;
 
+use std::io;
+
 use cxx::{ExternType, kind, type_id};
-use miniz_oxide::inflate::{DecompressError, decompress_to_vec};
+use lzma_rust2::LzmaReader;
 
 pub(crate) use self::ffi::*;
 pub(crate) use self::node::RawNode;
@@ -18,7 +20,7 @@ use crate::abi::{Grid, Location};
 mod ffi {
     extern "Rust" {
         fn device_name(device: Device) -> String;
-        fn inflate(deflated: &[u8]) -> Result<Vec<u8>>;
+        fn decompress(bytes: &[u8]) -> Result<String>;
     }
 
     unsafe extern "C++" {
@@ -150,7 +152,7 @@ fn device_name(device: Device) -> String {
     device.to_string()
 }
 
-/// The text of a file that build.rs has deflated.
-fn inflate(deflated: &[u8]) -> Result<Vec<u8>, DecompressError> {
-    decompress_to_vec(deflated)
+/// The text of a file that build.rs has compressed.
+fn decompress(bytes: &[u8]) -> io::Result<String> {
+    io::read_to_string(LzmaReader::new_mem_limit(bytes, u32::MAX, None)?)
 }

@@ -52,7 +52,7 @@
 /// |---|---|
 /// | `cpu: name` | The C++ function that `ANYDEVICE_BODY(name)` exports |
 /// | `cpu: rust(function)`, `cuda: rust(function)` | A Rust function, safe or not, or a closure. It gets the [`Context`](crate::ops::Context), what `check` got, and a view of each result. |
-/// | `cuda: (body, "kernels/file.cu")` | Either of those, with the kernels that `Context::launch` starts. A constant of PTX or fatbin bytes may take the path's place. |
+/// | `cuda: (body, "kernels/file.cu")` | Either of those, with the kernels that `Context::launch` starts. The name of a constant of PTX or fatbin bytes may take the path's place. |
 /// | `wgsl: ("kernels/file.wgsl", groups)` | A shader, and its number of workgroups as an expression of the parameters and results |
 ///
 /// The op's name is also a type's, so a module beside it needs another name.
@@ -64,7 +64,7 @@
 /// | `scale::add_to(module)` | Adds the function to a PyO3 module | `python = true;` after `check`, and the `extension` or `python` feature |
 ///
 /// anydevice sees that the tensors are on one device and are aligned, and that none which is written
-/// shares memory with another. No body is called if all that it would write is empty. One that fails
+/// shares memory with another. No body is called if it would write only empty tensors. One that fails
 /// may have written some elements. A C++ exception or a panic is an error with the op's name.
 ///
 /// # Safety
@@ -112,8 +112,9 @@ macro_rules! __custom_op {
         #[derive(Debug)]
         $visibility enum $name {}
 
-        // Each function takes a lifetime, so that the author's code cannot choose it and keep a view.
+        // The author's check is in a safe function, and cannot choose its lifetime and so keep a view.
         #[allow(dead_code, unused_mut, unused_unsafe, unused_variables, clippy::redundant_closure_call)]
+        #[allow(clippy::extra_unused_lifetimes, clippy::let_and_return, clippy::too_many_arguments)]
         impl $name {
             const PARAMETERS: usize = <[&str]>::len(&[$(stringify!($parameter)),*]);
             const RESULTS: usize = <[&str]>::len(&[$(stringify!($result)),*]);
@@ -140,6 +141,21 @@ macro_rules! __custom_op {
                 &DEFINITION
             }
 
+            fn run_check<'a>(
+                $($parameter: <$kind as $crate::__private::Parameter>::Seen<'a>),*
+            ) -> $crate::Result<[$crate::ops::Output; $name::RESULTS]> {
+                $check($($parameter),*)
+            }
+
+            fn groups_for<'a>(
+                $($parameter: <$kind as $crate::__private::Parameter>::Seen<'a>,)*
+                $($result: $crate::ops::View<'a>),*
+            ) -> usize {
+                let groups = 0;
+                $(let groups: usize = $groups;)?
+                groups
+            }
+
             unsafe extern "C" fn check_words<'a>(
                 words: *const u64,
                 outputs: *mut $crate::ops::Output,
@@ -147,9 +163,7 @@ macro_rules! __custom_op {
             ) {
                 $crate::__custom_op!(read 'a words [$($parameter: $kind),*] []);
                 reporter.guard("its check", || {
-                    let found: $crate::Result<[$crate::ops::Output; $name::RESULTS]> =
-                        $check($($parameter),*);
-                    let found = found?;
+                    let found = Self::run_check($($parameter),*)?;
                     // SAFETY: the runtime has room for an output for each result.
                     unsafe { outputs.cast::<[_; $name::RESULTS]>().write(found) };
                     Ok(())
@@ -163,7 +177,7 @@ macro_rules! __custom_op {
             ) {
                 $crate::__custom_op!(read 'a words [$($parameter: $kind),*] [$($result)*]);
                 reporter.guard("its count of workgroups", || {
-                    $(*groups = $groups;)?
+                    *groups = Self::groups_for($($parameter,)* $($result),*);
                     Ok(())
                 });
             }
@@ -233,6 +247,15 @@ macro_rules! __custom_op {
     (image $none:tt) => {
         &[]
     };
+
+    (free_in_python py) => {
+        compile_error!("an op for Python cannot have a parameter named py");
+    };
+    (free_in_python $parameter:ident) => {};
+    (free_beside_results out) => {
+        compile_error!("an op for Python takes its results as out=, so no parameter can have that name");
+    };
+    (free_beside_results $parameter:ident) => {};
 
     (operand $name:ident $kind:ty) => {
         $crate::__private::Operand(

@@ -16,6 +16,16 @@ pub(crate) mod parameters;
 ///     std::thread::spawn(move || x.numel());
 /// }
 /// ```
+///
+/// Nor can it read the elements without `unsafe`:
+///
+/// ```compile_fail,E0133
+/// anydevice::custom_op! {
+///     fn peek(x: &anydevice::Tensor);
+///     check = |x: anydevice::ops::View| Ok([]).map(|none| (none, *x.data::<f32>()).0);
+///     unsafe {}
+/// }
+/// ```
 pub type View<'a> = &'a crate::abi::TensorView;
 
 /// The type of a tensor in a [`custom_op!`](crate::custom_op)'s declaration. Only with the `runtime`

@@ -8,7 +8,7 @@ use crate::abi::TensorView;
 use crate::abi::definition::Kind;
 
 /// A type that a [`custom_op!`](crate::custom_op) can take by reference, and hand as it is to its `check`
-/// and its Rust bodies. Text and slices are such types. A shader does not see it, and neither a C++ body nor
+/// and its Rust bodies. Text and slices of plain values are such types. A shader does not see it, and neither a C++ body nor
 /// Python can take it.
 ///
 /// ```
@@ -36,7 +36,7 @@ use crate::abi::definition::Kind;
 pub trait RustArgument: 'static {}
 
 impl RustArgument for str {}
-impl<T: 'static> RustArgument for [T] {}
+impl<T: Copy + 'static> RustArgument for [T] {}
 
 /// A type in the declaration of an op.
 #[diagnostic::on_unimplemented(

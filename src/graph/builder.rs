@@ -241,7 +241,7 @@ impl<'a> Graph<'a> {
         unsafe { self.push_node(Kernel::Builtin(op), fields.slots().as_ref()) }
     }
 
-    /// Adds a node, unless it has nothing to write.
+    /// Adds a node, unless it writes only empty tensors.
     ///
     /// # Safety
     ///
@@ -249,14 +249,14 @@ impl<'a> Graph<'a> {
     /// of them.
     #[inline(always)]
     pub unsafe fn push_node(&mut self, kernel: Kernel, slots: &[Slot]) {
-        let mut has_work = false;
+        let (mut writes, mut has_work) = (false, false);
         for slot in slots {
             if let Slot::Written(value) = *slot {
                 debug_assert!(self.entry(value).is_written);
-                has_work |= !self.is_empty(value);
+                (writes, has_work) = (true, has_work || !self.is_empty(value));
             }
         }
-        if has_work {
+        if has_work || !writes {
             self.nodes.push(Node { kernel, first_slot: self.slots.len() });
             slots.iter().for_each(|&slot| self.slots.push(slot));
         }

@@ -2,7 +2,7 @@
 //! method of [`Tensor`](crate::Tensor), and one of [`Out`] that writes to a tensor which you give.
 //!
 //! A function takes its options as a struct. A tensor's method also takes their commonest values
-//! bare, or `()` for the defaults; each struct's page shows which.
+//! bare; each struct's page shows which. But for reductions and `clip`, `()` is the defaults.
 //!
 //! ```
 //! use anydevice::Tensor;

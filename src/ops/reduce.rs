@@ -11,7 +11,7 @@ use crate::tensor::layout::{Dims, Tuple, resolve_axes};
 use crate::{Axes, DType, Result, Tensor};
 
 /// The options of a reduction. By default it covers every axis and keeps none. A method also takes an
-/// axis, an array of axes, `..` for all of them, or one of those in [`KeepDims`].
+/// axis, a list of axes, `..` for all of them, or one of those in [`KeepDims`].
 ///
 /// ```
 /// let x = anydevice::Tensor::new([[[1, 2], [3, 4]], [[5, 6], [7, 8]]], "cpu")?;
@@ -54,11 +54,19 @@ impl ReduceOptions {
 bare_options!(ReduceOptions {
     RangeFull => |options, _| options;
     isize => |options, axis| options.axis(axis);
-    &'a [isize] => |options, axes| options.axes(axes);
+    (isize, isize) => |options, axes| options.axes(axes);
+    (isize, isize, isize) => |options, axes| options.axes(axes);
+    Vec<isize> => |options, axes| options.axes(axes);
 });
 
 impl<const N: usize> From<[isize; N]> for ReduceOptions {
     fn from(axes: [isize; N]) -> Self {
+        Self::default().axes(axes)
+    }
+}
+
+impl<A: AsRef<[isize]> + ?Sized> From<&A> for ReduceOptions {
+    fn from(axes: &A) -> Self {
         Self::default().axes(axes)
     }
 }

@@ -53,6 +53,10 @@ pub(crate) mod sealed {
     }
 
     /// An integer type that a size or an index may have.
+    #[diagnostic::on_unimplemented(
+        message = "`{Self}` is not a size or an index",
+        note = "pass an integer; in `reshape`, -1 stands for whatever is left"
+    )]
     pub trait Integer: Copy {
         fn widen(self) -> i128;
     }

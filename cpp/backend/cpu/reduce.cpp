@@ -1,10 +1,10 @@
 // Sums, means, extremes and their positions.
 
 #include "backend/cpu/elementary.h"
+#include "backend/cpu/host/reduce_tasks.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/tile.h"
-#include "ops/loops.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -127,17 +127,19 @@ struct Accumulator {
     return lesser(count - 1, found == 0 ? i : i + __builtin_ctzll(found) / int64_t{sizeof(C)});
   }
 
-  // Takes kRows rows into a vector of results. `row` numbers the first within its block.
+  // Takes kRows rows into a vector of results. `row` numbers the first within its block. Row `last`
+  // stands in for any after it, which changes no extreme.
   template <int kRows, class Position>
   ANYDEVICE_INLINE static void take_rows(C* values, Position* positions, const T* data,
-                                         int64_t stride, int64_t columns, Position row) {
+                                         int64_t stride, int64_t columns, Position row,
+                                         int64_t last = kRows - 1) {
     for_each_vector<C>(columns, [=](int64_t i, auto width) {
       V best = read<V>(values + i);
       Signed<V> at{};
       if constexpr (kPosition) at = read<Signed<V>>(positions + i);
 #pragma GCC unroll 4
       for (int next = 0; next < kRows; ++next) {
-        const V x = load_as<C>(data + next * stride + i, width);
+        const V x = load_as<C>(data + lesser<int64_t>(next, last) * stride + i, width);
         if constexpr (kPosition) at = beats(x, best) ? splat<Signed<V>>(row + next) : at;
         best = Merge{}(best, x);
       }
@@ -147,186 +149,115 @@ struct Accumulator {
   }
 };
 
-// The most outputs that one task computes side by side.
-constexpr int64_t kMaxColumns = 1024;
 // Rows that are summed in vectors before the sum moves to a Total. An int8 lane can number them.
 constexpr int64_t kRowBlock = 128;
-// So many short rows are taken as one long one.
-constexpr int64_t kJoinedRows = 32;
-// Few outputs are split into about this many tasks. It must not depend on the number of threads,
-// because it sets the order of additions.
-constexpr int64_t kWantedTasks = 64;
 
+// Calls body(offset, count, index) on evenly strided pieces of steps [begin, end) of the reduction.
+template <class Body>
+ANYDEVICE_INLINE void for_each_piece(const ReduceTasks& tasks, int64_t begin, int64_t end,
+                                     int64_t longest, Body body) {
+  const int64_t size = tasks.run.size;
+  const int64_t stride = tasks.run.stride[1];
+  while (begin < end) {
+    const int64_t line = begin < size ? 0 : begin / size;
+    const int64_t within = begin - line * size;
+    const int64_t count = lesser(longest, lesser(end - begin, size - within));
+    body((line == 0 ? 0 : tasks.offset_of(line)) + within * stride, count, begin);
+    begin += count;
+  }
+}
+
+// The functions of a ReduceKernel.
 template <Combine kCombine, bool kPosition, class T>
-class Reducer {
+struct Reducer {
   using R = Accumulator<kCombine, kPosition, T>;
   using C = typename R::C;
   using State = typename R::State;
+  static_assert(sizeof(State) <= kMaxStateBytes && alignof(State) <= alignof(int64_t));
 
- public:
-  Reducer(const ReduceCall& call, Outcome outcome)
-      : call_(call),
-        mean_(outcome == Outcome::Mean),
-        loops_(loops_of(call)),
-        kept_(loops_.kept.level(0)),
-        run_(loops_.reduced.level(0)),
-        length_(loops_.reduced.count()) {
-    // Vectors lie across outputs when that is where memory is contiguous, or when runs are short.
-    across_ = kept_.size >= kLanes<C> &&
-              (run_.size < 4 * kLanes<C> || magnitude(kept_.stride[1]) < magnitude(run_.stride[1]));
-    interleaved_ = !kPosition && kept_.stride[1] == 1 && run_.stride[1] == kept_.size &&
-                   kept_.size <= kMaxColumns / kJoinedRows && run_.size >= 4 * kJoinedRows;
-    const int64_t worth_a_task = ceil_div(kGrain, greater<int64_t>(length_, 1));
-    const int64_t wanted = across_ ? greater(worth_a_task, kept_.size / 4) : worth_a_task;
-    group_ = lesser(kept_.size, across_ ? round_up(wanted, 256) : wanted);
-    group_ = interleaved_ ? kept_.size : lesser(group_, kMaxColumns);
-    groups_ = loops_.kept.count(1) * ceil_div(kept_.size, group_);
-    const int64_t shortest_part = interleaved_ ? kGrain / group_ : across_ ? 512 : kGrain;
-    parts_ = greater<int64_t>(1, lesser(kWantedTasks / groups_, length_ / shortest_part));
-  }
-
-  void run() const {
-    const Context& context = call_.context;
-    if constexpr (kIsFloat<T> && !kPosition) {
-      const bool is_short = loops_.reduced.depth == 1 && length_ > 0 && length_ <= 16;
-      if (is_short && kept_.stride[0] == 1 && kept_.stride[1] == 1 && kept_.size <= kMaxColumns)
-        return run_short();
-    }
-    if (parts_ == 1) {
-      const int64_t grain = kGrain / group_ / greater<int64_t>(length_, 1);
-      return context.parallel_for(groups_, grain, [&](int64_t begin, int64_t end) {
-        State states[kMaxColumns];
-        for (int64_t group = begin; group < end; ++group) {
-          take_part(states, group, 0);
-          finish(states, group);
-        }
-      });
-    }
-    auto* states = context.scratch<State>(groups_ * parts_ * group_);
-    context.parallel_tasks(groups_ * parts_, [&](int64_t task, int) {
-      take_part(states + task * group_, task / parts_, task % parts_);
-    });
-    for (int64_t group = 0; group < groups_; ++group) {
-      State* first = states + group * parts_ * group_;
-      const int64_t count = locate(group).count;
-      for (int64_t part = 1; part < parts_; ++part) {
-        for (int64_t i = 0; i < count; ++i) R::merge(first[i], first[part * group_ + i]);
-      }
-      finish(first, group);
-    }
-  }
-
- private:
-  // For a few rows of a few contiguous outputs, where keeping states would be most of the work.
-  void run_short() const {
-    const Loop::Level lines = loops_.kept.level(1);
-    const auto divisor = static_cast<C>(mean_ ? length_ : 1);
-    call_.context.parallel_for(
-        loops_.kept.count(1), kGrain / length_ / kept_.size, [&](int64_t begin, int64_t end) {
-          while (begin < end) {
-            const Loop::Offsets at = loops_.kept.at(begin, 1);
-            const int64_t count = lesser(end - begin, lines.size - begin % lines.size);
-            for (int64_t line = 0; line < count; ++line) {
-              const T* in = call_.x.data<T>() + at.of[1] + line * lines.stride[1];
-              T* out = call_.out.data<T>() + at.of[0] + line * lines.stride[0];
-              for_each_vector<C>(kept_.size, [&](int64_t i, auto width) {
-                auto result = splat<Vec<C>>(R::identity());
-                for (int64_t row = 0; row < length_; ++row) {
-                  result = typename R::Merge{}(result, load(in + row * run_.stride[1] + i, width));
-                }
-                store(out + i, R::kSum ? result / divisor : result, width);
-              });
-            }
-            begin += count;
-          }
-        });
-  }
-
-  // Neighbouring outputs along the innermost kept level.
-  struct Group {
-    int64_t out;
-    int64_t in;
-    int64_t count;
-  };
-
-  Group locate(int64_t group) const {
-    const int64_t per_line = ceil_div(kept_.size, group_);
-    const Loop::Offsets line = loops_.kept.at(group / per_line, 1);
-    const int64_t first = group % per_line * group_;
-    return {line.of[0] + first * kept_.stride[0], line.of[1] + first * kept_.stride[1],
-            lesser(group_, kept_.size - first)};
-  }
-
-  // Calls body(offset, count, index) on evenly strided pieces of steps [begin, end) of the
-  // reduction.
-  template <class Body>
-  ANYDEVICE_INLINE void for_each_piece(int64_t begin, int64_t end, int64_t longest,
-                                       Body body) const {
+  static void reduce_short(const ReduceTasks& tasks, int64_t begin, int64_t end) {
+    const Loop::Level lines = tasks.loops.kept.level(1);
+    const int64_t length = tasks.length;
+    const int64_t stride = tasks.run.stride[1];
+    const auto divisor = static_cast<C>(tasks.mean ? length : 1);
     while (begin < end) {
-      const int64_t line = begin < run_.size ? 0 : begin / run_.size;
-      const int64_t within = begin - line * run_.size;
-      const int64_t count = lesser(longest, lesser(end - begin, run_.size - within));
-      body(loops_.reduced.at(line, 1).of[1] + within * run_.stride[1], count, begin);
+      const Loop::Offsets at = tasks.loops.kept.at(begin, 1);
+      const int64_t count = lesser(end - begin, lines.size - begin % lines.size);
+      for (int64_t line = 0; line < count; ++line) {
+        const T* in = tasks.call.x.data<T>() + at.of[1] + line * lines.stride[1];
+        T* out = tasks.call.out.data<T>() + at.of[0] + line * lines.stride[0];
+        for_each_vector<C>(tasks.kept.size, [&](int64_t i, auto width) {
+          auto result = splat<Vec<C>>(R::identity());
+          for (int64_t row = 0; row < length; ++row) {
+            result = typename R::Merge{}(result, load(in + row * stride + i, width));
+          }
+          store(out + i, R::kSum ? result / divisor : result, width);
+        });
+      }
       begin += count;
     }
   }
 
-  void take_part(State* states, int64_t group, int64_t part) const {
-    const Group where = locate(group);
-    const int64_t share = ceil_div(length_, parts_);
-    const int64_t begin = part * share;
-    const int64_t end = lesser(length_, begin + share);
-    for (int64_t i = 0; i < where.count; ++i) states[i] = R::of(R::identity(), 0);
-    if (length_ == 0) return;
-    T* data = call_.x.data<T>() + where.in;
+  static void take(const ReduceTasks& tasks, void* erased, const ReduceGroup& where, int64_t begin,
+                   int64_t end) {
+    auto* states = static_cast<State*>(erased);
+    const int64_t count = where.count;
+    for (int64_t i = 0; i < count; ++i) states[i] = R::of(R::identity(), 0);
+    if (tasks.length == 0) return;
+    T* data = tasks.call.x.data<T>() + where.in;
     if constexpr (!kPosition) {
-      if (interleaved_) return take_interleaved(states, data, begin, end);
+      if (tasks.interleaved) return take_interleaved(tasks, states, data, begin, end);
     }
-    if (across_) {
+    if (tasks.across) {
       for (int64_t block = begin; block < end; block += kRowBlock) {
-        take_across(states, data, where.count, block, lesser(end, block + kRowBlock));
+        take_across(tasks, states, data, count, block, lesser(end, block + kRowBlock));
       }
     } else {
-      for (int64_t i = 0; i < where.count; ++i) {
-        take_along(states[i], data + i * kept_.stride[1], begin, end);
+      for (int64_t i = 0; i < count; ++i) {
+        take_along(tasks, states[i], data + i * tasks.kept.stride[1], begin, end);
       }
     }
   }
 
-  void take_along(State& state, T* data, int64_t begin, int64_t end) const {
+  static void take_along(const ReduceTasks& tasks, State& state, T* data, int64_t begin,
+                         int64_t end) {
     alignas(kCacheLine) T dense[kSumBlock];
-    for_each_piece(begin, end, kSumBlock, [&](int64_t offset, int64_t count, int64_t index) {
-      if (run_.stride[1] == 1) return R::take_run(state, data + offset, count, index);
-      copy_tile({dense, 0, 1}, {data + offset, 0, run_.stride[1]}, 1, count, sizeof(T));
-      R::take_run(state, dense, count, index);
+    for_each_piece(tasks, begin, end, kSumBlock, [&](int64_t offset, int64_t count, int64_t index) {
+      const bool is_dense = tasks.run.stride[1] == 1;
+      if (!is_dense)
+        copy_tile({dense, 0, 1}, {data + offset, 0, tasks.run.stride[1]}, 1, count, sizeof(T));
+      R::take_run(state, is_dense ? data + offset : dense, count, index);
     });
   }
 
-  void take_across(State* states, T* data, int64_t columns, int64_t begin, int64_t end) const {
+  static void take_across(const ReduceTasks& tasks, State* states, T* data, int64_t columns,
+                          int64_t begin, int64_t end) {
     using Position = Lane<Signed<Vec<C>>>;
     constexpr int kRows = 4;
     alignas(kCacheLine) C values[kMaxColumns];
     alignas(kCacheLine) Position positions[kMaxColumns];
     alignas(kCacheLine) T dense[kRows * kMaxColumns];
-    for (int64_t i = 0; i < round_up(columns, kLanes<C>); ++i) {
-      values[i] = R::identity();
-      if constexpr (kPosition) positions[i] = 0;
+    for (int64_t i = 0; i < columns; i += kLanes<C>) {
+      write(values + i, splat<Vec<C>>(R::identity()));
+      if constexpr (kPosition) write(positions + i, Signed<Vec<C>>{});
     }
-    for_each_piece(begin, end, kRows, [&](int64_t offset, int64_t count, int64_t index) {
+    for_each_piece(tasks, begin, end, kRows, [&](int64_t offset, int64_t count, int64_t index) {
       T* rows = data + offset;
-      int64_t stride = run_.stride[1];
-      if (kept_.stride[1] != 1) {
-        copy_tile({dense, columns, 1}, {rows, stride, kept_.stride[1]}, count, columns, sizeof(T));
+      int64_t stride = tasks.run.stride[1];
+      if (tasks.kept.stride[1] != 1) {
+        copy_tile({dense, columns, 1}, {rows, stride, tasks.kept.stride[1]}, count, columns,
+                  sizeof(T));
         rows = dense;
         stride = columns;
       }
       const auto row = static_cast<Position>(index - begin);
-      if (count == kRows) {
-        return R::template take_rows<kRows>(values, positions, rows, stride, columns, row);
-      }
-      for (int64_t next = 0; next < count; ++next) {
-        R::template take_rows<1>(values, positions, rows + next * stride, 0, columns,
-                                 static_cast<Position>(row + next));
+      if (!R::kSum || count == kRows) {
+        R::template take_rows<kRows>(values, positions, rows, stride, columns, row,
+                                     R::kSum ? kRows - 1 : count - 1);
+      } else if constexpr (R::kSum) {
+        for (int64_t next = 0; next < count; ++next) {
+          R::template take_rows<1>(values, positions, rows + next * stride, 0, columns, row);
+        }
       }
     });
     for (int64_t i = 0; i < columns; ++i) {
@@ -334,61 +265,63 @@ class Reducer {
     }
   }
 
-  // For a few outputs whose elements take turns in memory, as an image's channels do.
-  void take_interleaved(State* states, const T* data, int64_t begin, int64_t end) const {
-    const int64_t width = kJoinedRows * kept_.size;
+  static void take_interleaved(const ReduceTasks& tasks, State* states, const T* data,
+                               int64_t begin, int64_t end) {
+    const int64_t columns = tasks.kept.size;
+    const int64_t width = kJoinedRows * columns;
     alignas(kCacheLine) C values[kMaxColumns];
-    for_each_piece(begin, end, kJoinedRows * kRowBlock,
+    for_each_piece(tasks, begin, end, kJoinedRows * kRowBlock,
                    [&](int64_t offset, int64_t count, int64_t) {
                      const T* row = data + offset;
-                     for (int64_t i = 0; i < round_up(width, kLanes<C>); ++i)
-                       values[i] = R::identity();
+                     for (int64_t i = 0; i < width; i += kLanes<C>) {
+                       write(values + i, splat<Vec<C>>(R::identity()));
+                     }
                      for (; count >= 4 * kJoinedRows; count -= 4 * kJoinedRows, row += 4 * width) {
                        R::template take_rows<4, int>(values, nullptr, row, width, width, 0);
                      }
                      for (; count > 0; count -= kJoinedRows, row += width) {
-                       const int64_t length = lesser(count, kJoinedRows) * kept_.size;
+                       const int64_t length = lesser(count, kJoinedRows) * columns;
                        for_each_vector<C>(length, [&](int64_t i, auto part) {
                          const Vec<C> x = pad(load_as<C>(row + i, part), part, R::identity());
                          write(values + i, typename R::Merge{}(read<Vec<C>>(values + i), x));
                        });
                      }
-                     for (int64_t first = 0; first < width; first += kept_.size) {
-                       for (int64_t i = 0; i < kept_.size; ++i)
+                     for (int64_t first = 0; first < width; first += columns) {
+                       for (int64_t i = 0; i < columns; ++i)
                          R::merge(states[i], R::of(values[first + i], 0));
                      }
                    });
   }
 
-  void finish(const State* states, int64_t group) const {
-    const Group where = locate(group);
-    const TensorView& out = call_.out;
-    const double divisor = mean_ ? static_cast<double>(length_) : 1;
-    for (int64_t i = 0; i < where.count; ++i) {
-      const int64_t offset = where.out + i * kept_.stride[0];
+  static void merge(void* states, const void* later, int64_t count) {
+    for (int64_t i = 0; i < count; ++i) {
+      R::merge(static_cast<State*>(states)[i], static_cast<const State*>(later)[i]);
+    }
+  }
+
+  static void finish(const ReduceTasks& tasks, const void* erased, const ReduceGroup& where) {
+    const auto* states = static_cast<const State*>(erased);
+    void* out = tasks.call.out.data();
+    const int64_t stride = tasks.kept.stride[0];
+    const double divisor = tasks.mean ? static_cast<double>(tasks.length) : 1;
+    for (int64_t i = 0, offset = where.out, count = where.count; i < count; ++i, offset += stride) {
       if constexpr (kPosition) {
-        write(out.data<int64_t>() + offset, states[i].index);
+        write(static_cast<int64_t*>(out) + offset, states[i].index);
       } else if constexpr (!R::kSum) {
-        store_one(out.data<T>() + offset, states[i].value);
+        store_one(static_cast<T*>(out) + offset, states[i].value);
       } else if constexpr (kIsFloat<T>) {
-        store_one(out.data<T>() + offset, static_cast<C>(states[i].value / divisor));
+        store_one(static_cast<T*>(out) + offset, static_cast<C>(states[i].value / divisor));
       } else {
-        write(out.data<uint64_t>() + offset, states[i].value);
+        write(static_cast<uint64_t*>(out) + offset, states[i].value);
       }
     }
   }
 
-  const ReduceCall& call_;
-  bool mean_;
-  ReduceLoops loops_;
-  Loop::Level kept_;
-  Loop::Level run_;
-  int64_t length_;
-  bool across_;
-  bool interleaved_;
-  int64_t group_;
-  int64_t groups_;
-  int64_t parts_;
+  static constexpr ReduceKernel kernel() {
+    ReduceKernel kernel{kLanes<C>, sizeof(State), kPosition, take, merge, finish, nullptr};
+    if constexpr (kIsFloat<T> && !kPosition) kernel.reduce_short = reduce_short;
+    return kernel;
+  }
 };
 
 }  // namespace
@@ -398,7 +331,11 @@ void compute(const ReduceCall& call) {
     using T = typename decltype(tag)::type;
     with_op<Family::Reduce, T>(call.op, [&](auto op) {
       constexpr Reduction kWhat = reduction_of(decltype(op){});
-      Reducer<kWhat.combine, kWhat.outcome == Outcome::Position, T>(call, kWhat.outcome).run();
+      // A sum of 64 bits wraps alike with either sign.
+      using Read = If<kWhat.combine == Combine::Add && kSame<T, int64_t>, uint64_t, T>;
+      static constexpr ReduceKernel kKernel =
+          Reducer<kWhat.combine, kWhat.outcome == Outcome::Position, Read>::kernel();
+      run_reduction(call, kWhat.outcome == Outcome::Mean, kKernel);
     });
   });
 }

@@ -4,13 +4,11 @@
 // kernels reach its elements through these functions, or read() and write(), and never by `*`.
 #pragma once
 
+#include "backend/cpu/host/grain.h"
 #include "backend/cpu/simd.h"
 #include "ops/long_sum.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
-
-// About this many cheap elements are worth a task of their own.
-inline constexpr int64_t kGrain = 32768;
 
 // An output this large would only push its inputs out of the caches.
 inline constexpr int64_t kStreamingBytes = int64_t{24} << 20;

@@ -106,8 +106,19 @@ void run_unary(const Run& run) {
 RunKernel unary_kernel(Op op, DType dtype) {
   return with_ordered(dtype, [op](auto tag) -> RunKernel {
     using T = typename decltype(tag)::type;
-    return with_op<Family::Unary, T>(
-        op, [](auto which) -> RunKernel { return run_unary<decltype(which)::kValue, T>; });
+    return with_op<Family::Unary, T>(op, [](auto which) -> RunKernel {
+      constexpr Op kOp = decltype(which)::kValue;
+      // Integers share kernels where their sign makes no difference, and rounding changes none.
+      if constexpr (kIsFloat<T> || kOp == Op::LogicalNot) {
+        return run_unary<kOp, T>;
+      } else if constexpr (kOp == Op::Floor || kOp == Op::Ceil || kOp == Op::Round) {
+        return run_unary<Op::Floor, BitsOf<T>>;
+      } else if constexpr (kOp == Op::Abs && kSame<T, BitsOf<T>>) {
+        return run_unary<Op::Floor, T>;
+      } else {
+        return run_unary<kOp, If<kOp == Op::Negative, BitsOf<T>, T>>;
+      }
+    });
   });
 }
 

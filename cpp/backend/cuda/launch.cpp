@@ -13,15 +13,18 @@ namespace {
 
 constexpr std::string_view kEntry = ".visible .entry ";
 
-std::string text_of(const EmbeddedFile& file) {
-  const auto* deflated = reinterpret_cast<const uint8_t*>(file.bytes.data());
-  const rust::Vec<uint8_t> text = inflate({deflated, file.bytes.size()});
-  return {reinterpret_cast<const char*>(text.data()), text.size()};
-}
-
-std::string ptx_of(std::string_view source) {
+// A file is decompressed when its first kernel is needed, and is then kept.
+std::string_view ptx_of(std::string_view source) {
+  static std::mutex lock;
+  // Never destroyed: other threads may still launch while the process exits.
+  static auto* const kTexts = new std::unordered_map<const EmbeddedFile*, rust::String>;
+  const std::lock_guard guard(lock);
   for (const EmbeddedFile* file = kPtxFiles; file->name != nullptr; ++file) {
-    if (file->name == source) return text_of(*file);
+    if (file->name != source) continue;
+    rust::String& text = (*kTexts)[file];
+    const auto* bytes = reinterpret_cast<const uint8_t*>(file->bytes.data());
+    if (text.empty()) text = decompress({bytes, file->bytes.size()});
+    return {text.data(), text.size()};
   }
   fail(ErrorKind::Kernel, "the build has no PTX for %s.cu", std::string(source).c_str());
 }
@@ -35,8 +38,7 @@ std::string_view program_of(std::string_view source, const std::string& name) {
   const std::lock_guard guard(lock);
   std::string& program = (*kPrograms)[name];
   if (!program.empty()) return program;
-  const std::string text = ptx_of(source);
-  const std::string_view ptx = text;
+  const std::string_view ptx = ptx_of(source);
   const size_t start = ptx.find(std::string(kEntry) + name + "(");
   if (start == std::string_view::npos)
     fail(ErrorKind::Kernel, "the build has no kernel %s", name.c_str());
@@ -87,8 +89,7 @@ std::string list_kernels(int index) {
     const bool too_new =
         source.find("_sm80") != std::string_view::npos && Gpu::at(index).capability < 80;
     if (too_new) continue;
-    const std::string text = text_of(*file);
-    std::string_view rest = text;
+    std::string_view rest = ptx_of(source);
     for (size_t at = 0; (at = rest.find(kEntry)) != std::string_view::npos;) {
       rest.remove_prefix(at + kEntry.size());
       const std::string_view name = rest.substr(0, rest.find('('));

@@ -20,13 +20,15 @@ macro_rules! __custom_op_in_python {
     (true $doc:tt $name:ident $parameters:tt []) => {
         $crate::__custom_op_in_python!(@ $doc $name $parameters);
     };
-    (true $doc:tt $name:ident $parameters:tt $results:tt) => {
-        $crate::__custom_op_in_python!(@ $doc $name $parameters out);
+    (true $doc:tt $name:ident [$($parameter:ident: $kind:ty $(= $default:expr)?),*] $results:tt) => {
+        $($crate::__custom_op!(free_beside_results $parameter);)*
+        $crate::__custom_op_in_python!(@ $doc $name [$($parameter: $kind $(= $default)?),*] out);
     };
     (
         @ [$($doc:tt)*] $name:ident [$($parameter:ident: $kind:ty $(= $default:expr)?),*]
         $($out:ident)?
     ) => {
+        $($crate::__custom_op!(free_in_python $parameter);)*
         const _: () = {
             use $crate::__private::pyo3::types::{PyModule, PyModuleMethods};
             use $crate::__private::pyo3::{Bound, PyResult, wrap_pyfunction};

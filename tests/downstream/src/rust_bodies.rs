@@ -70,6 +70,13 @@ custom_op! {
     unsafe { cuda: rust(in_cpp) }
 }
 
+custom_op! {
+    fn refuse(x: &Tensor, message: &str);
+    check = |_, _| Ok([]);
+    // SAFETY: the body touches no memory.
+    unsafe { cpu: rust(|_, _, message| Err(Error::new(ErrorKind::Format, message))) }
+}
+
 fn vector(length: usize, device: &str) -> Tensor {
     anydevice::set_num_threads(4).unwrap();
     Tensor::zeros(length, DType::Bool, device).unwrap()
@@ -118,6 +125,13 @@ fn a_panic_is_an_error_and_the_pool_lives_on() -> Result<()> {
     count_in_rust::with_out(&vector(1000, "cpu"), "", true, Out::new(&mut out).i((.., 1))?)?;
     assert!(out.to_nested::<Vec<[i64; 2]>>()?.into_iter().eq((0..1000).map(|i| [-1, i])));
     Ok(())
+}
+
+#[test]
+fn a_body_that_writes_nothing_still_runs_and_its_message_is_cut_between_characters() {
+    let message = |text: &str| refuse(&vector(1, "cpu"), text).unwrap_err().to_string();
+    assert_eq!(message("a\0b"), r"refuse: a\u{0}b");
+    assert_eq!(message(&"é".repeat(600)), format!("refuse: {}", "é".repeat(511)));
 }
 
 #[test]
