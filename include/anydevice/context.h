@@ -95,7 +95,7 @@ class Context {
   // The fields of `Context` in src/abi/context.rs.
   void* stream_;
   const detail::Services* services_;
-  const void* call_;
+  [[maybe_unused]] const void* call_;
   int32_t threads_;
   Device device_;
 };
