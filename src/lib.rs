@@ -77,8 +77,12 @@ pub mod ops {
 }
 #[cfg(all(feature = "config", feature = "runtime"))]
 mod placement;
+#[cfg(feature = "runtime")]
+mod profile;
 #[cfg(feature = "python")]
 mod python;
+#[cfg(feature = "runtime")]
+mod record;
 #[cfg(feature = "runtime")]
 mod runtime;
 #[cfg(any(feature = "discover", feature = "runtime"))]
@@ -115,7 +119,11 @@ pub use weights::gguf::gguf_ranges;
 #[cfg(feature = "runtime")]
 pub use {
     half::{bf16, f16},
-    runtime::{empty_cache, get_num_threads, set_num_threads, synchronize},
+    profile::{Profile, ProfileRow, profile},
+    record::{Recorded, Results, record},
+    runtime::{
+        MemoryStats, empty_cache, get_num_threads, memory_stats, set_num_threads, synchronize,
+    },
     tensor::{AsWeight, Axes, Key, NewShape, QuantizedTensor, Shape, Tensor, Weight},
     types::{Element, QuantizedFormat},
     weights::{Gguf, LoadOptions, MetadataValue, load_gguf, load_safetensors},

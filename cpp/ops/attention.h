@@ -37,10 +37,19 @@ struct AttentionLoops {
   bool has_mask;
   bool causal;
 
-  // How many keys, from the first, a query can attend to. Under `causal` the last query is aligned
-  // with the last key.
-  ANYDEVICE_INLINE int64_t keys_seen_by(int64_t query) const {
-    return causal ? greater<int64_t>(0, lesser(keys, query + 1 + keys - queries)) : keys;
+  // Null if every key counts. It is an address only where the device's memory has those.
+  const int64_t* lengths;
+  int64_t lengths_stride;
+
+  ANYDEVICE_INLINE int64_t keys_of(int64_t sequence) const {
+    if (lengths == nullptr) return keys;
+    return greater<int64_t>(0, lesser(keys, lengths[sequence * lengths_stride]));
+  }
+
+  // How many of a sequence's `length` keys, from the first, a query can attend to. Under `causal`
+  // the last query is aligned with the last of them.
+  ANYDEVICE_INLINE int64_t keys_seen_by(int64_t query, int64_t length) const {
+    return causal ? greater<int64_t>(0, lesser(length, query + 1 + length - queries)) : length;
   }
 };
 

@@ -79,6 +79,7 @@ struct Call {
 using Axis = int;
 // One bit for each axis.
 using AxisMask = uint32_t;
+using Count = int64_t;
 using Float64 = double;
 
 #define INPUT(name) ANYDEVICE_FIELD(name, const TensorView&)
@@ -86,7 +87,6 @@ using Float64 = double;
 #define OPTIONAL_INPUT(name) ANYDEVICE_FIELD(name, const TensorView*)
 #define OPTIONAL_OUTPUT(name) OPTIONAL_INPUT(name)
 #define PARAMETER(name, Type) ANYDEVICE_FIELD(name, Type)
-#define WAITS_IF(name) ANYDEVICE_FIELD(name, bool)
 
 // NOLINTBEGIN(bugprone-macro-parentheses): the arguments are declarations
 #define ANYDEVICE_FIELD(name, Type) Type name;
@@ -131,7 +131,6 @@ ANYDEVICE_INLINE void visit(const Context& context, const Node& node, const Kern
 #undef OPTIONAL_INPUT
 #undef OPTIONAL_OUTPUT
 #undef PARAMETER
-#undef WAITS_IF
 
 // The rest is for kernels that serve several families.
 
@@ -154,13 +153,14 @@ struct Indexing : Call {
   const TensorView& slices;
   const TensorView& indices;
   int axis;
+  bool along;
 };
 
 ANYDEVICE_INLINE Indexing indexing(const TakeCall& call) {
-  return {call, call.x, call.out, call.indices, call.axis};
+  return {call, call.x, call.out, call.indices, call.axis, call.along};
 }
 ANYDEVICE_INLINE Indexing indexing(const PutCall& call) {
-  return {call, call.out, call.values, call.indices, call.axis};
+  return {call, call.out, call.values, call.indices, call.axis, call.along};
 }
 
 // `top_k` is a sort whose outputs are shorter than its input, and which has both.

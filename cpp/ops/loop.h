@@ -11,6 +11,11 @@ struct Strides {
   int64_t column;
 };
 
+// The position that an index names along an axis of `size`, or the nearest if it is out of range.
+ANYDEVICE_INLINE int64_t position_within(int64_t index, int64_t size) {
+  return greater<int64_t>(0, lesser(size - 1, index < 0 ? index + size : index));
+}
+
 struct Loop {
   static constexpr int kOperands = 4;
   static constexpr int kMaxDepth = 16;

@@ -43,6 +43,34 @@ RowLoops row_loops(const TensorView& x, const TensorView& first_output,
   return loops;
 }
 
+void wrap_slices(TakeLoops& loops, const Indexing& call) {
+  const TensorView& x = call.indexed;
+  const TensorView& indices = call.indices;
+  const TensorView& out = call.slices;
+  int out_axis = out.ndim();
+  for (int axis = x.ndim() - 1; axis > call.axis; --axis) {
+    wrap(loops.inner, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
+  }
+  for (int axis = indices.ndim() - 1; axis >= 0; --axis) {
+    wrap(loops.indices, {indices.size(axis), {out.stride(--out_axis), 0, indices.stride(axis)}});
+  }
+  for (int axis = call.axis - 1; axis >= 0; --axis) {
+    wrap(loops.outer, {x.size(axis), {out.stride(axis), x.stride(axis)}});
+  }
+}
+
+// The axes over which the indices broadcast make up a slice.
+void wrap_along_axis(TakeLoops& loops, const Indexing& call) {
+  const TensorView& out = call.slices;
+  for (int back = 1; back <= out.ndim(); ++back) {
+    const bool is_indexed = out.ndim() - back == call.axis;
+    const int64_t index_stride = broadcast_stride(call.indices, back);
+    const int64_t stride = is_indexed ? 0 : broadcast_stride(call.indexed, back);
+    wrap(is_indexed || index_stride != 0 ? loops.indices : loops.inner,
+         {out.size(-back), {out.stride(-back), stride, index_stride}});
+  }
+}
+
 }  // namespace
 
 int64_t broadcast_stride(const TensorView& view, int back) {
@@ -124,22 +152,10 @@ RowLoops dense_row_loops(int64_t count, int64_t length) {
 }
 
 TakeLoops loops_of(const Indexing& call) {
-  const TensorView& x = call.indexed;
-  const TensorView& indices = call.indices;
-  const TensorView& out = call.slices;
   TakeLoops loops;
-  loops.axis_size = x.size(call.axis);
-  loops.axis_stride = x.stride(call.axis);
-  int out_axis = out.ndim();
-  for (int axis = x.ndim() - 1; axis > call.axis; --axis) {
-    wrap(loops.inner, {x.size(axis), {out.stride(--out_axis), x.stride(axis)}});
-  }
-  for (int axis = indices.ndim() - 1; axis >= 0; --axis) {
-    wrap(loops.indices, {indices.size(axis), {out.stride(--out_axis), 0, indices.stride(axis)}});
-  }
-  for (int axis = call.axis - 1; axis >= 0; --axis) {
-    wrap(loops.outer, {x.size(axis), {out.stride(axis), x.stride(axis)}});
-  }
+  loops.axis_size = call.indexed.size(call.axis);
+  loops.axis_stride = call.indexed.stride(call.axis);
+  (call.along ? wrap_along_axis : wrap_slices)(loops, call);
   sort_by(loops.inner, 0);
   for (Loop* loop : {&loops.outer, &loops.indices, &loops.inner}) merge(*loop);
   return loops;
@@ -211,7 +227,9 @@ AttentionLoops loops_of(const AttentionCall& call) {
           call.scale,
           masked ? call.mask->dtype() : q.dtype(),
           masked,
-          call.causal};
+          call.causal,
+          static_cast<const int64_t*>(data_of(call.lengths)),
+          call.lengths != nullptr ? broadcast_stride(*call.lengths, 1) : 0};
 }
 
 QuantizedSizes sizes_of(const QuantizedLinearCall& call) {

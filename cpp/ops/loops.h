@@ -44,6 +44,7 @@ RowLoops dense_row_loops(int64_t count, int64_t length);
 // the indices. So for `put`, operand 0 is the input and operand 1 the output.
 struct TakeLoops {
   Loop outer;
+  // The levels along which the indices differ. Only with `along` do they move operand 1.
   Loop indices;
   Loop inner;
   int64_t axis_size;

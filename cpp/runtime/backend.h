@@ -64,6 +64,10 @@ class Backend {
 
   // The rest is optional.
 
+  // Between these two the thread makes many calls for the device, which may then cost less. They
+  // nest.
+  virtual void enter(int /*index*/) {}
+  virtual void leave() noexcept {}
   // Starts a GPU kernel, and returns at once.
   virtual void launch(int /*index*/, const Launch& launch) {
     fail(ErrorKind::Kernel, "cannot launch %s: this device runs no GPU kernels", launch.name);
@@ -97,6 +101,8 @@ class NativeBackend : public Backend {
   virtual void release(int index, Location memory, size_t bytes, void* stream, size_t keep) = 0;
   // Gives back the memory that no allocation is using.
   virtual void trim(int /*index*/) {}
+  // The bytes that it has from the device, in use or not; or 0 if it keeps none for reuse.
+  virtual size_t reserved(int /*index*/) { return 0; }
 
   // These two copy between the host and a device with memory of its own, in the stream's order.
   // An upload fills a whole allocation, unless it is from pinned memory.
@@ -114,6 +120,23 @@ class NativeBackend : public Backend {
   // Waits for all work on the device.
   virtual void synchronize(int /*index*/) {}
   virtual void synchronize_stream(int index, void* /*stream*/) { synchronize(index); }
+
+  // A new stream, which keeps the work that it is given and does not run it. Null if the back end
+  // has no quicker way to repeat work than run(), which then gets each node of each replay.
+  virtual void* begin_keeping(int /*index*/) { return nullptr; }
+  // Destroys that stream, and gives its work for the next two.
+  virtual void* end_keeping(int /*index*/, void* /*stream*/) { return nullptr; }
+  virtual void run_kept(int /*index*/, void* /*kept*/, void* /*stream*/) {}
+  // Work that has been started still finishes.
+  virtual void drop_kept(int /*index*/, void* /*kept*/) {}
+
+  // A new mark of the time at which the work that the stream has been given so far is done.
+  virtual void* mark_time(int /*index*/, void* /*stream*/) {
+    fail(ErrorKind::Unavailable, "this device has no clock to make a profile with");
+  }
+  // It waits for both marks.
+  virtual double seconds_between(int /*index*/, void* /*first*/, void* /*second*/) { return 0; }
+  virtual void drop_mark(int /*index*/, void* /*mark*/) {}
 
   // For each built-in GPU kernel, a line "NAME launched" or "NAME not launched".
   virtual std::string list_kernels(int /*index*/) { return ""; }

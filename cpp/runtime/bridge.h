@@ -35,6 +35,16 @@ size_t record_event(Device device, size_t stream);
 bool finish_event(Device device, size_t event);
 uint64_t capture_of(Device device, size_t stream);
 void watch_graph(Device device, size_t stream, uint8_t* gone);
+size_t reserved(Device device);
+void enter_device(Device device);
+void leave_device(Device device) noexcept;
+size_t begin_keeping(Device device);
+size_t end_keeping(Device device, size_t stream);
+void run_kept(Device device, size_t kept, size_t stream);
+void drop_kept(Device device, size_t kept);
+size_t mark_time(Device device, size_t stream);
+double seconds_between(Device device, size_t first, size_t second);
+void drop_mark(Device device, size_t mark);
 rust::String list_kernels(Device device);
 void add_package_folder(rust::Str folder);
 void launch(const Context& context, rust::Slice<const uint8_t> program, const char* name,

@@ -140,6 +140,42 @@ void watch_graph(Device device, size_t stream, uint8_t* gone) {
   backend_of(device).watch_graph(device.index(), handle(stream), gone);
 }
 
+size_t reserved(Device device) { return native_backend_of(device).reserved(device.index()); }
+
+void enter_device(Device device) { backend_of(device).enter(device.index()); }
+
+void leave_device(Device device) noexcept { find_row(device.type())->backend().leave(); }
+
+size_t begin_keeping(Device device) {
+  return reinterpret_cast<size_t>(native_backend_of(device).begin_keeping(device.index()));
+}
+
+size_t end_keeping(Device device, size_t stream) {
+  return reinterpret_cast<size_t>(
+      native_backend_of(device).end_keeping(device.index(), handle(stream)));
+}
+
+void run_kept(Device device, size_t kept, size_t stream) {
+  native_backend_of(device).run_kept(device.index(), handle(kept), handle(stream));
+}
+
+void drop_kept(Device device, size_t kept) {
+  native_backend_of(device).drop_kept(device.index(), handle(kept));
+}
+
+size_t mark_time(Device device, size_t stream) {
+  return reinterpret_cast<size_t>(
+      native_backend_of(device).mark_time(device.index(), handle(stream)));
+}
+
+double seconds_between(Device device, size_t first, size_t second) {
+  return native_backend_of(device).seconds_between(device.index(), handle(first), handle(second));
+}
+
+void drop_mark(Device device, size_t mark) {
+  native_backend_of(device).drop_mark(device.index(), handle(mark));
+}
+
 rust::String list_kernels(Device device) {
   return rust::String::lossy(native_backend_of(device).list_kernels(device.index()));
 }

@@ -1,16 +1,19 @@
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from os import PathLike
-from types import EllipsisType
+from types import EllipsisType, GenericAlias
 from typing import (
     Any,
     ClassVar,
+    Generic,
     Literal,
     Never,
+    ParamSpec,
     Protocol,
     Self,
     SupportsFloat,
     SupportsIndex,
     TypeAlias,
+    TypeVar,
     final,
 )
 
@@ -35,6 +38,8 @@ _Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Indices: TypeAlias = _Array | Sequence[Any]
 _Key: TypeAlias = SupportsIndex | slice | EllipsisType | _Indices | None
 _Path: TypeAlias = str | PathLike[str]
+_Parameters = ParamSpec("_Parameters")
+_Results = TypeVar("_Results")
 
 __version__: str
 
@@ -380,6 +385,54 @@ def get_num_threads() -> int: ...
 def synchronize(device: _Device) -> None: ...
 def empty_cache(device: _Device) -> None: ...
 
+@final
+class Recorded(Generic[_Parameters, _Results]):
+    def __call__(self, *args: _Parameters.args, **kwargs: _Parameters.kwargs) -> _Results: ...
+    @classmethod
+    def __class_getitem__(cls, key: Any) -> GenericAlias: ...
+
+def record(function: Callable[_Parameters, _Results], /) -> Recorded[_Parameters, _Results]: ...
+
+@final
+class MemoryStats:
+    @property
+    def in_use(self) -> int: ...
+    @property
+    def peak(self) -> int: ...
+    @property
+    def cached(self) -> int: ...
+    @property
+    def budget(self) -> int | None: ...
+    def __eq__(self, other: object, /) -> bool: ...
+    __hash__: ClassVar[None]  # type: ignore[assignment]
+
+def memory_stats(device: _Device) -> MemoryStats: ...
+
+@final
+class ProfileRow:
+    @property
+    def op(self) -> str: ...
+    @property
+    def shapes(self) -> str: ...
+    @property
+    def device(self) -> Device: ...
+    @property
+    def calls(self) -> int: ...
+    @property
+    def seconds(self) -> float: ...
+
+@final
+class Profile:
+    def __enter__(self) -> Self: ...
+    def __exit__(self, *_exception: object) -> None: ...
+    @property
+    def elapsed(self) -> float: ...
+    @property
+    def rows(self) -> list[ProfileRow]: ...
+    def save(self, path: _Path) -> None: ...
+
+def profile() -> Profile: ...
+
 _extension_table: object
 
 def _gpu_counters(device: _Device) -> tuple[int, int, int]: ...
@@ -406,6 +459,12 @@ def take(
     axis: SupportsIndex = 0,
     out: _Array | None = None,
 ) -> Tensor: ...
+def take_along_axis(
+    x: _Array, indices: _Indices, /, *, axis: SupportsIndex = -1, out: _Array | None = None
+) -> Tensor: ...
+def put_along_axis(
+    x: _Array, indices: _Indices, values: _Operand, /, *, axis: SupportsIndex = -1
+) -> None: ...
 def top_k(x: _Array, k: SupportsIndex, *, axis: SupportsIndex = -1) -> tuple[Tensor, Tensor]: ...
 def sort(
     x: _Array,
@@ -468,6 +527,7 @@ def attention(
     v: _Array,
     mask: _Array | None = None,
     *,
+    lengths: _Indices | None = None,
     causal: bool = False,
     scale: float | None = None,
     out: _Array | None = None,

@@ -3,9 +3,13 @@
 //!
 //! `cpp/runtime/backend.h` describes each of these functions.
 
+mod kept;
+mod stopwatch;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
+pub(crate) use self::kept::{Entered, Kept};
+pub(crate) use self::stopwatch::Stopwatch;
 use crate::abi::{Context, Location};
 use crate::bridge::{self, RawNode};
 use crate::{DType, Device, Error, Result};
@@ -78,6 +82,11 @@ pub(crate) unsafe fn release(
     on_wgpu!(device => wgpu::release(device, memory, keep));
     // SAFETY: the caller's promise.
     Ok(unsafe { bridge::release(device, memory, bytes, stream, keep) }?)
+}
+
+pub(crate) fn reserved(device: Device) -> Result<usize> {
+    on_wgpu!(device => wgpu::reserved(device));
+    Ok(bridge::reserved(device)?)
 }
 
 pub(crate) fn trim(device: Device) -> Result<()> {

@@ -60,6 +60,8 @@ mod ffi {
         fn copies_to_peers(device: Device) -> Result<bool>;
         fn synchronize(device: Device) -> Result<()>;
         fn trim(device: Device) -> Result<()>;
+        fn reserved(device: Device) -> Result<usize>;
+        fn begin_keeping(device: Device) -> Result<usize>;
 
         // Each of these needs a device that is open, and streams of that device.
 
@@ -116,6 +118,18 @@ mod ffi {
         unsafe fn record_event(device: Device, stream: usize) -> Result<usize>;
         /// `event` came from `record_event`, and has not yet been reported as finished.
         unsafe fn finish_event(device: Device, event: usize) -> Result<bool>;
+        /// The thread calls `leave_device` later, after it has left any device that it enters meanwhile.
+        unsafe fn enter_device(device: Device) -> Result<()>;
+        unsafe fn leave_device(device: Device);
+        /// `stream` came from `begin_keeping`, and this is its last use.
+        unsafe fn end_keeping(device: Device, stream: usize) -> Result<usize>;
+        /// `kept` came from `end_keeping`, and the memory that its work uses is there.
+        unsafe fn run_kept(device: Device, kept: usize, stream: usize) -> Result<()>;
+        unsafe fn drop_kept(device: Device, kept: usize) -> Result<()>;
+        unsafe fn mark_time(device: Device, stream: usize) -> Result<usize>;
+        /// Both came from `mark_time`.
+        unsafe fn seconds_between(device: Device, first: usize, second: usize) -> Result<f64>;
+        unsafe fn drop_mark(device: Device, mark: usize) -> Result<()>;
         /// `name` ends in a zero, and `arguments` are as the kernel of that name in `program` takes them.
         unsafe fn launch(
             context: &Context,

@@ -21,7 +21,7 @@ pub(crate) enum DTypes {
 macro_rules! op_enum {
     ($($(#[$doc:meta])* ANYDEVICE_OP($op:ident, $name:ident, $family:ident, $dtypes:ident, $function:ident))*) => {
         /// A built-in op. C++ makes its own enum from the same rows, so the numbers agree.
-        #[derive(Clone, Copy, Debug, PartialEq)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[repr(u8)]
         pub(crate) enum Op {
             $($op),*

@@ -9,16 +9,16 @@ use crate::{DeviceType, Error, ErrorKind, Result};
 
 #[inline]
 pub(super) fn kernel_for(op: &'static Definition, device_type: DeviceType) -> Result<Kernel> {
-    let (body, image) = match device_type {
-        DeviceType::CPU => (op.cpu, &[][..]),
-        DeviceType::CUDA => (op.cuda, op.cuda_image.get()),
+    let body = match device_type {
+        DeviceType::CPU => op.cpu,
+        DeviceType::CUDA => op.cuda,
         #[cfg(feature = "wgpu")]
         DeviceType::Vulkan | DeviceType::MPS if op.wgsl.is_some() => return Ok(Kernel::Shader(op)),
-        _ => (None, &[][..]),
+        _ => None,
     };
     let body = body.ok_or_else(|| no_body(op, device_type))?;
     check_parameters(op, body, device_type)?;
-    Ok(Kernel::Body(body, image))
+    Ok(Kernel::Body(op, body))
 }
 
 #[cold]

@@ -24,8 +24,6 @@ pub(crate) struct Graph<'a> {
     pub(super) out: Option<&'a Tensor>,
     /// Whether `out` may be one of the inputs.
     pub(super) in_place: bool,
-    /// Whether a node waits for the device.
-    pub(super) waits: bool,
     /// Whether even on the CPU each tensor must be aligned for its dtype.
     strict_alignment: bool,
 }
@@ -40,7 +38,6 @@ impl<'a> Graph<'a> {
             slots: SmallVec::new(),
             out,
             in_place: false,
-            waits: false,
             strict_alignment: false,
         }
     }
@@ -135,11 +132,14 @@ impl<'a> Graph<'a> {
         self.add(Source::Scalar(scalar.bits), scalar.dtype, false)
     }
 
-    /// The values of a contiguous host tensor that nothing writes, on the graph's device.
-    pub fn constant(&mut self, host: Tensor) -> Value {
-        let (dtype, at) = (host.dtype(), self.values.hold(host));
-        let on_host = self.device() == Device::CPU;
-        self.add(if on_host { Source::Held(at) } else { Source::Upload(at) }, dtype, false)
+    /// An argument on the graph's device, or a contiguous one on the host, which is then copied there
+    /// without a wait. Nothing may write that one later.
+    pub fn input_or_upload(&mut self, tensor: &'a Tensor) -> Result<Value> {
+        if tensor.device() != Device::CPU || self.device() == Device::CPU {
+            return self.input(tensor);
+        }
+        let at = self.values.hold(tensor.clone());
+        Ok(self.add(Source::Upload(at), tensor.dtype(), false))
     }
 
     /// A new contiguous tensor, which nodes must fill.
@@ -176,6 +176,10 @@ impl<'a> Graph<'a> {
 
     pub fn is_empty(&self, value: Value) -> bool {
         !self.shape(value).iter().all(|&size| size > 0)
+    }
+
+    pub(super) fn is_scalar(&self, value: Value) -> bool {
+        matches!(self.entry(value).source, Source::Scalar(_))
     }
 
     #[inline]
@@ -236,7 +240,6 @@ impl<'a> Graph<'a> {
     #[inline]
     pub unsafe fn push<F: Family>(&mut self, op: Op, fields: F) {
         debug_assert_eq!(op.family(), F::NAME);
-        self.waits |= fields.waits();
         // SAFETY: the caller's promise.
         unsafe { self.push_node(Kernel::Builtin(op), fields.slots().as_ref()) }
     }

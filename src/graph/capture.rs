@@ -29,10 +29,6 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
     mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-fn identity(tensor: &Tensor) -> usize {
-    std::ptr::from_ref(tensor.storage()).addr()
-}
-
 impl Tensor {
     /// Makes this thread's later ops follow the capture that the tensor's owner is making, if any.
     #[cfg(feature = "python")]
@@ -84,7 +80,7 @@ impl Capture {
             streams.before_use(self.device, stream, true)?;
         }
         let mut memory = locked(&self.memory);
-        memory.storages.insert(identity(&block));
+        memory.storages.insert(block.storage_identity());
         memory.blocks.push(block.clone());
         Ok(block)
     }
@@ -110,7 +106,7 @@ impl Capture {
             return;
         }
         let mut memory = locked(&self.memory);
-        if memory.storages.insert(identity(tensor)) {
+        if memory.storages.insert(tensor.storage_identity()) {
             memory.others.push(tensor.clone());
         }
     }

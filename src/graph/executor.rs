@@ -1,14 +1,21 @@
 //! Running a graph.
 
+use std::ops::Range;
+
 use smallvec::SmallVec;
 
 use super::builder::Graph;
-use super::node::{Kernel, Slot};
+#[cfg(feature = "wgpu")]
+use super::node::Kernel;
+use super::node::Slot;
 use super::queue::Queue;
+use super::timing::{self, Label};
+use super::trace;
 use super::value::{Source, Values};
 use crate::abi::{Context, TensorView};
-use crate::bridge::{Op, RawNode};
+use crate::bridge::RawNode;
 use crate::error::bail;
+use crate::runtime::Observer;
 use crate::tensor::layout::Tuple;
 use crate::{Device, Error, ErrorKind, Result, backend};
 
@@ -30,25 +37,50 @@ pub(crate) fn execute(graph: &mut Graph<'_>) -> Result<()> {
     let queue = match device {
         Device::CPU => &Queue::HOST,
         _ => {
-            opened = Queue::open(device, graph.arguments(), graph.waits)?;
+            opened = Queue::open(device, graph.arguments())?;
             &opened
         }
     };
     allocate(&mut graph.values, queue)?;
     let (graph, values) = (&*graph, &graph.values);
-    // A custom op's graph has one node.
-    let Some(kernel) = graph.nodes.first().map(|node| node.kernel) else { return Ok(()) };
+    if graph.nodes.is_empty() {
+        return Ok(());
+    }
     let tensors =
         values.entries.iter().filter_map(|entry| Some((values.tensor(entry)?, entry.is_written)));
-    queue.in_order(tensors, || {
-        let image = match kernel {
-            Kernel::Builtin(_) => &[],
-            Kernel::Body(_, image) => image,
-            #[cfg(feature = "wgpu")]
-            Kernel::Shader(op) => return super::shader::run(device, op, values, &graph.slots),
-        };
-        queue.with_context(image, |context| run_list(context, graph))
+    queue.in_order(tensors, || match Observer::is_any_active() {
+        false => run_nodes(graph, queue, 0..graph.nodes.len()),
+        true => run_observed(graph, queue),
     })
+}
+
+/// Runs the nodes one at a time, for the recorder and the profiler to see.
+#[cold]
+fn run_observed(graph: &Graph<'_>, queue: &Queue) -> Result<()> {
+    for (at, node) in graph.nodes.iter().enumerate() {
+        let slots = graph.slots_of(at);
+        trace::check_can_record(node.kernel)?;
+        let label = || {
+            let read = slots.iter().filter_map(|slot| match *slot {
+                Slot::Read(value) if !graph.is_scalar(value) => Some(graph.shape(value)),
+                _ => None,
+            });
+            Label::new(node.kernel.name(), read)
+        };
+        let ran = timing::measure(queue, label, || run_nodes(graph, queue, at..at + 1));
+        trace::note(ran, |trace| trace.add_node(graph, node.kernel, slots))?;
+    }
+    Ok(())
+}
+
+#[inline]
+fn run_nodes(graph: &Graph<'_>, queue: &Queue, nodes: Range<usize>) -> Result<()> {
+    // A custom op's graph has one node.
+    match graph.nodes[nodes.start].kernel {
+        #[cfg(feature = "wgpu")]
+        Kernel::Shader(op) => super::shader::run_node(graph, op),
+        kernel => queue.with_context(kernel.image(), |context| run_list(context, graph, nodes)),
+    }
 }
 
 /// Makes the tensors that do not exist on the device yet.
@@ -89,9 +121,9 @@ fn check_overlap(graph: &Graph<'_>) -> Result<()> {
     Ok(())
 }
 
-/// Hands the graph's nodes to the back end as one list.
+/// Hands some of the graph's nodes to the back end as one list.
 #[inline]
-fn run_list(context: &Context, graph: &Graph<'_>) -> Result<()> {
+fn run_list(context: &Context, graph: &Graph<'_>, nodes: Range<usize>) -> Result<()> {
     let (values, device) = (&graph.values, context.device());
     let mut views = SmallVec::<[TensorView; 12]>::new();
     for entry in &values.entries {
@@ -110,19 +142,13 @@ fn run_list(context: &Context, graph: &Graph<'_>) -> Result<()> {
         };
     }
     let mut list = SmallVec::<[RawNode; 4]>::new();
-    for node in &graph.nodes {
-        let (op, body) = match node.kernel {
-            Kernel::Builtin(op) => (op, 0),
-            Kernel::Body(body, _) => (Op::Copy, body.function as usize),
-            #[cfg(feature = "wgpu")]
-            Kernel::Shader(_) => bail!(Kernel, "a shader must be alone in its graph"),
-        };
-        list.push(RawNode { words: words[node.first_slot..].as_ptr(), body, op });
+    for node in &graph.nodes[nodes.clone()] {
+        list.push(node.kernel.raw(&words[node.first_slot..]));
     }
     // SAFETY: whoever pushed each node has vouched for it, and its words and views outlive the call.
     match unsafe { backend::run(context, &list) }? {
         None => Ok(()),
-        Some(refused) => Err(refusal(device, values, graph.slots_of(refused))),
+        Some(refused) => Err(refusal(device, values, graph.slots_of(nodes.start + refused))),
     }
 }
 

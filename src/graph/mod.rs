@@ -7,18 +7,24 @@
 mod argument;
 mod builder;
 mod capture;
+mod check;
 mod executor;
 pub(crate) mod node;
 mod queue;
 #[cfg(feature = "wgpu")]
 mod shader;
+pub(crate) mod step;
+pub(crate) mod timing;
+pub(crate) mod trace;
 mod transfer;
 mod value;
 
 pub(crate) use self::argument::{Argument, with_words};
 pub(crate) use self::builder::Graph;
+pub(crate) use self::check::{Bounds, Check};
 pub(crate) use self::executor::execute;
-pub(crate) use self::transfer::transfer;
+pub(crate) use self::queue::{Queue, check_can_wait, recording_refused};
+pub(crate) use self::transfer::{copy_across, transfer};
 pub(crate) use self::value::{Scalar, Value};
 #[cfg(feature = "cli")]
 pub(crate) use self::{executor::is_unsupported, queue::holds};

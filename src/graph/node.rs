@@ -1,9 +1,11 @@
 //! Nodes, and the struct with named fields by which an op makes a built-in one.
 
+use std::hash::{Hash, Hasher};
+
 use super::value::Value;
 use crate::QuantizedFormat;
-use crate::abi::definition::Body;
-use crate::bridge::Op;
+use crate::abi::definition::{Body, Definition};
+use crate::bridge::{Op, RawNode};
 
 /// One call of one kernel.
 #[derive(Clone, Copy)]
@@ -17,11 +19,62 @@ pub(super) struct Node {
 #[derive(Clone, Copy)]
 pub(crate) enum Kernel {
     Builtin(Op),
-    /// A custom op's code on the host, and the program of its GPU kernels.
-    Body(&'static Body, &'static [u8]),
+    /// A custom op's code on the host.
+    Body(&'static Definition, &'static Body),
     /// The WGSL body of a custom op. Its arrays must not be parts of others.
     #[cfg(feature = "wgpu")]
-    Shader(&'static crate::abi::definition::Definition),
+    Shader(&'static Definition),
+}
+
+impl Kernel {
+    pub fn definition(self) -> Option<&'static Definition> {
+        match self {
+            Self::Builtin(_) => None,
+            Self::Body(op, _) => Some(op),
+            #[cfg(feature = "wgpu")]
+            Self::Shader(op) => Some(op),
+        }
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Builtin(op) => op.name(),
+            _ => self.definition().map_or("", |op| op.name.get()),
+        }
+    }
+
+    /// The program of a custom op's CUDA kernels.
+    #[inline]
+    pub fn image(self) -> &'static [u8] {
+        if let Self::Body(op, _) = self { op.cuda_image.get() } else { &[] }
+    }
+
+    /// The node for C++, which a shader does not go to.
+    #[inline]
+    pub fn raw(self, words: &[u64]) -> RawNode {
+        let op = if let Self::Builtin(op) = self { op } else { Op::Copy };
+        let body = if let Self::Body(_, body) = self { body.function as usize } else { 0 };
+        RawNode { words: words.as_ptr(), body, op }
+    }
+
+    fn identity(self) -> (Option<Op>, Option<*const Definition>) {
+        let op = if let Self::Builtin(op) = self { Some(op) } else { None };
+        (op, self.definition().map(std::ptr::from_ref))
+    }
+}
+
+impl PartialEq for Kernel {
+    fn eq(&self, other: &Self) -> bool {
+        self.identity() == other.identity()
+    }
+}
+
+impl Eq for Kernel {}
+
+impl Hash for Kernel {
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.identity().hash(state);
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -46,8 +99,6 @@ impl Slot {
 pub(crate) trait Family {
     const NAME: &'static str;
 
-    /// Whether the kernel waits for a GPU.
-    fn waits(&self) -> bool;
     fn slots(self) -> impl AsRef<[Slot]>;
 }
 
@@ -56,6 +107,7 @@ pub(crate) trait Family {
 type Axis = usize;
 /// One bit for each axis.
 type AxisMask = u32;
+type Count = usize;
 type Float64 = f64;
 
 /// What follows a matrix product. `Activation` of `cpp/ops/op.h` has the same values.
@@ -72,7 +124,6 @@ macro_rules! field_type {
     (OUTPUT) => { Value };
     (OPTIONAL_INPUT) => { Option<Value> };
     (OPTIONAL_OUTPUT) => { Option<Value> };
-    (WAITS_IF) => { bool };
     (PARAMETER $type:ident) => { $type };
 }
 
@@ -86,12 +137,6 @@ macro_rules! slot {
     ($field:expr, $($whole_number:tt)*) => { Slot::Bits($field as u64) };
 }
 
-#[rustfmt::skip]
-macro_rules! waits {
-    ($field:expr, WAITS_IF) => { $field };
-    ($field:expr, $other:ident) => { false };
-}
-
 macro_rules! families {
     ($(ANYDEVICE_FAMILY($family:ident, $($kind:ident($field:ident $(, $type:ident)?))*))*) => {$(
         pub(crate) struct $family {
@@ -100,11 +145,6 @@ macro_rules! families {
 
         impl Family for $family {
             const NAME: &'static str = stringify!($family);
-
-            #[inline]
-            fn waits(&self) -> bool {
-                [$(waits!(self.$field, $kind)),*].contains(&true)
-            }
 
             #[inline]
             fn slots(self) -> impl AsRef<[Slot]> {

@@ -3,13 +3,14 @@
 use std::sync::Arc;
 
 use super::capture::Capture;
+use super::trace;
 use crate::abi::Context;
 use crate::error::bail;
-use crate::runtime::{self, Stream, StreamUse, pending};
-use crate::{DType, Device, Result, Tensor, backend};
+use crate::runtime::{self, Observer, Stream, StreamUse, pending};
+use crate::{DType, Device, Error, ErrorKind, Result, Tensor, backend};
 
-pub(super) struct Queue {
-    device: Device,
+pub(crate) struct Queue {
+    pub device: Device,
     pub stream: Stream,
     /// Present if the stream records the work in a graph.
     capture: Option<Arc<Capture>>,
@@ -42,27 +43,50 @@ fn choose_stream<'t>(
     Ok((stream.unwrap_or_default(), asked.is_some()))
 }
 
+/// Fails if a call with these arguments on an open GPU would be part of a capture.
+pub(crate) fn check_can_wait(device: Device, arguments: &[&Tensor]) -> Result<()> {
+    choose_stream(device, arguments.iter().copied())?.0.check_can_wait(device)
+}
+
+pub(crate) fn recording_refused() -> Error {
+    let message = "a function of anydevice.record cannot be called in the capture of a CUDA graph; \
+        capture the plain function";
+    Error::new(ErrorKind::InvalidArgument, message)
+}
+
 impl Queue {
     /// The CPU's, whose work is done when a call returns.
     pub const HOST: Self = Self { device: Device::CPU, stream: Stream::DEFAULT, capture: None };
 
     /// The queue for a call on an open GPU. This also lets go of memory that earlier work has finished
-    /// with. If the call `waits` for the device, it cannot be part of a capture.
+    /// with.
     pub fn open<'t>(
         device: Device,
         arguments: impl Iterator<Item = &'t Tensor> + Clone,
-        waits: bool,
     ) -> Result<Self> {
         let (stream, is_asked_for) = choose_stream(device, arguments)?;
-        if waits {
-            stream.check_can_wait(device)?;
-        }
         let capture = match is_asked_for {
             true => Capture::join(device, stream)?,
             false => stream.check_not_capturing(device).map(|()| None)?,
         };
+        if capture.is_some() && Observer::Recorder.is_active() {
+            return Err(recording_refused());
+        }
         pending::release_finished(device)?;
         Ok(Self { device, stream, capture })
+    }
+
+    /// As [`open`](Self::open), on any open device, for a call that waits and so cannot be captured.
+    pub fn waiting(device: Device, arguments: &[&Tensor]) -> Result<Self> {
+        if device == Device::CPU {
+            return Ok(Self::HOST);
+        }
+        check_can_wait(device, arguments)?;
+        Self::open(device, arguments.iter().copied())
+    }
+
+    pub fn is_captured(&self) -> bool {
+        self.capture.is_some()
     }
 
     #[inline]
@@ -79,7 +103,9 @@ impl Queue {
         self.check_holds(dtype)?;
         match &self.capture {
             Some(capture) => capture.allocate(shape, dtype, self.stream),
-            None => Tensor::uninitialised(shape, dtype, self.device, self.stream),
+            None => {
+                Tensor::uninitialised(shape, dtype, self.device, self.stream).inspect(trace::born)
+            }
         }
     }
 
@@ -96,7 +122,8 @@ impl Queue {
             let started =
                 unsafe { backend::upload(self.device, to, from, bytes, stream.handle(), false) };
             pending::hold(self.device, stream, Box::new(host.clone()));
-            started?;
+            trace::born(&out);
+            trace::note(started, |trace| trace.add_transfer(host, &out))?;
         }
         Ok(out)
     }

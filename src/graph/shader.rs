@@ -3,8 +3,8 @@
 use smallvec::SmallVec;
 
 use super::argument::{Argument, with_words};
+use super::builder::Graph;
 use super::node::Slot;
-use super::value::Values;
 use crate::abi::Reporter;
 use crate::abi::definition::{Definition, Kind, Text};
 use crate::backend::wgpu::custom::{self, Array, Operand};
@@ -33,27 +33,31 @@ fn operand(kind: Kind, argument: Argument<'_>) -> Option<Operand<'_>> {
     })
 }
 
-/// Queues the op's shader, on the slots of its node.
-pub(super) fn run(
-    device: Device,
-    op: &'static Definition,
-    values: &Values<'_>,
-    slots: &[Slot],
-) -> Result<()> {
+/// Queues the shader of a graph's one node.
+pub(super) fn run_node(graph: &Graph<'_>, op: &'static Definition) -> Result<()> {
     let argument = |slot: &Slot| match *slot {
         Slot::Bits(bits) => Argument::Bits(bits),
         Slot::Read(value) | Slot::Written(value) => {
-            let array = values.view(&values.entries[value.0]);
+            let array = graph.values.view(&graph.values.entries[value.0]);
             Argument::Array(array.expect("the executor has made each tensor"))
         }
     };
-    let (arguments, mut groups) = (SmallVec::<[_; 8]>::from_iter(slots.iter().map(argument)), 0);
-    with_words(&arguments, |words| {
+    run(graph.device(), op, &SmallVec::<[_; 8]>::from_iter(graph.slots.iter().map(argument)))
+}
+
+/// Queues the op's shader. The arguments are those of a node that the op's call has made.
+pub(super) fn run(
+    device: Device,
+    op: &'static Definition,
+    arguments: &[Argument<'_>],
+) -> Result<()> {
+    let mut groups = 0;
+    with_words(arguments, |words| {
         // SAFETY: the node has a slot for each of the op's operands.
         Reporter::collect(|reporter| unsafe { (op.groups)(words, &mut groups, reporter) })
     })?;
     let named = |((name, kind), &given)| Some((name, operand(kind, given)?));
-    let operands: SmallVec<[_; 8]> = op.operands().zip(&arguments).filter_map(named).collect();
+    let operands: SmallVec<[_; 8]> = op.operands().zip(arguments).filter_map(named).collect();
     let source = op.wgsl.map_or("", Text::get);
     custom::run(device, std::ptr::from_ref(op).addr(), source, &operands, groups)
 }

@@ -1,24 +1,18 @@
-//! Copies between devices, for which the host waits.
+//! Copies between devices.
 
 use super::builder::Graph;
 use super::executor::execute;
 use super::queue::Queue;
+use super::timing::{self, Label};
+use super::trace;
 use crate::{Device, Result, Tensor, backend, bridge};
 
-/// The queue of a call that waits for `device`, which is open.
-fn waiting_queue(device: Device, arguments: &[&Tensor]) -> Result<Queue> {
-    match device {
-        Device::CPU => Ok(Queue::HOST),
-        _ => Queue::open(device, arguments.iter().copied(), true),
-    }
-}
-
-/// Copies from the host to an open device, or back, or to a peer of the tensor's own.
+/// Copies from the host to an open device, or back, or to a peer of the tensor's own. It waits.
 pub(crate) fn transfer(tensor: &Tensor, device: Device) -> Result<Tensor> {
     let mut graph = Graph::new(None);
     graph.on(tensor.device())?;
     let (source, target) =
-        (waiting_queue(tensor.device(), &[tensor])?, waiting_queue(device, &[])?);
+        (Queue::waiting(tensor.device(), &[tensor])?, Queue::waiting(device, &[])?);
     let dense = match tensor.layout().is_contiguous() {
         true => tensor.clone(),
         false => {
@@ -29,50 +23,41 @@ pub(crate) fn transfer(tensor: &Tensor, device: Device) -> Result<Tensor> {
         }
     };
     let out = target.allocate(tensor.shape(), tensor.dtype())?;
-    let (origin, to, from, bytes) =
-        (tensor.device(), out.location(), dense.location(), out.nbytes());
-    if bytes == 0 {
-        return Ok(out);
-    }
-    let (read, written) = ((&dense, false), (&out, true));
-    if origin == Device::CPU {
-        target.in_order([read, written].into_iter(), || {
-            // SAFETY: both tensors are contiguous and of this size, and `dense` is on the host.
-            unsafe {
-                backend::upload(device, to, from.address(), bytes, target.stream.handle(), true)
-            }
-        })?;
-    } else {
-        let stream = source.stream.handle();
-        // SAFETY: both tensors are contiguous and of this size, and `out` is new.
-        source.in_order([read].into_iter(), || unsafe {
-            match device {
-                Device::CPU => backend::download(origin, to.address(), from, bytes, stream),
-                peer => Ok(bridge::copy_to_peer(origin, from, peer, to, bytes, stream)?),
-            }
-        })?;
+    if out.nbytes() > 0 {
+        let queue = if source.device == Device::CPU { target } else { source };
+        // SAFETY: both tensors are contiguous and of one size, `out` is new, and this waits.
+        let copied = unsafe { copy_across(&queue, &dense, &out, true) };
+        trace::note(copied, |trace| trace.add_transfer(&dense, &out))?;
     }
     Ok(out)
 }
 
-impl Graph<'_> {
-    /// Fails if [`download`](Self::download) would be refused. An op calls this before any work of its
-    /// own, which a capture would keep.
-    pub fn check_can_download(&mut self, tensor: &Tensor) -> Result<()> {
-        if tensor.device() != Device::CPU {
-            self.on(tensor.device())?;
-            waiting_queue(self.device(), &Vec::from_iter(self.arguments().chain([tensor])))?;
+/// Copies on the queue of `from`, or of `to` if that is the only one on a GPU. Only an upload may not wait.
+///
+/// # Safety
+///
+/// Both are contiguous, and have the same bytes but not none. `to` is a whole allocation of ours, which
+/// nothing else uses. Without a wait, `from` stays as it is until the queue's work is done.
+pub(crate) unsafe fn copy_across(
+    queue: &Queue,
+    from: &Tensor,
+    to: &Tensor,
+    wait: bool,
+) -> Result<()> {
+    let (source, target, bytes) = (from.location(), to.location(), to.nbytes());
+    let (device, stream) = (queue.device, queue.stream.handle());
+    let used = [(from, false), (to, true)].into_iter();
+    // SAFETY: the caller's promise.
+    let copy = || unsafe {
+        match (from.device(), to.device()) {
+            (Device::CPU, _) => {
+                backend::upload(device, target, source.address(), bytes, stream, wait)
+            }
+            (_, Device::CPU) => backend::download(device, target.address(), source, bytes, stream),
+            (_, peer) => Ok(bridge::copy_to_peer(device, source, peer, target, bytes, stream)?),
         }
-        Ok(())
-    }
-
-    /// A tensor on the host, for an op whose work depends on its values. One that is on a GPU must be on
-    /// the graph's. The copy waits, so it is refused if the arguments so far are in a capture.
-    pub fn download(&mut self, tensor: &Tensor) -> Result<Tensor> {
-        self.check_can_download(tensor)?;
-        match tensor.device() {
-            Device::CPU => Ok(tensor.clone()),
-            _ => transfer(tensor, Device::CPU),
-        }
-    }
+    };
+    let label = || Label::new("to", [from.shape()].into_iter());
+    let count = if from.device() == Device::CPU { 2 } else { 1 };
+    queue.in_order(used.take(count), || timing::measure(queue, label, copy))
 }

@@ -12,7 +12,7 @@ use crate::{DType, Device, Tensor};
 pub(crate) struct Value(pub(super) usize);
 
 /// A number as an input of a node. It counts against no budget.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(crate) struct Scalar {
     /// An element of `dtype`, in the low bits.
     pub bits: u64,

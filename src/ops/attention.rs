@@ -2,9 +2,9 @@
 
 use super::dtypes::{common_dtype, is_half_beside};
 use crate::bridge::Op;
-use crate::error::bail;
-use crate::graph::{node, run_op};
-use crate::tensor::layout::{Tuple, broadcast};
+use crate::error::{bail, named};
+use crate::graph::{Bounds, Check, eager, node};
+use crate::tensor::layout::{Dims, Tuple, broadcast};
 use crate::{DType, Result, Tensor};
 
 /// The options of [`attention`]. Its method also takes a mask.
@@ -19,6 +19,7 @@ use crate::{DType, Result, Tensor};
 #[derive(Clone, Copy, Debug, Default)]
 pub struct AttentionOptions<'a> {
     pub(crate) mask: Option<&'a Tensor>,
+    pub(crate) lengths: Option<&'a Tensor>,
     pub(crate) causal: bool,
     pub(crate) scale: Option<f64>,
 }
@@ -31,8 +32,15 @@ impl<'a> AttentionOptions<'a> {
         Self { mask: mask.into(), ..self }
     }
 
+    /// How many keys, from the first, each sequence has. The rest have no effect, so a cache can keep
+    /// one shape. They are integers that broadcast to (batch,), and are checked as `take`'s indices are.
+    #[must_use]
+    pub fn lengths(self, lengths: impl Into<Option<&'a Tensor>>) -> Self {
+        Self { lengths: lengths.into(), ..self }
+    }
+
     /// Whether a query attends only to the keys up to its own position. The last query is at the
-    /// position of the last key, so new queries see the whole of a cache.
+    /// position of its sequence's last key, so new queries see the whole of a cache.
     #[must_use]
     pub fn causal(self, causal: bool) -> Self {
         Self { causal, ..self }
@@ -73,8 +81,8 @@ pub(crate) fn run_attention(
     options: AttentionOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    run_op(Op::Attention.name(), out, |graph| {
-        let AttentionOptions { mask, causal, scale } = options;
+    named(Op::Attention.name(), || {
+        let AttentionOptions { mask, lengths, causal, scale } = options;
         common_dtype(Op::Attention, if is_half_beside(q, k) { k } else { q }, &[k, v])?;
         let dtype = q.dtype();
         let ([batch, heads, queries, size], [keys, value_size]) = match (q.shape(), v.shape()) {
@@ -116,11 +124,37 @@ pub(crate) fn run_attention(
         if !scale.is_finite() {
             bail!(InvalidArgument, "scale must be finite, but is {scale}");
         }
-        let (q, k, v) = (graph.input(q)?, graph.input(k)?, graph.input(v)?);
-        let mask = graph.optional_input(mask)?;
-        let out = graph.output(&[batch, heads, queries, value_size], dtype)?;
-        // SAFETY: the shapes and dtypes agree, as checked above.
-        unsafe { graph.push(Op::Attention, node::Attention { q, k, v, mask, out, scale, causal }) };
-        Ok(out)
+        let beside = || [q, k, v].into_iter().chain(mask).chain(out);
+        let lengths =
+            lengths.map(|lengths| checked_lengths(lengths, batch, keys, beside())).transpose()?;
+        eager(out, |graph| {
+            let (q, k, v) = (graph.input(q)?, graph.input(k)?, graph.input(v)?);
+            let mask = graph.optional_input(mask)?;
+            let lengths =
+                lengths.as_ref().map(|lengths| graph.input_or_upload(lengths)).transpose()?;
+            let out = graph.output(&[batch, heads, queries, value_size], dtype)?;
+            let attention = node::Attention { q, k, v, mask, lengths, out, scale, causal };
+            // SAFETY: the shapes and dtypes agree, as checked above.
+            unsafe { graph.push(Op::Attention, attention) };
+            Ok(out)
+        })
     })
+}
+
+fn checked_lengths<'a>(
+    lengths: &Tensor,
+    batch: usize,
+    keys: usize,
+    beside: impl Iterator<Item = &'a Tensor>,
+) -> Result<Tensor> {
+    if ![&[][..], &[1], &[batch]].contains(&lengths.shape()) {
+        bail!(
+            Shape,
+            "lengths has shape {}, but must broadcast to ({batch},)",
+            Tuple(lengths.shape())
+        );
+    }
+    let check =
+        Check { op: Op::Attention.name(), bounds: Bounds::Lengths { keys }, can_be_late: true };
+    check.checked(lengths, &Dims::from_iter(beside))
 }

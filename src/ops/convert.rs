@@ -172,6 +172,7 @@ impl Tensor {
     ///
     /// `host` has room for them, and nothing else uses it meanwhile.
     pub(crate) unsafe fn copy_to_host(&self, host: *mut u8) -> Result<()> {
+        runtime::check_can_read()?;
         let layout = Layout::contiguous(self.shape(), self.dtype().itemsize())?;
         let storage = Storage::on_host(host, ());
         // SAFETY: the caller's promise; the tensor is gone when this returns.

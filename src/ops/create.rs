@@ -6,11 +6,30 @@ use super::number::{Number, fill};
 use super::operand::{AsOperand, Operand};
 use crate::bridge::Op;
 use crate::error::{bail, named};
-use crate::graph::{Graph, Scalar, Value, eager, node};
+use crate::graph::{Graph, Scalar, Value, eager, node, trace};
+use crate::runtime::unrecorded;
+use crate::tensor::Storage;
 use crate::tensor::layout::{Layout, Tuple};
 use crate::{DType, Device, Element, IntoDevice, Result, Shape, Tensor};
 
 impl Tensor {
+    /// A CPU tensor that takes over `values`, in row-major order, without copying them.
+    ///
+    /// # Errors
+    ///
+    /// If `shape` does not have exactly that many elements.
+    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: impl Shape) -> Result<Self> {
+        let shape = &shape.list()[..];
+        let layout = Layout::contiguous(shape, size_of::<T>()).map_err(|e| e.within("from_vec"))?;
+        if layout.numel() != values.len() {
+            let (needed, given) = (layout.numel(), values.len());
+            bail!(Shape, "from_vec: shape {} needs {needed} values, not {given}", Tuple(shape));
+        }
+        let storage = Storage::on_host(values.as_mut_ptr().cast(), values);
+        // SAFETY: the vector holds exactly the layout's elements, and never moves them.
+        trace::constant(unsafe { Self::from_parts(storage, layout, T::DTYPE) })
+    }
+
     /// A tensor of zeros. Here and in [`to`](Self::to), bare `cuda` is `cuda:0` and `cpu:N` is `cpu`.
     ///
     /// # Errors
@@ -195,7 +214,7 @@ impl Tensor {
         dtype: DType,
         fill: impl FnOnce(&mut [u8]) -> Result<()>,
     ) -> Result<Self> {
-        let tensor = Self::zeroed(shape, dtype, Device::CPU)?;
+        let tensor = unrecorded(|| Self::zeroed(shape, dtype, Device::CPU))?;
         // SAFETY: the tensor is new, contiguous and initialised, and nothing else can reach it yet.
         fill(unsafe {
             std::slice::from_raw_parts_mut(
@@ -203,7 +222,7 @@ impl Tensor {
                 tensor.numel() * dtype.itemsize(),
             )
         })?;
-        Ok(tensor)
+        trace::constant(tensor)
     }
 }
 

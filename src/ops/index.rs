@@ -1,11 +1,11 @@
-//! `take`, and the indices that it shares with `put`.
+//! `take` and `take_along_axis`.
 
 use crate::bridge::Op;
 use crate::error::{bail, named};
-use crate::graph::{Graph, Value, eager, node};
+use crate::graph::{Check, eager, node};
 use crate::tensor::WeightRef;
-use crate::tensor::layout::resolve_axis;
-use crate::{DType, Device, ErrorKind, Result, Tensor};
+use crate::tensor::layout::{Dims, Tuple, broadcast, resolve_axis};
+use crate::{DType, Device, Result, Tensor};
 
 axis_options! {
     /// The options of [`take`]. Its method also takes an axis.
@@ -18,6 +18,19 @@ axis_options! {
     /// # Ok::<(), anydevice::Error>(())
     /// ```
     TakeOptions, default 0
+}
+
+axis_options! {
+    /// The options of [`take_along_axis`]. Its method also takes an axis.
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([[1, 2], [3, 4]], "cpu")?;
+    /// assert_eq!(x.take_along_axis(&Tensor::new([[1, 0]], "cpu")?, 0)?.to_vec::<i32>()?, [3, 2]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    TakeAlongAxisOptions, default -1
 }
 
 impl TakeOptions {
@@ -46,6 +59,82 @@ ops! {
         WeightRef::Dense(x) => run_take(x, indices, options, out),
         WeightRef::Quantized(x) => super::quantized::run_take_rows(x, indices, options, out),
     };
+
+    /// Each line of `x` along an axis, the last by default, at its own line of `indices`. Those have as
+    /// many axes as `x`, and the two broadcast on the others. Otherwise it is as [`take`](fn@take).
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let x = Tensor::new([[3, 1, 2], [5, 6, 4]], "cpu")?;
+    /// assert_eq!(x.take_along_axis(&x.argsort(-1)?, -1)?.to_vec::<i32>()?, [1, 2, 3, 4, 5, 6]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias = "gather")]
+    fn take_along_axis(x: Tensor, indices: Tensor; options: TakeAlongAxisOptions) =
+        |out| run_take_along_axis(x, indices, options, out);
+}
+
+/// How indices name the elements of a tensor; `cpp/ops/families.def` describes both ways.
+#[derive(Clone, Copy)]
+pub(super) struct Indexing {
+    pub axis: usize,
+    pub along: bool,
+}
+
+impl Indexing {
+    /// The shape of all that `indices` name in `x`.
+    pub fn shape_of_slices(self, x: &Tensor, indices: &Tensor) -> Result<Dims<usize>> {
+        let (axis, mut shape) = (self.axis, Dims::from_slice(x.shape()));
+        if !self.along {
+            shape.remove(axis);
+            shape.insert_from_slice(axis, indices.shape());
+            return Ok(shape);
+        }
+        shape[axis] = 1;
+        match broadcast(&shape, indices.shape()) {
+            Some(shape) if indices.ndim() == x.ndim() => Ok(shape),
+            _ => bail!(
+                Shape,
+                "indices of shape {} do not fit {}: they need as many axes, and must broadcast on all but axis {axis}",
+                Tuple(indices.shape()),
+                Tuple(x.shape())
+            ),
+        }
+    }
+
+    /// The kernel alone. `indices` are integers that int64 holds, and [`Check::checked`] has made any
+    /// that are on the host beside a GPU's `x`.
+    pub fn gather(self, x: &Tensor, indices: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
+        eager(out, |graph| {
+            let (shape, Self { axis, along }) = (self.shape_of_slices(x, indices)?, self);
+            let is_wide = matches!(indices.dtype(), DType::Int64 | DType::UInt32);
+            let (x, indices) = (graph.input(x)?, graph.input_or_upload(indices)?);
+            let out = graph.output(&shape, graph.dtype(x))?;
+            let indices = graph.cast(indices, if is_wide { DType::Int64 } else { DType::Int32 })?;
+            // SAFETY: the shapes and dtypes agree, and the kernel bounds each index as it reads it.
+            unsafe { graph.push(Op::Take, node::Take { x, indices, out, axis, along }) };
+            Ok(out)
+        })
+    }
+
+    fn take(
+        self,
+        op: &'static str,
+        x: &Tensor,
+        indices: &Tensor,
+        out: Option<&Tensor>,
+    ) -> Result<Tensor> {
+        let check = Check::of_indices(op, self.axis, x.shape()[self.axis]);
+        if x.device() == Device::CPU && indices.dtype() != DType::UInt64 {
+            // The CPU's kernel makes the check, without a copy.
+            check.admit(indices, &[x])?;
+            return self.gather(x, indices, out);
+        }
+        self.shape_of_slices(x, indices)?;
+        let beside: Dims<_> = [x].into_iter().chain(out).collect();
+        self.gather(x, &check.checked(indices, &beside)?, out)
+    }
 }
 
 pub(crate) fn run_take(
@@ -54,89 +143,21 @@ pub(crate) fn run_take(
     options: TakeOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    named(Op::Take.name(), || {
-        check_dtype(indices)?;
-        let axis = options.axis_of(x.shape())?;
-        let size = x.shape()[axis];
-        let from_host = indices.device() == Device::CPU && x.device() != Device::CPU;
-        let taken = eager(out, |graph| {
-            let input = graph.input(x)?;
-            let given = (!from_host).then(|| graph.input(indices)).transpose()?;
-            let out = graph.output(&shape_of_slices(x, indices, axis), x.dtype())?;
-            let indices = match given {
-                Some(given) => widened(graph, given, indices, axis, size)?,
-                None => {
-                    let checked = positions(graph, indices, axis, size)?;
-                    graph.constant(Tensor::from_vec(checked, indices.shape())?)
-                }
-            };
-            let take = node::Take { x: input, indices, out, axis, checks_indices: !from_host };
-            // SAFETY: the shapes and dtypes agree. The indices are either our own checked copy, or are
-            // checked by the kernel as it reads them.
-            unsafe { graph.push(Op::Take, take) };
-            Ok(out)
-        });
-        // A GPU may report only that some index is bad, so the host finds out which.
-        taken.map_err(|error| match error.kind() {
-            ErrorKind::Index if indices.device() != Device::CPU => {
-                positions(&mut Graph::new(None), indices, axis, size).err().unwrap_or(error)
-            }
-            _ => error,
-        })
+    let op = Op::Take.name();
+    named(op, || {
+        Indexing { axis: options.axis_of(x.shape())?, along: false }.take(op, x, indices, out)
     })
 }
 
-pub(super) fn shape_of_slices(x: &Tensor, indices: &Tensor, axis: usize) -> Vec<usize> {
-    [&x.shape()[..axis], indices.shape(), &x.shape()[axis + 1..]].concat()
-}
-
-fn check_dtype(indices: &Tensor) -> Result<()> {
-    if !indices.dtype().is_integer() {
-        bail!(DType, "indices must be int32 or int64, or other integers, not {}", indices.dtype());
-    }
-    Ok(())
-}
-
-/// `value`, which is that of `indices`, as int32 or int64, which are what kernels read.
-fn widened(
-    graph: &mut Graph<'_>,
-    value: Value,
+pub(crate) fn run_take_along_axis(
+    x: &Tensor,
     indices: &Tensor,
-    axis: usize,
-    size: usize,
-) -> Result<Value> {
-    match indices.dtype() {
-        DType::Int64 | DType::UInt32 => graph.cast(value, DType::Int64),
-        DType::UInt64 => {
-            // The largest would wrap to negative ones, which count from the end.
-            if indices.numel() > 0 {
-                graph.check_can_download(indices)?;
-                positions(graph, &super::max(indices, Default::default())?, axis, size)?;
-            }
-            Ok(graph.view_as(value, DType::Int64, |_| ()))
-        }
-        _ => graph.cast(value, DType::Int32),
-    }
-}
-
-/// The position that each index names along an axis of `size`, on the host. It waits for indices
-/// that are on the graph's GPU.
-pub(super) fn positions(
-    graph: &mut Graph<'_>,
-    indices: &Tensor,
-    axis: usize,
-    size: usize,
-) -> Result<Vec<i64>> {
-    check_dtype(indices)?;
-    let mut values = graph.download(indices)?.astype(DType::Int64)?.to_vec::<i64>()?;
-    let unsigned = indices.dtype() == DType::UInt64;
-    let allowed = if unsigned { 0 } else { -(size as i64) }..size as i64;
-    for value in &mut values {
-        if !allowed.contains(value) {
-            let index = if unsigned { i128::from(*value as u64) } else { i128::from(*value) };
-            bail!(Index, "index {index} is out of range for axis {axis}, whose size is {size}");
-        }
-        *value += if *value < 0 { size as i64 } else { 0 };
-    }
-    Ok(values)
+    options: TakeAlongAxisOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    let op = "take_along_axis";
+    named(op, || {
+        let axis = resolve_axis(options.axis, x.shape())?;
+        Indexing { axis, along: true }.take(op, x, indices, out)
+    })
 }

@@ -1,11 +1,13 @@
 //! Indexing by arrays, as NumPy does it, in terms of `take`, `put` and `where`.
 
-use super::assign::{detached_from, fitted, put};
-use super::index::{TakeOptions, positions, run_take};
+use super::assign::{detached_from, fitted};
+use super::index::{TakeOptions, run_take};
 use super::operand::{Operand, Resolved};
+use super::put::put;
 use super::ternary::run_where;
+use crate::bridge::Op;
 use crate::error::bail;
-use crate::graph::Graph;
+use crate::graph::Check;
 use crate::tensor::layout::{Layout, Tuple, broadcast_all};
 use crate::{DType, Device, Result, Tensor};
 
@@ -61,20 +63,16 @@ impl Key {
         if let [(_, only)] = &self.arrays[..] {
             return Ok(Flat { base: ordered, axis, indices: only.clone() });
         }
-        // Nothing runs this graph. It knows the arguments, beside which the arrays are read.
-        let graph = &mut Graph::new(None);
-        for argument in [&self.view].into_iter().chain(values) {
-            graph.input_as_it_is(argument)?;
-        }
+        let beside = &Vec::from_iter([&self.view].into_iter().chain(values));
         let mut shape = ordered.shape().to_vec();
         let sizes: Vec<_> = shape.drain(axis..axis + self.arrays.len()).collect();
         shape.insert(axis, sizes.iter().product());
         match ordered.layout().reshape(Layout::contiguous(&shape, 1)?) {
             Some(merged) => {
-                let indices = self.weighted_sum(graph, &Layout::contiguous(&sizes, 1)?.strides)?;
+                let indices = self.weighted_sum(beside, &Layout::contiguous(&sizes, 1)?.strides)?;
                 Ok(Flat { base: ordered.with_layout(merged), axis, indices })
             }
-            None => self.element_by_element(graph, &ordered, axis),
+            None => self.element_by_element(beside, &ordered, axis),
         }
     }
 
@@ -82,7 +80,7 @@ impl Key {
     /// memory that the view spans. `ordered` has elements, and the arrays' axes from `axis` on.
     fn element_by_element(
         &self,
-        graph: &mut Graph<'_>,
+        beside: &[&Tensor],
         ordered: &Tensor,
         axis: usize,
     ) -> Result<Flat> {
@@ -91,13 +89,14 @@ impl Key {
             || ordered.layout().steps().map(|(size, stride)| (size as isize - 1) * stride);
         let lowest: isize = reaches().filter(|&reach| reach < 0).sum();
         let span = reaches().map(isize::unsigned_abs).sum::<usize>() + 1;
-        let mut offsets = Tensor::from_vec(vec![-lowest as i64], [])?;
+        let named = self.weighted_sum(beside, &strides[axis..end])?;
+        let mut offsets = Tensor::full([], -lowest as i64, DType::Int64, named.device())?;
         for next in (0..=axis).chain(end..shape.len()) {
             let terms = match next == axis {
-                true => self.weighted_sum(graph, &strides[axis..end])?,
+                true => named.clone(),
                 false => {
                     let steps =
-                        Tensor::arange(0, shape[next] as i64, 1, DType::Int64, Device::CPU)?;
+                        Tensor::arange(0, shape[next] as i64, 1, DType::Int64, named.device())?;
                     super::multiply(&steps, strides[next] as i64)?
                 }
             };
@@ -109,22 +108,25 @@ impl Key {
         Ok(Flat { base: ordered.with_layout(layout), axis: 0, indices: offsets })
     }
 
-    /// The sum of each array's positions times its weight, broadcast, on the host.
-    fn weighted_sum(&self, graph: &mut Graph<'_>, weights: &[isize]) -> Result<Tensor> {
+    /// The sum of each array's positions times its weight, broadcast. It is on the host if all the arrays
+    /// are. `beside` are the op's other arguments.
+    fn weighted_sum(&self, beside: &[&Tensor], weights: &[isize]) -> Result<Tensor> {
         broadcast_all(self.arrays.iter().map(|(_, array)| array.shape()))?;
-        let mut sum = Tensor::from_vec(vec![0_i64], [])?;
+        let (mut device, mut terms) = (Device::CPU, Vec::new());
         for ((axis, array), &weight) in self.arrays.iter().zip(weights) {
             if ![Device::CPU, self.view.device()].contains(&array.device()) {
                 let (found, wanted) = (array.device(), self.view.device());
                 bail!(DeviceMismatch, "the indices are on {found}, but the tensor on {wanted}");
             }
-            let checked = Tensor::from_vec(
-                positions(graph, array, *axis, self.view.shape()[*axis])?,
-                array.shape(),
-            )?;
-            sum = super::add(&sum, &super::multiply(&checked, weight as i64)?)?;
+            device = if array.device() == Device::CPU { device } else { array.device() };
+            let size = self.view.shape()[*axis];
+            // In the sum, a bad index would name another element.
+            let check =
+                Check { can_be_late: false, ..Check::of_indices(Op::Take.name(), *axis, size) };
+            terms.push((check.checked(array, beside)?.remainder(size.max(1))? * weight as i64)?);
         }
-        Ok(sum)
+        let zero = Tensor::zeros([], DType::Int64, device)?;
+        terms.iter().try_fold(zero, |sum, term| sum + term.moved(device)?)
     }
 
     /// `value` is the same for every true element of `mask`, so the shapes are known.

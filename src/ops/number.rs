@@ -5,6 +5,7 @@ use std::fmt;
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{Graph, Scalar, Value, eager, node};
+use crate::runtime::unrecorded;
 use crate::{DType, Result, Tensor};
 
 /// An integer is within the range of int64 or of uint64. The tag is a whole word, so that a copy of an
@@ -96,7 +97,7 @@ impl Number {
     pub fn scalar(self, dtype: DType) -> Result<Scalar> {
         let bits = match dtype {
             DType::Float32 | DType::Float64 => return self.operand_for(dtype),
-            _ if dtype.has_fractions() => narrow(self.real_for(dtype), dtype)?,
+            _ if dtype.has_fractions() => unrecorded(|| narrow(self.real_for(dtype), dtype))?,
             _ => self.integer_for(dtype)? as u64,
         };
         Ok(Scalar { bits, dtype })

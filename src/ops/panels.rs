@@ -50,7 +50,7 @@ impl QuantizedTensor {
         if !self.as_in_file {
             return Ok(self.clone());
         }
-        let bytes = self.bytes.as_slice::<u8>()?;
+        let bytes = crate::runtime::unrecorded(|| self.bytes.as_slice::<u8>())?;
         let read = |offset: usize, piece: &mut [u8]| {
             piece.copy_from_slice(&bytes[offset..][..piece.len()]);
             Ok(())

@@ -1,14 +1,12 @@
 //! The ops on quantized weights, and the methods of [`QuantizedTensor`] and [`Weight`] that may copy.
 
-use super::index::{positions, run_take};
 use super::rows::dense_vector;
 use super::{LinearOptions, TakeOptions};
 use crate::bridge::Op;
 use crate::error::{bail, named};
-use crate::graph::{Graph, Scalar, Value, node, run_op};
-use crate::tensor::Blocks;
-use crate::tensor::layout::{Dims, Tuple};
-use crate::{DType, Device, IntoDevice, QuantizedTensor, Result, Tensor, Weight, runtime};
+use crate::graph::{Check, Graph, Scalar, Value, eager, node, run_op};
+use crate::tensor::layout::{Dims, Layout, Tuple};
+use crate::{DType, IntoDevice, QuantizedTensor, Result, Tensor, Weight, runtime};
 
 pub(crate) fn run_linear(
     x: &Tensor,
@@ -58,7 +56,7 @@ pub(crate) fn run_take_rows(
     options: TakeOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    run_op(Op::Take.name(), out, |graph| {
+    named(Op::Take.name(), || {
         let &[count, columns] = weight.shape() else {
             bail!(
                 Shape,
@@ -72,27 +70,18 @@ pub(crate) fn run_take_rows(
                 "only rows can be taken from a quantized tensor; dequantize it first"
             );
         }
-        let mut weights = graph.input(&weight.bytes)?;
-        if indices.device() != Device::CPU {
-            // Like any argument, they may bring the stream.
-            graph.input_as_it_is(indices)?;
-        }
-        let mut rows = positions(graph, indices, 0, count)?;
-        let (count, format) = (rows.len(), weight.format());
-        if weight.as_in_file {
-            // Only the rows that are asked for are packed.
-            let wanted = Tensor::from_vec(rows, [count])?;
-            let bytes = run_take(&weight.bytes, &wanted, TakeOptions::default(), None)?;
-            let blocks = Blocks::new(&[count, columns], format)?;
-            let chosen = QuantizedTensor { bytes, blocks, as_in_file: true };
-            weights = graph.constant(chosen.packed()?.bytes);
-            rows = Tensor::arange(0, count, 1, DType::Int64, Device::CPU)?.to_vec()?;
-        }
-        let rows = graph.constant(Tensor::from_vec(rows, [count])?);
-        with_contiguous_output(graph, &[indices.shape(), &[columns]].concat(), |graph, out| {
-            // SAFETY: `positions` has checked the rows, this is our own copy of them, and the output has
-            // a row for each.
-            unsafe { graph.push(Op::Dequantize, node::Dequantize { weights, rows, out, format }) }
+        let beside: Dims<_> = [&weight.bytes].into_iter().chain(out).collect();
+        let rows = Check::of_indices(Op::Take.name(), 0, count).checked(indices, &beside)?;
+        let (format, as_in_file) = (weight.format(), weight.as_in_file);
+        eager(out, |graph| {
+            let (weights, rows) = (graph.input(&weight.bytes)?, graph.input_or_upload(&rows)?);
+            let rows = graph.view(rows, |layout| *layout = Layout::row_major(&[indices.numel()]));
+            with_contiguous_output(graph, &[indices.shape(), &[columns]].concat(), |graph, out| {
+                let taken = node::Dequantize { weights, rows, out, format, as_in_file, count };
+                // SAFETY: the rows are contiguous, and the output has a row for each. If there are
+                // any, the check has shown that the weights have some.
+                unsafe { graph.push(Op::Dequantize, taken) }
+            })
         })
     })
 }
@@ -143,10 +132,14 @@ impl QuantizedTensor {
             let [start, step] =
                 [0, 1].map(|bits| graph.scalar(Scalar { bits, dtype: DType::Int64 }));
             let (out, format) = (graph.output(self.shape(), DType::Float32)?, self.format());
+            let (count, as_in_file) = (self.blocks.rows, false);
             // SAFETY: the first node counts all the rows, and the output is new, with a row for each.
             unsafe {
                 graph.push(Op::Arange, node::Arange { start, step, out: rows });
-                graph.push(Op::Dequantize, node::Dequantize { weights, rows, out, format });
+                graph.push(
+                    Op::Dequantize,
+                    node::Dequantize { weights, rows, out, format, as_in_file, count },
+                );
             }
             Ok(out)
         })

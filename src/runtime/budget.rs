@@ -12,13 +12,19 @@ use crate::{Device, Error, ErrorKind};
 
 pub(super) struct Budget {
     in_use: AtomicUsize,
+    peak: AtomicUsize,
     /// The limit with every bit flipped, so that zero means no limit.
     inverted_limit: AtomicUsize,
 }
 
 static BUDGETS: PerDevice<Budget> = PerDevice(
-    [const { Budget { in_use: AtomicUsize::new(0), inverted_limit: AtomicUsize::new(0) } };
-        DEVICES],
+    [const {
+        Budget {
+            in_use: AtomicUsize::new(0),
+            peak: AtomicUsize::new(0),
+            inverted_limit: AtomicUsize::new(0),
+        }
+    }; DEVICES],
 );
 
 impl Budget {
@@ -54,6 +60,21 @@ impl Budget {
         let within =
             |in_use: usize| in_use.checked_add(bytes).filter(|&total| total <= self.limit());
         self.in_use.fetch_update(Relaxed, Relaxed, within).is_ok()
+    }
+
+    /// Call this once the bytes that were charged have been allocated.
+    #[inline]
+    pub fn note_peak(&self) {
+        let in_use = self.in_use.load(Relaxed);
+        if in_use > self.peak.load(Relaxed) {
+            self.peak.fetch_max(in_use, Relaxed);
+        }
+    }
+
+    /// The bytes in use, the most that have been, and the limit.
+    pub fn figures(&self) -> (usize, usize, Option<usize>) {
+        let (in_use, limit) = (self.in_use.load(Relaxed), self.limit());
+        (in_use, self.peak.load(Relaxed).max(in_use), (limit != usize::MAX).then_some(limit))
     }
 
     pub fn refund(&self, bytes: usize) {

@@ -31,6 +31,7 @@ impl Buffer {
             Some(block) => block,
             None => Block::allocate(device, bytes, stream).inspect_err(|_| budget.refund(bytes))?,
         };
+        budget.note_peak();
         Ok(Self { block: Some(block), bytes })
     }
 

@@ -90,6 +90,10 @@ pub(super) fn keep(block: Block) {
     }
 }
 
+pub(super) fn bytes() -> usize {
+    lock().bytes
+}
+
 pub(super) fn clear() {
     drop(with_cache(|cache| cache.shrink_to(Some(0))));
 }

@@ -7,16 +7,20 @@ mod cache;
 mod fork;
 mod joined;
 pub(crate) mod memory;
+mod observed;
 pub(crate) mod pending;
 mod pool;
 mod services;
 mod staging;
+mod stats;
 mod streams;
 
 pub(crate) use buffer::Buffer;
+pub(crate) use observed::{Observer, check_can_read, unrecorded};
 pub use pool::{get_num_threads, set_num_threads};
 pub(crate) use services::{with_context, with_scratch_from};
 pub(crate) use staging::Staging;
+pub use stats::{MemoryStats, memory_stats};
 pub(crate) use streams::{CaptureId, Stream, StreamUse};
 
 use crate::{Device, DeviceType, Result, backend, bridge};

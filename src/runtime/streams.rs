@@ -46,7 +46,6 @@ impl Stream {
     /// # Safety
     ///
     /// `handle` is a stream of the device that it is used with, for as long as it is used.
-    #[cfg(feature = "python")]
     pub unsafe fn new(handle: usize) -> Self {
         // CUDA has two names for the default.
         Self(if handle == 1 { 0 } else { handle })

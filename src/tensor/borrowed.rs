@@ -72,11 +72,15 @@ impl<'a> TensorRef<'a> {
 
     /// # Safety
     ///
-    /// Every element lies in host memory that may be written, and that stays valid for `'a`.
-    #[cfg(feature = "python")]
+    /// Every element lies in memory of `device` that may be written, and that stays valid for `'a`.
     #[inline]
-    pub(crate) unsafe fn on_host(layout: &'a Layout, location: Location, dtype: DType) -> Self {
-        Self { layout, location, dtype, device: Device::CPU, tensor: None }
+    pub(crate) unsafe fn new(
+        layout: &'a Layout,
+        location: Location,
+        dtype: DType,
+        device: Device,
+    ) -> Self {
+        Self { layout, location, dtype, device, tensor: None }
     }
 
     #[inline]

@@ -363,6 +363,7 @@ impl<M: Managed> Owned<M> {
 
     /// `consumer` is made to wait for our work on the tensor. Without one, the consumer must do that.
     pub fn export(tensor: &Tensor, flags: u64, consumer: Option<Stream>) -> Result<Self> {
+        runtime::check_can_read()?;
         check_shareable(tensor.device())?;
         tensor.storage().check_present()?;
         if let Some((streams, consumer)) = tensor.storage().streams().zip(consumer) {

@@ -48,6 +48,7 @@ impl Tensor {
     pub fn as_slice<T: Element>(&self) -> Result<impl Deref<Target = [T]> + '_> {
         named("as_slice", || {
             self.check_element::<T>()?;
+            crate::runtime::check_can_read()?;
             let refuse = |problem: &str| bail!(InvalidArgument, "{problem}; use to_vec");
             if self.device() != Device::CPU {
                 return refuse(&format!("the tensor is on {}", self.device()));

@@ -85,7 +85,7 @@ pub(crate) fn check_addressable(shape: &[usize], itemsize: usize) -> Result<()> 
 ///
 /// The product of the sizes other than zero, and the distance between any two elements, both fit
 /// an `isize` when counted in bytes. Views keep that true, so their arithmetic cannot overflow.
-#[derive(Debug, Default)]
+#[derive(Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Layout {
     pub shape: Dims<usize>,
     pub strides: Dims<isize>,

@@ -3,6 +3,7 @@
 mod borrowed;
 pub(crate) mod dlpack;
 mod elements;
+mod holders;
 mod key;
 pub(crate) mod layout;
 mod overlap;
@@ -16,6 +17,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub(crate) use self::borrowed::TensorRef;
+pub(crate) use self::holders::{Hold, Watch};
 pub use self::key::Key;
 use self::layout::{Layout, Tuple};
 pub use self::quantized::QuantizedTensor;
@@ -69,23 +71,6 @@ enum Source {
 }
 
 impl Tensor {
-    /// A CPU tensor that takes over `values`, in row-major order, without copying them.
-    ///
-    /// # Errors
-    ///
-    /// If `shape` does not have exactly that many elements.
-    pub fn from_vec<T: Element>(mut values: Vec<T>, shape: impl Shape) -> Result<Self> {
-        let shape = &shape.list()[..];
-        let layout = Layout::contiguous(shape, size_of::<T>()).map_err(|e| e.within("from_vec"))?;
-        if layout.numel() != values.len() {
-            let (needed, given) = (layout.numel(), values.len());
-            bail!(Shape, "from_vec: shape {} needs {needed} values, not {given}", Tuple(shape));
-        }
-        let storage = Storage::on_host(values.as_mut_ptr().cast(), values);
-        // SAFETY: the vector holds exactly the layout's elements, and never moves them.
-        Ok(unsafe { Self::from_parts(storage, layout, T::DTYPE) })
-    }
-
     /// # Safety
     ///
     /// Every element of `layout` lies in the memory of `storage`, whose device is open.
@@ -202,13 +187,6 @@ impl Tensor {
         self.view().is_aligned()
     }
 
-    pub(crate) fn holds_storage_alone(&mut self) -> bool {
-        Arc::get_mut(&mut self.0).is_some_and(|node| match &mut node.source {
-            Source::Own(_) => true,
-            Source::ViewOf(base) => base.holds_storage_alone(),
-        })
-    }
-
     /// Another tensor in this one's memory.
     ///
     /// # Safety
@@ -220,8 +198,7 @@ impl Tensor {
 
     /// `layout` must name only memory that `self` has.
     fn reinterpret(&self, layout: Layout, dtype: DType) -> Self {
-        let base = if let Source::ViewOf(base) = &self.0.source { base } else { self };
-        let (source, in_broadcast) = (Source::ViewOf(base.clone()), self.is_broadcast());
+        let (source, in_broadcast) = (Source::ViewOf(self.base().clone()), self.is_broadcast());
         Self(Arc::new(Node { layout, dtype, source, in_broadcast }))
     }
 

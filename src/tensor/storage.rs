@@ -3,6 +3,7 @@
 use std::any::Any;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
+use super::holders::HoldCount;
 use crate::abi::Location;
 use crate::error::bail;
 use crate::runtime::pending::{self, Owner};
@@ -46,6 +47,7 @@ pub(crate) struct Storage {
     streams: Option<Box<StreamUse>>,
     /// How many slices of it are alive, or [`EXPOSED`].
     slices: AtomicUsize,
+    pub(super) holds: HoldCount,
     /// Absent only while it is dropped.
     owner: Option<Owner>,
 }
@@ -70,7 +72,8 @@ impl Storage {
         let borrowed = !matches!(owner, Owner::Allocated(_));
         let streams = (device != Device::CPU).then(|| Box::new(StreamUse::new(stream, borrowed)));
         let slices = AtomicUsize::new(if borrowed { EXPOSED } else { 0 });
-        Self { location, device, access, watcher, sets_stream, streams, slices, owner: Some(owner) }
+        let (holds, owner) = (HoldCount::default(), Some(owner));
+        Self { location, device, access, watcher, sets_stream, streams, slices, holds, owner }
     }
 
     #[inline]

@@ -45,6 +45,7 @@ class Attention {
         p_(p),
         task_(task),
         batch_(task.head / (p.heads / p.group)),
+        length_(p.keys_of(batch_)),
         key_head_(task.head % (p.heads / p.group)),
         count_(lesser(kRowBlock, p.queries * p.group - task.first_row)),
         pitch_(padded(p.value_size)),
@@ -107,6 +108,7 @@ class Attention {
   }
 
   int64_t query_of(int64_t row) const { return (task_.first_row + row) / p_.group; }
+  int64_t keys_seen_by(int64_t row) const { return p_.keys_seen_by(query_of(row), length_); }
 
   // The matrix of one row's head, from that row's query.
   Matrix from_row(const TensorView& view, const Heads& heads, int64_t row) const {
@@ -128,7 +130,7 @@ class Attention {
       largest_[row] = std::numeric_limits<C>::lowest();
       totals_[row] = Total<C>{0};
     }
-    const int64_t end = lesser(task_.end_key, p_.keys_seen_by(query_of(count_ - 1)));
+    const int64_t end = lesser(task_.end_key, keys_seen_by(count_ - 1));
     for (int64_t key = task_.first_key; key < end; key += kKeyBlock) {
       if (const int64_t done = key - task_.first_key; done > 0 && done % kKeysPerCarry == 0) {
         carry_all(carried_, sums_, count_ * pitch_);
@@ -174,7 +176,7 @@ class Attention {
     if (shared_bias) fill_bias(bias, 0, key, count);
     for (int64_t row = 0; row < count_; row += kStripRows) {
       const int64_t rows = lesser(kStripRows, count_ - row);
-      const int64_t seen = lesser(count, p_.keys_seen_by(query_of(row + rows - 1)) - key);
+      const int64_t seen = lesser(count, keys_seen_by(row + rows - 1) - key);
       if (seen <= 0) continue;
       const int64_t width = padded(seen);
       const C* queries = queries_ + row * p_.key_size;
@@ -231,7 +233,7 @@ class Attention {
 
   // What is added to one row's scores: -inf for a key that it skips, and for the padding.
   void fill_bias(C* bias, int64_t row, int64_t key, int64_t count) const {
-    const int64_t seen = greater<int64_t>(0, lesser(count, p_.keys_seen_by(query_of(row)) - key));
+    const int64_t seen = greater<int64_t>(0, lesser(count, keys_seen_by(row) - key));
     if (!p_.has_mask) {
       std::memset(bias, 0, seen * sizeof(C));
     } else if (const Matrix mask = from_row(*call_.mask, p_.mask, row).from(0, key);
@@ -283,6 +285,7 @@ class Attention {
   const AttentionLoops& p_;
   Task task_;
   int64_t batch_;
+  int64_t length_;
   int64_t key_head_;
   int64_t count_;
   int64_t pitch_;
@@ -307,7 +310,12 @@ int64_t part_length(const AttentionLoops& p) {
 
 template <class C>
 void run_attention(const AttentionCall& call) {
-  const AttentionLoops p = loops_of(call);
+  AttentionLoops p = loops_of(call);
+  if (p.lengths != nullptr) {
+    int64_t longest = 0;
+    for (int64_t batch = 0; batch < p.batch; ++batch) longest = greater(longest, p.keys_of(batch));
+    p.keys = longest;
+  }
   // Broadcast views can have any size, and the scratch memory's must not overflow.
   if (greater(p.key_size, p.value_size) > int64_t{1} << 40) {
     fail(ErrorKind::OutOfMemory, "out of memory on cpu: a head is too large");

@@ -101,11 +101,17 @@ void compute(const QuantizedLinearCall& call) {
 void compute(const DequantizeCall& call) {
   const QuantizedSizes sizes = sizes_of(call);
   with_format(call.format, [&](auto tag) {
-    call.context.parallel_for(sizes.n, kGrain / sizes.k, [&](int64_t begin, int64_t end) {
+    const auto run = [&](int64_t begin, int64_t end, uint8_t* packed) {
       constexpr Encoding kEncoding = encoding_of(decltype(tag)::kValue);
       for (int64_t i = begin; i < end; ++i) {
-        const int64_t row = call.rows.data<int64_t>()[i];
-        const uint8_t* panel = call.weights.data<uint8_t>() + row / kPanelRows * sizes.panel_bytes;
+        int64_t row = position_within(call.rows.data<int64_t>()[i], call.count);
+        const uint8_t* weights = call.weights.data<uint8_t>();
+        const uint8_t* panel = weights + row / kPanelRows * sizes.panel_bytes;
+        if (call.as_in_file) {
+          pack_panel(call.format, packed, weights + row * call.weights.size(1), 1, sizes.k);
+          panel = packed;
+          row = 0;
+        }
         for (int64_t column = 0; column < sizes.k; column += kBlockValues) {
           const RowBlock<WidenFloat16> block(kEncoding, panel, static_cast<int>(row % kPanelRows),
                                              column / kBlockValues);
@@ -115,7 +121,9 @@ void compute(const DequantizeCall& call) {
           std::memcpy(call.out.data<float>() + i * sizes.k + column, values, sizeof values);
         }
       }
-    });
+    };
+    parallel_with_scratch<uint8_t>(call.context, sizes.n, kGrain / sizes.k,
+                                   call.as_in_file ? sizes.panel_bytes : 0, run);
   });
 }
 

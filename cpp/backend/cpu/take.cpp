@@ -34,8 +34,9 @@ void resolve_as(Move* moves, const TakeCall& call, const TakeLoops& loops, int64
       // This stops the compiler from reading the index again after the check.
       asm("" : "+r"(index));
       if (index < -size || index >= size) fail_bad_index(index, indexing(call));
-      moves[done + i] = {at.of[0] + i * line.stride[0],
-                         (index < 0 ? index + size : index) * stride};
+      moves[done + i] = {
+          at.of[0] + i * line.stride[0],
+          at.of[1] + i * line.stride[1] + (index < 0 ? index + size : index) * stride};
     }
     done += length;
   }
@@ -122,7 +123,8 @@ Gather short_gather_for(const TakeLoops& loops, int itemsize) {
   const bool contiguous =
       loops.inner.depth == 0 ||
       (loops.inner.depth == 1 && columns.stride[0] == 1 && columns.stride[1] == 1);
-  if (loops.indices.depth != 1 || !contiguous || columns.size * itemsize >= 64) return nullptr;
+  const bool one_line = loops.indices.depth == 1 && loops.indices.levels[0].stride[1] == 0;
+  if (!one_line || !contiguous || columns.size * itemsize >= 64) return nullptr;
   return kByPower[63 - __builtin_clzll(columns.size * itemsize)];
 }
 
@@ -154,18 +156,29 @@ void move_slices(T* out, T* x, const Move* moves, int64_t count, const Loop& inn
   }
 }
 
+// The positions that one task of `put` writes: those whose bits under the mask have this value.
+struct Positions {
+  int64_t mask;
+  int64_t value;
+};
+
 // As resolve(), for `put`. Returns how many moves there are, since some indices are skipped.
-int64_t resolve_reversed(Move* moves, const PutCall& call, const TakeLoops& loops, int64_t first,
-                         int64_t count) {
+int64_t resolve_reversed(Move* moves, const PutCall& call, const TakeLoops& loops, Positions share,
+                         int64_t first, int64_t count) {
   const Loop::Level line = loops.indices.level(0);
+  const int64_t size = loops.axis_size;
   int64_t kept = 0;
   for (int64_t done = 0; done < count;) {
     const Loop::Offsets at = loops.indices.at(first + done);
     const int64_t length = lesser(count - done, line.size - (first + done) % line.size);
     for (int64_t i = 0; i < length; ++i) {
-      const int64_t index = call.indices.data<int64_t>()[at.of[2] + i * line.stride[2]];
-      moves[kept] = {index * loops.axis_stride, at.of[0] + i * line.stride[0]};
-      kept += index < loops.axis_size ? 1 : 0;
+      int64_t index = call.indices.data<int64_t>()[at.of[2] + i * line.stride[2]];
+      asm("" : "+r"(index));
+      const int64_t position = index + (size & index >> 63);
+      if (static_cast<uint64_t>(position) >= static_cast<uint64_t>(size)) continue;
+      moves[kept] = {at.of[1] + i * line.stride[1] + position * loops.axis_stride,
+                     at.of[0] + i * line.stride[0]};
+      kept += (position & share.mask) == share.value ? 1 : 0;
     }
     done += length;
   }
@@ -174,6 +187,8 @@ int64_t resolve_reversed(Move* moves, const PutCall& call, const TakeLoops& loop
 
 }  // namespace
 
+// Each task goes through all the indices in order, and writes only its own positions. So the last
+// of a repeated index counts.
 void compute(const PutCall& call) {
   TakeLoops loops = loops_of(indexing(call));
   // move_slices() has its target as operand 0.
@@ -183,19 +198,27 @@ void compute(const PutCall& call) {
   }
   const TensorView& out = call.out;
   const int64_t count = loops.indices.count();
+  const int64_t slice = loops.inner.count();
+  const int64_t lines = loops.outer.count();
+  const int64_t most_parts = lesser(call.context.threads() / lines, count * slice / kGrain);
+  const int64_t parts = int64_t{1} << (63 - __builtin_clzll(greater<int64_t>(1, most_parts)));
+  // Short slices stay together in runs of 64, so that tasks share few cache lines.
+  const int shift = slice * out.itemsize() < kCacheLine ? 6 : 0;
   const bool streaming = call.values.numel() * out.itemsize() >= kStreamingBytes;
-  const int64_t grain = ceil_div(kGrain, loops.inner.count() + 2);
+  const int64_t grain = ceil_div(kGrain / count, slice + 2);
   with_bits(out.itemsize(), [&](auto tag) {
     using T = typename decltype(tag)::type;
-    call.context.parallel_for(loops.outer.count() * count, grain, [&](int64_t begin, int64_t end) {
+    call.context.parallel_for(lines * parts, grain, [&](int64_t begin, int64_t end) {
       Move moves[kBatch];
-      while (begin < end) {
-        const Loop::Offsets at = loops.outer.at(begin / count);
-        const int64_t length = lesser(kBatch, lesser(end - begin, count - begin % count));
-        const int64_t kept = resolve_reversed(moves, call, loops, begin % count, length);
-        move_slices(out.data<T>() + at.of[1], call.values.data<T>() + at.of[0], moves, kept,
-                    loops.inner, streaming);
-        begin += length;
+      for (int64_t task = begin; task < end; ++task) {
+        const Loop::Offsets at = loops.outer.at(task / parts);
+        const Positions share{(parts - 1) << shift, task % parts << shift};
+        for (int64_t first = 0; first < count; first += kBatch) {
+          const int64_t kept =
+              resolve_reversed(moves, call, loops, share, first, lesser(kBatch, count - first));
+          move_slices(out.data<T>() + at.of[1], call.values.data<T>() + at.of[0], moves, kept,
+                      loops.inner, streaming);
+        }
       }
       if (streaming) finish_streaming();
     });

@@ -16,6 +16,7 @@ void split_keys(const AttentionCall& call, AttentionParams& p, int64_t blocks, i
                 int64_t longest) {
   const int64_t to_fill = lesser(4 * processors_of(call) / blocks, p.keys / 128);
   const int64_t wanted = greater<int64_t>(1, greater(to_fill, ceil_div(p.keys, longest)));
+  p.part_step = step;
   p.part_length = greater(step, round_up(ceil_div(p.keys, wanted), step));
   p.parts = greater<int64_t>(1, ceil_div(p.keys, p.part_length));
   if (p.parts == 1) return;

@@ -13,9 +13,9 @@ namespace {
 
 Stream as_stream(void* stream) { return static_cast<Stream>(stream); }
 
-Event record(const Entered& on, void* stream) {
+Event record(const Entered& on, void* stream, unsigned flags = kEventWithoutTiming) {
   Event event = nullptr;
-  check(on.calls.create_event(&event, kEventWithoutTiming), "make an event");
+  check(on.calls.create_event(&event, flags), "make an event");
   const Status status = on.calls.record_event(event, as_stream(stream));
   if (status != 0) on.calls.destroy_event(event);
   check(status, "record an event");
@@ -81,6 +81,75 @@ class Cuda final : public NativeBackend {
     check(on.calls.create_user_object(&object, gone, notify, 1, kUnorderedDestructor),
           "tie memory to the graph");
     check(on.calls.give_to_graph(graph, object, 1, kMoveReference), "tie memory to the graph");
+  }
+
+  void enter(int index) override {
+    Gpu::at(index).enter();
+    RelaxedCapture::begin();
+  }
+
+  void leave() noexcept override {
+    RelaxedCapture::end();
+    Gpu::leave();
+  }
+
+  // In relaxed mode, the capture forbids nothing to this thread or to others.
+  void* begin_keeping(int index) override {
+    const Current on(index);
+    Stream stream = nullptr;
+    check(on.calls.create_stream(&stream, kNonBlockingStream), "make a stream");
+    const Status status = on.calls.begin_capture(stream, kRelaxedCapture);
+    if (status != 0) on.calls.destroy_stream(stream);
+    check(status, "begin a graph");
+    return stream;
+  }
+
+  void* end_keeping(int index, void* stream) override {
+    const Current on(index);
+    CUgraph_st* graph = nullptr;
+    CUgraphExec_st* executable = nullptr;
+    Status status = on.calls.end_capture(as_stream(stream), &graph);
+    on.calls.destroy_stream(as_stream(stream));
+    check(status, "finish a graph");
+    status = on.calls.instantiate_graph(&executable, graph, 0);
+    on.calls.destroy_graph(graph);
+    check(status, "prepare a graph");
+    return executable;
+  }
+
+  void run_kept(int index, void* kept, void* stream) override {
+    check(Entered(index).calls.launch_graph(static_cast<CUgraphExec_st*>(kept), as_stream(stream)),
+          "launch a graph");
+  }
+
+  void drop_kept(int index, void* kept) override {
+    check(Current(index).calls.destroy_executable(static_cast<CUgraphExec_st*>(kept)),
+          "free a graph");
+  }
+
+  void* mark_time(int index, void* stream) override { return record(Entered(index), stream, 0); }
+
+  double seconds_between(int index, void* first, void* second) override {
+    const Current on(index);
+    for (void* mark : {first, second})
+      check(on.calls.synchronize_event(static_cast<Event>(mark)), "finish its work");
+    float milliseconds = 0;
+    check(
+        on.calls.elapsed_time(&milliseconds, static_cast<Event>(first), static_cast<Event>(second)),
+        "read its clock");
+    return milliseconds / 1e3;
+  }
+
+  void drop_mark(int index, void* mark) override {
+    Current(index).calls.destroy_event(static_cast<Event>(mark));
+  }
+
+  size_t reserved(int index) override {
+    const Current on(index);
+    unsigned long long bytes = 0;
+    if (on.gpu.pool != nullptr)
+      check(on.calls.pool_attribute(on.gpu.pool, kReservedMemory, &bytes), "describe its pool");
+    return bytes;
   }
 
   std::string list_kernels(int index) override { return cuda::list_kernels(index); }

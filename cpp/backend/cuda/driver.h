@@ -10,6 +10,7 @@ struct CUctx_st;
 struct CUevent_st;
 struct CUfunc_st;
 struct CUgraph_st;
+struct CUgraphExec_st;
 struct CUgraphNode_st;
 struct CUmemPoolHandle_st;
 struct CUmod_st;
@@ -37,6 +38,8 @@ using Pool = CUmemPoolHandle_st*;
   X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
   X(kPoolsSupported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)   \
   X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)            \
+  X(kReservedMemory, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)           \
+  X(kNonBlockingStream, CU_STREAM_NON_BLOCKING, 1)                      \
   X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                \
   X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
   X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
@@ -81,10 +84,20 @@ struct PoolProperties {
   X(create_user_object, cuUserObjectCreate, CUuserObject_st**, void*, void (*)(void*), unsigned, \
     unsigned)                                                                                    \
   X(give_to_graph, cuGraphRetainUserObject, CUgraph_st*, CUuserObject_st*, unsigned, unsigned)   \
+  X(create_stream, cuStreamCreate, Stream*, unsigned)                                            \
+  X(destroy_stream, cuStreamDestroy_v2, Stream)                                                  \
+  X(begin_capture, cuStreamBeginCapture_v2, Stream, int)                                         \
+  X(end_capture, cuStreamEndCapture, Stream, CUgraph_st**)                                       \
+  X(instantiate_graph, cuGraphInstantiateWithFlags, CUgraphExec_st**, CUgraph_st*,               \
+    unsigned long long)                                                                          \
+  X(destroy_graph, cuGraphDestroy, CUgraph_st*)                                                  \
+  X(launch_graph, cuGraphLaunch, CUgraphExec_st*, Stream)                                        \
+  X(destroy_executable, cuGraphExecDestroy, CUgraphExec_st*)                                     \
   X(can_access_peer, cuDeviceCanAccessPeer, int*, int, int)                                      \
   X(enable_peer_access, cuCtxEnablePeerAccess, CUctx_st*, unsigned)                              \
   X(create_pool, cuMemPoolCreate, Pool*, const PoolProperties*)                                  \
   X(set_pool_attribute, cuMemPoolSetAttribute, Pool, int, void*)                                 \
+  X(pool_attribute, cuMemPoolGetAttribute, Pool, int, void*)                                     \
   X(trim_pool, cuMemPoolTrimTo, Pool, size_t)                                                    \
   X(allocate_in_order, cuMemAllocFromPoolAsync, Address*, size_t, Pool, Stream)                  \
   X(free_in_order, cuMemFreeAsync, Address, Stream)                                              \
@@ -99,6 +112,7 @@ struct PoolProperties {
   X(create_event, cuEventCreate, Event*, unsigned)                                               \
   X(record_event, cuEventRecord, Event, Stream)                                                  \
   X(query_event, cuEventQuery, Event)                                                            \
+  X(synchronize_event, cuEventSynchronize, Event)                                                \
   X(destroy_event, cuEventDestroy_v2, Event)                                                     \
   X(wait_for_event, cuStreamWaitEvent, Stream, Event, unsigned)                                  \
   X(load_module, cuModuleLoadDataEx, CUmod_st**, const void*, unsigned, int*, void**)            \
@@ -109,7 +123,8 @@ struct PoolProperties {
 // These entry points have newer versions, which a driver for CUDA 12.1 lacks.
 #define ANYDEVICE_OLDER_DRIVER_FUNCTIONS(X)                                             \
   X(describe_capture, cuStreamGetCaptureInfo_v2, Stream, int*, uint64_t*, CUgraph_st**, \
-    CUgraphNode_st* const**, size_t*)
+    CUgraphNode_st* const**, size_t*)                                                   \
+  X(elapsed_time, cuEventElapsedTime, float*, Event, Event)
 
 // NOLINTNEXTLINE(bugprone-macro-parentheses): a declarator
 #define ANYDEVICE_DECLARE_FUNCTION(ours, theirs, ...) Status (*ours)(__VA_ARGS__);

@@ -27,6 +27,14 @@ struct Frames {
 };
 thread_local Frames frames;
 
+// This thread's relaxed scopes, and what undoes the outermost.
+struct Relaxed {
+  int depth;
+  int earlier_mode;
+  Status (*exchange)(int*);
+};
+thread_local Relaxed relaxed_scopes;
+
 void check_index(int index) {
   int count = 0;
   check(driver().device_count(&count), "count its devices");
@@ -112,6 +120,21 @@ void Gpu::enter() const {
 void Gpu::leave() noexcept {
   Frame& frame = frames.of[--frames.depth];
   if (frame.pop != nullptr) frame.pop(&frame.context);
+}
+
+// An exchange fails only for an unknown mode.
+void RelaxedCapture::begin() {
+  Relaxed& own = relaxed_scopes;
+  if (own.depth == 0) {
+    own = {0, kRelaxedCapture, driver().exchange_capture_mode};
+    own.exchange(&own.earlier_mode);
+  }
+  ++own.depth;
+}
+
+void RelaxedCapture::end() noexcept {
+  Relaxed& own = relaxed_scopes;
+  if (--own.depth == 0) own.exchange(&own.earlier_mode);
 }
 
 // The pools stay closed to other GPUs. Once cuMemPoolSetAccess has opened one, some drivers report

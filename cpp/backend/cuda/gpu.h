@@ -72,15 +72,14 @@ class Entered {
 // waiting or querying an event spoils a graph that any thread of the process is capturing.
 class RelaxedCapture {
  public:
-  // An exchange fails only for an unknown mode.
-  RelaxedCapture() : exchange_(driver().exchange_capture_mode) { exchange_(&mode_); }
-  ~RelaxedCapture() { exchange_(&mode_); }
+  RelaxedCapture() { begin(); }
+  ~RelaxedCapture() { end(); }
   RelaxedCapture(const RelaxedCapture&) = delete;
   RelaxedCapture& operator=(const RelaxedCapture&) = delete;
 
- private:
-  Status (*exchange_)(int*);
-  int mode_ = kRelaxedCapture;
+  // These nest, and only the outermost calls the driver.
+  static void begin();
+  static void end() noexcept;
 };
 
 // Both, as everything but giving a stream work needs.

@@ -100,40 +100,14 @@ RowKernel row_kernel(OpTag<Op::LogSoftmax>) { return {"softmax", RowVariant::Log
 RowKernel row_kernel(OpTag<Op::LayerNorm>) { return {"norm", RowVariant::Centred}; }
 RowKernel row_kernel(OpTag<Op::RmsNorm>) { return {"norm", RowVariant::Plain}; }
 
-// One value from the device. This waits for the stream.
-template <class T>
-T read_back(const Call& call, const T* value) {
-  const RelaxedCapture relaxed;
-  T copy = 0;
-  check(driver().download(&copy, address(value), sizeof copy, stream_of(call)), "read the indices");
-  check(driver().synchronize_stream(stream_of(call)), "finish its work");
-  return copy;
-}
-
-void check_indices(const Indexing& call, const TakeParams& params) {
-  check(driver().fill(address(params.first_bad), 0xff, sizeof *params.first_bad, stream_of(call)),
-        "check the indices");
-  launch(call, "take", "check_indices", gpu::grid_for(limits_of(call), params.count, 1, kThreads),
-         params);
-  const auto bad = static_cast<int64_t>(read_back(call, params.first_bad));
-  if (bad < 0) return;
-  const TensorView& indices = call.indices;
-  const int64_t at = params.indices.at(bad).of[2];
-  fail_bad_index(params.narrow ? read_back(call, indices.data<int32_t>() + at)
-                               : read_back(call, indices.data<int64_t>() + at),
-                 call);
-}
-
-void move_slices(const Indexing& call, bool checks_indices) {
+void move_slices(const Indexing& call) {
   const auto [work, grid] = gpu::schedule_take(call, limits_of(call));
   const TakeParams params{work,
                           call.slices.data(),
                           call.indexed.data(),
                           call.indices.data(),
-                          checks_indices ? call.context.scratch<unsigned long long>(1) : nullptr,
                           call.indices.dtype() == DType::Int32,
                           call.op == Op::Put};
-  if (checks_indices) check_indices(call, params);
   launch(call, "take", "gather_" + std::to_string(call.indexed.itemsize()), grid, params);
 }
 
@@ -206,9 +180,9 @@ void compute(const RowsCall& call) {
                    call.eps, kernel.variant, parameter_dtype(call) != call.x.dtype()});
 }
 
-void compute(const TakeCall& call) { move_slices(indexing(call), call.checks_indices); }
+void compute(const TakeCall& call) { move_slices(indexing(call)); }
 
-void compute(const PutCall& call) { move_slices(indexing(call), false); }
+void compute(const PutCall& call) { move_slices(indexing(call)); }
 
 void compute(const RopeCall& call) {
   const RopeLoops p = loops_of(call);

@@ -54,7 +54,8 @@ void compute(const DequantizeCall& call) {
                        call.out.data<float>(),
                        call.rows.data<int64_t>(),
                        sizes.n,
-                       sizes.k});
+                       sizes.k,
+                       call.count});
 }
 
 }  // namespace anydevice::cuda

@@ -8,11 +8,11 @@ namespace anydevice::wgpu {
 namespace {
 
 constexpr Shader kTiledAttentionShader{"tiled_attention",
-                                       {"out", "q", "k", "v", "mask"},
+                                       {"out", "q", "k", "v", "mask", "lengths"},
                                        1,
                                        "team elementary tiles attention scores tiled_attention"};
 constexpr Shader kDecodeAttentionShader{"decode_attention",
-                                        {"out", "q", "k", "v", "mask"},
+                                        {"out", "q", "k", "v", "mask", "lengths"},
                                         1,
                                         "team elementary attention scores decode_attention"};
 constexpr Shader kMergeAttentionShader{
@@ -26,6 +26,9 @@ enum : uint8_t { kOut, kQ, kK, kV, kMask };
 constexpr int64_t kTile = 64;
 // A thread loops over a head's features, so this bounds its time.
 constexpr int64_t kLargestHead = 1 << 14;
+// The shaders take lengths away from kFar in 32 bits.
+constexpr int64_t kFar = 1 << 30;
+constexpr int64_t kLongestLength = kFar / 2;
 
 struct AttentionOptions {
   uint64_t scale;
@@ -36,11 +39,17 @@ struct AttentionOptions {
   uint32_t all_parts;
   uint32_t rows;
   uint32_t width;
+  int32_t all_keys;
+  int32_t first_key;
 };
 
 Space space_of(const AttentionCall& call, const AttentionLoops& p) {
-  Space space{Operand::of(call.out), Operand::of(call.q), Operand::of(call.k), Operand::of(call.v),
-              p.has_mask ? Operand::of(*call.mask) : Operand::unused(DType::Bool)};
+  Space space{Operand::of(call.out),
+              Operand::of(call.q),
+              Operand::of(call.k),
+              Operand::of(call.v),
+              p.has_mask ? Operand::of(*call.mask) : Operand::unused(DType::Bool),
+              call.lengths != nullptr ? Operand::of(*call.lengths) : Operand::unused(DType::Int64)};
   // The loops give a single column the stride 0, which would read as broadcasting.
   const int64_t out_column = p.value_size > 1 ? p.out.strides.column : 1;
   space.add(Level{p.value_size, {out_column, 0, 0, p.v.strides.column, 0}});
@@ -54,7 +63,7 @@ Space space_of(const AttentionCall& call, const AttentionLoops& p) {
                    p.v.head_stride, p.mask.head_stride * p.group}});
   space.add(Level{p.batch,
                   {p.out.batch_stride, p.q.batch_stride, p.k.batch_stride, p.v.batch_stride,
-                   p.mask.batch_stride}});
+                   p.mask.batch_stride, p.lengths_stride}});
   return space;
 }
 
@@ -72,8 +81,11 @@ class Attention {
     options_.all_parts = greater<int64_t>(1, ceil_div(loops_.keys, options_.part_length));
     options_.width =
         lesser<int64_t>(kThreads, gpu::next_power_of_two(ceil_div(loops_.value_size, 4)));
-    if (options_.all_parts > 1 &&
-        scratch_per_row() * sizeof(double) > static_cast<size_t>(launcher_.traits.binding_bytes)) {
+    options_.all_keys = call.lengths != nullptr ? static_cast<int32_t>(loops_.keys) : 0;
+    const bool parts_fit =
+        options_.all_parts == 1 ||
+        scratch_per_row() * sizeof(double) <= static_cast<size_t>(launcher_.traits.binding_bytes);
+    if (!parts_fit || (call.lengths != nullptr && loops_.keys > kLongestLength)) {
       fail(ErrorKind::InvalidArgument, "%" PRId64 " keys are too many for this device",
            loops_.keys);
     }
@@ -126,11 +138,11 @@ class Attention {
 
   void run_keys(const Space& piece) {
     const Level& keys = piece.levels[kKeys];
-    constexpr int64_t kFar = 1 << 30;
     const int64_t diagonal =
         piece.levels[kQueries].first + 1 + loops_.keys - loops_.queries - keys.first;
     options_.diagonal =
         static_cast<int32_t>(loops_.causal ? greater(-kFar, lesser(kFar, diagonal)) : kFar);
+    options_.first_key = static_cast<int32_t>(keys.first);
     options_.first_part = keys.first / options_.part_length;
     const int64_t parts = greater<int64_t>(1, ceil_div(keys.size, options_.part_length));
     launcher_.run(decodes_ ? kDecodeAttentionShader : kTiledAttentionShader, piece, options_,

@@ -48,8 +48,6 @@ enum class Action : uint8_t {
   Dispatch,
   // Zeroes the whole buffer of the first binding.
   Clear,
-  // Waits for the device, and fails with an Index error unless that buffer's first word is zero.
-  RequireGoodIndices,
 };
 
 struct Command {

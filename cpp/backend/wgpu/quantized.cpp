@@ -1,5 +1,7 @@
 // The ops on quantized weights; see kernels/quantized.wgsl.
 
+#include <cstring>
+
 #include "backend/wgpu/ops.h"
 
 namespace anydevice::wgpu {
@@ -46,6 +48,7 @@ struct Options {
   uint32_t has_bias = 0;
   uint32_t adds = 0;
   uint32_t first_panel = 0;
+  uint32_t all_rows[2] = {};
 };
 
 // The most of a row that one dispatch takes. A longer row is cut between superblocks.
@@ -131,6 +134,7 @@ void compute(Launcher& launcher, const DequantizeCall& call) {
   const int64_t step = greater<int64_t>(1, launcher.traits.binding_bytes / 2 / sizes.panel_bytes);
   split(space, choose, [&](const Space& piece) {
     Options options(encoding);
+    std::memcpy(options.all_rows, &call.count, sizeof call.count);
     for (int64_t first = 0; first < panels; first += step) {
       options.first_panel = static_cast<uint32_t>(first);
       launcher.run(

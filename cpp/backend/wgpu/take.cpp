@@ -5,43 +5,18 @@
 namespace anydevice::wgpu {
 namespace {
 
-constexpr Shader kCheckIndicesShader{
-    "check_indices", {"result", "indices"}, 1, "indices check_indices"};
-constexpr Shader kTakeShader{"take", {"out", "x", "indices"}, 1, "indices take"};
-constexpr Shader kPutShader{"put", {"out", "x", "indices"}, 1, "indices take"};
+constexpr Shader kTakeShader{"take", {"out", "x", "indices"}, 1, "take"};
+constexpr Shader kPutShader{"put", {"out", "x", "indices"}, 1, "take"};
 
 struct TakeOptions {
   uint64_t axis_size;
   uint64_t first_position;
   uint32_t items;
-  uint32_t repeats = 0;
+  uint32_t repeats;
 };
 
-// The commands that this adds wait for the device.
-void check_indices(Launcher& launcher, const Indexing& call, const TakeLoops& loops) {
-  const Operand result = Scratch().get(call.context, 1, DType::Int32);
-  launcher.add(Action::Clear, result.start);
-  Space space{result, Operand::of(call.indices)};
-  space.add(loops.indices);
-  for (int index = 0; index < space.depth; ++index) {
-    space.levels[index] = {space.levels[index].size, {0, space.levels[index].stride[2]}};
-  }
-  const auto choose = [&](const Space& piece) {
-    return piece.count() <= launcher.most_elements ? -1 : piece.outermost_level(0, piece.depth);
-  };
-  split(space, choose, [&](const Space& piece) {
-    const TakeOptions options{static_cast<uint64_t>(loops.axis_size), 0,
-                              static_cast<uint32_t>(piece.count())};
-    launcher.run(kCheckIndicesShader, piece, options, groups_for(piece.count()),
-                 piece.count() * kWorkPerElement);
-  });
-  launcher.add(Action::RequireGoodIndices, result.start);
-}
-
-void move_slices(Launcher& launcher, const Indexing& call, bool checks_indices) {
+void move_slices(Launcher& launcher, const Indexing& call) {
   const TakeLoops loops = loops_of(call);
-  if (checks_indices) check_indices(launcher, call, loops);
-
   const DType dtype = moved_as(call.indexed.dtype());
   Space space{{Location::of(call.slices), dtype},
               {Location::of(call.indexed), dtype},
@@ -73,12 +48,8 @@ void move_slices(Launcher& launcher, const Indexing& call, bool checks_indices) 
 
 }  // namespace
 
-void compute(Launcher& launcher, const TakeCall& call) {
-  move_slices(launcher, indexing(call), call.checks_indices);
-}
+void compute(Launcher& launcher, const TakeCall& call) { move_slices(launcher, indexing(call)); }
 
-void compute(Launcher& launcher, const PutCall& call) {
-  move_slices(launcher, indexing(call), false);
-}
+void compute(Launcher& launcher, const PutCall& call) { move_slices(launcher, indexing(call)); }
 
 }  // namespace anydevice::wgpu

@@ -103,6 +103,7 @@ pub(super) fn choose_traits(adapter: &Adapter) -> Result<(Features, Limits, Trai
     lower(&mut traits, &std::env::var_os(LIMITS).unwrap_or_default().to_string_lossy())?;
     let mut features = if traits.float64 { for_float64 } else { Features::empty() };
     features.set(Features::SUBGROUP, traits.subgroup > 1);
+    features |= offered & Features::TIMESTAMP_QUERY;
     Ok((features, limits, traits))
 }
 

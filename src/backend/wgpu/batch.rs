@@ -10,6 +10,7 @@ use wgpu::{BindGroup, Buffer, BufferUsages, ComputePipeline};
 
 use super::command::{Binding, MOST_BINDINGS, PARAMS_BYTES};
 use super::connection::Connection;
+use super::kept::{Wanted, unless_collected};
 use super::ledger::{Ledger, Receipt};
 use super::pipelines::Pipelines;
 use super::pool::{self, Pool};
@@ -27,9 +28,17 @@ const PARAMS_ALIGNMENT: usize = 256;
 const GRID_WIDTH: u32 = 65_535;
 const MOST_BIND_GROUPS: usize = 1 << 14;
 
-enum Queued {
-    Dispatch { pipeline: ComputePipeline, bind_group: BindGroup, params_offset: u32, groups: u32 },
+#[derive(Clone)]
+pub(super) enum Queued {
+    Dispatch {
+        pipeline: ComputePipeline,
+        bind_group: BindGroup,
+        params_offset: u32,
+        groups: u32,
+    },
     Clear(Buffer),
+    /// Writes the time to this place of the set.
+    Mark(wgpu::QuerySet, u32),
 }
 
 #[derive(Default)]
@@ -51,6 +60,8 @@ pub(super) struct State {
     /// of a dispatch.
     bind_groups: FxHashMap<SmallVec<[Binding; MOST_BINDINGS]>, BindGroup>,
     commands: Vec<Queued>,
+    /// How many of those take room among the batch's parameters, as kept dispatches do not.
+    params_users: usize,
     /// The parameters of `commands`, and the buffer that they are written to with each batch.
     params: Vec<u8>,
     params_buffer: Buffer,
@@ -60,7 +71,7 @@ pub(super) struct State {
 }
 
 /// Appends one dispatch's parameters to a batch's, and gives their offset.
-fn add_params(batch: &mut Vec<u8>, params: &[u8]) -> u32 {
+pub(super) fn add_params(batch: &mut Vec<u8>, params: &[u8]) -> u32 {
     let offset = batch.len() as u32;
     batch.extend_from_slice(params);
     batch.resize(batch.len().next_multiple_of(PARAMS_ALIGNMENT), 0);
@@ -73,8 +84,8 @@ fn begin_pass(encoder: &mut wgpu::CommandEncoder) -> wgpu::ComputePass<'static> 
 
 impl State {
     pub fn new(device: &wgpu::Device, queue: &wgpu::Queue) -> Result<Self> {
-        // A clear has no parameters, and leaves room for those of the ledger's step before it. One
-        // more step ends the batch.
+        // A clear or a mark has no parameters, and leaves room for those of the ledger's steps around it.
+        // One more step ends the batch.
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let params_buffer = pool::create(device, (BATCH_COMMANDS as u64 + 1) * PARAMS_BYTES, usage);
         let pipelines = Pipelines::new(device);
@@ -86,6 +97,7 @@ impl State {
             staged_bytes: 0,
             bind_groups: FxHashMap::default(),
             commands: Vec::new(),
+            params_users: 0,
             params: Vec::new(),
             params_buffer,
             work: 0,
@@ -115,41 +127,59 @@ impl State {
         }
     }
 
-    pub fn clear(&mut self, gpu: &Connection, buffer: usize) -> Result<()> {
-        let buffer = self.pool.get(buffer)?.clone();
+    /// The command that zeroes a buffer, and its work.
+    pub fn clear_of(&self, buffer: usize) -> Result<(Queued, i64)> {
+        let buffer = self.pool.get(buffer)?;
         // Writing a byte takes about as long as this many multiply-adds.
-        self.make_room(gpu, 8 * buffer.size() as i64)?;
-        self.commands.push(Queued::Clear(buffer));
-        Ok(())
+        Ok((Queued::Clear(buffer.clone()), 8 * buffer.size() as i64))
     }
 
-    pub fn dispatch(
-        &mut self,
-        gpu: &Connection,
-        pipeline: ComputePipeline,
-        bindings: &[Binding],
-        params: &[u8],
-        groups: u32,
-        work: i64,
-    ) -> Result<()> {
-        let bind_group = self.bind_group(gpu, bindings)?;
-        self.make_room(gpu, work)?;
-        let params_offset = add_params(&mut self.params, params);
-        self.commands.push(Queued::Dispatch { pipeline, bind_group, params_offset, groups });
-        self.counters.dispatches += 1;
-        // A long dispatch is worth starting at once.
-        if self.work >= gpu.traits.work / 16 {
-            self.submit(gpu)?;
+    pub fn add(&mut self, gpu: &Connection, wanted: Wanted<'_>) -> Result<()> {
+        match unless_collected(wanted) {
+            None => Ok(()),
+            Some(Wanted::Clear { buffer }) => {
+                let (clear, work) = self.clear_of(buffer)?;
+                self.queue(gpu, clear, work)
+            }
+            Some(Wanted::Dispatch { pipeline, bindings, params, groups, work }) => {
+                let bind_group = self.bind_group(gpu, bindings)?;
+                self.make_room(gpu, work, 1)?;
+                let params_offset = add_params(&mut self.params, params);
+                self.counters.dispatches += 1;
+                self.commands.push(Queued::Dispatch {
+                    pipeline,
+                    bind_group,
+                    params_offset,
+                    groups,
+                });
+                // A long dispatch is worth starting at once.
+                if self.work >= gpu.traits.work / 16 { self.submit(gpu) } else { Ok(()) }
+            }
         }
+    }
+
+    /// Queues a command that has no parameters among the batch's.
+    pub fn queue(&mut self, gpu: &Connection, command: Queued, work: i64) -> Result<()> {
+        let is_dispatch = matches!(command, Queued::Dispatch { .. });
+        self.make_room(gpu, work, (!is_dispatch).into())?;
+        self.counters.dispatches += u64::from(is_dispatch);
+        self.commands.push(command);
         Ok(())
     }
 
-    /// Submits the batch if one more command of this much work would make it too long.
-    fn make_room(&mut self, gpu: &Connection, work: i64) -> Result<()> {
-        if self.commands.len() == BATCH_COMMANDS || self.work + work > gpu.traits.work {
+    /// Queues commands that a recording has kept, in as few batches as their work allows.
+    pub fn queue_kept(&mut self, gpu: &Connection, commands: &[(Queued, i64)]) -> Result<()> {
+        commands.iter().try_for_each(|(command, work)| self.queue(gpu, command.clone(), *work))?;
+        if self.commands.len() >= BATCH_COMMANDS { self.submit(gpu) } else { Ok(()) }
+    }
+
+    /// Submits the batch if one more command would make it too long.
+    fn make_room(&mut self, gpu: &Connection, work: i64, params_users: usize) -> Result<()> {
+        if self.params_users + params_users > BATCH_COMMANDS || self.work + work > gpu.traits.work {
             self.submit(gpu)?;
         }
         self.work += work;
+        self.params_users += params_users;
         Ok(())
     }
 
@@ -157,7 +187,21 @@ impl State {
         if let Some(known) = self.bind_groups.get(bindings) {
             return Ok(known.clone());
         }
-        let mut ranges = vec![(&self.params_buffer, 0, PARAMS_BYTES)];
+        let new = self.new_bind_group(gpu, &self.params_buffer, bindings)?;
+        if self.bind_groups.len() == MOST_BIND_GROUPS {
+            self.bind_groups.clear();
+        }
+        self.bind_groups.insert(bindings.into(), new.clone());
+        Ok(new)
+    }
+
+    pub fn new_bind_group(
+        &self,
+        gpu: &Connection,
+        params: &Buffer,
+        bindings: &[Binding],
+    ) -> Result<BindGroup> {
+        let mut ranges = vec![(params, 0, PARAMS_BYTES)];
         for &Binding { buffer, offset } in bindings {
             let buffer = self.pool.get(buffer)?;
             ranges.push((
@@ -176,16 +220,11 @@ impl State {
         };
         let entries: Vec<_> = ranges.into_iter().zip(0..).map(entry).collect();
         let layout = self.pipelines.layout(bindings.len());
-        let new = gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
+        Ok(gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: None,
             layout,
             entries: &entries,
-        });
-        if self.bind_groups.len() == MOST_BIND_GROUPS {
-            self.bind_groups.clear();
-        }
-        self.bind_groups.insert(bindings.into(), new.clone());
-        Ok(new)
+        }))
     }
 
     /// Submits the queued commands, if there are any.
@@ -237,6 +276,22 @@ impl State {
                     encoder.clear_buffer(&buffer, 0, None);
                     self.ledger.note_clear(&mut encoder);
                 }
+                Queued::Mark(query_set, place) => {
+                    if let Some(pass) = pass.take() {
+                        self.ledger.close(pass, |tick| add_params(&mut self.params, tick));
+                    }
+                    // Only a pass can have a timestamp on every device, and on Metal only one with work.
+                    let timestamp_writes = Some(wgpu::ComputePassTimestampWrites {
+                        query_set: &query_set,
+                        beginning_of_pass_write_index: None,
+                        end_of_pass_write_index: Some(place),
+                    });
+                    let timed = encoder.begin_compute_pass(&wgpu::ComputePassDescriptor {
+                        label: None,
+                        timestamp_writes,
+                    });
+                    self.ledger.close(timed, |tick| add_params(&mut self.params, tick));
+                }
             }
         }
         let last = pass.unwrap_or_else(|| begin_pass(&mut encoder));
@@ -244,7 +299,7 @@ impl State {
         let value = more(&mut encoder, &self.ledger);
         gpu.queue.write_buffer(&self.params_buffer, 0, &self.params);
         self.params.clear();
-        (self.work, self.staged_bytes) = (0, 0);
+        (self.work, self.staged_bytes, self.params_users) = (0, 0, 0);
         self.counters.submissions += 1;
         self.in_flight.extend(gpu.queue.submit([encoder.finish()]));
         gpu.check()?;

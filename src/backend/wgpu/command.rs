@@ -61,7 +61,6 @@ assert_layout!(Binding = "anydevice::wgpu::Binding", size 16, {
 pub(super) enum Action {
     Dispatch,
     Clear,
-    RequireGoodIndices,
 }
 
 #[repr(C)]
@@ -99,7 +98,7 @@ unsafe impl ExternType for Variant {
     type Kind = kind::Trivial;
 }
 
-// SAFETY: `Command` has the layout of its twin, and C++ gives each one of the three actions.
+// SAFETY: `Command` has the layout of its twin, and C++ gives each one of the actions.
 unsafe impl ExternType for Command {
     type Id = type_id!("anydevice::wgpu::Command");
     type Kind = kind::Trivial;

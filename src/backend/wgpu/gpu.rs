@@ -7,6 +7,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 use super::batch::State;
 use super::command::Binding;
 use super::connection::{Connection, Readback, one_line};
+use super::kept::Wanted;
 use super::ledger::Receipt;
 use super::pipelines::{self, Key};
 use super::{bridge, fork};
@@ -149,6 +150,6 @@ impl Gpu {
                 pipeline
             }
         };
-        state.dispatch(self, pipeline, bindings, params, groups, work)
+        state.add(self, Wanted::Dispatch { pipeline, bindings, params, groups, work })
     }
 }

@@ -9,15 +9,19 @@ mod connection;
 pub(crate) mod custom;
 mod fork;
 mod gpu;
+mod kept;
 mod ledger;
 mod pipelines;
 mod pool;
 mod queue;
 #[cfg(all(test, feature = "cli"))]
 pub(super) mod shader_tests;
+mod timestamps;
 mod transfer;
 
 use self::gpu::Gpu;
+pub(crate) use self::kept::Commands;
+pub(crate) use self::timestamps::Timestamps;
 use crate::abi::Location;
 use crate::{DType, Device, DeviceType, Error, Result};
 
@@ -68,6 +72,10 @@ pub(super) fn release(device: Device, memory: Location, keep: usize) -> Result<(
         state.shrink_to(keep as u64);
         Ok(())
     })
+}
+
+pub(super) fn reserved(device: Device) -> Result<usize> {
+    gpu::with(device, |gpu| Ok(gpu.state().pool.bytes as usize))
 }
 
 pub(super) fn trim(device: Device) -> Result<()> {

@@ -20,7 +20,7 @@ pub(super) struct Pool {
     /// The handles of freed buffers, by size.
     freed: BTreeMap<u64, Vec<usize>>,
     /// Of all buffers, freed or not.
-    bytes: u64,
+    pub bytes: u64,
 }
 
 /// The size of the buffer for `bytes`. Sizes are rounded up by at most a sixteenth, so that tensors

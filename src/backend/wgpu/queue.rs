@@ -1,10 +1,10 @@
 //! Queuing the commands that C++ has made of a list of nodes.
 
+use super::bridge;
 use super::command::{Action, Command};
 use super::gpu::{self, Gpu};
+use super::kept::Wanted;
 use super::pipelines::Key;
-use super::{bridge, transfer};
-use crate::error::bail;
 use crate::{Device, Result};
 
 #[cxx::bridge(namespace = "anydevice::wgpu")]
@@ -46,17 +46,6 @@ fn run(gpu: &Gpu, command: &Command, params: &[u8]) -> Result<()> {
             let key = Key::Builtin(command.variant);
             gpu.dispatch(&key, text, bindings, params, command.groups, command.work)
         }
-        Action::Clear => gpu.state().clear(gpu, bindings[0].buffer),
-        Action::RequireGoodIndices => {
-            let mut flag = [0_u8; 4];
-            // SAFETY: the array has room for the bytes.
-            unsafe {
-                transfer::download(gpu, flag.as_mut_ptr(), bindings[0].buffer, 0, flag.len())
-            }?;
-            if flag != [0; 4] {
-                bail!(Index, "an index is out of range");
-            }
-            Ok(())
-        }
+        Action::Clear => gpu.state().add(gpu, Wanted::Clear { buffer: bindings[0].buffer }),
     }
 }

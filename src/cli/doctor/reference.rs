@@ -107,10 +107,24 @@ impl Array {
         result
     }
 
-    /// A copy in which the slices that `take` would read are `values`, of which later ones count.
-    pub fn put(&self, indices: &Self, values: &Self, axis: usize) -> Self {
+    pub fn take_along(&self, indices: &Self, axis: usize) -> Self {
+        let size = self.shape[axis];
+        let (mut lines, mut strides, mut stride) = (self.shape.clone(), Vec::new(), 1);
+        lines[axis] = 1;
+        for &size in self.shape.iter().rev() {
+            strides.insert(0, stride);
+            stride *= size as isize;
+        }
+        let starts = offsets(&lines, &strides).into_iter().map(|start| start as f64).collect();
+        let at =
+            |start: f64, index: f64| start + index.rem_euclid(size as f64) * strides[axis] as f64;
+        Self { shape: lines, values: starts }.zip(indices, at).map(|at| self.values[at as usize])
+    }
+
+    /// A copy in which the elements that `take` reads of such an array are `values`, of which later ones count.
+    pub fn put(&self, values: &Self, take: impl FnOnce(Self) -> Self) -> Self {
         let numbers = (0..self.values.len()).map(|number| number as f64).collect();
-        let targets = Self { shape: self.shape.clone(), values: numbers }.take(indices, axis);
+        let targets = take(Self { shape: self.shape.clone(), values: numbers });
         let mut result = self.clone();
         for (&target, value) in
             targets.values.iter().zip(values.broadcast_to(&targets.shape).values)
@@ -257,6 +271,7 @@ pub(super) fn norm(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
 pub(super) fn attention(
     [q, k, v]: [&Array; 3],
     bias: Option<&Array>,
+    lengths: Option<&Array>,
     causal: bool,
     scale: f64,
 ) -> Array {
@@ -271,7 +286,10 @@ pub(super) fn attention(
     let mut values = Vec::new();
     for row in 0..q.shape[0] * heads * queries {
         let scores = &scores.values[row * keys..][..keys];
-        let in_sight = |key: usize| !causal || key + queries <= row % queries + keys;
+        let length = lengths
+            .map_or(keys, |all| all.values[row / queries / heads % all.values.len()] as usize);
+        let in_sight =
+            |key: usize| key < length && (!causal || key + queries <= row % queries + length);
         let seen: Vec<_> =
             (0..keys).filter(|&key| in_sight(key) && scores[key] != f64::NEG_INFINITY).collect();
         let weights = softmax(&seen.iter().map(|&key| scores[key]).collect::<Vec<_>>());

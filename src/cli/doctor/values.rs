@@ -15,6 +15,8 @@ pub(super) enum Values {
     Edges(u32),
     /// Positions along an axis of this size, from either end.
     Positions(usize),
+    /// From none to this many, with both ends often.
+    Lengths(usize),
     /// Evenly spread over this range, as whole numbers if the dtype has no others.
     Between(i8, i8),
     /// Each row is one value, so rounding errors add up rather than cancel.
@@ -47,6 +49,10 @@ impl Values {
             [f64::NAN, INFINITY, -INFINITY, -INFINITY, 0.0, -0.0, 1e-5, -1e-20, 80.0, -300.0];
         match self {
             Self::Positions(size) => random.isize(-(size as isize)..size as isize) as f64,
+            Self::Lengths(most) => {
+                let [first, second] = [0; 2].map(|_| random.usize(..=most));
+                pick(random, [0, most, first, second, first / 8]) as f64
+            }
             // Long runs of one bool leave `any` and `all` something to find.
             Self::Edges(odds) if dtype == DType::Bool && odds > 8 => {
                 (row.is_multiple_of(2) != (random.u32(..odds) == 0)).into()

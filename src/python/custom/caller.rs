@@ -14,6 +14,7 @@ use crate::python::interop::lender::{Lender, Library};
 use crate::python::interop::torch::{self, Gradients, Lent};
 use crate::python::tensor::{PyTensor, operands};
 use crate::python::{Object, exit};
+use crate::runtime::Observer;
 use crate::tensor::TensorRef;
 use crate::{Device, Tensor};
 
@@ -30,8 +31,9 @@ pub(super) unsafe fn call<'py>(
     out: Option<Object<'py>>,
 ) -> PyResult<Object<'py>> {
     let (gradients, written) = Default::default();
+    let (name, is_recorded) = (op.name.get(), Observer::Recorder.is_active());
     let mut caller =
-        Caller { py, op: op.name.get(), gradients, first: None, written, must_wait: false };
+        Caller { py, op: name, gradients, first: None, written, must_wait: false, is_recorded };
     let mut arrays = Few::new();
     for (&word, (name, kind)) in words.iter().zip(op.operands()) {
         arrays.push(match kind {
@@ -92,13 +94,17 @@ struct Caller<'py> {
     written: SmallVec<[Object<'py>; 4]>,
     /// Whether a GPU writes an array whose framework does not say which stream will read it.
     must_wait: bool,
+    /// Whether a recording will hold the arrays. None is then only lent, and the results are tensors.
+    is_recorded: bool,
 }
 
 impl<'py> Caller<'py> {
     fn borrow(&mut self, name: &str, object: &Object<'py>, role: Role) -> PyResult<Array<'py>> {
-        self.first.get_or_insert_with(|| object.clone());
+        if !self.is_recorded {
+            self.first.get_or_insert_with(|| object.clone());
+        }
         let Lender { table, library } = Lender::of(object)?;
-        if let (Some(table), Library::Torch) = (table, library)
+        if let (Some(table), Library::Torch, false) = (table, library, self.is_recorded)
             && let Some(lent) = Lent::new(object, table, &mut self.gradients)?
         {
             if role == Role::Written {

@@ -13,6 +13,7 @@ use super::torch::Memory;
 use crate::error::bail;
 use crate::python::Object;
 use crate::python::errors::explain;
+use crate::runtime::Observer;
 use crate::tensor::{Access, Terms};
 use crate::{ErrorKind, Result, Tensor};
 
@@ -30,6 +31,9 @@ pub(crate) enum Use {
 
 /// `None` if `object` is neither a DLPack array nor a capsule. `op` is for error messages.
 pub(crate) fn import(op: &str, object: &Object<'_>, usage: Use) -> PyResult<Option<Tensor>> {
+    // A recording holds whatever its ops are given.
+    let is_held = usage == Use::Argument && Observer::Recorder.is_active();
+    let usage = if is_held { Use::KeptArgument } else { usage };
     let Lender { table, library } = Lender::of(object)?;
     let terms = Terms { sets_stream: usage != Use::Lasting, ..Terms::default() };
     let tensor = match library {

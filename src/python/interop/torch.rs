@@ -208,7 +208,7 @@ impl<'py> Lent<'py> {
     #[inline]
     pub fn view(&self) -> TensorRef<'_> {
         // SAFETY: `new` has found the elements in the storage, which this holds.
-        unsafe { TensorRef::on_host(&self.layout, self.location, self.dtype) }
+        unsafe { TensorRef::new(&self.layout, self.location, self.dtype, crate::Device::CPU) }
     }
 }
 

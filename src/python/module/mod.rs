@@ -6,9 +6,11 @@ mod create;
 mod device;
 mod generated;
 mod inventory;
+mod observe;
 mod ops;
 mod plan;
 mod quantized;
+mod record;
 mod select;
 mod shape;
 mod weights;
@@ -103,9 +105,13 @@ mod _native {
     #[pymodule_export]
     use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
     #[pymodule_export]
+    use super::observe::{PyMemoryStats, PyProfile, PyProfileRow, memory_stats, profile};
+    #[pymodule_export]
     use super::plan::{_plan_from_json, PyPlan};
     #[pymodule_export]
     use super::quantized::{PyQuantizedTensor, quantize};
+    #[pymodule_export]
+    use super::record::{PyRecorded, record};
     #[pymodule_export]
     use super::select::{_selection_from_json, PyCandidate, PySelection, select, select_all};
     #[pymodule_export]

@@ -1,15 +1,16 @@
 //! The Python function of each op that `cpp/ops/ops.def` marks as `Handwritten`.
 
+use std::borrow::Cow;
+
 use pyo3::prelude::*;
 
 use super::quantized::PyQuantizedTensor;
-use crate::DType;
 use crate::bridge::Op;
 use crate::error::named;
 use crate::ops::rows::Norm;
 use crate::ops::{
     self, AttentionOptions, ClipOptions, CumulativeSumOptions, GeluOptions, LinearOptions,
-    RopeOptions, SortOptions, TakeOptions, TopKOptions,
+    PutAlongAxisOptions, RopeOptions, SortOptions, TakeAlongAxisOptions, TakeOptions, TopKOptions,
 };
 use crate::python::Object;
 use crate::python::arguments::{count, integer, wrong_type};
@@ -18,6 +19,7 @@ use crate::python::tensor::indexing::try_indices;
 use crate::python::tensor::operands::{
     self, Argument, Work, array, call, compute, optional_array, work_of,
 };
+use crate::{DType, Tensor};
 
 pub(super) type Optional<'a, 'py> = Option<&'a Object<'py>>;
 
@@ -90,6 +92,11 @@ fn rms_norm<'py>(
     norm_function(Op::RmsNorm, x, [weight, None], eps, out)
 }
 
+fn indices_for<'a>(op: &str, indices: &'a Object<'_>) -> PyResult<Cow<'a, Tensor>> {
+    let wanted = "a list, a Tensor or another DLPack array";
+    try_indices(op, indices)?.ok_or_else(|| wrong_type(&format!("{op}: indices"), wanted, indices))
+}
+
 /// The slices of ``x`` at ``indices`` along ``axis``, as NumPy's ``take`` gives them.
 ///
 /// The indices are an array or list of integers, and negative ones count from the end. With indices
@@ -104,17 +111,54 @@ fn take<'py>(
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let (py, options) = (x.py(), axis.options("take: axis", TakeOptions::axis)?);
-    let refusal =
-        || wrong_type("take: indices", "a list, a Tensor or another DLPack array", indices);
     if let Some(weight) = PyQuantizedTensor::within(x) {
-        let indices = try_indices("take", indices)?.ok_or_else(refusal)?;
+        let indices = indices_for("take", indices)?;
         return call(py, "take", Work::Long, out, |out| {
             ops::quantized::run_take_rows(weight, &indices, options, out)
         });
     }
-    let (x, indices) = (array("take", "x", x)?, try_indices("take", indices)?.ok_or_else(refusal)?);
+    let (x, indices) = (array("take", "x", x)?, indices_for("take", indices)?);
     let work = Work::on(x.device(), work_of(&[x.shape(), indices.shape()]));
     call(py, "take", work, out, |out| ops::index::run_take(&x, &indices, options, out))
+}
+
+/// Each line of ``x`` along ``axis`` at its own line of ``indices``, as NumPy's function gives them.
+///
+/// The indices have as many axes as ``x``, and the two broadcast on the others. They are as for ``take``.
+#[pyfunction]
+#[pyo3(signature = (x, indices, /, *, axis=Axis(None), out=None), text_signature = "(x, indices, /, *, axis=-1, out=None)")]
+fn take_along_axis<'py>(
+    x: &Object<'py>,
+    indices: &Object<'py>,
+    axis: Axis<'py>,
+    out: Optional<'_, 'py>,
+) -> PyResult<Object<'py>> {
+    let (py, name) = (x.py(), "take_along_axis");
+    let options = axis.options("take_along_axis: axis", TakeAlongAxisOptions::axis)?;
+    let (x, indices) = (array(name, "x", x)?, indices_for(name, indices)?);
+    let work = Work::on(x.device(), work_of(&[x.shape(), indices.shape()]));
+    call(py, name, work, out, |out| ops::index::run_take_along_axis(&x, &indices, options, out))
+}
+
+/// Write ``values`` to the elements of ``x`` that ``take_along_axis`` would read, in place.
+///
+/// The indices broadcast to ``x`` on the other axes. The values are a number or an array that broadcasts,
+/// and are cast as by ``astype``. Where an index repeats, the last value counts.
+#[pyfunction]
+#[pyo3(signature = (x, indices, values, /, *, axis=Axis(None)), text_signature = "(x, indices, values, /, *, axis=-1)")]
+fn put_along_axis<'py>(
+    x: &Object<'py>,
+    indices: &Object<'py>,
+    values: &Object<'py>,
+    axis: Axis<'py>,
+) -> PyResult<()> {
+    let (py, name) = (x.py(), "put_along_axis");
+    let options = axis.options("put_along_axis: axis", PutAlongAxisOptions::axis)?;
+    let (target, indices) = (array(name, "x", x)?, indices_for(name, indices)?);
+    let values = Argument::new(name, values)?;
+    let work = Work::on(target.device(), work_of(&[target.shape(), indices.shape()]));
+    compute(py, work, || ops::put::put_along_axis(&target, &indices, values.operand(), options))?;
+    operands::finish_write(x, target.device())
 }
 
 /// The ``k`` largest floats along ``axis``, largest first, and their int64 positions.
@@ -275,13 +319,18 @@ fn linear<'py>(
 /// fewer heads, each shared by neighbouring query heads. ``scale`` defaults to ``1 / sqrt(dim)``.
 /// A masked key has no effect, and a query with no key to attend to gives zeros. Beside a
 /// float32 ``q``, ``k`` and ``v`` may both have one half type.
+///
+/// ``lengths`` has the number of keys in each sequence, so that a cache can keep one shape. It is
+/// checked as ``take``'s indices are. The later keys have no effect, and ``causal`` ignores them.
 #[pyfunction]
-#[pyo3(signature = (q, k, v, mask=None, *, causal=false, scale=None, out=None))]
+#[pyo3(signature = (q, k, v, mask=None, *, lengths=None, causal=false, scale=None, out=None))]
+#[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn attention<'py>(
     q: &Object<'py>,
     k: &Object<'py>,
     v: &Object<'py>,
     mask: Optional<'_, 'py>,
+    lengths: Optional<'_, 'py>,
     causal: bool,
     scale: Option<f64>,
     out: Optional<'_, 'py>,
@@ -289,7 +338,13 @@ fn attention<'py>(
     let (py, name) = (q.py(), "attention");
     let (q, k, v) = (array(name, "q", q)?, array(name, "k", k)?, array(name, "v", v)?);
     let mask = optional_array(name, "mask", mask)?;
-    let options = AttentionOptions { mask: mask.as_deref(), causal, scale };
+    let wanted = "a list, a Tensor or another DLPack array";
+    let lengths = lengths.map(|given| {
+        try_indices(name, given)?.ok_or_else(|| wrong_type("attention: lengths", wanted, given))
+    });
+    let lengths = lengths.transpose()?;
+    let options =
+        AttentionOptions { mask: mask.as_deref(), lengths: lengths.as_deref(), causal, scale };
     let work = Work::on(q.device(), work_of(&[q.shape(), v.shape()]));
     call(py, name, work, out, |out| ops::attention::run_attention([&q, &k, &v], options, out))
 }
@@ -322,6 +377,8 @@ pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(layer_norm, module)?)?;
     module.add_function(wrap_pyfunction!(rms_norm, module)?)?;
     module.add_function(wrap_pyfunction!(take, module)?)?;
+    module.add_function(wrap_pyfunction!(take_along_axis, module)?)?;
+    module.add_function(wrap_pyfunction!(put_along_axis, module)?)?;
     module.add_function(wrap_pyfunction!(top_k, module)?)?;
     module.add_function(wrap_pyfunction!(sort, module)?)?;
     module.add_function(wrap_pyfunction!(argsort, module)?)?;

@@ -175,13 +175,21 @@ pub(crate) fn call<'py>(
     let result = compute(py, work, || body(target.as_deref()))?;
     match (out, target) {
         (Some(out), Some(Cow::Borrowed(_))) => Ok(out.clone()),
-        // Without a table we cannot know which stream the framework will read it on.
-        (Some(out), _) if result.device() != Device::CPU && Lender::of(out)?.table.is_none() => {
-            py.detach(|| crate::synchronize(result.device()))?;
+        (Some(out), _) => {
+            finish_write(out, result.device())?;
             Ok(Bound::new(py, PyTensor::from(result))?.into_any())
         }
         _ => Ok(Bound::new(py, PyTensor::from(result))?.into_any()),
     }
+}
+
+/// Waits for a GPU's write to another framework's array, unless that has said which stream will read it.
+pub(crate) fn finish_write(array: &Object<'_>, device: Device) -> PyResult<()> {
+    let is_foreign = device != Device::CPU && !array.is_exact_instance_of::<PyTensor>();
+    if is_foreign && Lender::of(array)?.table.is_none() {
+        array.py().detach(|| crate::synchronize(device))?;
+    }
+    Ok(())
 }
 
 pub(crate) fn unary<'py>(

@@ -1,4 +1,4 @@
-// The stand-in's capture of graphs, one at a time and always in global mode.
+// The stand-in's capture of graphs, of which one at a time may be in a mode other than relaxed.
 
 #include <utility>
 
@@ -9,11 +9,18 @@ struct CUuserObject_st {
   CUhostFn destroy;
 };
 
+struct CUgraphExec_st {
+  CUcontext context;
+  std::vector<std::function<void()>> work;
+};
+
 namespace standin {
 namespace {
 
 thread_local CUstreamCaptureMode capture_mode = CU_STREAM_CAPTURE_MODE_GLOBAL;
 uint64_t captures = 0;
+int live_executables = 0;
+size_t last_graph_size = 0;
 
 }  // namespace
 
@@ -35,6 +42,8 @@ using namespace standin;
 
 // For tests.
 extern "C" size_t standin_graph_size(CUgraph graph) { return graph->work.size(); }
+extern "C" int standin_live_executables() { return live_executables; }
+extern "C" size_t standin_last_graph_size() { return last_graph_size; }
 extern "C" CUresult standin_replay(CUgraph graph, CUstream stream) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
@@ -44,7 +53,7 @@ extern "C" CUresult standin_replay(CUgraph graph, CUstream stream) {
 
 // The real one lets go of its objects later, once the replays have finished.
 CUresult cuGraphDestroy(CUgraph graph) {
-  STANDIN_TRY(cuCtxSynchronize());
+  if (!graph->objects.empty()) STANDIN_TRY(cuCtxSynchronize());
   for (CUuserObject object : graph->objects) {
     object->destroy(object->data);
     delete object;
@@ -53,19 +62,47 @@ CUresult cuGraphDestroy(CUgraph graph) {
   return CUDA_SUCCESS;
 }
 
-CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode /*mode*/) {
+CUresult cuStreamBeginCapture(CUstream stream, CUstreamCaptureMode mode) {
   STANDIN_ENTER();
   STANDIN_TRY(resolve(stream));
-  capturing = stream->graph = new CUgraph_st{captures++, {}, {}};
+  stream->graph = new CUgraph_st{captures++, {}, {}};
+  if (mode != CU_STREAM_CAPTURE_MODE_RELAXED) capturing = stream->graph;
   return CUDA_SUCCESS;
 }
 
 CUresult cuStreamEndCapture(CUstream stream, CUgraph* graph) {
   STANDIN_ENTER();
   *graph = stream->graph;
-  capturing = nullptr;
-  for (CUstream any : current()->streams) any->graph = nullptr;
+  if (capturing == *graph) capturing = nullptr;
+  for (CUstream any : current()->streams) {
+    if (any->graph == *graph) any->graph = nullptr;
+  }
   return (*graph)->spoilt ? CUDA_ERROR_STREAM_CAPTURE_INVALIDATED : CUDA_SUCCESS;
+}
+
+CUresult cuGraphInstantiateWithFlags(CUgraphExec* executable, CUgraph graph,
+                                     unsigned long long /*flags*/) {
+  STANDIN_ENTER();
+  *executable = new CUgraphExec_st{current(), graph->work};
+  ++live_executables;
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphLaunch(CUgraphExec executable, CUstream stream) {
+  STANDIN_ENTER();
+  STANDIN_TRY(resolve(stream));
+  if (executable->context != current())
+    return complain(CUDA_ERROR_INVALID_VALUE, "another context's graph");
+  for (const auto& task : executable->work) stream->add(task);
+  last_graph_size = executable->work.size();
+  return CUDA_SUCCESS;
+}
+
+CUresult cuGraphExecDestroy(CUgraphExec executable) {
+  STANDIN_ENTER();
+  delete executable;
+  --live_executables;
+  return CUDA_SUCCESS;
 }
 
 CUresult cuThreadExchangeStreamCaptureMode(CUstreamCaptureMode* mode) {

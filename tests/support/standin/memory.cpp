@@ -133,6 +133,14 @@ CUresult cuMemPoolSetAttribute(CUmemoryPool /*pool*/, CUmemPool_attribute attrib
   return attribute == CU_MEMPOOL_ATTR_RELEASE_THRESHOLD ? CUDA_SUCCESS : CUDA_ERROR_INVALID_VALUE;
 }
 
+// The pool is taken to have every allocation of the device.
+CUresult cuMemPoolGetAttribute(CUmemoryPool pool, CUmemPool_attribute attribute, void* value) {
+  STANDIN_ENTER();
+  *static_cast<cuuint64_t*>(value) = held[pool->device];
+  return attribute == CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT ? CUDA_SUCCESS
+                                                           : CUDA_ERROR_INVALID_VALUE;
+}
+
 CUresult cuMemPoolTrimTo(CUmemoryPool /*pool*/, size_t /*keep*/) {
   ++trims;
   return status();

@@ -1,11 +1,15 @@
 #include "queue.h"
 
 #include <atomic>
+#include <chrono>
 #include <cstring>
 #include <map>
+#include <memory>
 
 struct CUevent_st {
   CUcontext context;
+  // Null unless it keeps the time.
+  std::shared_ptr<std::chrono::steady_clock::time_point> time;
   CUstream stream = nullptr;
   // It has happened once this much of the stream's work has finished.
   uint64_t position = 0;
@@ -162,9 +166,11 @@ CUresult cuStreamSynchronize(CUstream stream) {
   return current()->fault;
 }
 
-CUresult cuEventCreate(CUevent* event, unsigned /*flags*/) {
+CUresult cuEventCreate(CUevent* event, unsigned flags) {
   STANDIN_ENTER();
-  *event = new CUevent_st{current()};
+  *event = new CUevent_st{current(), nullptr};
+  if ((flags & CU_EVENT_DISABLE_TIMING) == 0)
+    (*event)->time = std::make_shared<std::chrono::steady_clock::time_point>();
   ++live_events;
   return CUDA_SUCCESS;
 }
@@ -181,7 +187,8 @@ CUresult cuEventRecord(CUevent event, CUstream stream) {
   STANDIN_TRY(find(stream));
   if (event->context != current())
     return complain(CUDA_ERROR_INVALID_HANDLE, "another context's event");
-  *event = {current(), stream, stream->finished + stream->work.size(), stream->graph};
+  if (event->time) stream->add([time = event->time] { *time = std::chrono::steady_clock::now(); });
+  *event = {current(), event->time, stream, stream->finished + stream->work.size(), stream->graph};
   return CUDA_SUCCESS;
 }
 
@@ -191,6 +198,26 @@ CUresult cuEventQuery(CUevent event) {
   if (event->graph != nullptr) return spoil_capture("a query of a captured event");
   const bool happened = event->stream == nullptr || event->stream->finished >= event->position;
   return happened ? CUDA_SUCCESS : CUDA_ERROR_NOT_READY;
+}
+
+CUresult cuEventSynchronize(CUevent event) {
+  STANDIN_ENTER();
+  STANDIN_TRY(check_capture_mode());
+  if (event->stream != nullptr) run_until(event->stream, event->position);
+  return current()->fault;
+}
+
+// The header gives this name to a later version.
+#undef cuEventElapsedTime
+extern "C" CUresult cuEventElapsedTime(float* milliseconds, CUevent first, CUevent second) {
+  STANDIN_ENTER();
+  for (CUevent event : {first, second}) {
+    if (!event->time || event->stream == nullptr)
+      return complain(CUDA_ERROR_INVALID_HANDLE, "the event has no time");
+    STANDIN_TRY(cuEventQuery(event));
+  }
+  *milliseconds = std::chrono::duration<float, std::milli>(*second->time - *first->time).count();
+  return CUDA_SUCCESS;
 }
 
 CUresult cuStreamWaitEvent(CUstream stream, CUevent event, unsigned /*flags*/) {

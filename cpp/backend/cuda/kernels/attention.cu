@@ -40,7 +40,7 @@ struct Head {
 
   // The score, scaled and masked.
   ANYDEVICE_INLINE C score(C product, int64_t query, int64_t key) const {
-    if (query >= p.queries || key >= p.keys_seen_by(query)) return -infinity<C>();
+    if (query >= p.queries || key >= p.keys_seen_by(query, p.keys_of(batch))) return -infinity<C>();
     const C scaled = product * static_cast<C>(p.scale);
     if (!p.has_mask) return scaled;
     const int64_t at = p.mask.offset(batch, head, query, key);
@@ -83,7 +83,7 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
   for (C& value : largest) value = -infinity<C>();
 
   const int64_t shared_head = own.head / p.group;
-  const int64_t end = p.keys_seen_by(first_query + kQueries - 1);
+  const int64_t end = p.keys_seen_by(first_query + kQueries - 1, p.keys_of(own.batch));
   for (int64_t key = 0; key < end; key += kWarp) {
     C products[kOwnQueries] = {};
     for (int64_t column = 0; column < p.key_size; column += kWarp) {

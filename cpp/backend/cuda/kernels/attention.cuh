@@ -54,6 +54,7 @@ struct Share {
   int64_t first_row;
   int rows;
   int64_t part;
+  int64_t length;
   int64_t first_key;
   int64_t end_key;
 
@@ -69,8 +70,11 @@ struct Share {
     part = number / down % p.parts;
     key_head = number / down / p.parts % (p.heads / p.group);
     batch = number / down / p.parts / (p.heads / p.group);
-    first_key = part * p.part_length;
-    end_key = lesser(first_key + p.part_length, p.keys_seen_by(row(rows - 1).query));
+    length = p.keys_of(batch);
+    const int64_t part_length =
+        length == p.keys ? p.part_length : round_up(ceil_div(length, p.parts), p.part_step);
+    first_key = part * part_length;
+    end_key = lesser(first_key + part_length, p.keys_seen_by(row(rows - 1).query, length));
   }
 
   // Past the last row, this gives that one again.
@@ -82,7 +86,7 @@ struct Share {
 
   // The first of a row's keys that it has no score for in this part.
   ANYDEVICE_INLINE int64_t end_for(const QueryRow& row) const {
-    return lesser(end_key, p.keys_seen_by(row.query));
+    return lesser(end_key, p.keys_seen_by(row.query, length));
   }
 };
 

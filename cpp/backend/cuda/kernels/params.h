@@ -87,8 +87,6 @@ struct TakeParams : gpu::Take {
   void* indexed;
   // The indices: int32 if `narrow`, and else int64.
   const void* given;
-  // The number of the first bad index, or all ones.
-  unsigned long long* first_bad;
   bool narrow;
   bool is_put;
 };
@@ -205,6 +203,7 @@ struct DequantizeParams {
   const int64_t* rows;
   int64_t count;
   int64_t columns;
+  int64_t all_rows;
 };
 
 // A block of the plain attention kernel takes this many queries, and this many columns of the
@@ -238,8 +237,10 @@ struct AttentionParams : AttentionLoops {
     const void* mask;
   } data;
   // If over 1, blocks take `part_length` keys each, and leave their results in `partials`.
+  // A shorter sequence has shorter parts, which are a multiple of `part_step`.
   int64_t parts;
   int64_t part_length;
+  int64_t part_step;
   float* partials;
   // Of a team that takes a key.
   int width;

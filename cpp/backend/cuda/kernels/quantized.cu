@@ -20,7 +20,7 @@ ANYDEVICE_KERNEL(dequantize, kThreads, DequantizeParams) {
   for_each_index(p.count * steps, [&](int64_t i) {
     const int64_t step = i % steps;
     Pack<float, 4> values;
-    block_of(p.weights, p.rows[i / steps], step / kBlockSteps)
+    block_of(p.weights, position_within(p.rows[i / steps], p.all_rows), step / kBlockSteps)
         .decode(static_cast<int>(step % kBlockSteps), values.of);
     store_pack(p.out + 4 * i, 1, 4, false, values);
   });

@@ -13,12 +13,6 @@ ANYDEVICE_INLINE int64_t position_of(const TakeParams& p, int64_t i) {
   return index < 0 ? index + p.axis_size : index;
 }
 
-ANYDEVICE_KERNEL(check_indices, kThreads, TakeParams) {
-  for_each_index(p.count, [&](int64_t i) {
-    if (position_of(p, i) < 0) atomicMin(p.first_bad, static_cast<unsigned long long>(i));
-  });
-}
-
 template <class T>
 ANYDEVICE_INLINE void gather(const TakeParams& p) {
   constexpr int N = kPack<T>;
@@ -31,13 +25,13 @@ ANYDEVICE_INLINE void gather(const TakeParams& p) {
     const int64_t outer = p.outer.depth > 0 ? slice / p.count : 0;
     const int64_t i = slice - outer * p.count;
     const int64_t position = position_of(p, i);
-    // `put` skips some indices. For `take`, something has changed this one since the check.
     if (position < 0 && p.is_put) return;
     const Loop::Offsets start = p.outer.at(outer);
+    const Loop::Offsets of_index = p.indices.at(i);
     const Loop::Offsets within = p.inner.at(row - slice * rows_per_slice, 1);
-    T* indexed = static_cast<T*>(p.indexed) + start.of[1] + within.of[1] +
+    T* indexed = static_cast<T*>(p.indexed) + start.of[1] + within.of[1] + of_index.of[1] +
                  greater<int64_t>(0, position) * p.axis_stride + column * columns.stride[1];
-    T* own = static_cast<T*>(p.slices) + start.of[0] + within.of[0] + p.indices.at(i).of[0] +
+    T* own = static_cast<T*>(p.slices) + start.of[0] + within.of[0] + of_index.of[0] +
              column * columns.stride[0];
     const int64_t left = columns.size - column;
     if (p.is_put) {

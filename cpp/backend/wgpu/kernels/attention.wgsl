@@ -24,6 +24,9 @@ struct Options {
   rows: u32,
   // The threads that share a result.
   width: u32,
+  // With lengths: the keys of the whole op, and the first of this dispatch. Otherwise all_keys is 0.
+  all_keys: i32,
+  first_key: i32,
 }
 
 // The elements from one part's sums to the next one's.

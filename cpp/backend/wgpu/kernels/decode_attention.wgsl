@@ -12,6 +12,7 @@ fn run(group: u32) {
   let row = group / parts_here();
   let query = row % size(QUERIES);
   let head = row / size(QUERIES);
+  enter_sequence(head);
   let first_key = part * THREADS;
   let keys = min(THREADS, max(keys_seen_by(query), first_key) - first_key);
 

@@ -10,7 +10,9 @@ fn run(group: u32) {
     return;
   }
   let first = multiply_wide(params.options.first_panel, PANEL_ROWS);
-  let row = add64(rows_load(rows_at(item, ROWS)), negate64(first));
+  let index = rows_load(rows_at(item, ROWS));
+  let all_rows = U64(params.options.all_rows_low, params.options.all_rows_high);
+  let row = add64(select(index, add64(index, all_rows), is_negative(index, INT64)), negate64(first));
   if row.y == 0u && row.x / PANEL_ROWS < size(params.depth - 1u) {
     let column = pack % (size(COLUMNS) / 4u) * 4u;
     out_write_pack(out_at(item, ROWS), COLUMNS, column, weights_from(row.x, column));

@@ -19,6 +19,8 @@ struct Options {
   adds: u32,
   // The number of the first panel that this dispatch has.
   first_panel: u32,
+  all_rows_low: u32,
+  all_rows_high: u32,
 }
 
 const PANEL_ROWS = 32u;

@@ -4,8 +4,23 @@ fn parts_here() -> u32 {
   return max(1u, ceil_div(size(KEYS), params.options.part_length));
 }
 
+// `diagonal` of the options, and the keys of this dispatch that count, for this workgroup's sequence.
+var<private> diagonal: i32;
+var<private> key_count: i32;
+
+fn enter_sequence(head: u32) {
+  let o = params.options;
+  diagonal = o.diagonal;
+  key_count = i32(size(KEYS));
+  if o.all_keys != 0 {
+    let given = i32(min(lengths_load(lengths_at(head, HEADS)).x, u32(o.all_keys)));
+    diagonal -= o.all_keys - given;
+    key_count = clamp(given - o.first_key, 0, key_count);
+  }
+}
+
 fn keys_seen_by(query: u32) -> u32 {
-  return u32(clamp(i32(query) + params.options.diagonal, 0, i32(size(KEYS))));
+  return u32(clamp(i32(query) + diagonal, 0, key_count));
 }
 
 fn is_masked(score: Real) -> bool {

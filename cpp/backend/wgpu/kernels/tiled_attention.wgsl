@@ -80,6 +80,7 @@ fn run(group: u32) {
   let first_query = group / column_tiles % query_tiles * TILE;
   let part = group / column_tiles / query_tiles % parts_here();
   let head = group / column_tiles / query_tiles / parts_here();
+  enter_sequence(head);
   let end = min(keys_seen_by(first_query + TILE - 1u), (part + 1u) * params.options.part_length);
   // The threads that have the same four queries.
   let team = Team(1u, 16u);

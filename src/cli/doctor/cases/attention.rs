@@ -21,6 +21,7 @@ enum Mask {
 
 pub(super) fn all(cases: &mut Vec<Case>) {
     attentions(cases);
+    with_lengths(cases);
     ropes(cases);
 }
 
@@ -65,13 +66,14 @@ fn attentions(cases: &mut Vec<Case>) {
         };
         for &kind in kinds {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                let options = AttentionOptions { mask: x.get(3), causal, scale: Some(SCALE) };
+                let options =
+                    AttentionOptions { mask: x.get(3), lengths: None, causal, scale: Some(SCALE) };
                 ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
             };
             let expect = move |x: &[reference::Array]| {
                 let bias =
                     x.get(3).map(|mask| mask.map(|x| if kind == Mask::Bool { x.ln() } else { x }));
-                reference::attention([&x[0], &x[1], &x[2]], bias.as_ref(), causal, SCALE)
+                reference::attention([&x[0], &x[1], &x[2]], bias.as_ref(), None, causal, SCALE)
             };
             let q = [batch, heads, queries, size];
             let [k, v] = [size, value_size].map(|size| [batch, key_heads, keys, size]);
@@ -111,6 +113,49 @@ fn attentions(cases: &mut Vec<Case>) {
                 case.inputs[2].values = Values::Edges(keys as u32 / 2 + 2);
                 cases.push(Case { tolerance: Tolerance::of_sum(keys, 10_000.0), ..case });
             }
+        }
+    }
+}
+
+fn with_lengths(cases: &mut Vec<Case>) {
+    // Batch, heads, key heads, queries, keys and size, for each kernel; and the shape of the lengths.
+    let shapes: [([usize; 6], Shape); 6] = [
+        ([5, 2, 1, 1, 9, 8], &[5]),
+        ([2, 1, 1, 3, 6, 4], &[]),
+        ([4, 3, 1, 1, 600, 8], &[4]),
+        ([3, 2, 2, 20, 70, 16], &[3]),
+        ([3, 1, 1, 9, 530, 8], &[3]),
+        ([2, 1, 1, 2, 5, 260], &[1]),
+    ];
+    for ([batch, heads, key_heads, queries, keys, size], lengths) in shapes {
+        for causal in [false, true] {
+            let run = move |x: &[Tensor], out: Option<&Tensor>| {
+                let options =
+                    AttentionOptions { mask: None, lengths: x.get(3), causal, scale: Some(SCALE) };
+                ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
+            };
+            let expect = move |x: &[Array]| {
+                reference::attention([&x[0], &x[1], &x[2]], None, x.get(3), causal, SCALE)
+            };
+            let (q, k) = ([batch, heads, queries, size], [batch, key_heads, keys, size]);
+            let mut case = Case {
+                detail: format!("with causal {causal} and lengths"),
+                tolerance: Tolerance::of_sum(keys, 128.0 + keys as f64),
+                rounded_terms: Some(Box::new(move |x| {
+                    expect(&[x[0].clone(), x[1].clone(), x[2].map(f64::abs), x[3].clone()])
+                })),
+                brief: true,
+                ..Case::new(Op::Attention, &[&q, &k, &k], run, expect)
+            };
+            case.inputs[..2].iter_mut().for_each(|input| input.tame = true);
+            let values = Values::Lengths(keys);
+            case.inputs.push(Input {
+                dtype: |_| DType::Int32,
+                values,
+                tame: true,
+                ..Input::new(lengths)
+            });
+            cases.push(case);
         }
     }
 }

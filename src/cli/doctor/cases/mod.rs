@@ -166,6 +166,7 @@ pub(super) fn table() -> Vec<Case> {
         rows::norms,
         index::takes,
         index::puts,
+        index::along_axes,
         sort::top_ks,
         sort::sorts,
         matrix::products,
