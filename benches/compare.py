@@ -21,6 +21,7 @@ import limits
 import model
 import overheads
 import portable_gpu
+import recording
 import report
 import single_ops
 import threadpoolctl
@@ -112,6 +113,7 @@ def summary(
         figure = f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
         yield f"Non-matrix ops, {label}", figure
     yield "MiniLM 32x128, peak memory", peak_memory(model.__file__, "torch", str(threads))
+    yield from recording.measure(threads)
     yield from overheads.measure()
     yield from portable_gpu.measure()
 

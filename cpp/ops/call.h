@@ -81,6 +81,8 @@ using Axis = int;
 using AxisMask = uint32_t;
 using Count = int64_t;
 using Float64 = double;
+// Several small values, which the family describes.
+using Packed = uint64_t;
 
 #define INPUT(name) ANYDEVICE_FIELD(name, const TensorView&)
 #define OUTPUT(name) INPUT(name)
@@ -131,6 +133,14 @@ ANYDEVICE_INLINE void visit(const Context& context, const Node& node, const Kern
 #undef OPTIONAL_INPUT
 #undef OPTIONAL_OUTPUT
 #undef PARAMETER
+
+// A kernel for visit() that is made of several functions. One of a `Call` takes the other families.
+template <class... Functions>
+struct Overloads : Functions... {
+  using Functions::operator()...;
+};
+template <class... Functions>
+Overloads(Functions...) -> Overloads<Functions...>;
 
 // The rest is for kernels that serve several families.
 

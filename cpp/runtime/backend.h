@@ -28,6 +28,9 @@ class Backend {
  public:
   // Whether the device can run a built-in node. If one of a list is refused, none of them runs.
   virtual bool supports(const Context& /*context*/, const Node& /*node*/) { return true; }
+  // Whether a replay should have this node of a fused family, in place of those that it stands for.
+  // Its memory may not exist yet, but will lie in its buffer as it does now.
+  virtual bool fuses(const Context& /*context*/, const Node& /*node*/) { return false; }
   // Runs the nodes in order. visit() of ops/call.h leads from each to its kernel.
   virtual void run(const Context& context, Nodes nodes) = 0;
 

@@ -53,6 +53,8 @@ void launch(const Context& context, rust::Slice<const uint8_t> program, const ch
 // Packs 1 to kPanelRows rows, as a GGUF file has them, into a panel on the host.
 void pack_panel(uint8_t format, uint8_t* to, const uint8_t* from, size_t rows, size_t columns);
 
+bool fuses(const Context& context, const Node& node);
+
 // Runs the nodes, and gives their count. If the back end refuses one, this gives its position, and
 // runs none.
 size_t run(const Context& context, const Node* first, size_t count);

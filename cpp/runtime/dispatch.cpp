@@ -4,6 +4,7 @@
 #include <string>
 
 #include "anydevice/src/bridge/mod.rs.h"
+#include "ops/fused.h"
 #include "runtime/backend.h"
 
 namespace anydevice {
@@ -189,6 +190,14 @@ void launch(const Context& context, rust::Slice<const uint8_t> program, const ch
   const std::string_view text(reinterpret_cast<const char*>(program.data()), program.size());
   const Device device = context.device();
   backend_of(device).launch(device.index(), {text, name, grid, context.stream(), arguments, bytes});
+}
+
+bool fuses(const Context& context, const Node& node) {
+  bool is_known = true;
+  visit(context, node,
+        Overloads{[&](const ChainCall& call) { is_known = has_known_links(call); },
+                  [](const Call&) {}});
+  return is_known && backend_of(context.device()).fuses(context, node);
 }
 
 size_t run(const Context& context, const Node* first, size_t count) {

@@ -5,7 +5,9 @@ use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
-use anydevice::{DType, DeviceConfig, LoadOptions, Tensor, Weight, load_gguf, load_safetensors};
+use anydevice::{
+    DType, DeviceConfig, Error, ErrorKind, LoadOptions, Tensor, Weight, load_gguf, load_safetensors,
+};
 use tokenizers::Result;
 
 use crate::settings::Settings;
@@ -55,14 +57,18 @@ impl Checkpoint {
         Ok(Self { settings, weights, frequencies, table, is_gguf })
     }
 
-    pub fn weight(&self, module: &str) -> Result<&Weight> {
-        Ok(self.weights.get(module).ok_or_else(|| format!("the model has no {module}"))?)
+    pub fn weight(&self, module: &str) -> anydevice::Result<&Weight> {
+        self.weights
+            .get(module)
+            .ok_or_else(|| Error::new(ErrorKind::Format, format!("the model has no {module}")))
     }
 
-    pub fn dense(&self, module: &str) -> Result<&Tensor> {
+    pub fn dense(&self, module: &str) -> anydevice::Result<&Tensor> {
         match self.weight(module)? {
             Weight::Dense(tensor) => Ok(tensor),
-            Weight::Quantized(_) => Err(format!("{module} must not be quantized").into()),
+            Weight::Quantized(_) => {
+                Err(Error::new(ErrorKind::Format, format!("{module} must not be quantized")))
+            }
         }
     }
 }

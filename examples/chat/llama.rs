@@ -1,19 +1,15 @@
 //! A Llama-family language model, from a GGUF file or from transformers' safetensors.
 
 use anydevice::ops::{AttentionOptions, Out};
-use anydevice::{DType, Device, Tensor};
-use tokenizers::Result;
+use anydevice::{DType, Device, Recorded, Result, Tensor};
 
 use crate::checkpoint::Checkpoint;
 
 pub struct Llama<'a> {
     model: &'a Checkpoint,
-    /// Each layer runs where its weights are.
     pub devices: Vec<Device>,
-    /// For each layer.
-    frequencies: Vec<Tensor>,
-    /// Each layer's keys and values.
-    caches: Vec<[Tensor; 2]>,
+    /// After the first two tokens, each replays the ops that those made.
+    step: Recorded<'a, 2>,
     capacity: usize,
     /// How many tokens the caches hold now.
     pub length: usize,
@@ -22,69 +18,96 @@ pub struct Llama<'a> {
 impl<'a> Llama<'a> {
     /// The cache holds `capacity` tokens, or the model's context length if that is less.
     pub fn new(model: &'a Checkpoint, capacity: usize) -> Result<Self> {
-        let settings = &model.settings;
-        let capacity = capacity.min(settings.context);
-        let shape = [1, settings.key_heads, capacity, settings.head_size];
-        let (mut devices, mut frequencies, mut caches) = (Vec::new(), Vec::new(), Vec::new());
-        for layer in 0..settings.layers {
-            let device = model.weight(&format!("blk.{layer}.attn_norm"))?.device();
-            let cache = || Tensor::zeros(shape, settings.cache_dtype, device);
-            devices.push(device);
-            frequencies.push(model.frequencies.to(device)?);
-            caches.push([cache()?, cache()?]);
-        }
-        Ok(Self { model, devices, frequencies, caches, capacity, length: 0 })
+        let capacity = capacity.min(model.settings.context);
+        let layers = (0..model.settings.layers).map(|number| Layer::new(model, number, capacity));
+        let mut layers = layers.collect::<Result<Vec<_>>>()?;
+        let devices = layers.iter().map(|layer| layer.frequencies.device()).collect();
+        // The arguments and the result are on the host, so a GPU is waited for only at the end.
+        let step = anydevice::record(move |[tokens, positions]| {
+            let mut x = model.weight("token_embd")?.take(tokens, 0)?.astype(DType::Float32)?;
+            for layer in &mut layers {
+                x = layer.run(&x, positions)?;
+            }
+            let (norm, head) = (model.dense("output_norm")?, model.weight("output")?);
+            let last = x.i(-1)?.to(norm.device())?.rms_norm((norm, model.settings.eps))?;
+            last.to(head.device())?.linear(head, ())?.to("cpu")
+        });
+        Ok(Self { model, devices, step, capacity, length: 0 })
     }
 
     /// Takes the next tokens, and scores each one that could follow them.
-    pub fn logits(&mut self, tokens: &[u32]) -> Result<Tensor> {
-        let (start, end) = (self.length, self.length + tokens.len());
-        let (settings, capacity) = (&self.model.settings, self.capacity);
+    pub fn logits(&mut self, tokens: &[u32]) -> tokenizers::Result<Tensor> {
+        let (end, capacity) = (self.length + tokens.len(), self.capacity);
         if end > capacity {
-            let at_limit = capacity == settings.context;
+            let at_limit = capacity == self.model.settings.context;
             let limit = if at_limit { "model's context length" } else { "cache's capacity" };
             return Err(format!("{end} tokens are more than the {limit} of {capacity}").into());
         }
-        let mut positions = Tensor::arange(start, end, 1, DType::Int64, "cpu")?;
-        let rows = self.model.weight("token_embd")?.take(&Tensor::new(tokens, "cpu")?, 0)?;
-        let mut x = rows.astype(DType::Float32)?;
-        for layer in 0..settings.layers {
-            (x, positions) = (x.to(self.devices[layer])?, positions.to(self.devices[layer])?);
-            let name = |part: &str| format!("blk.{layer}.{part}");
-            x = (&x + self.attend(layer, &self.norm(&x, &name("attn_norm"))?, &positions)?)?;
-            let h = self.norm(&x, &name("ffn_norm"))?;
-            let gate = h.linear(self.model.weight(&name("ffn_gate"))?, settings.activation)?;
-            let gated = (gate * self.project(&h, &name("ffn_up"))?)?;
-            x = (x + self.project(&gated, &name("ffn_down"))?)?;
-        }
+        let positions = Tensor::arange(self.length, end, 1, DType::Int64, "cpu")?;
+        let logits = self.step.call([&Tensor::new(tokens, "cpu")?, &positions])?;
         self.length = end;
-        let last = x.i(-1)?.to(self.model.weight("output_norm")?.device())?;
-        let last = self.norm(&last, "output_norm")?;
-        self.project(&last.to(self.model.weight("output")?.device())?, "output")
+        Ok(logits)
+    }
+}
+
+/// It runs where its weights are.
+struct Layer<'a> {
+    model: &'a Checkpoint,
+    number: usize,
+    frequencies: Tensor,
+    keys: Tensor,
+    values: Tensor,
+}
+
+impl<'a> Layer<'a> {
+    fn new(model: &'a Checkpoint, number: usize, capacity: usize) -> Result<Self> {
+        let (settings, device) =
+            (&model.settings, model.weight(&format!("blk.{number}.attn_norm"))?.device());
+        let shape = [1, settings.key_heads, capacity, settings.head_size];
+        let cache = || Tensor::zeros(shape, settings.cache_dtype, device);
+        Ok(Self {
+            model,
+            number,
+            frequencies: model.frequencies.to(device)?,
+            keys: cache()?,
+            values: cache()?,
+        })
     }
 
-    fn attend(&mut self, layer: usize, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
-        let (settings, start, [count, _]) = (&self.model.settings, self.length, x.dims()?);
-        let heads = |part: &str| -> Result<Tensor> {
-            let all = self.project(x, &format!("blk.{layer}.{part}"))?;
-            Ok(all.reshape((1, count, -1, settings.head_size))?.transpose(1, 2)?)
+    fn run(&mut self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
+        let x = x.to(self.frequencies.device())?;
+        let x = (&x + self.attend(&self.norm(&x, "attn_norm")?, positions)?)?;
+        let h = self.norm(&x, "ffn_norm")?;
+        let gate =
+            h.linear(self.model.weight(&self.name("ffn_gate"))?, self.model.settings.activation)?;
+        x + self.project(&(gate * self.project(&h, "ffn_up")?)?, "ffn_down")?
+    }
+
+    fn attend(&mut self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
+        let (settings, [count, _], here) =
+            (&self.model.settings, x.dims()?, positions.to(x.device())?);
+        let heads = |part| {
+            self.project(x, part)?.reshape((1, count, -1, settings.head_size))?.transpose(1, 2)
         };
-        let turn = |x: Tensor| x.rope(positions, &self.frequencies[layer], settings.interleaved);
+        let turn = |x: Tensor| x.rope(&here, &self.frequencies, settings.interleaved);
         let (q, k, v) = (turn(heads("attn_q")?)?, turn(heads("attn_k")?)?, heads("attn_v")?);
-        let [keys, values] = &mut self.caches[layer];
-        Out::new(keys).narrow(2, start, count)?.assign(k)?;
-        Out::new(values).narrow(2, start, count)?.assign(v)?;
-        let (seen, causal) = ((.., .., ..start + count), AttentionOptions::default().causal(true));
-        let mixed = q.attention(&keys.i(seen)?, &values.i(seen)?, causal)?;
-        let joined = mixed.transpose(1, 2)?.reshape((count, -1))?;
-        self.project(&joined, &format!("blk.{layer}.attn_output"))
+        let (rows, lengths) = (positions.reshape((1, 1, count, 1))?, (positions.i(-1)? + 1)?);
+        Out::new(&mut self.keys).put_along_axis(&rows, k, 2)?;
+        Out::new(&mut self.values).put_along_axis(&rows, v, 2)?;
+        let options = AttentionOptions::default().lengths(&lengths).causal(true);
+        let mixed = q.attention(&self.keys, &self.values, options)?;
+        self.project(&mixed.transpose(1, 2)?.reshape((count, -1))?, "attn_output")
     }
 
-    fn norm(&self, x: &Tensor, name: &str) -> Result<Tensor> {
-        Ok(x.rms_norm((self.model.dense(name)?, self.model.settings.eps))?)
+    fn name(&self, part: &str) -> String {
+        format!("blk.{}.{part}", self.number)
     }
 
-    fn project(&self, x: &Tensor, name: &str) -> Result<Tensor> {
-        Ok(x.linear(self.model.weight(name)?, ())?)
+    fn norm(&self, x: &Tensor, part: &str) -> Result<Tensor> {
+        x.rms_norm((self.model.dense(&self.name(part))?, self.model.settings.eps))
+    }
+
+    fn project(&self, x: &Tensor, part: &str) -> Result<Tensor> {
+        x.linear(self.model.weight(&self.name(part))?, ())
     }
 }

@@ -42,8 +42,8 @@ impl Kept {
     /// `stream` is one of the device's. The memory that the nodes use is there, and is ready for it.
     pub unsafe fn run(&self, stream: usize) -> Result<()> {
         match self {
-            // SAFETY: the caller's promise.
             Self::Native { device, handle } => {
+                // SAFETY: the caller's promise.
                 Ok(unsafe { bridge::run_kept(*device, *handle, stream) }?)
             }
             #[cfg(feature = "wgpu")]

@@ -142,6 +142,19 @@ pub(crate) unsafe fn synchronize_stream(device: Device, stream: usize) -> Result
     Ok(unsafe { bridge::synchronize_stream(device, stream) }?)
 }
 
+/// # Safety
+///
+/// The node is as for [`run`], except that its memory need not exist.
+pub(crate) unsafe fn fuses(context: &Context, node: &RawNode) -> Result<bool> {
+    #[cfg(all(test, feature = "cli"))]
+    // SAFETY: the caller's promise. This only plans the node.
+    unsafe {
+        wgpu::shader_tests::observe(context, std::slice::from_ref(node))
+    };
+    // SAFETY: the caller's promise.
+    Ok(unsafe { bridge::fuses(context, node) }?)
+}
+
 /// Runs the nodes on the context's device. If the back end refuses one, this gives its position, and
 /// runs none.
 ///

@@ -37,8 +37,8 @@ impl Stopwatch {
     pub unsafe fn mark(&mut self, stream: usize) -> Result<()> {
         match self {
             Self::Host(times) => times.push(Instant::now()),
-            // SAFETY: the caller's promise.
             Self::Native(events) => {
+                // SAFETY: the caller's promise.
                 events.handles.push(unsafe { bridge::mark_time(events.device, stream) }?)
             }
             #[cfg(feature = "wgpu")]

@@ -139,6 +139,8 @@ mod ffi {
             arguments: *const u8,
             bytes: usize,
         ) -> Result<()>;
+        /// The node is as for `run`, except that its memory need not exist.
+        unsafe fn fuses(context: &Context, node: &RawNode) -> Result<bool>;
         /// There are `count` nodes, each as `cpp/ops/families.def` or its body requires. This gives
         /// `count`, or the position of a node that the back end refuses, and then runs none.
         unsafe fn run(context: &Context, nodes: *const RawNode, count: usize) -> Result<usize>;

@@ -109,6 +109,7 @@ type Axis = usize;
 type AxisMask = u32;
 type Count = usize;
 type Float64 = f64;
+type Packed = u64;
 
 /// What follows a matrix product. `Activation` of `cpp/ops/op.h` has the same values.
 #[derive(Clone, Copy)]
@@ -139,6 +140,7 @@ macro_rules! slot {
 
 macro_rules! families {
     ($(ANYDEVICE_FAMILY($family:ident, $($kind:ident($field:ident $(, $type:ident)?))*))*) => {$(
+        #[allow(dead_code, reason = "no op makes a node of a fused family")]
         pub(crate) struct $family {
             $(pub $field: field_type!($kind $($type)?)),*
         }

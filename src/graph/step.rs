@@ -136,8 +136,8 @@ impl Bound {
             |field: &Field| field.view().map_or(Location::NULL, |view| start_of(view.memory));
         let starts: SmallVec<_> = step.fields.iter().map(start).collect();
         let views = step.fields.iter().zip(&starts).map(|(field, &start)| match field {
-            // SAFETY: nothing is read before `run`, whose caller vouches for the memory.
             Field::Read(view) | Field::Written(view) => {
+                // SAFETY: nothing is read before `run`, whose caller vouches for the memory.
                 unsafe { view.at(start, step.device) }.for_kernel()
             }
             Field::Scalar(Scalar { bits, dtype }) => TensorView::scalar(bits, *dtype),
@@ -155,6 +155,16 @@ impl Bound {
         self.kernel.image()
     }
 
+    /// Whether the back end wants this step of a fused family.
+    ///
+    /// # Safety
+    ///
+    /// The step that this was made from still exists, and is as its family requires.
+    pub unsafe fn is_worth_fusing(&self, context: &Context) -> Result<bool> {
+        // SAFETY: the caller's promise.
+        unsafe { backend::fuses(context, &self.kernel.raw(&self.words)) }
+    }
+
     /// Runs the kernel.
     ///
     /// # Safety
@@ -168,8 +178,8 @@ impl Bound {
         if let Kernel::Shader(op) = self.kernel {
             let arguments =
                 step.fields.iter().zip(&self.starts).map(|(field, &start)| match field {
-                    // SAFETY: the caller's promise.
                     Field::Read(view) | Field::Written(view) => {
+                        // SAFETY: the caller's promise.
                         Argument::Array(unsafe { view.at(start, step.device) })
                     }
                     Field::Scalar(Scalar { bits, .. }) | Field::Bits(bits) => Argument::Bits(*bits),

@@ -6,6 +6,7 @@
 
 mod compare;
 mod function;
+mod fuse;
 mod instance;
 mod memory;
 mod order;

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
+use super::fuse::fuse;
 use super::memory::{Life, share};
 use super::order::order;
 use super::recording::{Recording, Sharing};
@@ -44,6 +45,7 @@ impl Program {
     pub fn new(mut recording: Recording) -> Result<Self> {
         let sharing = recording.sharing();
         simplify(&mut recording);
+        fuse(&mut recording);
         order(&mut recording);
         // A replay writes these without the `&mut` that would rule out a slice of them.
         let written = recording.steps.iter().flat_map(Step::writes);

@@ -213,6 +213,11 @@ RunKernel binary_kernel() {
 
 }  // namespace
 
+RunKernel float_binary_kernel(Op op) {
+  return with_op<Family::Binary, float>(
+      op, [](auto which) { return binary_kernel<decltype(which)::kValue, float>(); });
+}
+
 void compute(const BinaryCall& call) {
   Number number;
   if (Scalar::is(call.a)) number = {0, call.a.data()};

@@ -36,6 +36,7 @@ void map(const Elementwise& call, RunKernel kernel, int64_t cost, int most_repea
          Number number = {});
 
 RunKernel unary_kernel(Op op, DType dtype);
+RunKernel float_binary_kernel(Op op);
 // Null for the identity.
 RunKernel activation_kernel(Activation activation, DType dtype);
 RunKernel cast_kernel(DType to, DType from);

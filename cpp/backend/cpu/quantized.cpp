@@ -6,7 +6,7 @@
 #include "backend/cpu/map.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/split.h"
-#include "ops/loops.h"
+#include "ops/fused.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -20,26 +20,70 @@ struct WidenFloat16 {
   ANYDEVICE_INLINE float operator()(uint16_t bits) const { return from_float16(Halves{bits})[0]; }
 };
 
-// Adds the bias and the activation to the sums of one panel, and writes `count` of each row.
-void finish(const QuantizedLinearCall& call, const QuantizedSizes& sizes, float* sums, int64_t rows,
-            float* out, int64_t first) {
-  const int64_t count = lesser<int64_t>(kPanelRows, sizes.n - first);
+// Products of one input with several weights. A plain `linear` is one of them.
+struct Products {
+  const Context& context;
+  LinearsSizes sizes;
+  QuantizedFormat format;
+  const float* x;
+  const uint8_t* weights[LinearsSizes::kMost];
+  float* out;
+  // The first product's.
+  Activation activation;
+  // Any of these may be null.
+  const float* factors = nullptr;
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  bool as_in_file = false;
+};
+
+// Adds the bias, the activation and the addend to the sums of one panel, and writes them.
+void finish(const Products& call, LinearsSizes::Tile panel, float* sums, int64_t first_row,
+            int64_t rows) {
+  const int64_t n = call.sizes.n[panel.product];
+  const int64_t first = panel.number * kPanelRows;
+  const int64_t count = lesser<int64_t>(kPanelRows, n - first);
   if (call.bias != nullptr) {
     for_each_vector<float>(count, [&](int64_t i, auto width) {
-      const Vec<float> bias = load(call.bias->data<float>() + first + i, width);
+      const Vec<float> bias = load(call.bias + first + i, width);
       for (float* sum = sums + i; sum < sums + rows * kPanelRows; sum += kPanelRows) {
         store(sum, load(sum) + bias);
       }
     });
   }
-  if (const RunKernel activate = activation_kernel(call.activation, DType::Float32)) {
-    activate({sums, {sums}, rows * kPanelRows});
+  if (panel.product == 0 && call.activation != Activation::Identity) {
+    activation_kernel(call.activation, DType::Float32)({sums, {sums}, rows * kPanelRows});
   }
   for (int64_t row = 0; row < rows; ++row) {
-    for_each_vector<float>(count,
-                           [to = out + row * sizes.n + first, from = sums + row * kPanelRows](
-                               int64_t i, auto width) { store(to + i, load(from + i), width); });
+    const int64_t at = panel.start + (first_row + row) * n + first;
+    for_each_vector<float>(count, [&, from = sums + row * kPanelRows](int64_t i, auto width) {
+      Vec<float> result = load(from + i);
+      if (call.addend != nullptr) result += load(call.addend + at + i, width);
+      store(call.out + at + i, result, width);
+    });
   }
+}
+
+// The input, in the blocks of 8 bits that `dots` multiplies.
+const char* round_input(const Products& call, const Int8Dots& dots) {
+  const LinearsSizes& sizes = call.sizes;
+  const float* x = call.x;
+  if (call.factors != nullptr) {
+    auto* scaled = call.context.scratch<float>(sizes.m * sizes.k);
+    for (int64_t row = 0; row < sizes.m; ++row) {
+      float_binary_kernel(Op::Multiply)(
+          {scaled + row * sizes.k,
+           {x + row * sizes.k, call.factors + row * sizes.factors_stride},
+           sizes.k});
+    }
+    x = scaled;
+  }
+  const int64_t blocks = sizes.m * sizes.k / kBlockValues;
+  auto* rounded = call.context.scratch<char>(blocks * dots.block_bytes);
+  call.context.parallel_for(blocks, 512, [&](int64_t begin, int64_t end) {
+    dots.round(rounded + begin * dots.block_bytes, x + begin * kBlockValues, end - begin);
+  });
+  return rounded;
 }
 
 // As many as leave the busiest thread no more panels than it must have, or nearly so.
@@ -50,22 +94,16 @@ int64_t streams_for(int64_t panels, int64_t threads) {
   return streams;
 }
 
-}  // namespace
-
-void compute(const QuantizedLinearCall& call) {
-  const QuantizedSizes sizes = sizes_of(call);
-  const QuantizedFormat format = call.format;
-  const Int8Dots dots = cpu::int8_dots(format);
+void multiply(const Products& call) {
+  const LinearsSizes& sizes = call.sizes;
+  const Int8Dots dots = cpu::int8_dots(call.format);
   const int64_t blocks = sizes.k / kBlockValues;
-  auto* x = call.context.scratch<char>(sizes.m * blocks * dots.block_bytes);
-  call.context.parallel_for(sizes.m * blocks, 512, [&](int64_t begin, int64_t end) {
-    dots.round(x + begin * dots.block_bytes, call.x.data<float>() + begin * kBlockValues,
-               end - begin);
-  });
+  const int64_t panel_bytes = encoding_of(call.format).panel_bytes(sizes.k);
+  const char* x = round_input(call, dots);
 
   // A task takes the same panel of each of a few stretches of the weights, and a thread's next task
   // goes on from there.
-  const int64_t panels = ceil_div(sizes.n, kPanelRows);
+  const int64_t panels = sizes.count_tiles(kPanelRows);
   const int64_t streams = sizes.m <= kStreamedRows && !call.as_in_file
                               ? streams_for(panels, call.context.threads())
                               : 1;
@@ -79,23 +117,59 @@ void compute(const QuantizedLinearCall& call) {
       const int64_t first = next % stretch;
       PanelProduct p{
           sums, x + row * blocks * dots.block_bytes, lesser(height, sizes.m - row), blocks, {}, 0};
-      for (int64_t panel = first; panel < panels; panel += stretch) {
-        p.panels[p.count++] = call.weights.data<uint8_t>() + panel * sizes.panel_bytes;
+      LinearsSizes::Tile own[kStreams];
+      for (int64_t panel = first; panel < panels; panel += stretch, ++p.count) {
+        own[p.count] = sizes.tile(panel, kPanelRows);
+        p.panels[p.count] = call.weights[own[p.count].product] + own[p.count].number * panel_bytes;
       }
       if (call.as_in_file) {
-        pack_panel(format, packed, p.panels[0],
-                   lesser<int64_t>(kPanelRows, sizes.n - first * kPanelRows), sizes.k);
+        pack_panel(call.format, packed, p.panels[0],
+                   lesser<int64_t>(kPanelRows, sizes.n[0] - first * kPanelRows), sizes.k);
         p.panels[0] = packed;
       }
       dots.multiply(p);
-      for (int64_t i = 0; i < p.count; ++i) {
-        finish(call, sizes, sums + i * p.rows * kPanelRows, p.rows,
-               call.out.data<float>() + row * sizes.n, (first + i * stretch) * kPanelRows);
-      }
+      for (int64_t i = 0; i < p.count; ++i)
+        finish(call, own[i], sums + i * p.rows * kPanelRows, row, p.rows);
     }
   };
   parallel_with_scratch<uint8_t>(call.context, ceil_div(sizes.m, height) * stretch, grain,
-                                 call.as_in_file ? sizes.panel_bytes : 0, run);
+                                 call.as_in_file ? panel_bytes : 0, run);
+}
+
+template <class T>
+const T* elements_of(const TensorView* view) {
+  return static_cast<const T*>(data_of(view));
+}
+
+}  // namespace
+
+void compute(const QuantizedLinearCall& call) {
+  const QuantizedSizes sizes = sizes_of(call);
+  multiply({call.context,
+            {sizes.m, sizes.k, {sizes.n}, 0},
+            call.format,
+            call.x.data<float>(),
+            {call.weights.data<uint8_t>()},
+            call.out.data<float>(),
+            call.activation,
+            nullptr,
+            elements_of<float>(call.bias),
+            nullptr,
+            call.as_in_file});
+}
+
+void compute(const LinearsCall& call) {
+  multiply({call.context,
+            sizes_of(call),
+            call.format,
+            call.x.data<float>(),
+            {call.first.data<uint8_t>(), elements_of<uint8_t>(call.second),
+             elements_of<uint8_t>(call.third)},
+            call.out.data<float>(),
+            call.activation,
+            elements_of<float>(call.factors),
+            nullptr,
+            elements_of<float>(call.addend)});
 }
 
 void compute(const DequantizeCall& call) {

@@ -53,6 +53,8 @@ class Cuda final : public NativeBackend {
     for (const Node& node : nodes) visit(context, node, [](const auto& call) { compute(call); });
   }
 
+  bool fuses(const Context& /*context*/, const Node& /*node*/) override { return true; }
+
   bool has_addresses() override { return true; }
 
   uint64_t capture_of(int index, void* stream) override {

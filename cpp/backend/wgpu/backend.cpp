@@ -26,6 +26,16 @@ class Wgpu final : public Backend {
  public:
   bool has_addresses() override { return false; }
 
+  bool fuses(const Context& context, const Node& node) override {
+    const Launcher launcher(context, traits_of(context.device()));
+    bool suits = true;
+    visit(context, node,
+          Overloads{[&](const LinearsCall& call) { suits = is_one_dispatch(launcher, call); },
+                    [&](const CacheWriteCall& call) { suits = is_one_dispatch(launcher, call); },
+                    [](const Call&) {}});
+    return suits;
+  }
+
   void run(const Context& context, Nodes nodes) override {
     Launcher launcher(context, traits_of(context.device()));
     for (const Node& node : nodes) add_commands(launcher, node);

@@ -4,14 +4,24 @@
 
 #include "backend/wgpu/ops.h"
 #include "ops/comparison.h"
+#include "ops/fused.h"
 
 namespace anydevice::wgpu {
 namespace {
 
 constexpr Shader kArangeShader{"arange", {"out"}, 1, "map cast arange"};
-constexpr Shader kUnaryShader{"unary", {"out", "x"}, 1, "map elementary computed sine unary"};
+constexpr Shader kUnaryShader{
+    "unary", {"out", "x"}, 1, "map elementary computed sine unary_functions unary"};
 constexpr Shader kBinaryShader{
-    "binary", {"out", "a", "b"}, 1, "map cast elementary computed division power binary"};
+    "binary",
+    {"out", "a", "b"},
+    1,
+    "map cast elementary computed division power binary_functions binary"};
+constexpr Shader kChainShader{
+    "chain",
+    {"out", "x", "y", "z"},
+    1,
+    "map cast elementary computed sine division power unary_functions binary_functions chain"};
 constexpr Shader kCompareShader{"compare", {"out", "a", "b"}, 1, "map compare"};
 constexpr Shader kWhereShader{"where", {"out", "condition", "a", "b"}, 1, "map where"};
 constexpr Shader kClipShader{"clip", {"out", "x", "low", "high"}, 1, "map clip"};
@@ -109,6 +119,16 @@ void compute(Launcher& launcher, const BinaryCall& call) {
   // These loop over the bits of a quotient or an exponent.
   const bool loops = call.op == Op::FloorDivide || call.op == Op::Remainder || call.op == Op::Pow;
   launcher.map(kBinaryShader, call.op, space, options, loops ? 32 : 1);
+}
+
+void compute(Launcher& launcher, const ChainCall& call) {
+  auto [space, options] = Map(elementwise(call));
+  while (space.operand_count < kChainShader.operand_count())
+    space.operands[space.operand_count++] = Operand::unused(DType::Float32);
+  options.scalars[0] = call.first_numbers;
+  options.scalars[1] = call.last_numbers;
+  options.scalars[2] = call.links;
+  launcher.map(kChainShader, call.op, space, options, 2);
 }
 
 void compute(Launcher& launcher, const CompareCall& call) {

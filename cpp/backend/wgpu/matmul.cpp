@@ -5,16 +5,18 @@
 namespace anydevice::wgpu {
 namespace {
 
-constexpr Shader kTiledProductShader{
-    "tiled_product", {"out", "a", "b", "bias"}, 1, "elementary tiles finish product tiled_product"};
+constexpr Shader kTiledProductShader{"tiled_product",
+                                     {"out", "a", "b", "bias"},
+                                     1,
+                                     "elementary tiles activation finish product tiled_product"};
 constexpr Shader kVectorProductShader{"vector_product",
                                       {"out", "a", "b", "bias"},
                                       1,
-                                      "team elementary finish product vector_product"};
+                                      "team elementary activation finish product vector_product"};
 constexpr Shader kMergeProductsShader{"merge_products",
                                       {"out", "partials", "unused", "bias"},
                                       1,
-                                      "team elementary finish product merge_products"};
+                                      "team elementary activation finish product merge_products"};
 
 // The levels and the operands.
 enum : uint8_t { kInner, kColumns, kRows, kBatch };

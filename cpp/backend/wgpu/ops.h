@@ -10,4 +10,7 @@ namespace anydevice::wgpu {
 #include "ops/families.def"
 #undef ANYDEVICE_FAMILY
 
+bool is_one_dispatch(const Launcher& launcher, const LinearsCall& call);
+bool is_one_dispatch(const Launcher& launcher, const CacheWriteCall& call);
+
 }  // namespace anydevice::wgpu

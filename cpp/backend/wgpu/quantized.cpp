@@ -3,53 +3,28 @@
 #include <cstring>
 
 #include "backend/wgpu/ops.h"
+#include "backend/wgpu/weight_options.h"
 
 namespace anydevice::wgpu {
 namespace {
 
-constexpr Shader kQuantizedVectorShader{
-    "quantized_vector",
-    {"out", "weights", "x", "bias"},
-    1,
-    "team elementary finish quantized quantized_product quantized_vector"};
-constexpr Shader kQuantizedTilesShader{
-    "quantized_tiles",
-    {"out", "weights", "x", "bias"},
-    1,
-    "elementary tiles finish quantized quantized_product quantized_tiles"};
+constexpr Shader kQuantizedVectorShader{"quantized_vector",
+                                        {"out", "weights", "x", "bias"},
+                                        1,
+                                        "team elementary activation finish weight_options "
+                                        "quantized quantized_product quantized_vector"};
+constexpr Shader kQuantizedTilesShader{"quantized_tiles",
+                                       {"out", "weights", "x", "bias"},
+                                       1,
+                                       "elementary tiles activation finish weight_options "
+                                       "quantized quantized_product quantized_tiles"};
 constexpr Shader kDequantizeShader{
-    "dequantize", {"out", "weights", "rows"}, 1, "quantized dequantize"};
+    "dequantize", {"out", "weights", "rows"}, 1, "weight_options quantized dequantize"};
 
 // TILE of tiles.wgsl.
 constexpr int64_t kTile = 64;
 // The operand that has the weights.
 constexpr int kWeights = 1;
-
-struct Options {
-  explicit Options(Encoding e)
-      : bits(e.bits),
-        has_offset(e.has_offset ? 1 : 0),
-        blocks(e.blocks),
-        factors_start(e.block_scales_start() / 4),
-        codes_start(e.codes_start(0) / 4),
-        superblock_words(e.superblock_bytes() / 4),
-        spare_reciprocal(256 / greater(1, 8 - e.bits) + 1) {
-    static_assert(kAllCodesAreAffine, "decode_step() of quantized.wgsl knows no other codes");
-  }
-
-  uint32_t bits;
-  uint32_t has_offset;
-  uint32_t blocks;
-  uint32_t factors_start;
-  uint32_t codes_start;
-  uint32_t superblock_words;
-  uint32_t spare_reciprocal;
-  uint32_t activation = 0;
-  uint32_t has_bias = 0;
-  uint32_t adds = 0;
-  uint32_t first_panel = 0;
-  uint32_t all_rows[2] = {};
-};
 
 // The most of a row that one dispatch takes. A longer row is cut between superblocks.
 int64_t longest_row(const Launcher& launcher) {
@@ -103,7 +78,7 @@ void compute(Launcher& launcher, const QuantizedLinearCall& call) {
   split(space, choose, [&](const Space& piece) {
     const Level& inner = piece.levels[kInner];
     const Level& columns = piece.levels[kColumns];
-    Options options(encoding);
+    WeightOptions options(encoding);
     options.adds = inner.first > 0 ? 1 : 0;
     if (inner.first + inner.size == sizes.k) {
       options.activation = static_cast<uint32_t>(call.activation);
@@ -133,7 +108,7 @@ void compute(Launcher& launcher, const DequantizeCall& call) {
   const int64_t panels = weights.numel() / sizes.panel_bytes;
   const int64_t step = greater<int64_t>(1, launcher.traits.binding_bytes / 2 / sizes.panel_bytes);
   split(space, choose, [&](const Space& piece) {
-    Options options(encoding);
+    WeightOptions options(encoding);
     std::memcpy(options.all_rows, &call.count, sizeof call.count);
     for (int64_t first = 0; first < panels; first += step) {
       options.first_panel = static_cast<uint32_t>(first);

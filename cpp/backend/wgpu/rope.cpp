@@ -6,7 +6,7 @@
 namespace anydevice::wgpu {
 
 constexpr Shader kRopeShader{
-    "rope", {"out", "x", "positions", "frequencies"}, 1, "elementary sine rope"};
+    "rope", {"out", "x", "positions", "frequencies"}, 1, "elementary sine turn rope"};
 
 void compute(Launcher& launcher, const RopeCall& call) {
   // The work of a pair's sine and cosine, with a copy's of one element as 1.

@@ -6,6 +6,7 @@
 
 #include "anydevice/error.h"
 #include "ops/dtypes.h"
+#include "ops/fused.h"
 #include "ops/polynomials.h"
 #include "ops/reduction.h"
 #include "runtime/embedded.h"
@@ -64,6 +65,20 @@ std::string constant(const std::string& name, Number value) {
   return "const " + name + " = " + std::to_string(static_cast<int>(value)) + "u;\n";
 }
 
+// The function by which chain.wgsl applies an op. A unary one takes `a`, and passes a NaN on.
+std::string follow_source() {
+  std::string cases;
+  for (size_t number = 0; number < std::size(kOpNames); ++number) {
+    const std::string start = "    case " + std::to_string(number) + "u: { return ";
+    const std::string function = std::string("real_") + kOpNames[number];
+    if (is_binary_link(static_cast<Op>(number))) cases += start + function + "(a, b); }\n";
+    if (is_unary_link(static_cast<Op>(number)))
+      cases += start + "select(" + function + "(a), a, is_nan(a)); }\n";
+  }
+  return "fn follow(op: u32, a: Real, b: Real) -> Real {\n  switch op {\n" + cases +
+         "    default: { return nan(); }\n  }\n}\n";
+}
+
 // The bindings and accessors of each operand. `for_inputs` is more that each input gets.
 std::string operands_source(const Variant& variant, const std::string& for_inputs) {
   const Shader& shader = *variant.shader;
@@ -112,6 +127,7 @@ std::string source_of(const Variant& variant, int subgroup) {
     if (name == "team")
       source += constant("SUBGROUP", subgroup) + file(subgroup > 1 ? "subgroups" : "no_subgroups");
     if (name == "elementary") source += wide ? polynomials<double>() : polynomials<float>();
+    if (name == "chain") source += follow_source();
     if (name == "reduce") {
       source += constant("COMBINE", reduction_of(op).combine) +
                 constant("OUTCOME", reduction_of(op).outcome);

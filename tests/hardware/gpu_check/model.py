@@ -59,7 +59,7 @@ def whole_model(settings: Settings) -> None:
     loaded = checkpoint.load(settings.scratch / "model", ad.DeviceConfig(device=device))
     ours = llama.Llama(loaded, len(PROMPT) + NEW_TOKENS)
 
-    found = torch.from_dlpack(ours.logits(PROMPT))
+    found = torch.from_dlpack(ours.logits(PROMPT)).to(device)
     prompted = theirs(torch.tensor([PROMPT], device=device))
     expected, cache = prompted.logits[0, -1].float(), prompted.past_key_values
     # transformers rounds each step to bfloat16.

@@ -36,6 +36,22 @@ def test_ops_are_batched_and_nothing_waits_until_a_result_is_read():
     assert total.tolist() == [3, 4]
 
 
+def test_a_replay_is_one_submission_and_one_wait():
+    table, index = on_gpu([[1, 2], [3, 4]]), ad.asarray(1)
+
+    @ad.record
+    def step(index):
+        x = ad.take(table, index)
+        for _ in range(100):
+            x = x[::-1].copy()
+        return x.to("cpu")
+
+    for _ in range(3):
+        step(index)
+    assert counted(lambda: step(index)) == (101, 1, 1)
+    assert step(index - 1).tolist() == [1, 2]
+
+
 def test_a_buffer_that_is_freed_and_filled_again_is_still_right_for_queued_work():
     results = [on_gpu([number] * 100) * 2 for number in range(50)]
     assert [result[-1].tolist() for result in results] == list(range(0, 100, 2))

@@ -164,6 +164,11 @@ def test_graphs():
     assert " passed" in run_tests("backends/graphs_on_standin.py", env=running_machine())
 
 
+def test_replays():
+    env = running_machine("A,16,90,1;A,16,90,1")
+    assert " passed" in run_tests("backends/replays_on_standin.py", env=env)
+
+
 @pytest.mark.slow
 def test_a_tensor_of_billions_of_elements():
     arguments = ["backends/on_standin.py", "--slow", "-m", "slow"]

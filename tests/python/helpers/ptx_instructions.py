@@ -260,6 +260,11 @@ def shuffle(t, result, value, distance, last_lane, mask):
     return whole + t.write(result, "b32", word) + (t.write(exists, "pred", 1) if exists else "")
 
 
+@instruction("bar.warp.sync")
+def warp_barrier(t, mask):
+    return f"require({t.read(mask, 'u32')} == ~0U); shuffle(0, 0);"
+
+
 @instruction("ldmatrix.sync.aligned.m8n8.x4(.trans)?.shared.b16")
 def load_matrices(t, transposed, results, address):
     row = f"*aligned<MatrixRow, 1>({t.address(address, 'shared')})"

@@ -24,6 +24,9 @@ ON_ANY_DEVICE = [
     "ops/test_numerics.py",
     "ops/test_edges.py",
     "ops/test_model_ops.py",
+    "ops/test_along_axis.py",
+    "ops/test_record.py",
+    "ops/test_profile.py",
     "tensors/test_indexing.py",
 ]
 # Options of `doctor` that keep one dtype of each kind, for the checks that take longest.

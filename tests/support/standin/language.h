@@ -19,6 +19,7 @@ extern const GridIndex threadIdx, blockIdx, blockDim, gridDim;
 #define __shared__ static
 
 void __syncthreads();
+void __syncwarp();
 int __syncthreads_or(int predicate);
 uint32_t __shfl_xor_sync(uint32_t mask, uint32_t word, int distance);
 uint32_t __byte_perm(uint32_t low, uint32_t high, uint32_t choices);
@@ -28,7 +29,6 @@ uint32_t __float_as_uint(float value);
 
 void sincospif(float x, float* sine, float* cosine);
 uint32_t atomicAdd(uint32_t* to, uint32_t value);
-void atomicMin(unsigned long long* to, unsigned long long value);
 
 // The functions of cpp/backend/cuda/kernels/instructions.cuh.
 float half_bits_to_float(uint16_t bits);

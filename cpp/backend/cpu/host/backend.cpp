@@ -20,6 +20,14 @@ class Cpu final : public NativeBackend {
   void run(const Context& context, Nodes nodes) override {
     instruction_set().run_nodes(context, nodes);
   }
+  // Fusing a norm, a dense product or a cache's write would save only a call.
+  bool fuses(const Context& context, const Node& node) override {
+    bool gains = false;
+    visit(context, node,
+          Overloads{[&](const LinearsCall& call) { gains = call.is_quantized && !call.normalises; },
+                    [&](const ChainCall&) { gains = true; }, [](const Call&) {}});
+    return gains;
+  }
   bool has_addresses() override { return true; }
 
   Location allocate(int /*index*/, size_t bytes, void* /*stream*/, size_t /*keep*/) override {

@@ -1,88 +1,9 @@
 // Elementwise functions of two tensors, or of a tensor and a number.
 
+#include "backend/cuda/kernels/binary.cuh"
 #include "backend/cuda/kernels/map.cuh"
-#include "ops/division.h"
 
 namespace anydevice::cuda {
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::Add>, C a, C b) {
-  return Wrapping<C>(a) + Wrapping<C>(b);
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::Subtract>, C a, C b) {
-  return Wrapping<C>(a) - Wrapping<C>(b);
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::Multiply>, C a, C b) {
-  return Wrapping<C>(a) * Wrapping<C>(b);
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::Divide>, C a, C b) {
-  return a / b;
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::Maximum>, C a, C b) {
-  return maximum(a, b);
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::Minimum>, C a, C b) {
-  return minimum(a, b);
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::LogicalAnd>, C a, C b) {
-  return a & b;
-}
-
-template <class C>
-ANYDEVICE_INLINE C apply(OpTag<Op::LogicalOr>, C a, C b) {
-  return a | b;
-}
-
-// The next three are long, so they are not inlined for every element of a pack.
-
-template <class C>
-__attribute__((noinline)) C apply(OpTag<Op::FloorDivide>, C a, C b) {
-  return divide_down(a, b).quotient;
-}
-
-template <class C>
-__attribute__((noinline)) C apply(OpTag<Op::Remainder>, C a, C b) {
-  return divide_down(a, b).remainder;
-}
-
-template <class C>
-__attribute__((noinline)) C apply(OpTag<Op::Pow>, C a, C b) {
-  if constexpr (kIsFloat<C>) {
-    if (b == 2) return a * a;
-    // CUDA's pow can be a unit off even where the result is a whole number that C holds.
-    constexpr C kLargestWhole = sizeof(C) == 8 ? 0x1p53 : 0x1p24;
-    const C power = pow(a, b);
-    const bool whole = b >= 1 && b <= 53 && b == floor(b) && a == floor(a);
-    if (!whole || fabs(power) > kLargestWhole) return power;
-    C product = a;
-    ANYDEVICE_KEEP_ROLLED
-    for (int left = static_cast<int>(b); left > 1; --left) product *= a;
-    return product;
-  } else {
-    auto left = static_cast<uint64_t>(b);
-    if constexpr (kIsSigned<C>) {
-      if (b < 0 && a != 1 && a != -1) return 0;
-      if (b < 0) left %= 2;
-    }
-    uint64_t result = 1;
-    for (auto base = static_cast<uint64_t>(a); left != 0; left /= 2, base *= base) {
-      if (left % 2 != 0) result *= base;
-    }
-    return static_cast<C>(result);
-  }
-}
 
 template <class T>
 ANYDEVICE_INLINE void binary(const MapParams& p) {

@@ -7,6 +7,7 @@
 #include "backend/gpu_common/work.h"
 #include "ops/attention.h"
 #include "ops/comparison.h"
+#include "ops/fused.h"
 #include "ops/loop.h"
 #include "ops/op.h"
 #include "ops/quantized.h"
@@ -204,6 +205,35 @@ struct DequantizeParams {
   int64_t count;
   int64_t columns;
   int64_t all_rows;
+};
+
+struct LinearsParams : LinearsSizes {
+  const float* x;
+  const void* weights[kMost];
+  float* out;
+  // Either may be null.
+  const float* factors;
+  const float* addend;
+  int64_t panel_bytes;
+  float eps;
+  bool normalises;
+  // Whether each row of x, of the factors and of dense weights is whole, aligned packs.
+  bool packed;
+  Activation activation;
+};
+
+struct CacheWriteParams : CacheWriteLoops {
+  void* cache;
+  const float* values;
+  const int64_t* row_values;
+  // Both are null if nothing is turned.
+  const int64_t* position_values;
+  const float* frequencies;
+};
+
+struct ChainParams : MapParams {
+  uint64_t links;
+  float numbers[Link::kMost];
 };
 
 // A block of the plain attention kernel takes this many queries, and this many columns of the

@@ -1,23 +1,5 @@
 // The bias and the activation that follow a product.
 
-// `Activation` of ops/op.h.
-const RELU = 1u;
-const GELU = 2u;
-const SILU = 3u;
-
-fn activate(x: Real) -> Real {
-  if params.options.activation == RELU {
-    return relu(x);
-  }
-  if params.options.activation == GELU {
-    return gelu(x);
-  }
-  if params.options.activation == SILU {
-    return logistic(x, x);
-  }
-  return x;
-}
-
 // Adds the bias and the activation to a pack of results, which is at `position` along `level`.
 // `bias_start` is the bias's index at position 0.
 fn finish(sums: Real4, bias_start: i32, level: u32, position: u32) -> Real4 {

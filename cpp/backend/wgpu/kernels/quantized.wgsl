@@ -1,28 +1,6 @@
 // Decoding quantized weights, whose layout ops/quantized.h describes. The operand `weights` is
 // words. Its last two levels are the words of a panel, and the panels.
 
-// `Options` of quantized.cpp.
-struct Options {
-  bits: u32,
-  has_offset: u32,
-  // Of a superblock.
-  blocks: u32,
-  // Where the parts of a superblock start, and its size, in words.
-  factors_start: u32,
-  codes_start: u32,
-  superblock_words: u32,
-  // A multiplier that divides by the bits which a code leaves of a byte, in units of 1/256.
-  spare_reciprocal: u32,
-  activation: u32,
-  has_bias: u32,
-  // Whether `out` has the sums of earlier pieces of the inner axis.
-  adds: u32,
-  // The number of the first panel that this dispatch has.
-  first_panel: u32,
-  all_rows_low: u32,
-  all_rows_high: u32,
-}
-
 const PANEL_ROWS = 32u;
 const BLOCK_VALUES = 32u;
 

@@ -160,7 +160,12 @@ fn with_lengths(cases: &mut Vec<Case>) {
     }
 }
 
-fn rotate(x: &Array, positions: &Array, frequencies: &[f64], interleaved: bool) -> Array {
+pub(super) fn rotate(
+    x: &Array,
+    positions: &Array,
+    frequencies: &[f64],
+    interleaved: bool,
+) -> Array {
     let [batch, heads, length, dim] = [0, 1, 2, 3].map(|axis| x.shape[axis]);
     let positions = positions.broadcast_to(&[batch, length]).values;
     let mut values = x.values.clone();

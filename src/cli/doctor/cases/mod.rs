@@ -4,6 +4,7 @@ mod attention;
 mod compare;
 mod copy;
 mod elementwise;
+mod fused;
 mod index;
 mod matrix;
 mod quantized;
@@ -64,6 +65,8 @@ pub(super) struct Case {
     every_dtype: bool,
     /// Whether it shares its loops with a case that is not brief, and so gets only a few layouts.
     brief: bool,
+    /// Whether its inputs never get awkward values, so that one trial of each layout is enough.
+    once: bool,
 }
 
 impl Case {
@@ -88,6 +91,7 @@ impl Case {
             only: |_| true,
             every_dtype: false,
             brief: false,
+            once: false,
         }
     }
 
@@ -128,6 +132,7 @@ impl Case {
     pub fn effort(&self, dtype: DType) -> Effort {
         use DType::{Float8E4M3Fn, Float8E5M2, Int8, Int16, UInt16, UInt32, UInt64};
         match dtype {
+            _ if self.once => Effort::Least,
             Int8 | Int16 | UInt16 | UInt32 | UInt64 | Float8E4M3Fn | Float8E5M2 => Effort::Least,
             _ if self.brief => Effort::FewLayouts,
             _ => Effort::Full,
@@ -175,6 +180,9 @@ pub(super) fn table() -> Vec<Case> {
         quantized::linears,
         quantized::takes,
         quantized::round_trips,
+        fused::linears,
+        fused::cache_writes,
+        fused::chains,
     ] {
         family(&mut cases);
     }

@@ -52,10 +52,10 @@ fn decode(format: QuantizedFormat, bytes: &[u8]) -> Vec<f64> {
 }
 
 #[derive(Clone, Copy)]
-struct Weights {
-    format: QuantizedFormat,
-    rows: usize,
-    columns: usize,
+pub(super) struct Weights {
+    pub format: QuantizedFormat,
+    pub rows: usize,
+    pub columns: usize,
 }
 
 impl Weights {
@@ -82,13 +82,13 @@ impl Weights {
         })
     }
 
-    fn values(self) -> Array {
+    pub fn values(self) -> Array {
         let values = self.superblocks().flat_map(|bytes| decode(self.format, &bytes)).collect();
         Array { shape: vec![self.rows, self.columns], values }
     }
 
     /// On the device of `tensor`, from the state of a mapped tensor if `as_in_file`.
-    fn beside(self, tensor: &Tensor, as_in_file: bool) -> Result<QuantizedTensor> {
+    pub fn beside(self, tensor: &Tensor, as_in_file: bool) -> Result<QuantizedTensor> {
         let blocks = Blocks::new(&[self.rows, self.columns], self.format)?;
         let bytes = Tensor::from_vec(
             self.superblocks().flatten().collect(),

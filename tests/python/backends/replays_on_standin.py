@@ -1,0 +1,98 @@
+"""Recorded functions on the stand-in driver with two cards, in a process of its own.
+
+test_cuda.py runs this.
+"""
+
+import gc
+
+import anydevice as ad
+import framework
+import pytest
+from framework import TorchTensor, call, capture, cuda, new_stream
+from support import refused
+
+
+@pytest.fixture(autouse=True)
+def _everything_is_released(capfd):
+    yield
+    gc.collect()
+    framework.current_stream = framework.handle()
+    assert cuda.standin_live_executables() == 0
+    assert "stand-in driver" not in capfd.readouterr().err
+
+
+def on_gpu(values, device="cuda"):
+    return ad.asarray(values, "float32", device)
+
+
+def ready(function, *arguments):
+    recorded = ad.record(function)
+    for _ in range(3):
+        recorded(*arguments)
+    return recorded
+
+
+def test_a_replay_is_one_graph_and_one_wait_however_long_it_is():
+    table = on_gpu([[1, 2], [3, 4]])
+
+    def counts(layers):
+        def step(index):
+            x = ad.take(table, index)
+            for _ in range(layers):
+                x = ad.cumulative_sum(x[::-1] - ad.take(table, index))
+            return x.to("cpu")
+
+        index = ad.asarray(1)
+        recorded, expected = ready(step, index), step(ad.asarray(0)).tolist()
+        before = cuda.standin_calls(), cuda.standin_host_waits()
+        assert recorded(ad.asarray(0)).tolist() == expected
+        return cuda.standin_calls() - before[0], cuda.standin_host_waits() - before[1]
+
+    assert counts(1) == counts(20) == (counts(1)[0], 1)
+
+
+def test_a_function_spans_two_cards_and_the_host():
+    first, second = on_gpu([1, 2], "cuda:0"), on_gpu([10, 20], "cuda:1")
+
+    def step(x):
+        return ((x.to("cuda:0") + first).to("cuda:1") * second).to("cpu") - x
+
+    recorded = ready(step, on_gpu([0, 0], "cpu"))
+    assert recorded(on_gpu([1, 1], "cpu")).tolist() == [19, 59]
+    assert cuda.standin_live_executables() == 2
+
+
+def test_a_replay_follows_the_stream_of_a_frameworks_argument():
+    held, x = on_gpu([0, 0]), TorchTensor([1, 2])
+    recorded = ready(lambda x: ad.add(x, held, out=x) * 2, x)
+    framework.current_stream = new_stream()
+    held += 5
+    x.write([3, 4])
+    assert recorded(x).tolist() == [16, 18]
+    assert ad.from_dlpack(x).tolist() == [8, 9]
+
+
+@pytest.mark.parametrize("calls", [0, 3])
+def test_a_call_inside_a_frameworks_capture_is_refused_by_name_and_spoils_nothing(calls):
+    x, recorded = TorchTensor([1, 2]), ad.record(lambda x: x + 1)
+    for _ in range(calls):
+        recorded(x)
+    framework.current_stream = new_stream()
+    with capture(framework.current_stream) as graph, refused(ValueError, "anydevice.record cannot"):
+        recorded(x)
+    assert cuda.standin_graph_size(graph) == 0
+    call("cuGraphDestroy", graph)
+    assert recorded(x).tolist() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "function",
+    [b"cuStreamCreate", b"cuLaunchKernel", b"cuGraphInstantiateWithFlags", b"cuGraphLaunch"],
+)
+def test_a_failure_of_the_driver_is_an_error_and_the_next_call_works(function):
+    recorded, x = ad.record(lambda x: ad.exp(x.to("cuda")).to("cpu")), on_gpu([0], "cpu")
+    recorded(x), recorded(x)
+    cuda.standin_fail_next(function)
+    with pytest.raises(ad.Error, match="the stand-in driver refused"):
+        recorded(x)
+    assert recorded(x).tolist() == [1]
