@@ -149,3 +149,10 @@ fn invalid_ptx_names_the_op() {
     let refusal = "count: CUDA could not load the PTX";
     assert_refused(count(&vector(1, "cuda"), "launch", false), ErrorKind::Kernel, refusal);
 }
+
+#[test]
+fn an_op_with_a_rust_argument_cannot_be_recorded() {
+    let recorded = anydevice::record(|[x]| count(x, "", false));
+    let error = recorded.call([&Tensor::new([1], "cpu").unwrap()]).unwrap_err().to_string();
+    assert!(error.contains("count: it cannot be recorded, since how is a Rust value"), "{error}");
+}

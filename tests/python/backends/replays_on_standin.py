@@ -4,6 +4,7 @@ test_cuda.py runs this.
 """
 
 import gc
+import os
 
 import anydevice as ad
 import framework
@@ -25,6 +26,11 @@ def on_gpu(values, device="cuda"):
     return ad.asarray(values, "float32", device)
 
 
+def switch_streams():
+    call("cuCtxSynchronize")
+    framework.current_stream = new_stream()
+
+
 def ready(function, *arguments):
     recorded = ad.record(function)
     for _ in range(3):
@@ -43,7 +49,7 @@ def test_a_replay_is_one_graph_and_one_wait_however_long_it_is():
             return x.to("cpu")
 
         index = ad.asarray(1)
-        recorded, expected = ready(step, index), step(ad.asarray(0)).tolist()
+        expected, recorded = step(ad.asarray(0)).tolist(), ready(step, index)
         before = cuda.standin_calls(), cuda.standin_host_waits()
         assert recorded(ad.asarray(0)).tolist() == expected
         return cuda.standin_calls() - before[0], cuda.standin_host_waits() - before[1]
@@ -65,7 +71,7 @@ def test_a_function_spans_two_cards_and_the_host():
 def test_a_replay_follows_the_stream_of_a_frameworks_argument():
     held, x = on_gpu([0, 0]), TorchTensor([1, 2])
     recorded = ready(lambda x: ad.add(x, held, out=x) * 2, x)
-    framework.current_stream = new_stream()
+    switch_streams()
     held += 5
     x.write([3, 4])
     assert recorded(x).tolist() == [16, 18]
@@ -77,7 +83,7 @@ def test_a_call_inside_a_frameworks_capture_is_refused_by_name_and_spoils_nothin
     x, recorded = TorchTensor([1, 2]), ad.record(lambda x: x + 1)
     for _ in range(calls):
         recorded(x)
-    framework.current_stream = new_stream()
+    switch_streams()
     with capture(framework.current_stream) as graph, refused(ValueError, "anydevice.record cannot"):
         recorded(x)
     assert cuda.standin_graph_size(graph) == 0
@@ -96,3 +102,18 @@ def test_a_failure_of_the_driver_is_an_error_and_the_next_call_works(function):
     with pytest.raises(ad.Error, match="the stand-in driver refused"):
         recorded(x)
     assert recorded(x).tolist() == [1]
+
+
+def test_a_forked_child_is_told_why_it_cannot_replay():
+    x = on_gpu([0], "cpu")
+    recorded = ready(lambda x: ad.exp(x.to("cuda")), x)
+    if (child := os.fork()) == 0:
+        status = 1
+        try:
+            with refused(RuntimeError, "started before this process was forked"):
+                recorded(x)
+            del recorded
+            status = 0
+        finally:
+            os._exit(status)
+    assert os.waitpid(child, 0)[1] == 0

@@ -65,6 +65,20 @@ def test_a_lost_device_gives_errors_and_never_a_value(moment, tmp_path):
     assert all(line.startswith("kernel ") and "the GPU failed" in line for line in errors), errors
 
 
+def test_a_replay_on_a_lost_device_gives_an_error_and_never_a_value(tmp_path):
+    code = """
+        step, x = ad.record(lambda x: (x.to("vulkan") * 2).to("cpu")), ad.ones(1)
+        for _ in range(3):
+            step(x)
+        ctypes.CDLL(os.environ["DISGUISE"]).standin_vulkan_lose_device()
+        attempt(lambda: step(x))
+        attempt(lambda: step(x))
+        del step
+    """
+    errors = quiet(code, vulkan.disguised(tmp_path))
+    assert [line.startswith("kernel ") and "the GPU failed" in line for line in errors] == [True] * 2
+
+
 @pytest.mark.parametrize("ending", ["y.tolist()", "ad.synchronize('vulkan'), y.tolist()"])
 def test_work_that_fails_without_a_word_gives_an_error_and_never_a_wrong_value(ending, tmp_path):
     # Each child loses another of the command buffers: uploads, clears, passes and the copy back.

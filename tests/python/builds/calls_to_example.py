@@ -39,6 +39,18 @@ def test_a_library_without_from_dlpack_gets_a_tensor_of_the_package():
     assert (type(out), out.tolist()) == (ad.Tensor, [1, 1])
 
 
+def test_a_recording_holds_torchs_tensors_and_tells_autograd_of_each_write():
+    x, residual = torch.ones(2, 3), torch.zeros(2, 3)
+    step = ad.record(lambda: add_rms_norm(x, residual, eps=0)[1])
+    for calls in range(1, 6):
+        version = residual._version
+        assert step().tolist() == pytest.approx([1 / calls] * 2)
+        assert residual._version > version
+    residual.untyped_storage().resize_(0)
+    with pytest.raises(ad.Error):
+        step()
+
+
 def test_it_has_its_signature_and_its_text():
     assert " ".join(inspect.signature(add_rms_norm).parameters) == "x residual weight eps out"
     assert add_rms_norm.__doc__.startswith("Adds `x` to `residual` in place.")

@@ -131,6 +131,19 @@ def test_editing_a_cuda_kernel_needs_a_toolkit_once(project, edit, tmp_path):
         assert python(SUMMED, device, env=env) == "3.0 0.75 [-0.25, -0.25]"
 
 
+@pytest.mark.parametrize("device", ["cpu", "cuda", "vulkan"])
+def test_a_recorded_function_replays_the_extensions_op(installed, device):
+    code = """
+        import anydevice as ad, fused_norm, sys
+        residual = ad.zeros((2, 3), device=sys.argv[1])
+        step = ad.record(lambda x: fused_norm.add_rms_norm(x * 2, residual, eps=0)[1])
+        scales = [step(ad.full_like(residual, value)) for value in (0.5, 0.5, 1, 2, 4)]
+        print(residual[0, 0].item(), [round(1 / scale[1].item()) for scale in scales])
+    """
+    env = {"cpu": dict, "cuda": on_standin, "vulkan": vulkan.machine}[device]()
+    assert python(code, device, env=env | {"PYTHONPATH": installed}) == "16.0 [1, 2, 4, 8, 16]"
+
+
 def test_the_extension_runs_on_the_packages_vulkan_device(installed):
     env = vulkan.machine(PYTHONPATH=installed)
     assert python(SUMMED, "vulkan:0", env=env) == "3.0 0.75 [0.25, 0.25]"

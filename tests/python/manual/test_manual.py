@@ -31,6 +31,11 @@ def test_the_quantizing_example_runs():
     assert run(sys.executable, "-c", code).stdout == "q4_0 144 (4,)\n"
 
 
+def test_the_recording_example_runs():
+    [code] = examples("docs/recording.md", "python")
+    assert run(sys.executable, "-c", code).stdout == "[[[[2.0, 2.0, 2.0, 2.0]]]]\n"
+
+
 def test_the_config_pages_example_has_every_key(tmp_path):
     (tmp_path / "devices.toml").write_text(examples("docs/configs.md", "toml")[0])
     assert len(ad.DeviceConfig.from_file(tmp_path / "devices.toml").to_dict()) == 9

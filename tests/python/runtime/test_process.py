@@ -44,6 +44,25 @@ def test_a_forked_child_gets_a_pool_of_its_own():
 
 
 @linux
+def test_a_forked_child_replays_while_a_thread_of_the_parent_is_replaying():
+    code = """
+        import threading
+        x = ad.ones(10**5)
+        step = ad.record(lambda x: ad.sum(x + x))
+        def forever():
+            while True:
+                step(x)
+        threading.Thread(target=forever, daemon=True).start()
+        for _ in range(20):
+            if os.fork() == 0:
+                os._exit({step(x).item() for _ in range(4)} != {200_000})
+            assert os.wait()[1] == 0
+        print("done")
+    """
+    assert python(COUNT_WORKERS + code) == "done"
+
+
+@linux
 def test_the_default_thread_count_follows_the_affinity_mask_and_the_launcher():
     code = "import os, anydevice as ad; {}; print(ad.get_num_threads())"
     one_cpu = f"os.sched_setaffinity(0, [{min(os.sched_getaffinity(0))}])"

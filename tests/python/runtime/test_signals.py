@@ -25,6 +25,22 @@ def interrupted_in(method, exception):
     return type("Interrupted", (), {method: interrupt})()
 
 
+def test_a_signal_ends_a_loop_of_replays_and_the_function_still_works():
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    step, x = ad.record(lambda x: ad.sum(x @ x)), ad.ones((200, 200))
+    earlier = signal.signal(signal.SIGALRM, interrupt)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.05)
+            for _ in range(10**6):
+                step(x)
+    finally:
+        signal.signal(signal.SIGALRM, earlier)
+    assert step(x).item() == 200**3
+
+
 @pytest.mark.parametrize("exception", [KeyboardInterrupt, HandlerError])
 @pytest.mark.parametrize(
     ("method", "call"),
