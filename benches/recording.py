@@ -139,7 +139,7 @@ def measure(threads: int) -> Iterator[tuple[str, str]]:
 
     yield from _generation(threads)
     yield from _tiny_ops()
-    yield from _in_own_process("cuda", standin.running_machine())
+    yield from _in_own_process("cuda", standin.running_machine("H,16,90,1,wide"))
     yield from _in_own_process("vulkan", vulkan.machine(GALLIVM_PERF=None))
 
 

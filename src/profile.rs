@@ -96,7 +96,7 @@ impl Profile {
         let mut rows =
             Vec::from_iter(totals.into_iter().map(|((label, device), (calls, seconds))| {
                 let time = Duration::try_from_secs_f64(seconds).unwrap_or_default();
-                ProfileRow { op: label.op, shapes: label.shapes.clone(), device, calls, time }
+                ProfileRow { op: label.op, shapes: label.shapes(), device, calls, time }
             }));
         rows.sort_by(|a, b| {
             b.time.cmp(&a.time).then_with(|| (a.op, &a.shapes).cmp(&(b.op, &b.shapes)))
@@ -120,7 +120,7 @@ impl Profile {
             });
             events.push(json!({
                 "ph": "X", "name": label.op, "pid": 1, "tid": track + 1,
-                "ts": start * 1e6, "dur": (end - start) * 1e6, "args": {"shapes": label.shapes},
+                "ts": start * 1e6, "dur": (end - start) * 1e6, "args": {"shapes": label.shapes()},
             }));
         }
         let (path, text) = (path.as_ref(), json!({"traceEvents": events}).to_string());

@@ -1,10 +1,10 @@
 //! Recorded functions, from Rust. tests/python/ops/test_record.py has the rest.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, OnceLock};
 use std::thread;
 
 use anydevice::ops::Out;
-use anydevice::{DType, ErrorKind, Result, Tensor, record};
+use anydevice::{DType, ErrorKind, Recorded, Result, Tensor, record};
 
 fn vector(values: &[i64]) -> Tensor {
     Tensor::new(values, "cpu").unwrap()
@@ -78,4 +78,11 @@ fn threads_share_a_function_and_one_that_panics_leaves_its_thread_usable() {
         }
     };
     thread::scope(|scope| (0..4).for_each(|number| drop(scope.spawn(move || work(number)))));
+}
+
+#[test]
+fn a_function_that_calls_itself_is_an_error() {
+    static STEP: OnceLock<Recorded<'static, 1>> = OnceLock::new();
+    let step = STEP.get_or_init(|| record(|[x]| STEP.wait().call([x])));
+    assert!(step.call([&vector(&[1])]).unwrap_err().to_string().contains("cannot call itself"));
 }

@@ -8,7 +8,7 @@ mod stopwatch;
 #[cfg(feature = "wgpu")]
 pub(crate) mod wgpu;
 
-pub(crate) use self::kept::{Entered, Kept};
+pub(crate) use self::kept::{Entered, Kept, is_keeping};
 pub(crate) use self::stopwatch::Stopwatch;
 use crate::abi::{Context, Location};
 use crate::bridge::{self, RawNode};
@@ -91,7 +91,7 @@ pub(crate) fn reserved(device: Device) -> Result<usize> {
 
 pub(crate) fn trim(device: Device) -> Result<()> {
     on_wgpu!(device => wgpu::trim(device));
-    Ok(bridge::trim(device)?)
+    kept::unless_keeping(device, || Ok(bridge::trim(device)?))
 }
 
 /// # Safety
@@ -130,7 +130,7 @@ pub(crate) unsafe fn download(
 
 pub(crate) fn synchronize(device: Device) -> Result<()> {
     on_wgpu!(device => wgpu::synchronize(device));
-    Ok(bridge::synchronize(device)?)
+    kept::unless_keeping(device, || Ok(bridge::synchronize(device)?))
 }
 
 /// # Safety

@@ -3,6 +3,8 @@
 use std::cell::RefCell;
 use std::time::Instant;
 
+use smallvec::SmallVec;
+
 use super::queue::Queue;
 use crate::backend::Stopwatch;
 use crate::error::bail;
@@ -14,13 +16,28 @@ use crate::{Device, Result};
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Label {
     pub op: &'static str,
-    /// Of the tensors that it read.
-    pub shapes: String,
+    /// For each tensor that it read, the number of axes and then their sizes. Text would take longer to
+    /// make than a small kernel to run.
+    sizes: SmallVec<[usize; 12]>,
 }
 
 impl Label {
     pub fn new<'a>(op: &'static str, shapes: impl Iterator<Item = &'a [usize]>) -> Self {
-        Self { op, shapes: Vec::from_iter(shapes.map(|shape| Tuple(shape).to_string())).join(" ") }
+        let mut sizes = SmallVec::new();
+        for shape in shapes {
+            sizes.push(shape.len());
+            sizes.extend_from_slice(shape);
+        }
+        Self { op, sizes }
+    }
+
+    pub fn shapes(&self) -> String {
+        let (mut shapes, mut rest) = (Vec::new(), &self.sizes[..]);
+        while let [axes, after @ ..] = rest {
+            shapes.push(Tuple(&after[..*axes]).to_string());
+            rest = &after[*axes..];
+        }
+        shapes.join(" ")
     }
 }
 
@@ -63,15 +80,18 @@ pub(crate) fn finish() -> Result<(Vec<Span>, f64)> {
     let Some((origin, tracks)) = TIMING.take() else {
         bail!(InvalidArgument, "this thread is not making a profile");
     };
-    let mut spans = Vec::new();
+    let (mut spans, mut ended) = (Vec::new(), Instant::now());
     for Track { device, began, stopwatch, labels, .. } in tracks {
         let (times, shift) = (stopwatch.read()?, (began - origin).as_secs_f64());
+        if device != Device::CPU {
+            ended = Instant::now();
+        }
         spans.extend(labels.into_iter().map(|(label, mark)| {
             let start = shift + times[mark];
             Span { label, device, start, end: start.max(shift + times[mark + 1]) }
         }));
     }
-    Ok((spans, origin.elapsed().as_secs_f64()))
+    Ok((spans, (ended - origin).as_secs_f64()))
 }
 
 /// Marks the time on a queue, which ends the span of `label` if there is one.

@@ -5,6 +5,7 @@ use super::executor::execute;
 use super::queue::Queue;
 use super::timing::{self, Label};
 use super::trace;
+use crate::runtime::Stream;
 use crate::{Device, Result, Tensor, backend, bridge};
 
 /// Copies from the host to an open device, or back, or to a peer of the tensor's own. It waits.
@@ -58,6 +59,10 @@ pub(crate) unsafe fn copy_across(
         }
     };
     let label = || Label::new("to", [from.shape()].into_iter());
+    if let Some(streams) = to.storage().streams().filter(|_| to.device() != device) {
+        // The copy waits for the peer's default stream, which must then follow all that has used `to`.
+        streams.before_use(to.device(), Stream::DEFAULT, true)?;
+    }
     let count = if from.device() == Device::CPU { 2 } else { 1 };
     queue.in_order(used.take(count), || timing::measure(queue, label, copy))
 }

@@ -1,9 +1,11 @@
 //! [`record`], for Rust.
 
+use std::cell::RefCell;
 use std::fmt;
 use std::sync::{Mutex, PoisonError};
 
 use super::recorder::Recorder;
+use crate::error::bail;
 use crate::runtime::Observer;
 use crate::{Result, Tensor};
 
@@ -57,6 +59,26 @@ pub fn record<'f, const N: usize, R: Results>(
     Recorded { recorder: Recorder::default(), function: Mutex::new(Box::new(function)) }
 }
 
+thread_local! {
+    /// The address of each function whose lock this thread has.
+    static RUNNING: RefCell<Vec<usize>> = const { RefCell::new(Vec::new()) };
+}
+
+struct Running;
+
+impl Running {
+    fn new(address: usize) -> Self {
+        RUNNING.with_borrow_mut(|running| running.push(address));
+        Self
+    }
+}
+
+impl Drop for Running {
+    fn drop(&mut self) {
+        RUNNING.with_borrow_mut(Vec::pop);
+    }
+}
+
 impl<const N: usize, R: Results> Recorded<'_, N, R> {
     /// The function's results, as new tensors that no later call changes.
     ///
@@ -65,7 +87,11 @@ impl<const N: usize, R: Results> Recorded<'_, N, R> {
     /// If the function or one of its ops fails, it reads a tensor's values or stores one that it made, or its
     /// second call makes other ops than its first.
     pub fn call(&self, arguments: [&Tensor; N]) -> Result<R> {
+        if RUNNING.with_borrow(|running| running.contains(&std::ptr::from_ref(self).addr())) {
+            bail!(InvalidArgument, "record: a recorded function cannot call itself");
+        }
         let run = |arguments: [&Tensor; N]| {
+            let _running = Running::new(std::ptr::from_ref(self).addr());
             self.function.lock().unwrap_or_else(PoisonError::into_inner)(arguments)
         };
         // Inside another recorded function, the ops become part of that one.
@@ -75,11 +101,11 @@ impl<const N: usize, R: Results> Recorded<'_, N, R> {
         let traced = |copies: &[Tensor]| {
             Ok::<_, crate::Error>((run(std::array::from_fn(|at| &copies[at]))?.into_tensors(), 0))
         };
-        let (results, _) = match self.recorder.find("", &arguments) {
+        let outcome = match self.recorder.find("", &arguments) {
             Some(mut replay) => replay.run(&arguments)?,
             None => self.recorder.run("", &arguments, traced, || ())?,
         };
-        Ok(R::from_tensors(results))
+        Ok(R::from_tensors(outcome.results))
     }
 }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use smallvec::SmallVec;
 
 use super::program::{Program, Stage};
+use super::recording::Outcome;
 use crate::abi::Location;
 use crate::backend::{Entered, Kept};
 use crate::graph::step::{Action, Bound, View};
@@ -151,7 +152,9 @@ impl Instance {
         queue.in_order(used.chain(scratch.iter().map(|block| (block, true))), || {
             if let (Some(kept), false) = (kept, is_timed) {
                 // SAFETY: the instance and its program hold the memory, which is in the stream's order.
-                return unsafe { kept.run(queue.stream.handle()) };
+                return unsafe {
+                    kept.run(queue.stream.handle(), self.program.downloads_at(steps.end))
+                };
             }
             self.scratch.release_all();
             // SAFETY: the memories are in the stream's order.
@@ -194,7 +197,7 @@ impl Instance {
 
     /// Runs the program on arguments of the shapes, dtypes and devices that were recorded. There is a queue
     /// for each of its GPUs.
-    pub fn replay(&mut self, arguments: &[&Tensor], queues: &[Queue]) -> Result<Vec<Tensor>> {
+    pub fn replay(&mut self, arguments: &[&Tensor], queues: &[Queue]) -> Result<Outcome> {
         let Program { recording, sharing, stages, .. } = &*self.program;
         // SAFETY: a queue's device is open, and this is the only entry that outlasts a call of the bridge.
         let _entered =
@@ -215,7 +218,10 @@ impl Instance {
         let results =
             recording.results.iter().map(|view| self.tensor(view).copy_as(view.dtype, None));
         let results = results.collect::<Result<_>>()?;
-        sharing.write_back(arguments, &copies)?;
-        Ok(results)
+        Ok(Outcome {
+            results,
+            form: recording.form,
+            written: sharing.write_back(arguments, &copies)?,
+        })
     }
 }

@@ -14,7 +14,8 @@ mod program;
 mod recorder;
 mod recording;
 mod simplify;
+mod state;
 
 pub use self::function::{Recorded, Results, record};
 #[cfg(feature = "python-module")]
-pub(crate) use self::recorder::Recorder;
+pub(crate) use self::{recorder::Recorder, recording::Outcome};

@@ -8,7 +8,7 @@ use super::memory::{Life, share};
 use super::order::order;
 use super::recording::{Recording, Sharing};
 use super::simplify::{SMALL_BYTES, simplify};
-use crate::graph::step::{Action, Step};
+use crate::graph::step::{Action, Step, View};
 use crate::graph::trace::Origin;
 use crate::{Device, Result};
 
@@ -59,6 +59,15 @@ impl Program {
         devices.sort();
         devices.dedup();
         Ok(Self { recording, sharing, stages, blocks, places, devices })
+    }
+
+    /// Whether the step at `at` copies from the device of the step before it, and so waits for that.
+    pub fn downloads_at(&self, at: usize) -> bool {
+        let Recording { steps, memories, .. } = &self.recording;
+        let is_from_there = |view: &View| memories[view.memory].device == steps[at - 1].device;
+        steps
+            .get(at)
+            .is_some_and(|step| step.action == Action::Transfer && step.reads().all(is_from_there))
     }
 }
 

@@ -7,15 +7,16 @@ use smallvec::SmallVec;
 use super::compare::check_same;
 use super::instance::Instance;
 use super::program::Program;
-use super::recording::{Form, Recording};
-use crate::error::{bail, named};
-use crate::graph::trace::{self, Origin, Trace};
+use super::recording::{Form, Outcome, Recording};
+use super::state::{check_none_kept, check_untouched};
+use crate::error::named;
+use crate::graph::trace::{self, Trace};
 use crate::graph::{Queue, check_can_wait, recording_refused};
-use crate::tensor::layout::{Dims, Tuple};
+use crate::tensor::layout::Dims;
 use crate::{DType, Device, Error, ErrorKind, Result, Tensor, runtime};
 
 const NAME: &str = "record";
-/// The one that was used longest ago makes way for another.
+/// So many recordings are kept ready, and as many first calls. The one that was used longest ago makes way.
 const MOST_RECORDINGS: usize = 8;
 
 /// What tells one recording from another.
@@ -33,7 +34,7 @@ impl Signature {
 }
 
 enum State {
-    Seen(Box<Recording>),
+    Seen(Arc<Recording>),
     Ready(Arc<Replayable>),
 }
 
@@ -79,7 +80,7 @@ pub(crate) struct Replay {
 
 impl Replay {
     /// The arguments are those that it was found for.
-    pub fn run(&mut self, arguments: &[&Tensor]) -> Result<(Vec<Tensor>, Form)> {
+    pub fn run(&mut self, arguments: &[&Tensor]) -> Result<Outcome> {
         let program = &self.source.program;
         let queues = named(NAME, || {
             program.sharing.check(&program.recording.memories, arguments)?;
@@ -89,7 +90,7 @@ impl Replay {
             Some(instance) => instance,
             none => none.insert(named(NAME, || Instance::new(Arc::clone(program)))?),
         };
-        Ok((instance.replay(arguments, &queues)?, program.recording.form))
+        instance.replay(arguments, &queues)
     }
 }
 
@@ -109,22 +110,36 @@ impl Recorder {
         Some(Replay { source: Arc::clone(source), instance: locked(&source.idle).pop() })
     }
 
-    fn take(&self, label: &str, arguments: &[&Tensor]) -> Option<State> {
-        let mut recordings = locked(&self.recordings);
-        let at = recordings.iter().position(|(signature, _)| signature.fits(label, arguments))?;
-        Some(recordings.remove(at).1)
+    fn first_call(&self, label: &str, arguments: &[&Tensor]) -> Option<Arc<Recording>> {
+        match locked(&self.recordings)
+            .iter()
+            .find(|(signature, _)| signature.fits(label, arguments))?
+        {
+            (_, State::Seen(first)) => Some(Arc::clone(first)),
+            (_, State::Ready(_)) => None,
+        }
     }
 
     fn put(&self, label: &str, arguments: &[&Tensor], state: State) {
         let shapes = arguments.iter().map(|x| (x.shape().into(), x.dtype(), x.device())).collect();
+        let (is_ready, mut dropped) =
+            (|state: &State| matches!(state, State::Ready(_)), Vec::new());
         let mut recordings = locked(&self.recordings);
-        // Another thread may have recorded the same meanwhile.
-        let same = recordings.iter().position(|(signature, _)| signature.fits(label, arguments));
-        let oldest = (recordings.len() == MOST_RECORDINGS).then_some(0);
-        let dropped = same.or(oldest).map(|at| recordings.remove(at));
+        if let Some(same) =
+            recordings.iter().position(|(signature, _)| signature.fits(label, arguments))
+        {
+            // Another thread has been quicker.
+            if is_ready(&recordings[same].1) {
+                return;
+            }
+            dropped.push(recordings.remove(same));
+        }
+        let mut alike =
+            (0..recordings.len()).filter(|&at| is_ready(&recordings[at].1) == is_ready(&state));
+        if let Some(oldest) = alike.next().filter(|_| alike.count() + 1 == MOST_RECORDINGS) {
+            dropped.push(recordings.remove(oldest));
+        }
         recordings.push((Signature { label: label.into(), arguments: shapes }, state));
-        drop(recordings);
-        drop(dropped);
     }
 
     /// Runs `function` on copies of the arguments, and learns from what it does. `collect_garbage` frees
@@ -135,10 +150,12 @@ impl Recorder {
         arguments: &[&Tensor],
         function: impl FnOnce(&[Tensor]) -> Result<(Vec<Tensor>, Form), E>,
         collect_garbage: impl FnOnce(),
-    ) -> Result<(Vec<Tensor>, Form), E> {
+    ) -> Result<Outcome, E> {
         let copy = |tensor: &Tensor| named(NAME, || tensor.copy_as(tensor.dtype(), None));
         named(NAME, || queues_for(arguments.iter().map(|x| x.device()), arguments))?;
         let copies: Vec<_> = arguments.iter().copied().map(copy).collect::<Result<_>>()?;
+        let first = self.first_call(label, arguments);
+        let before = first.as_ref().map(|first| first.small_held_values());
         let (returned, mut trace) = trace::of(&copies, || function(&copies));
         let (returned, form) = returned?;
         let views = returned.iter().map(|result| trace.view_of(result)).collect();
@@ -152,67 +169,23 @@ impl Recorder {
         let sharing = recording.sharing();
         named(NAME, || sharing.check(&recording.memories, arguments))?;
         let results = returned.iter().map(copy).collect::<Result<_>>()?;
-        sharing.write_back(arguments, &copies)?;
+        let written = sharing.write_back(arguments, &copies)?;
         drop((returned, copies));
-        named(NAME, || self.learn(label, arguments, recording, collect_garbage))?;
-        Ok((results, form))
-    }
-
-    fn learn(
-        &self,
-        label: &str,
-        arguments: &[&Tensor],
-        recording: Recording,
-        collect_garbage: impl FnOnce(),
-    ) -> Result<()> {
-        let (state, verdict) = match self.take(label, arguments) {
-            None => (State::Seen(Box::new(recording)), Ok(())),
-            Some(State::Seen(first)) => {
-                match check_same(&first, &recording)
-                    .and_then(|()| check_none_kept(&recording, collect_garbage))
-                {
-                    Ok(()) => {
-                        let program = Arc::new(Program::new(recording)?);
-                        (
-                            State::Ready(Arc::new(Replayable { program, idle: Mutex::default() })),
-                            Ok(()),
-                        )
-                    }
-                    // The first call may have done something once, such as filling a table.
-                    Err(error) => (State::Seen(Box::new(recording)), Err(error)),
-                }
+        let verdict = first.as_ref().zip(before).map(|(first, before)| {
+            check_same(first, &recording)?;
+            check_untouched(first, &before)?;
+            check_none_kept(&recording, collect_garbage)
+        });
+        let state = match verdict {
+            Some(Ok(())) => {
+                let program = Arc::new(named(NAME, || Program::new(recording))?);
+                State::Ready(Arc::new(Replayable { program, idle: Mutex::default() }))
             }
-            Some(ready) => (ready, Ok(())),
+            // After an error too, since the first call may have done something once, such as filling a table.
+            _ => State::Seen(Arc::new(recording)),
         };
         self.put(label, arguments, state);
-        verdict
+        named(NAME, || verdict.transpose())?;
+        Ok(Outcome { results, form, written })
     }
-}
-
-/// Fails if the function has stored a tensor that it made, which its replays would not bring up to date.
-fn check_none_kept(recording: &Recording, collect_garbage: impl FnOnce()) -> Result<()> {
-    let is_alive = |memory: &trace::Memory| matches!(&memory.origin, Origin::Temporary { watch, .. } if watch.is_alive());
-    if recording.memories.iter().any(is_alive) {
-        collect_garbage();
-        // An upload holds its source until it is seen to be done.
-        let mut uploads: Vec<_> = recording.steps.iter().map(|step| step.device).collect();
-        uploads.sort();
-        uploads.dedup();
-        uploads.into_iter().try_for_each(runtime::synchronize)?;
-    }
-    let Some(kept) = recording.memories.iter().position(is_alive) else { return Ok(()) };
-    let mut made =
-        recording.steps.iter().flat_map(|step| step.writes().map(move |view| (step, view)));
-    let what = match made.find(|(_, view)| view.memory == kept) {
-        _ if kept < recording.arguments => format!("argument {}", kept + 1),
-        Some((step, view)) => {
-            format!("the {} {} that {} made", view.dtype, Tuple(&view.layout.shape), step.name())
-        }
-        None => "a tensor that it made".into(),
-    };
-    bail!(
-        InvalidArgument,
-        "the function stores {what}, which its replays would not bring up to date; return it, or write it to a \
-        tensor that was made outside"
-    )
 }

@@ -3,10 +3,20 @@
 use crate::error::bail;
 use crate::graph::step::{Step, View};
 use crate::graph::trace::{Memory, Origin};
-use crate::{Result, Tensor};
+use crate::{Device, Result, Tensor};
 
 /// How a caller wants the results: a number whose meaning is the caller's own.
 pub(crate) type Form = u8;
+
+/// What a call gives.
+pub(crate) struct Outcome {
+    pub results: Vec<Tensor>,
+    #[cfg_attr(not(feature = "python-module"), allow(dead_code))]
+    pub form: Form,
+    /// The positions of the arguments that it wrote.
+    #[cfg_attr(not(feature = "python-module"), allow(dead_code))]
+    pub written: Vec<usize>,
+}
 
 pub(super) struct Recording {
     pub memories: Vec<Memory>,
@@ -86,6 +96,29 @@ impl Recording {
         memory >= self.arguments && self.memories[memory].is_temporary()
     }
 
+    /// The few values that the steps read from each held host tensor which none of them writes. A counter
+    /// in another library's array is one of those.
+    pub fn small_held_values(&self) -> Vec<(&Step, Option<Vec<u8>>)> {
+        const MOST_BYTES: usize = 256;
+        let writers = self.writers();
+        let reads = self.steps.iter().flat_map(|step| step.reads().map(move |view| (step, view)));
+        let small = reads.filter_map(|(step, view)| match &self.memories[view.memory] {
+            Memory { device: Device::CPU, origin: Origin::Held(hold) }
+                if view.nbytes() <= MOST_BYTES && writers[self.region[view.memory]].is_empty() =>
+            {
+                // SAFETY: the view is one that a tensor of this memory had.
+                Some((
+                    step,
+                    unsafe { hold.tensor().reuse_as(view.layout.clone(), view.dtype) }
+                        .to_bytes()
+                        .ok(),
+                ))
+            }
+            _ => None,
+        });
+        small.collect()
+    }
+
     pub fn sharing(&self) -> Sharing {
         let writers = self.writers();
         let is_written = |memory: usize| !writers[self.region[memory]].is_empty();
@@ -106,16 +139,12 @@ pub(super) struct Sharing {
 }
 
 impl Sharing {
-    /// Copies to each argument that the steps write from the copy that they worked on.
-    pub fn write_back(&self, arguments: &[&Tensor], copies: &[Tensor]) -> Result<()> {
-        let mut written = arguments
-            .iter()
-            .zip(copies)
-            .zip(&self.writes_argument)
-            .filter(|(_, written)| **written);
-        written.try_for_each(|((argument, copy), _)| {
-            copy.copy_as(copy.dtype(), Some(argument)).map(drop)
-        })
+    /// Copies to each argument that the steps write from the copy that they worked on, and gives their positions.
+    pub fn write_back(&self, arguments: &[&Tensor], copies: &[Tensor]) -> Result<Vec<usize>> {
+        let written = (0..arguments.len()).filter(|&at| self.writes_argument[at]);
+        written
+            .map(|at| copies[at].copy_as(copies[at].dtype(), Some(arguments[at])).map(|_| at))
+            .collect()
     }
 
     /// The steps work on copies of the arguments. This fails where that could change the result.
@@ -126,8 +155,15 @@ impl Sharing {
             if is_written {
                 argument.view().check_writable(
                     &format!("argument {number}"),
-                    argument.device() == crate::Device::CPU,
+                    argument.device() == Device::CPU,
                 )?;
+            }
+            // On the copy, `contiguous` and `reshape` give views where they might have given copies.
+            if is_written && !argument.layout().is_contiguous() {
+                bail!(
+                    InvalidArgument,
+                    "argument {number} is not contiguous, and the function writes it; hold it instead"
+                );
             }
             let mut earlier = arguments.iter().zip(&self.writes_argument).take(number - 1);
             let meets =

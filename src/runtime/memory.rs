@@ -23,7 +23,10 @@ pub(crate) fn allocate(device: Device, bytes: usize, stream: Stream) -> Result<B
 #[cold]
 fn make_room(device: Device, error: Error) -> Result<()> {
     // Making room needs a wait, which would spoil a capture.
-    if error.kind() != ErrorKind::OutOfMemory || pending::is_any_capturing(device)? {
+    if error.kind() != ErrorKind::OutOfMemory
+        || backend::is_keeping()
+        || pending::is_any_capturing(device)?
+    {
         return Err(error);
     }
     release_unused(device)

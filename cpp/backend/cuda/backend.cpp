@@ -95,7 +95,7 @@ class Cuda final : public NativeBackend {
     Gpu::leave();
   }
 
-  // In relaxed mode, the capture forbids nothing to this thread or to others.
+  // In relaxed mode, the capture lets any thread allocate, query and wait for another stream.
   void* begin_keeping(int index) override {
     const Current on(index);
     Stream stream = nullptr;

@@ -167,9 +167,7 @@ impl State {
         Ok(())
     }
 
-    /// Queues commands that a recording has kept, in as few batches as their work allows.
-    pub fn queue_kept(&mut self, gpu: &Connection, commands: &[(Queued, i64)]) -> Result<()> {
-        commands.iter().try_for_each(|(command, work)| self.queue(gpu, command.clone(), *work))?;
+    pub fn submit_if_long(&mut self, gpu: &Connection) -> Result<()> {
         if self.commands.len() >= BATCH_COMMANDS { self.submit(gpu) } else { Ok(()) }
     }
 

@@ -74,8 +74,15 @@ impl Commands {
         Ok(Self { device, queued: gpu::with(device, |gpu| bind(gpu, collected, &params))? })
     }
 
-    pub fn run(&self) -> Result<()> {
-        gpu::with(self.device, |gpu| gpu.state().queue_kept(gpu, &self.queued))
+    /// They go in as few batches as their work allows. A wait that follows submits the last.
+    pub fn run(&self, is_awaited: bool) -> Result<()> {
+        gpu::with(self.device, |gpu| {
+            let mut state = gpu.state();
+            self.queued
+                .iter()
+                .try_for_each(|(command, work)| state.queue(gpu, command.clone(), *work))?;
+            if is_awaited { Ok(()) } else { state.submit_if_long(gpu) }
+        })
     }
 }
 

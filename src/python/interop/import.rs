@@ -15,7 +15,7 @@ use crate::python::Object;
 use crate::python::errors::explain;
 use crate::runtime::Observer;
 use crate::tensor::{Access, Terms};
-use crate::{ErrorKind, Result, Tensor};
+use crate::{Device, ErrorKind, Result, Tensor};
 
 /// How long the tensor is to be used.
 #[derive(Clone, Copy, PartialEq)]
@@ -32,8 +32,8 @@ pub(crate) enum Use {
 /// `None` if `object` is neither a DLPack array nor a capsule. `op` is for error messages.
 pub(crate) fn import(op: &str, object: &Object<'_>, usage: Use) -> PyResult<Option<Tensor>> {
     // A recording holds whatever its ops are given.
-    let is_held = usage == Use::Argument && Observer::Recorder.is_active();
-    let usage = if is_held { Use::KeptArgument } else { usage };
+    let is_recorded = Observer::Recorder.is_active();
+    let usage = if is_recorded && usage == Use::Argument { Use::KeptArgument } else { usage };
     let Lender { table, library } = Lender::of(object)?;
     let terms = Terms { sets_stream: usage != Use::Lasting, ..Terms::default() };
     let tensor = match library {
@@ -50,6 +50,13 @@ pub(crate) fn import(op: &str, object: &Object<'_>, usage: Use) -> PyResult<Opti
         Library::Other => from_other(op, object, table, terms)?,
     };
     let tensor = tensor.transpose().map_err(|error| error.within(op))?;
+    if is_recorded && tensor.as_ref().is_some_and(|tensor| tensor.device() != Device::CPU) {
+        bail!(
+            InvalidArgument,
+            "{op}: a recorded function cannot hold another library's array on a GPU, since its replays would not \
+            follow that library's streams; pass it as an argument, or wrap it with asarray outside the function"
+        );
+    }
     if let (Some(tensor), Use::Lasting) = (&tensor, usage) {
         tensor.join_capture()?;
     }

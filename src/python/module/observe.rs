@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
+use std::thread::{self, ThreadId};
 
 use pyo3::prelude::*;
 use pyo3::types::PyTuple;
@@ -67,17 +68,35 @@ impl PyProfileRow {
 
 /// The time of each kernel and copy, on its device's own clock. It prints as a table, longest first.
 #[pyclass(name = "Profile", module = "anydevice", frozen)]
-pub(super) struct PyProfile(OnceLock<Profile>);
+#[derive(Default)]
+pub(super) struct PyProfile {
+    /// The thread that entered it.
+    thread: OnceLock<ThreadId>,
+    /// `None` inside if it ended with an error.
+    times: OnceLock<Option<Profile>>,
+}
 
 /// A context manager that times the ops which this thread runs or replays. At its end it waits for the GPUs.
 #[pyfunction]
 pub(super) fn profile() -> PyProfile {
-    PyProfile(OnceLock::new())
+    PyProfile::default()
+}
+
+impl Drop for PyProfile {
+    fn drop(&mut self) {
+        if self.is_running_here() {
+            drop(Profile::finish());
+        }
+    }
 }
 
 impl PyProfile {
+    fn is_running_here(&self) -> bool {
+        self.times.get().is_none() && self.thread.get() == Some(&thread::current().id())
+    }
+
     fn finished(&self) -> Result<&Profile> {
-        let Some(profile) = self.0.get() else {
+        let Some(Some(profile)) = self.times.get() else {
             bail!(InvalidArgument, "profile: it has its times only after its with block");
         };
         Ok(profile)
@@ -87,17 +106,23 @@ impl PyProfile {
 #[pymethods]
 impl PyProfile {
     fn __enter__(this: Bound<'_, Self>) -> PyResult<Bound<'_, Self>> {
-        if this.get().0.get().is_some() {
+        if this.get().thread.get().is_some() {
             bail!(InvalidArgument, "profile: it has been used; make another");
         }
         Profile::start()?;
+        this.get().thread.get_or_init(|| thread::current().id());
         Ok(this)
     }
 
     #[pyo3(signature = (*_exception))]
     fn __exit__(&self, _exception: &Bound<'_, PyTuple>) -> PyResult<()> {
-        drop(self.0.set(_exception.py().detach(Profile::finish)?));
-        Ok(())
+        if !self.is_running_here() {
+            bail!(InvalidArgument, "profile: this thread has not entered it");
+        }
+        let finished = _exception.py().detach(Profile::finish);
+        Ok(finished
+            .map(|profile| _ = self.times.set(Some(profile)))
+            .inspect_err(|_| _ = self.times.set(None))?)
     }
 
     /// The seconds on the host's clock, from the start until the devices had finished.
@@ -127,6 +152,6 @@ impl PyProfile {
     }
 
     fn __repr__(&self) -> String {
-        self.0.get().map_or("<an unfinished profile>".into(), Profile::to_string)
+        self.finished().map_or("<an unfinished profile>".into(), Profile::to_string)
     }
 }

@@ -8,11 +8,12 @@ use pyo3::{IntoPyObjectExt, PyTraverseError, PyVisit};
 use smallvec::SmallVec;
 
 use crate::Tensor;
+use crate::error::bail;
 use crate::python::arguments::wrong_type;
 use crate::python::errors::text_of;
-use crate::python::tensor::operands::try_array;
+use crate::python::tensor::operands::{finish_write, try_array};
 use crate::python::{Object, exit};
-use crate::record::Recorder;
+use crate::record::{Outcome, Recorder};
 use crate::runtime::Observer;
 
 // The forms of a function's results.
@@ -108,15 +109,30 @@ impl PyRecorded {
         };
         let collect_garbage = || drop(py.import("gc").and_then(|gc| gc.call_method0("collect")));
         // The recorder's locks are taken only with the GIL, so no fork can find one held.
-        let (mut results, form) = match self.recorder.find(&label, &tensors) {
+        let Outcome { mut results, form, written } = match self.recorder.find(&label, &tensors) {
             Some(mut replay) => py.detach(|| replay.run(&tensors))?,
             None => self.recorder.run(&label, &tensors, traced, collect_garbage)?,
         };
+        written.into_iter().try_for_each(|at| finish_write(&objects[at], tensors[at].device()))?;
         match form {
             TUPLE => PyTuple::new(py, results)?.into_bound_py_any(py),
             LIST => results.into_bound_py_any(py),
             _ => results.pop().into_bound_py_any(py),
         }
+    }
+
+    fn __get__<'py>(
+        this: Bound<'py, Self>,
+        instance: Option<&Object<'py>>,
+        _owner: Option<&Object<'py>>,
+    ) -> PyResult<Bound<'py, Self>> {
+        if instance.is_some() {
+            bail!(
+                DType,
+                "record: it cannot decorate a method, since each object needs its own recording; in __init__, write self.step = record(self.forward)"
+            );
+        }
+        Ok(this)
     }
 
     fn __repr__(&self, py: Python<'_>) -> PyResult<String> {

@@ -5,11 +5,12 @@ test_cuda.py runs this.
 
 import gc
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import anydevice as ad
 import framework
 import pytest
-from framework import TorchTensor, call, capture, cuda, new_stream
+from framework import Plain, TorchTensor, call, capture, cuda, new_stream
 from support import refused
 
 
@@ -117,3 +118,42 @@ def test_a_forked_child_is_told_why_it_cannot_replay():
         finally:
             os._exit(status)
     assert os.waitpid(child, 0)[1] == 0
+
+
+def test_a_copy_from_another_card_waits_for_the_work_that_shared_its_block():
+    switch_streams()
+    x, other = TorchTensor([1, 2]), on_gpu([100, 200], "cuda:1")
+    recorded = ready(lambda x: ad.cumulative_sum(ad.cumulative_sum(x)) + other.to("cuda:0"), x)
+    assert recorded(x).tolist() == [101, 204]
+
+
+@pytest.mark.parametrize("kind", [TorchTensor, Plain])
+def test_a_frameworks_array_is_held_only_through_a_tensor_made_outside(kind):
+    weight = kind([1, 2])
+    for use in ad.exp, ad.asarray, lambda weight: ad.exp(on_gpu([0, 0]), out=weight):
+        with refused(ValueError, "or wrap it with asarray outside the function"):
+            ad.record(lambda use=use: use(weight))()
+    wrapped = ad.asarray(weight)
+    assert ready(lambda: wrapped * 2)().tolist() == [2, 4]
+
+
+def test_a_write_to_an_argument_whose_stream_is_unknown_is_waited_for():
+    x, recorded = Plain([1, 2]), ad.record(lambda x: ad.add(x, 1, out=x))
+    for _ in range(4):
+        recorded(x)
+        assert cuda.standin_queued(None) == 0
+
+
+def test_waits_for_the_device_on_other_threads_spoil_no_graph_that_is_being_made():
+    def step(x):
+        for _ in range(50):
+            x = ad.cumulative_sum(x)
+        return x
+
+    def work(_):
+        for _ in range(10):
+            assert ready(step, on_gpu([1, 0]))(on_gpu([1, 0])).tolist() == [1, 50]
+            ad.synchronize("cuda"), ad.empty_cache("cuda")
+
+    with ThreadPoolExecutor(4) as threads:
+        list(threads.map(work, range(4)))

@@ -76,7 +76,9 @@ def test_a_replay_on_a_lost_device_gives_an_error_and_never_a_value(tmp_path):
         del step
     """
     errors = quiet(code, vulkan.disguised(tmp_path))
-    assert [line.startswith("kernel ") and "the GPU failed" in line for line in errors] == [True] * 2
+    assert [line.startswith("kernel ") and "the GPU failed" in line for line in errors] == [
+        True
+    ] * 2
 
 
 @pytest.mark.parametrize("ending", ["y.tolist()", "ad.synchronize('vulkan'), y.tolist()"])

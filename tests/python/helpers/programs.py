@@ -32,7 +32,7 @@ class Program:
 
         dense = [normal(WIDTH, WIDTH) / 8 for _ in range(3)]
         self.weights = [*dense, dense[0].astype("bfloat16")]
-        # The CPU rounds a quantized product's input, which makes a step out of the least difference.
+        # Half of the programs have quantized weights.
         if seed % 2:
             self.weights = [ad.quantize(weight, "q8_0") for weight in dense]
         self.vector, self.frequencies = normal(WIDTH), normal(WIDTH // 4)
@@ -42,12 +42,14 @@ class Program:
     def arguments(self, call):
         values = np.random.default_rng([self.seed, call])
         x = ad.asarray(values.normal(size=(WIDTH, self.rows)), "float32", self.device).T
+        x = x if self.seed % 5 == 0 else x.copy()
         slots = values.integers(-SLOTS, SLOTS, self.rows)
         return x, ad.asarray(slots, device=self.device if self.seed % 3 == 0 else "cpu")
 
     def __call__(self, x, slots):
         self.random = random.Random(self.seed)
-        pool = [x, self.state]
+        # An argument that is not contiguous cannot be written.
+        pool = [x * 1 if self.seed % 5 == 0 else x, self.state]
 
         def pick():
             return pool[-1] if self.random.random() < 0.6 else self.random.choice(pool)

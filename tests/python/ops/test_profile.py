@@ -61,8 +61,9 @@ def test_misuse_is_an_error_and_an_exception_ends_the_profile(tmp_path):
         pass
     with pytest.raises(FileNotFoundError):
         profile.save(tmp_path / "absent/trace.json")
-    with ad.profile() as another:
-        pass
+    ad.profile().__enter__()
+    with ad.profile() as another, refused(ValueError, "has not entered it"):
+        profile.__exit__()
     assert another.rows == []
 
 

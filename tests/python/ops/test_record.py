@@ -119,6 +119,9 @@ def test_only_the_latest_recordings_are_kept():
         for x in [place([0] * size), place([])] * 3:
             recorded(x)
     recorded(place([0]))
+    # Shapes that come once push out no recording that is ready.
+    for size in [*range(20, 40), 19]:
+        recorded(place([0] * size))
     assert (runs[0], runs[1], runs[19]) == (2, 3, 2)
 
 
@@ -167,7 +170,7 @@ CHANGES = {
     "list": (lambda x, n: ad.take(x, [n]), "take, is given other values"),
     "option": (lambda x, n: ad.rms_norm(x, eps=n), "rms_norm, has other options"),
     "branch": (lambda x, n: ad.exp(x) if n > 1 else -x, "exp, was negative on"),
-    "loop": (lambda x, n: [-x for _ in range(n)][0], "1 ops in its first call and 2 in its second"),
+    "loop": (lambda x, n: [-x for _ in range(n)].pop(), "1 ops in its first call and 2 in its second"),
     "result": (lambda x, n: x[n], "result 1 of the function has another part"),
     "results": (lambda x, n: (x,) * n, "returned another number of tensors"),
     "array": (lambda x, n: ad.exp(np.ones(2, "f4")), "exp, has another tensor"),
@@ -203,6 +206,28 @@ def test_storing_a_tensor_that_replays_would_leave_stale_is_an_error(keep, named
     recorded(place([1]))
     with refused(ValueError, f"the function stores {named}"):
         recorded(place([1]))
+
+
+def test_a_counter_in_an_array_may_change_between_calls_but_not_during_one():
+    counter = np.zeros(1, np.float32)
+    outside = ad.record(lambda: ad.add(counter, 1))
+    for number in range(5):
+        counter[0] = number
+        assert outside().item() == number + 1
+    inside = ad.record(lambda: ad.add(np.add(counter, 1, out=counter), 1))
+    inside()
+    with refused(ValueError, "an array that add reads was changed during the call"):
+        inside()
+
+
+def test_as_a_method_it_says_what_to_write_instead():
+    class Model:
+        @ad.record
+        def step(self, x):
+            return x
+
+    with refused(TypeError, "write self.step = record(self.forward)"):
+        Model().step(place([1]))
 
 
 def test_garbage_in_a_cycle_is_not_taken_for_a_stored_tensor():
@@ -258,6 +283,8 @@ def test_an_argument_that_overlaps_what_is_written_is_refused_and_nothing_change
         into_held(held)
     with refused(ValueError, "argument 1 overlaps itself"):
         into_first(ad.broadcast_to(x[0], (2,)), place([1, 1]))
+    with refused(ValueError, "argument 1 is not contiguous, and the function writes it"):
+        into_first(x[::-1], place([1, 1]))
     assert (x.tolist(), held.tolist()) == ([1, 2], [0, 0])
 
 

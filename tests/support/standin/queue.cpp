@@ -137,7 +137,11 @@ CUresult cuCtxGetCurrent(CUcontext* context) {
 
 CUresult cuCtxSynchronize() {
   STANDIN_ENTER();
-  if (capturing != nullptr) return spoil_capture("a wait for the whole device during a capture");
+  bool any_captures = capturing != nullptr;
+  for (CUstream stream : current()->streams) {
+    if (stream->graph != nullptr) any_captures = stream->graph->spoilt = true;
+  }
+  if (any_captures) return spoil_capture("a wait for the whole device during a capture");
   ++host_waits;
   // The newest first, which is the order least likely to hide a missing dependency.
   for (size_t i = current()->streams.size(); i-- > 0;) finish(current()->streams[i]);
