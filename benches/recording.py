@@ -47,7 +47,7 @@ def _generation(threads: int) -> Iterator[tuple[str, str]]:
     }
     times = race(jobs, 9, 0.1)
     shares = []
-    for _ in range(9):
+    for _ in range(15):
         with ad.profile() as profile:
             jobs["replayed"]()
         shares.append(1 - sum(row.seconds for row in profile.rows) / profile.elapsed)

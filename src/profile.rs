@@ -34,7 +34,7 @@ pub struct Profile {
 /// ```
 /// let x = anydevice::Tensor::new([1.0_f32, 4.0], "cpu")?;
 /// let rows = anydevice::profile(|| x.sqrt()?.sqrt())?.1.rows();
-/// assert_eq!((rows[0].op, &rows[0].shapes[..], rows[0].calls), ("sqrt", "(2,)", 2));
+/// assert_eq!((rows[0].op, &rows[0].shapes[..], rows[0].calls), ("sqrt", "(2,) -> (2,)", 2));
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 #[derive(Clone, Debug, PartialEq)]
@@ -42,7 +42,7 @@ pub struct Profile {
 pub struct ProfileRow {
     /// The name of the op, or of the pattern that a replay has fused.
     pub op: &'static str,
-    /// Of the tensors that it reads.
+    /// Of the tensors that it reads, but for quantized weights; and after an arrow of those that it writes.
     pub shapes: String,
     /// Where it ran.
     pub device: Device,

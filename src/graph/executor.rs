@@ -61,11 +61,18 @@ fn run_observed(graph: &Graph<'_>, queue: &Queue) -> Result<()> {
         let slots = graph.slots_of(at);
         trace::check_can_record(node.kernel)?;
         let label = || {
-            let read = slots.iter().filter_map(|slot| match *slot {
-                Slot::Read(value) if !graph.is_scalar(value) => Some(graph.shape(value)),
-                _ => None,
-            });
-            Label::new(node.kernel.name(), read)
+            let tensors = |is_written| {
+                let alike =
+                    slots.iter().filter(move |slot| matches!(slot, Slot::Written(_)) == is_written);
+                let values =
+                    alike.filter_map(|slot| slot.value()).filter(|&value| !graph.is_scalar(value));
+                values.map(move |value| (graph.shape(value), graph.dtype(value), is_written))
+            };
+            Label::new(
+                node.kernel.name(),
+                node.kernel.builtin(),
+                tensors(false).chain(tensors(true)),
+            )
         };
         let ran = timing::measure(queue, label, || run_nodes(graph, queue, at..at + 1));
         trace::note(ran, |trace| trace.add_node(graph, node.kernel, slots))?;

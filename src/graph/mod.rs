@@ -5,6 +5,7 @@
 //! joins any capture, allocates, and hands the nodes to the device's back end as one list.
 
 mod argument;
+mod bound;
 mod builder;
 mod capture;
 mod check;
@@ -20,6 +21,7 @@ mod transfer;
 mod value;
 
 pub(crate) use self::argument::{Argument, with_words};
+pub(crate) use self::bound::Bound;
 pub(crate) use self::builder::Graph;
 pub(crate) use self::check::{Bounds, Check};
 pub(crate) use self::executor::execute;

@@ -36,6 +36,10 @@ impl Kernel {
         }
     }
 
+    pub fn builtin(self) -> Option<Op> {
+        if let Self::Builtin(op) = self { Some(op) } else { None }
+    }
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Builtin(op) => op.name(),
@@ -52,14 +56,13 @@ impl Kernel {
     /// The node for C++, which a shader does not go to.
     #[inline]
     pub fn raw(self, words: &[u64]) -> RawNode {
-        let op = if let Self::Builtin(op) = self { op } else { Op::Copy };
+        let op = self.builtin().unwrap_or(Op::Copy);
         let body = if let Self::Body(_, body) = self { body.function as usize } else { 0 };
         RawNode { words: words.as_ptr(), body, op }
     }
 
     fn identity(self) -> (Option<Op>, Option<*const Definition>) {
-        let op = if let Self::Builtin(op) = self { Some(op) } else { None };
-        (op, self.definition().map(std::ptr::from_ref))
+        (self.builtin(), self.definition().map(std::ptr::from_ref))
     }
 }
 

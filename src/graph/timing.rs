@@ -1,34 +1,49 @@
 //! Timing this thread's kernels and copies, for a profile.
 
 use std::cell::RefCell;
+use std::sync::Arc;
 use std::time::Instant;
 
 use smallvec::SmallVec;
 
 use super::queue::Queue;
 use crate::backend::Stopwatch;
+use crate::bridge::Op;
 use crate::error::bail;
 use crate::runtime::Observer;
 use crate::tensor::layout::Tuple;
-use crate::{Device, Result};
+use crate::{DType, Device, Result};
 
 /// What ran.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Label {
     pub op: &'static str,
-    /// For each tensor that it read, the number of axes and then their sizes. Text would take longer to
-    /// make than a small kernel to run.
+    /// For each tensor, the number of axes and then their sizes. Text would take longer to make than a small
+    /// kernel to run.
     sizes: SmallVec<[usize; 12]>,
+    /// How many of the first tensors are read, rather than written.
+    read: usize,
 }
 
 impl Label {
-    pub fn new<'a>(op: &'static str, shapes: impl Iterator<Item = &'a [usize]>) -> Self {
-        let mut sizes = SmallVec::new();
-        for shape in shapes {
+    /// Each tensor is a shape, a dtype and whether it is written. Those that are read come first. The bytes of
+    /// quantized weights are left out, since their shape is not the one that users know.
+    pub fn new<'a>(
+        op: &'static str,
+        builtin: Option<Op>,
+        tensors: impl Iterator<Item = (&'a [usize], DType, bool)>,
+    ) -> Arc<Self> {
+        let has_panels =
+            matches!(builtin, Some(Op::QuantizedLinear | Op::Dequantize | Op::Linears));
+        let (mut sizes, mut read) = (SmallVec::new(), 0);
+        for (shape, _, is_written) in
+            tensors.filter(|&(_, dtype, _)| !has_panels || dtype != DType::UInt8)
+        {
             sizes.push(shape.len());
             sizes.extend_from_slice(shape);
+            read += usize::from(!is_written);
         }
-        Self { op, sizes }
+        Arc::new(Self { op, sizes, read })
     }
 
     pub fn shapes(&self) -> String {
@@ -37,6 +52,9 @@ impl Label {
             shapes.push(Tuple(&after[..*axes]).to_string());
             rest = &after[*axes..];
         }
+        if self.read < shapes.len() {
+            shapes.insert(self.read, "->".into());
+        }
         shapes.join(" ")
     }
 }
@@ -44,7 +62,7 @@ impl Label {
 /// One kernel or copy. Its times are seconds since the timing began.
 #[derive(Clone, Debug)]
 pub(crate) struct Span {
-    pub label: Label,
+    pub label: Arc<Label>,
     pub device: Device,
     pub start: f64,
     pub end: f64,
@@ -57,7 +75,7 @@ struct Track {
     began: Instant,
     stopwatch: Stopwatch,
     /// Each with the number of the mark before it. The next mark is the one after it.
-    labels: Vec<(Label, usize)>,
+    labels: Vec<(Arc<Label>, usize)>,
     marks: usize,
 }
 
@@ -95,7 +113,7 @@ pub(crate) fn finish() -> Result<(Vec<Span>, f64)> {
 }
 
 /// Marks the time on a queue, which ends the span of `label` if there is one.
-fn mark(queue: &Queue, label: Option<Label>) -> Result<()> {
+fn mark(queue: &Queue, label: Option<Arc<Label>>) -> Result<()> {
     TIMING.with_borrow_mut(|timing| {
         let Some((_, tracks)) = timing else { return Ok(()) };
         let device = queue.device;
@@ -117,7 +135,7 @@ fn mark(queue: &Queue, label: Option<Label>) -> Result<()> {
 #[inline]
 pub(crate) fn measure(
     queue: &Queue,
-    label: impl FnOnce() -> Label,
+    label: impl FnOnce() -> Arc<Label>,
     work: impl FnOnce() -> Result<()>,
 ) -> Result<()> {
     // A capture only writes the work down.

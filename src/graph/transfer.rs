@@ -58,7 +58,7 @@ pub(crate) unsafe fn copy_across(
             (_, peer) => Ok(bridge::copy_to_peer(device, source, peer, target, bytes, stream)?),
         }
     };
-    let label = || Label::new("to", [from.shape()].into_iter());
+    let label = || Label::new("to", None, [(from.shape(), from.dtype(), false)].into_iter());
     if let Some(streams) = to.storage().streams().filter(|_| to.device() != device) {
         // The copy waits for the peer's default stream, which must then follow all that has used `to`.
         streams.before_use(to.device(), Stream::DEFAULT, true)?;

@@ -9,8 +9,8 @@ use super::program::{Program, Stage};
 use super::recording::Outcome;
 use crate::abi::Location;
 use crate::backend::{Entered, Kept};
-use crate::graph::step::{Action, Bound, View};
-use crate::graph::{Queue, copy_across, timing};
+use crate::graph::step::{Action, View};
+use crate::graph::{Bound, Queue, copy_across, timing};
 use crate::runtime::{self, Observer, Stream};
 use crate::tensor::layout::Layout;
 use crate::{DType, Device, Result, Tensor};
@@ -18,7 +18,7 @@ use crate::{DType, Device, Result, Tensor};
 pub(super) struct Instance {
     /// For each stage, its work as a GPU keeps it.
     kept: Vec<Option<Kept>>,
-    /// For each step that is a kernel's. They point into the program.
+    /// For each step that is a kernel's.
     bound: Vec<Option<Bound>>,
     blocks: Vec<Tensor>,
     scratch: Scratch,
@@ -75,21 +75,19 @@ impl Instance {
             scratch,
             program: Arc::clone(&program),
         };
-        let start_of = |memory| instance.base(memory).storage().location();
+        let start_of = |memory| instance.start_of(memory);
         instance.bound =
             program.recording.steps.iter().map(|step| Bound::new(step, start_of)).collect();
         for stage in &program.stages {
-            let kept = match stage {
-                Stage::Kernels { steps, .. } => {
-                    Kept::new(program.recording.steps[steps.start].device, |stream| {
-                        // SAFETY: the stream is the device's until this returns, and does not run the kernels.
-                        steps.clone().try_for_each(|at| unsafe {
-                            instance.run_kernel(at, Stream::new(stream))
-                        })
-                    })?
-                }
-                _ => None,
+            let Stage::Kernels { steps, .. } = stage else {
+                instance.kept.push(None);
+                continue;
             };
+            let device = program.recording.steps[steps.start].device;
+            // SAFETY: the stream is the device's until `Kept::new` returns, and does not run the kernels.
+            let give = |at, stream| unsafe { instance.run_kernel(at, device, Stream::new(stream)) };
+            let kept =
+                Kept::new(device, |stream| steps.clone().try_for_each(|at| give(at, stream)))?;
             instance.kept.push(kept);
         }
         Ok(instance)
@@ -101,6 +99,10 @@ impl Instance {
         block
             .or(self.program.recording.memories[memory].tensor())
             .expect("each temporary in use has a block")
+    }
+
+    fn start_of(&self, memory: usize) -> Location {
+        self.base(memory).storage().location()
     }
 
     fn tensor(&self, view: &View) -> Tensor {
@@ -119,16 +121,16 @@ impl Instance {
 
     /// # Safety
     ///
-    /// The step's memories are ready for the stream.
+    /// `device` is the step's, and its memories are ready for the stream.
     #[inline]
-    unsafe fn run_kernel(&self, at: usize, stream: Stream) -> Result<()> {
+    unsafe fn run_kernel(&self, at: usize, device: Device, stream: Stream) -> Result<()> {
         let (step, Some(bound)) = (&self.program.recording.steps[at], &self.bound[at]) else {
             return Ok(());
         };
-        let scratch = |bytes| self.scratch.lend(step.device, bytes, at);
+        let scratch = |bytes| self.scratch.lend(device, bytes, at);
         // SAFETY: the caller's promise. The op that made the step has vouched for it, and each pass keeps that.
-        let run = |context: &_| unsafe { bound.run(step, context) };
-        runtime::with_scratch_from(scratch, step.device, stream, bound.image(), run)
+        let run = |context: &_| unsafe { bound.run(step, |memory| self.start_of(memory), context) };
+        runtime::with_scratch_from(scratch, device, stream, bound.kernel().image(), run)
             .map_err(|error| error.within(step.name()))
     }
 
@@ -158,8 +160,8 @@ impl Instance {
             }
             self.scratch.release_all();
             // SAFETY: the memories are in the stream's order.
-            let run = |at| unsafe { self.run_kernel(at, queue.stream) };
-            let label = |at: usize| self.program.recording.steps[at].label();
+            let run = |at| unsafe { self.run_kernel(at, queue.device, queue.stream) };
+            let label = |at: usize| Arc::clone(&self.program.labels()[at]);
             match is_timed {
                 true => steps
                     .into_iter()

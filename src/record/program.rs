@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::sync::{Arc, OnceLock};
 
 use super::fuse::fuse;
 use super::memory::{Life, share};
@@ -9,6 +10,7 @@ use super::order::order;
 use super::recording::{Recording, Sharing};
 use super::simplify::{SMALL_BYTES, simplify};
 use crate::graph::step::{Action, Step, View};
+use crate::graph::timing::Label;
 use crate::graph::trace::Origin;
 use crate::{Device, Result};
 
@@ -22,6 +24,7 @@ pub(super) struct Program {
     pub places: Vec<Option<usize>>,
     /// Every device that has a step or a memory.
     pub devices: Vec<Device>,
+    labels: OnceLock<Vec<Arc<Label>>>,
 }
 
 /// Steps, by their positions, that run as a unit.
@@ -58,7 +61,12 @@ impl Program {
         devices.extend(recording.steps.iter().map(|step| step.device));
         devices.sort();
         devices.dedup();
-        Ok(Self { recording, sharing, stages, blocks, places, devices })
+        Ok(Self { recording, sharing, stages, blocks, places, devices, labels: OnceLock::new() })
+    }
+
+    /// What a profile calls each step.
+    pub fn labels(&self) -> &[Arc<Label>] {
+        self.labels.get_or_init(|| self.recording.steps.iter().map(Step::label).collect())
     }
 
     /// Whether the step at `at` copies from the device of the step before it, and so waits for that.

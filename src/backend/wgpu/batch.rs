@@ -56,6 +56,8 @@ pub(super) struct State {
     pub counters: Counters,
     /// Roughly how much staging memory uploads have taken since the last submission.
     pub staged_bytes: u64,
+    /// The buffer of the last small download. A model reads as much at each step.
+    pub readback: Option<Buffer>,
     /// A model binds the same buffers at each step, and making a bind group costs more than the rest
     /// of a dispatch.
     bind_groups: FxHashMap<SmallVec<[Binding; MOST_BINDINGS]>, BindGroup>,
@@ -95,6 +97,7 @@ impl State {
             pipelines,
             counters: Counters::default(),
             staged_bytes: 0,
+            readback: None,
             bind_groups: FxHashMap::default(),
             commands: Vec::new(),
             params_users: 0,

@@ -12,6 +12,8 @@ use crate::Result;
 use crate::error::bail;
 
 const PIECE_BYTES: usize = 32 << 20;
+/// The largest download whose staging memory is kept for the next.
+const KEPT_BYTES: u64 = 2 << 20;
 /// wgpu copies only whole words.
 const WORD: usize = wgpu::COPY_BUFFER_ALIGNMENT as usize;
 
@@ -62,7 +64,9 @@ pub(super) unsafe fn download(
         let skipped = (offset + start) % WORD;
         let size = (skipped + length).next_multiple_of(WORD) as u64;
         let usage = BufferUsages::MAP_READ | BufferUsages::COPY_DST;
-        let Some(staging) = gpu.unless_full(|| pool::create(&gpu.device, size, usage))? else {
+        let spare = gpu.state().readback.take_if(|spare| spare.size() >= size);
+        let create = || gpu.unless_full(|| pool::create(&gpu.device, size, usage));
+        let Some(staging) = spare.map_or_else(create, |spare| Ok(Some(spare)))? else {
             bail!(OutOfMemory, "out of memory for a copy from the GPU");
         };
         let mut state = gpu.state();
@@ -79,6 +83,9 @@ pub(super) unsafe fn download(
             // SAFETY: the caller's promise, and the slice has `length` bytes.
             unsafe { to.add(start).copy_from(bytes[skipped..][..length].as_ptr(), length) }
         })?;
+        if staging.size() <= KEPT_BYTES {
+            gpu.state().readback = Some(staging);
+        }
     }
     Ok(())
 }

@@ -46,7 +46,7 @@ pub(super) fn memory_stats(py: Python<'_>, device: Device) -> PyResult<PyMemoryS
 pub(super) struct PyProfileRow {
     /// The name of the op, or of the pattern that a replay has fused.
     op: &'static str,
-    /// Of the tensors that it reads.
+    /// Of the tensors that it reads, but for quantized weights; and after an arrow of those that it writes.
     shapes: String,
     /// Where it ran.
     device: Device,

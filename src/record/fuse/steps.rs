@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use crate::abi::Location;
-use crate::graph::step::{Bound, Field, Step, View};
+use crate::graph::Bound;
+use crate::graph::step::{Field, Step, View};
 use crate::graph::trace::Origin;
 use crate::record::recording::Recording;
 use crate::runtime::{self, Stream};

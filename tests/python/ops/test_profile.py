@@ -24,13 +24,13 @@ def test_each_op_is_counted_by_its_shapes_and_saved_in_order(replays, tmp_path):
         function()
     with ad.profile() as profile:
         function()
-    rows = {(row.op, row.shapes): row for row in profile.rows if row.op != "astype"}
+    rows = {(row.op, row.shapes.removesuffix(" -> (40, 40)")): row for row in profile.rows if row.op != "astype"}
     calls = {key: row.calls for key, row in rows.items()}
     product = "matmul", "(40, 40) (40, 40)"
     assert calls == {product: 2, ("add", "(40, 40) (40,)"): 1, ("softmax", "(40, 40)"): 1}
     assert 0 < rows[product].seconds < profile.elapsed
     assert rows[product].device == x.device
-    assert "matmul   (40, 40) (40, 40)" in str(profile)
+    assert "matmul   (40, 40) (40, 40) -> (40, 40)\n" in str(profile)
 
     profile.save(tmp_path / "trace.json")
     track, *spans = json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
