@@ -24,7 +24,11 @@ def test_each_op_is_counted_by_its_shapes_and_saved_in_order(replays, tmp_path):
         function()
     with ad.profile() as profile:
         function()
-    rows = {(row.op, row.shapes.removesuffix(" -> (40, 40)")): row for row in profile.rows if row.op != "astype"}
+    rows = {
+        (row.op, row.shapes.removesuffix(" -> (40, 40)")): row
+        for row in profile.rows
+        if row.op != "astype"
+    }
     calls = {key: row.calls for key, row in rows.items()}
     product = "matmul", "(40, 40) (40, 40)"
     assert calls == {product: 2, ("add", "(40, 40) (40,)"): 1, ("softmax", "(40, 40)"): 1}

@@ -170,7 +170,10 @@ CHANGES = {
     "list": (lambda x, n: ad.take(x, [n]), "take, is given other values"),
     "option": (lambda x, n: ad.rms_norm(x, eps=n), "rms_norm, has other options"),
     "branch": (lambda x, n: ad.exp(x) if n > 1 else -x, "exp, was negative on"),
-    "loop": (lambda x, n: [-x for _ in range(n)].pop(), "1 ops in its first call and 2 in its second"),
+    "loop": (
+        lambda x, n: [-x for _ in range(n)].pop(),
+        "1 ops in its first call and 2 in its second",
+    ),
     "result": (lambda x, n: x[n], "result 1 of the function has another part"),
     "results": (lambda x, n: (x,) * n, "returned another number of tensors"),
     "array": (lambda x, n: ad.exp(np.ones(2, "f4")), "exp, has another tensor"),
