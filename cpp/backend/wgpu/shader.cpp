@@ -71,9 +71,10 @@ std::string follow_source() {
   for (size_t number = 0; number < std::size(kOpNames); ++number) {
     const std::string start = "    case " + std::to_string(number) + "u: { return ";
     const std::string function = std::string("real_") + kOpNames[number];
-    if (is_binary_link(static_cast<Op>(number))) cases += start + function + "(a, b); }\n";
+    if (is_binary_link(static_cast<Op>(number)))
+      cases.append(start).append(function + "(a, b); }\n");
     if (is_unary_link(static_cast<Op>(number)))
-      cases += start + "select(" + function + "(a), a, is_nan(a)); }\n";
+      cases.append(start).append("select(" + function + "(a), a, is_nan(a)); }\n");
   }
   return "fn follow(op: u32, a: Real, b: Real) -> Real {\n  switch op {\n" + cases +
          "    default: { return nan(); }\n  }\n}\n";

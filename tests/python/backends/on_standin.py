@@ -247,10 +247,10 @@ def test_a_failure_to_get_scratch_memory_keeps_its_kind():
     x, indices, out = on_gpu([1]), ad.asarray([0], device="cuda"), on_gpu([0])
     ad.empty_cache("cuda")
     cuda.standin_fail_next(b"cuMemAllocFromPoolAsync")
-    with refused(RuntimeError, "take: CUDA could not allocate memory"):
+    with refused(RuntimeError, "take: int64 (1,): CUDA could not allocate memory"):
         ad.take(x, indices, out=out)
     ad.DeviceConfig(max_memory={0: 0}).apply()
-    with refused(MemoryError, "take: out of memory on cuda:0"):
+    with refused(MemoryError, "take: int64 (1,): out of memory on cuda:0"):
         ad.take(x, indices, out=out)
 
 

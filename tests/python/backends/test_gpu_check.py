@@ -57,7 +57,7 @@ def scripted(doctor=None, torch=NO_GPU):
 @standin.linux_only
 @pytest.mark.peers
 def test_a_fault_planted_in_add_is_the_first_failure_named():
-    faults = [("binary.cu", f"(a) {sign} Wrapping<C>(b);", f"(a) {sign} b + 1;") for sign in "+-"]
+    faults = [("binary.cuh", f"(a) {sign} Wrapping<C>(b);", f"(a) {sign} b + 1;") for sign in "+-"]
     env = scripted() | running_machine(first=standin.with_faults(faults, ["binary"]))
     output = gpu_check("--quick", "--op=negative", "--op=subtract", "--op=add", env=env, status=1)
     failures = re.findall(r"FAILED: (\w+)", output)

@@ -16,8 +16,8 @@ PLACES = [
     ("Compare Classify", "ops/comparison.h", "backend/cuda/ops.cpp"),
     ("Rows", "backend/cpu/rows.cpp", "backend/cpu/rows.cpp"),
     ("Reduce", "ops/reduction.h", "backend/gpu_common/schedule.cpp"),
-    ("Unary", "backend/cuda/kernels/unary.cu", "backend/cuda/kernels/unary.cu"),
-    ("Binary", "backend/cuda/kernels/binary.cu", "backend/cuda/kernels/binary.cu"),
+    ("Unary", "backend/cuda/kernels/unary.cuh", "backend/cuda/kernels/unary.cu"),
+    ("Binary", "backend/cuda/kernels/binary.cuh", "backend/cuda/kernels/binary.cu"),
     ("Rows", "backend/cuda/ops.cpp", "backend/cuda/ops.cpp"),
     ("Rows", "backend/wgpu/rows.cpp", "backend/wgpu/rows.cpp"),
 ]
