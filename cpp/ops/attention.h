@@ -32,12 +32,16 @@ struct AttentionLoops {
   int64_t key_size;
   int64_t value_size;
   double scale;
+  // 0 for none.
+  double softcap;
   // Bool, Float32, or the dtype of the queries.
   DType mask_dtype;
   bool has_mask;
-  bool causal;
-
-  // Null if every key counts. It is an address only where the device's memory has those.
+  // How far before and after its own position a query attends. They are at most `keys` and `queries`.
+  int64_t left;
+  int64_t right;
+  // Either may be null. They are addresses only where the device's memory has those.
+  const float* sinks;
   const int64_t* lengths;
   int64_t lengths_stride;
 
@@ -46,10 +50,21 @@ struct AttentionLoops {
     return greater<int64_t>(0, lesser(keys, lengths[sequence * lengths_stride]));
   }
 
-  // How many of a sequence's `length` keys, from the first, a query can attend to. Under `causal`
-  // the last query is aligned with the last of them.
+  // Of a sequence's `length` keys, the first that a query attends to, and the one after the last.
+  // The last query is at the position of the last key.
+  ANYDEVICE_INLINE int64_t first_key_of(int64_t query, int64_t length) const {
+    return greater<int64_t>(0, query + length - queries - left);
+  }
   ANYDEVICE_INLINE int64_t keys_seen_by(int64_t query, int64_t length) const {
-    return causal ? greater<int64_t>(0, lesser(length, query + 1 + length - queries)) : length;
+    return greater<int64_t>(0, lesser(length, query + length - queries + right + 1));
+  }
+
+  // How many of those keys any query attends to. They are the last ones.
+  ANYDEVICE_INLINE int64_t span_of(int64_t length) const { return length - first_key_of(0, length); }
+
+  // Whether some query skips a key that another attends to.
+  ANYDEVICE_INLINE bool is_banded() const {
+    return queries > 1 && (right < queries - 1 || left < keys - 1);
   }
 };
 

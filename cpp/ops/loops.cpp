@@ -225,9 +225,12 @@ AttentionLoops loops_of(const AttentionCall& call) {
           q.size(3),
           v.size(3),
           call.scale,
+          call.softcap,
           masked ? call.mask->dtype() : q.dtype(),
           masked,
-          call.causal,
+          call.left,
+          call.right,
+          static_cast<const float*>(data_of(call.sinks)),
           static_cast<const int64_t*>(data_of(call.lengths)),
           call.lengths != nullptr ? broadcast_stride(*call.lengths, 1) : 0};
 }

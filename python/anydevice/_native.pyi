@@ -531,5 +531,8 @@ def attention(
     lengths: _Indices | None = None,
     causal: bool = False,
     scale: float | None = None,
+    window: tuple[SupportsIndex | None, SupportsIndex | None] | None = None,
+    softcap: float | None = None,
+    sinks: _Array | None = None,
     out: _Array | None = None,
 ) -> Tensor: ...

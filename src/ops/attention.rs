@@ -22,6 +22,9 @@ pub struct AttentionOptions<'a> {
     pub(crate) lengths: Option<&'a Tensor>,
     pub(crate) causal: bool,
     pub(crate) scale: Option<f64>,
+    pub(crate) window: [Option<usize>; 2],
+    pub(crate) softcap: Option<f64>,
+    pub(crate) sinks: Option<&'a Tensor>,
 }
 
 impl<'a> AttentionOptions<'a> {
@@ -50,6 +53,25 @@ impl<'a> AttentionOptions<'a> {
     #[must_use]
     pub fn scale(self, scale: f64) -> Self {
         Self { scale: Some(scale), ..self }
+    }
+
+    /// A query attends only to the keys from `left` before its own position to `right` after it. `None`
+    /// is no bound. Positions are as for [`causal`](Self::causal), and keys outside cost nothing.
+    #[must_use]
+    pub fn window(self, left: impl Into<Option<usize>>, right: impl Into<Option<usize>>) -> Self {
+        Self { window: [left.into(), right.into()], ..self }
+    }
+
+    /// Each scaled score becomes `softcap * tanh(score / softcap)`, before the mask.
+    #[must_use]
+    pub fn softcap(self, softcap: impl Into<Option<f64>>) -> Self {
+        Self { softcap: softcap.into(), ..self }
+    }
+
+    /// For each head, a float32 score that joins each of its softmaxes, and has no value.
+    #[must_use]
+    pub fn sinks(self, sinks: impl Into<Option<&'a Tensor>>) -> Self {
+        Self { sinks: sinks.into(), ..self }
     }
 }
 
@@ -82,7 +104,7 @@ pub(crate) fn run_attention(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(Op::Attention.name(), || {
-        let AttentionOptions { mask, lengths, causal, scale } = options;
+        let AttentionOptions { mask, lengths, causal, scale, window, softcap, sinks } = options;
         common_dtype(Op::Attention, if is_half_beside(q, k) { k } else { q }, &[k, v])?;
         let dtype = q.dtype();
         let ([batch, heads, queries, size], [keys, value_size]) = match (q.shape(), v.shape()) {
@@ -124,7 +146,11 @@ pub(crate) fn run_attention(
         if !scale.is_finite() {
             bail!(InvalidArgument, "scale must be finite, but is {scale}");
         }
-        let beside = || [q, k, v].into_iter().chain(mask).chain(out);
+        check_softcap(softcap, scale, dtype)?;
+        check_sinks(sinks, heads)?;
+        let left = window[0].unwrap_or(keys).min(keys);
+        let right = if causal { 0 } else { window[1].unwrap_or(queries).min(queries) };
+        let beside = || [q, k, v].into_iter().chain(mask).chain(sinks).chain(out);
         let lengths =
             lengths.map(|lengths| checked_lengths(lengths, batch, keys, beside())).transpose()?;
         eager(out, |graph| {
@@ -132,13 +158,38 @@ pub(crate) fn run_attention(
             let mask = graph.optional_input(mask)?;
             let lengths =
                 lengths.as_ref().map(|lengths| graph.input_or_upload(lengths)).transpose()?;
+            let sinks = graph.optional_input(sinks)?;
+            let sinks = sinks.map(|sinks| graph.dense(sinks, DType::Float32)).transpose()?;
             let out = graph.output(&[batch, heads, queries, value_size], dtype)?;
-            let attention = node::Attention { q, k, v, mask, lengths, out, scale, causal };
+            let softcap = softcap.unwrap_or(0.0);
+            let attention = node::Attention { q, k, v, mask, lengths, sinks, out, scale, softcap, left, right };
             // SAFETY: the shapes and dtypes agree, as checked above.
             unsafe { graph.push(Op::Attention, attention) };
             Ok(out)
         })
     })
+}
+
+/// The kernels compute with the cap and with the scale over it, so both must be numbers of their type.
+fn check_softcap(softcap: Option<f64>, scale: f64, dtype: DType) -> Result<()> {
+    let Some(softcap) = softcap else { return Ok(()) };
+    let is_normal = |x: f64| if dtype == DType::Float64 { x.is_normal() } else { (x as f32).is_normal() };
+    if !(softcap > 0.0 && is_normal(softcap) && (scale == 0.0 || is_normal(scale / softcap))) {
+        bail!(InvalidArgument, "softcap must be positive, and of a size that {} can divide the scale by, but is {softcap:?}", dtype.computed_in());
+    }
+    Ok(())
+}
+
+fn check_sinks(sinks: Option<&Tensor>, heads: usize) -> Result<()> {
+    match sinks {
+        Some(sinks) if sinks.dtype() != DType::Float32 => {
+            bail!(DType, "sinks must be float32, not {}; convert them with astype", sinks.dtype())
+        }
+        Some(sinks) if sinks.shape() != [heads] => {
+            bail!(Shape, "sinks has shape {}, but must have ({heads},), one for each head", Tuple(sinks.shape()))
+        }
+        _ => Ok(()),
+    }
 }
 
 fn checked_lengths<'a>(

@@ -22,8 +22,11 @@ constexpr int64_t kFewRows = 12;
 struct Task {
   int64_t head;
   int64_t first_row;
+  // These count from the first key that any query attends to.
   int64_t first_key;
   int64_t end_key;
+  // Whether other tasks have the rest of the keys.
+  bool is_part;
 };
 
 template <class C>
@@ -63,7 +66,7 @@ class Attention {
     // The product of the weights and the values gives a masked key the weight zero, and zero times
     // an infinity or a NaN is NaN. Padding can hold those, so such a result is computed again.
     take_all_keys<false>();
-    if ((p_.causal || p_.has_mask) && any_sum_is_nan()) take_all_keys<true>();
+    if ((p_.is_banded() || p_.has_mask) && any_sum_is_nan()) take_all_keys<true>();
   }
 
   void write_output() {
@@ -97,7 +100,7 @@ class Attention {
           store(sums + i, mul_add(weight, load(record + 2 + i, width), load(sums + i)));
         });
       }
-      scale(sums_ + row * pitch_, total == 0 ? 0 : 1 / total);
+      scale(sums_ + row * pitch_, share_of(row, largest, total));
     }
   }
 
@@ -110,10 +113,21 @@ class Attention {
   int64_t query_of(int64_t row) const { return (task_.first_row + row) / p_.group; }
   int64_t keys_seen_by(int64_t row) const { return p_.keys_seen_by(query_of(row), length_); }
 
+  int64_t first_key_of(int64_t row) const { return p_.first_key_of(query_of(row), length_); }
+  int64_t head_of(int64_t row) const { return key_head_ * p_.group + (task_.first_row + row) % p_.group; }
+
+  // What a row's sums are multiplied by in the end. A sink adds to the total of the weights.
+  C share_of(int64_t row, C largest, C total) const {
+    if (total == 0) return 0;
+    if (p_.sinks == nullptr || task_.is_part) return 1 / total;
+    const C above = read<float>(p_.sinks + head_of(row)) - largest;
+    const C weight = exp_nonpositive(splat<V>(above > 0 ? -above : above))[0];
+    return above > 0 ? weight / (total * weight + 1) : 1 / (total + weight);
+  }
+
   // The matrix of one row's head, from that row's query.
   Matrix from_row(const TensorView& view, const Heads& heads, int64_t row) const {
-    const int64_t head = key_head_ * p_.group + (task_.first_row + row) % p_.group;
-    return Matrix::of(view, heads.offset(batch_, head, query_of(row), 0), heads.strides);
+    return Matrix::of(view, heads.offset(batch_, head_of(row), query_of(row), 0), heads.strides);
   }
 
   Matrix from_key(const TensorView& view, const Heads& heads, int64_t key) const {
@@ -130,16 +144,18 @@ class Attention {
       largest_[row] = std::numeric_limits<C>::lowest();
       totals_[row] = Total<C>{0};
     }
-    const int64_t end = lesser(task_.end_key, keys_seen_by(count_ - 1));
-    for (int64_t key = task_.first_key; key < end; key += kKeyBlock) {
-      if (const int64_t done = key - task_.first_key; done > 0 && done % kKeysPerCarry == 0) {
+    const int64_t origin = p_.first_key_of(0, length_);
+    const int64_t first = greater(origin + task_.first_key, first_key_of(0));
+    const int64_t end = lesser(origin + task_.end_key, keys_seen_by(count_ - 1));
+    for (int64_t key = first; key < end; key += kKeyBlock) {
+      if (const int64_t done = key - first; done > 0 && done % kKeysPerCarry == 0) {
         carry_all(carried_, sums_, count_ * pitch_);
       }
       take_keys<kSkipMasked>(key, lesser(kKeyBlock, end - key));
     }
     if (carried_ != nullptr) carry_all(sums_, carried_, count_ * pitch_);
     for (int64_t row = 0; row < count_; ++row) {
-      scale_sums(row, totals_[row] == 0 ? 0 : 1 / static_cast<C>(totals_[row]));
+      scale_sums(row, share_of(row, largest_[row], static_cast<C>(totals_[row])));
     }
   }
 
@@ -172,12 +188,12 @@ class Attention {
     alignas(kCacheLine) C scores[kStripRows][kKeyBlock];
     alignas(kCacheLine) C bias[kKeyBlock];
     const bool shared_bias =
-        !p_.causal && p_.mask.strides.row == 0 && (p_.group == 1 || p_.mask.head_stride == 0);
+        !p_.is_banded() && p_.mask.strides.row == 0 && (p_.group == 1 || p_.mask.head_stride == 0);
     if (shared_bias) fill_bias(bias, 0, key, count);
     for (int64_t row = 0; row < count_; row += kStripRows) {
       const int64_t rows = lesser(kStripRows, count_ - row);
       const int64_t seen = lesser(count, keys_seen_by(row + rows - 1) - key);
-      if (seen <= 0) continue;
+      if (seen <= 0 || first_key_of(row) >= key + count) continue;
       const int64_t width = padded(seen);
       const C* queries = queries_ + row * p_.key_size;
       if (packs_keys) {
@@ -191,6 +207,7 @@ class Attention {
       // Each step goes over all the rows before the next, so that their latencies overlap.
       C shifts[kStripRows];
       for (int64_t i = 0; i < rows; ++i) {
+        if (p_.softcap != 0) cap(scores[i], width);
         if (!shared_bias) fill_bias(bias, row + i, key, seen);
         shifts[i] = greater(largest_[row + i], add_bias(scores[i], bias, width));
       }
@@ -249,11 +266,19 @@ class Attention {
       widen_rows(bias, 0, mask, 1, seen);
     }
     for (int64_t i = seen; i < padded(count); ++i) bias[i] = -kInfinity<C>;
+    const int64_t before = lesser(seen, first_key_of(row) - key);
+    for (int64_t i = 0; i < before; ++i) bias[i] = -kInfinity<C>;
+  }
+
+  // Leaves each score over the cap, which add_bias() then multiplies by.
+  void cap(C* scores, int64_t width) const {
+    const auto factor = static_cast<C>(p_.scale / p_.softcap);
+    for (int64_t i = 0; i < width; i += kLanes<C>) store(scores + i, tanh(load(scores + i) * factor));
   }
 
   // Returns the largest result. A NaN may be missed; it reaches the output through the total.
   ANYDEVICE_INLINE C add_bias(C* scores, const C* bias, int64_t width) const {
-    const V scale = splat<V>(static_cast<C>(p_.scale));
+    const V scale = splat<V>(static_cast<C>(p_.softcap != 0 ? p_.softcap : p_.scale));
     V largest = splat<V>(-kInfinity<C>);
     for (int64_t i = 0; i < width; i += kLanes<C>) {
       const V addend = load(bias + i);
@@ -299,33 +324,47 @@ class Attention {
   Total<C> totals_[kRowBlock];
 };
 
+// The most keys that any sequence's queries attend to, and how many such sequences all of them come to.
+struct Spans {
+  int64_t longest;
+  int64_t sequences;
+};
+
+Spans spans_of(const AttentionLoops& p) {
+  if (p.lengths == nullptr) return {p.span_of(p.keys), p.batch};
+  int64_t longest = 0;
+  double total = 0;
+  for (int64_t batch = 0; batch < p.batch; ++batch) {
+    const int64_t span = p.span_of(p.keys_of(batch));
+    longest = greater(longest, span);
+    total += static_cast<double>(span);
+  }
+  return {longest, greater<int64_t>(1, static_cast<int64_t>(total / static_cast<double>(greater<int64_t>(1, longest))))};
+}
+
 // Few rows would leave threads idle, so their keys are divided into parts of this length. It must
 // not depend on the number of threads.
-int64_t part_length(const AttentionLoops& p) {
+int64_t part_length(const AttentionLoops& p, Spans spans) {
   constexpr int64_t kWantedTasks = 24;
-  if (p.queries * p.group > kFewRows) return greater<int64_t>(1, p.keys);
-  const int64_t parts = ceil_div(kWantedTasks, p.batch * p.heads / p.group);
-  return greater<int64_t>(128, round_up(ceil_div(p.keys, parts), 16));
+  if (p.queries * p.group > kFewRows) return greater<int64_t>(1, spans.longest);
+  const int64_t parts = ceil_div(kWantedTasks, spans.sequences * p.heads / p.group);
+  return greater<int64_t>(128, round_up(ceil_div(spans.longest, parts), 16));
 }
 
 template <class C>
 void run_attention(const AttentionCall& call) {
-  AttentionLoops p = loops_of(call);
-  if (p.lengths != nullptr) {
-    int64_t longest = 0;
-    for (int64_t batch = 0; batch < p.batch; ++batch) longest = greater(longest, p.keys_of(batch));
-    p.keys = longest;
-  }
+  const AttentionLoops p = loops_of(call);
+  const Spans spans = spans_of(p);
   // Broadcast views can have any size, and the scratch memory's must not overflow.
   if (greater(p.key_size, p.value_size) > int64_t{1} << 40) {
     fail(ErrorKind::OutOfMemory, "out of memory on cpu: a head is too large");
   }
   const int64_t heads = p.batch * p.heads / p.group;
   const int64_t blocks = ceil_div(p.queries * p.group, kRowBlock);
-  const int64_t length = part_length(p);
-  const int64_t parts = greater<int64_t>(1, ceil_div(p.keys, length));
+  const int64_t length = part_length(p, spans);
+  const int64_t parts = greater<int64_t>(1, ceil_div(spans.longest, length));
   const double work = static_cast<double>(lesser(p.queries * p.group, kRowBlock) + 4) *
-                      static_cast<double>(lesser(p.keys, length) + 1) *
+                      static_cast<double>(lesser(spans.longest, length) + 1) *
                       static_cast<double>(p.key_size + p.value_size + 64);
   const auto grain = static_cast<int64_t>((1 << 17) / work) + 1;
   const int64_t room = Attention<C>::room(p);
@@ -335,14 +374,14 @@ void run_attention(const AttentionCall& call) {
     for (int64_t next = begin; next < end; ++next) {
       const int64_t key = next % parts * length;
       Attention<C> task(call, p, scratch,
-                        {next / parts / blocks, next % blocks * kRowBlock, key, key + length});
+                        {next / parts / blocks, next % blocks * kRowBlock, key, key + length, parts > 1});
       task.compute();
       parts > 1 ? task.save(saved + next * saved_size) : task.write_output();
     }
   };
   C* scratch = parallel_with_scratch<C>(call.context, heads * blocks * parts, grain, room, run);
   for (int64_t head = 0; head < heads && parts > 1; ++head) {
-    Attention<C> whole(call, p, scratch, {head, 0, 0, p.keys});
+    Attention<C> whole(call, p, scratch, {head, 0, 0, p.keys, false});
     whole.merge(saved + head * parts * saved_size, parts);
     whole.write_output();
   }

@@ -14,11 +14,12 @@ constexpr int kFewQueries = 8;
 // enough to fill the GPU, if each would otherwise have `blocks` blocks and can have 128 keys.
 void split_keys(const AttentionCall& call, AttentionParams& p, int64_t blocks, int64_t step,
                 int64_t longest) {
-  const int64_t to_fill = lesser(4 * processors_of(call) / blocks, p.keys / 128);
-  const int64_t wanted = greater<int64_t>(1, greater(to_fill, ceil_div(p.keys, longest)));
+  const int64_t span = p.span_of(p.keys);
+  const int64_t to_fill = lesser(4 * processors_of(call) / blocks, span / 128);
+  const int64_t wanted = greater<int64_t>(1, greater(to_fill, ceil_div(span, longest)));
   p.part_step = step;
-  p.part_length = greater(step, round_up(ceil_div(p.keys, wanted), step));
-  p.parts = greater<int64_t>(1, ceil_div(p.keys, p.part_length));
+  p.part_length = greater(step, round_up(ceil_div(span, wanted), step));
+  p.parts = greater<int64_t>(1, ceil_div(span, p.part_length));
   if (p.parts == 1) return;
   p.partials = call.context.scratch<float>(p.batch * p.heads * p.queries * p.parts *
                                            (kPartialHead + p.value_size));
@@ -58,7 +59,7 @@ void attend_on_tensor_cores(const AttentionCall& call, AttentionParams p) {
          blocks_for(call, blocks * p.parts, kTensorThreads), p);
   merge_parts(call, p);
   // See kernels/attention_sm80.cu.
-  p.repairs = p.has_mask || (p.causal && p.queries > 1);
+  p.repairs = p.has_mask || p.is_banded();
   if (p.repairs) attend_plainly(call, p);
 }
 
@@ -80,6 +81,7 @@ void attend_to_few_queries(const AttentionCall& call, AttentionParams p) {
 void compute(const AttentionCall& call) {
   AttentionParams p{};
   static_cast<AttentionLoops&>(p) = loops_of(call);
+  p.scale_over_cap = p.softcap != 0 ? p.scale / p.softcap : 0;
   const TensorView& out = call.out;
   p.data = {out.data(), call.q.data(), call.k.data(), call.v.data(), data_of(call.mask)};
   const auto packed = [](const TensorView& view, const Heads& heads, int bytes) {

@@ -8,19 +8,19 @@ namespace anydevice::wgpu {
 namespace {
 
 constexpr Shader kTiledAttentionShader{"tiled_attention",
-                                       {"out", "q", "k", "v", "mask", "lengths"},
+                                       {"out", "q", "k", "v", "mask", "lengths", "sinks"},
                                        1,
                                        "team elementary tiles attention scores tiled_attention"};
 constexpr Shader kDecodeAttentionShader{"decode_attention",
-                                        {"out", "q", "k", "v", "mask", "lengths"},
+                                        {"out", "q", "k", "v", "mask", "lengths", "sinks"},
                                         1,
                                         "team elementary attention scores decode_attention"};
 constexpr Shader kMergeAttentionShader{
-    "merge_attention", {"out", "partials"}, 1, "team elementary attention merge_attention"};
+    "merge_attention", {"out", "partials", "sinks"}, 1, "team elementary attention merge_attention"};
 
 // The levels and the operands.
 enum : uint8_t { kColumns, kFeatures, kKeys, kQueries, kHeads };
-enum : uint8_t { kOut, kQ, kK, kV, kMask };
+enum : uint8_t { kOut, kQ, kK, kV, kMask, kLengths, kSinks };
 
 // TILE of tiles.wgsl.
 constexpr int64_t kTile = 64;
@@ -32,7 +32,10 @@ constexpr int64_t kLongestLength = kFar / 2;
 
 struct AttentionOptions {
   uint64_t scale;
+  uint64_t softcap;
   int32_t diagonal;
+  int32_t left_diagonal;
+  uint32_t has_sinks;
   uint32_t has_mask;
   uint32_t part_length;
   uint32_t first_part;
@@ -49,7 +52,8 @@ Space space_of(const AttentionCall& call, const AttentionLoops& p) {
               Operand::of(call.k),
               Operand::of(call.v),
               p.has_mask ? Operand::of(*call.mask) : Operand::unused(DType::Bool),
-              call.lengths != nullptr ? Operand::of(*call.lengths) : Operand::unused(DType::Int64)};
+              call.lengths != nullptr ? Operand::of(*call.lengths) : Operand::unused(DType::Int64),
+ call.sinks != nullptr ? Operand::of(*call.sinks) : Operand::unused(DType::Float32)};
   // The loops give a single column the stride 0, which would read as broadcasting.
   const int64_t out_column = p.value_size > 1 ? p.out.strides.column : 1;
   space.add(Level{p.value_size, {out_column, 0, 0, p.v.strides.column, 0}});
@@ -57,10 +61,10 @@ Space space_of(const AttentionCall& call, const AttentionLoops& p) {
   space.add(Level{p.keys, {0, 0, p.k.strides.row, p.v.strides.row, p.mask.strides.column}});
   space.add(Level{p.queries, {p.out.strides.row, p.q.strides.row, 0, 0, p.mask.strides.row}});
   // The query heads that share a head of keys and values, and then those heads.
-  space.add(Level{p.group, {p.out.head_stride, p.q.head_stride, 0, 0, p.mask.head_stride}});
+  space.add(Level{p.group, {p.out.head_stride, p.q.head_stride, 0, 0, p.mask.head_stride, 0, 1}});
   space.add(Level{p.heads / p.group,
                   {p.out.head_stride * p.group, p.q.head_stride * p.group, p.k.head_stride,
-                   p.v.head_stride, p.mask.head_stride * p.group}});
+                   p.v.head_stride, p.mask.head_stride * p.group, 0, p.group}});
   space.add(Level{p.batch,
                   {p.out.batch_stride, p.q.batch_stride, p.k.batch_stride, p.v.batch_stride,
                    p.mask.batch_stride, p.lengths_stride}});
@@ -75,7 +79,9 @@ class Attention {
       fail(ErrorKind::InvalidArgument,
            "on this device a head can have at most %" PRId64 " features", kLargestHead);
     }
-    options_.scale = real_bits(loops_.scale, call.q.dtype());
+    options_.scale = real_bits(loops_.scale / (loops_.softcap != 0 ? loops_.softcap : 1), call.q.dtype());
+    options_.softcap = real_bits(loops_.softcap, call.q.dtype());
+    options_.has_sinks = call.sinks != nullptr ? 1 : 0;
     options_.has_mask = loops_.has_mask ? 1 : 0;
     options_.part_length = decodes_ ? kThreads : keys_for_tiles();
     options_.all_parts = greater<int64_t>(1, ceil_div(loops_.keys, options_.part_length));
@@ -138,10 +144,12 @@ class Attention {
 
   void run_keys(const Space& piece) {
     const Level& keys = piece.levels[kKeys];
-    const int64_t diagonal =
-        piece.levels[kQueries].first + 1 + loops_.keys - loops_.queries - keys.first;
-    options_.diagonal =
-        static_cast<int32_t>(loops_.causal ? greater(-kFar, lesser(kFar, diagonal)) : kFar);
+    const auto diagonal = [&](int64_t distance) {
+      const int64_t position = piece.levels[kQueries].first + loops_.keys - loops_.queries;
+      return static_cast<int32_t>(greater(-kFar, lesser(kFar, position + distance - keys.first)));
+    };
+    options_.diagonal = diagonal(loops_.right + 1);
+    options_.left_diagonal = diagonal(-loops_.left);
     options_.first_key = static_cast<int32_t>(keys.first);
     options_.first_part = keys.first / options_.part_length;
     const int64_t parts = greater<int64_t>(1, ceil_div(keys.size, options_.part_length));
@@ -166,7 +174,8 @@ class Attention {
 
     AttentionOptions options = options_;
     options.width = merging_width(options.all_parts);
-    space.operand_count = 2;
+    space.swap_operands(2, kSinks);
+    space.operand_count = 3;
     space.operands[1] = partials;
     for (int index = 0; index < space.depth; ++index) space.levels[index].stride[1] = 0;
     launcher_.run(kMergeAttentionShader, space, options,

@@ -267,19 +267,28 @@ pub(super) fn norm(row: &[f64], centred: bool, eps: f64) -> Vec<f64> {
     row.iter().map(|x| x / spread).collect()
 }
 
-/// `bias` is added to the scores. A key whose score is then -inf is left out.
-pub(super) fn attention(
-    [q, k, v]: [&Array; 3],
-    bias: Option<&Array>,
-    lengths: Option<&Array>,
-    causal: bool,
-    scale: f64,
-) -> Array {
+/// What attention has beside its three tensors and its scale.
+#[derive(Default)]
+pub(super) struct Extras<'a> {
+    /// It is added to the scores. A key whose score is then -inf is left out.
+    pub bias: Option<&'a Array>,
+    pub lengths: Option<&'a Array>,
+    pub sinks: Option<&'a Array>,
+    /// With causal, its right side is 0.
+    pub window: [Option<usize>; 2],
+    pub softcap: Option<f64>,
+}
+
+pub(super) fn attention([q, k, v]: [&Array; 3], scale: f64, extras: Extras<'_>) -> Array {
+    let Extras { bias, lengths, sinks, window: [left, right], softcap } = extras;
     let (heads, queries, keys, size) = (q.shape[1], q.shape[2], v.shape[2], v.shape[3]);
     let shared = (0..heads).map(|head| (head * k.shape[1] / heads) as f64).collect();
     let shared = Array { shape: vec![heads], values: shared };
     let (k, v) = (k.take(&shared, 1), v.take(&shared, 1));
     let mut scores = q.matmul(&k.permute(&[0, 1, 3, 2])).map(|score| score * scale);
+    if let Some(cap) = softcap {
+        scores = scores.map(|score| cap * libm::tanh(score / cap));
+    }
     if let Some(bias) = bias {
         scores = scores.zip(bias, |score, bias| score + bias);
     }
@@ -288,11 +297,13 @@ pub(super) fn attention(
         let scores = &scores.values[row * keys..][..keys];
         let length = lengths
             .map_or(keys, |all| all.values[row / queries / heads % all.values.len()] as usize);
-        let in_sight =
-            |key: usize| key < length && (!causal || key + queries <= row % queries + length);
+        let ahead = |key: usize| (key + queries) as isize - (row % queries + length) as isize;
+        let is_within = |distance: isize, bound: Option<usize>| bound.is_none_or(|bound| distance <= bound as isize);
+        let in_sight = |key| key < length && is_within(ahead(key), right) && is_within(-ahead(key), left);
         let seen: Vec<_> =
             (0..keys).filter(|&key| in_sight(key) && scores[key] != f64::NEG_INFINITY).collect();
-        let weights = softmax(&seen.iter().map(|&key| scores[key]).collect::<Vec<_>>());
+        let sink = sinks.map(|sinks| sinks.values[row / queries % heads]);
+        let weights = softmax(&Vec::from_iter(seen.iter().map(|&key| scores[key]).chain(sink)));
         values.extend((0..size).map(|column| {
             let value = |key: usize| v.values[(row / queries * keys + key) * size + column];
             sum(&seen

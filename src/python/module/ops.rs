@@ -13,7 +13,7 @@ use crate::ops::{
     PutAlongAxisOptions, RopeOptions, SortOptions, TakeAlongAxisOptions, TakeOptions, TopKOptions,
 };
 use crate::python::Object;
-use crate::python::arguments::{count, integer, wrong_type};
+use crate::python::arguments::{count, integer, is_sequence, wrong_type};
 use crate::python::tensor::PyTensor;
 use crate::python::tensor::indexing::try_indices;
 use crate::python::tensor::operands::{
@@ -311,6 +311,17 @@ fn linear<'py>(
     call(py, "linear", work, out, |out| ops::matrix::run_linear(&x, &weight, options, out))
 }
 
+fn bounds_of_window(window: &Object<'_>) -> PyResult<[Option<usize>; 2]> {
+    if !is_sequence(window) || window.len()? != 2 {
+        return Err(wrong_type("attention: window", "a pair (left, right) of counts or None", window));
+    }
+    let [left, right] = [0, 1].map(|side| {
+        let bound = window.get_item(side)?;
+        (!bound.is_none()).then(|| count("attention: a side of the window", &bound)).transpose()
+    });
+    Ok([left?, right?])
+}
+
 /// ``softmax(q @ k.T * scale + mask) @ v`` on arrays of (batch, heads, length, dim).
 ///
 /// The scores are never held in full, so memory is linear in the length. ``mask`` broadcasts to
@@ -322,8 +333,11 @@ fn linear<'py>(
 ///
 /// ``lengths`` has the number of keys in each sequence, so that a cache can keep one shape. It is
 /// checked as ``take``'s indices are. The later keys have no effect, and ``causal`` ignores them.
+/// With ``window=(left, right)`` a query attends only to the keys within those distances of its own
+/// position, and None is no bound. Scaled scores become ``softcap * tanh(scores / softcap)`` before the
+/// mask. ``sinks`` has a float32 score for each head, which joins each softmax and has no value.
 #[pyfunction]
-#[pyo3(signature = (q, k, v, mask=None, *, lengths=None, causal=false, scale=None, out=None))]
+#[pyo3(signature = (q, k, v, mask=None, *, lengths=None, causal=false, scale=None, window=None, softcap=None, sinks=None, out=None))]
 #[allow(clippy::too_many_arguments, reason = "they are Python's keywords")]
 fn attention<'py>(
     q: &Object<'py>,
@@ -333,6 +347,9 @@ fn attention<'py>(
     lengths: Optional<'_, 'py>,
     causal: bool,
     scale: Option<f64>,
+    window: Optional<'_, 'py>,
+    softcap: Option<f64>,
+    sinks: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let (py, name) = (q.py(), "attention");
@@ -342,9 +359,10 @@ fn attention<'py>(
     let lengths = lengths.map(|given| {
         try_indices(name, given)?.ok_or_else(|| wrong_type("attention: lengths", wanted, given))
     });
-    let lengths = lengths.transpose()?;
+    let (lengths, sinks) = (lengths.transpose()?, optional_array(name, "sinks", sinks)?);
+    let window = window.map_or(Ok([None; 2]), bounds_of_window)?;
     let options =
-        AttentionOptions { mask: mask.as_deref(), lengths: lengths.as_deref(), causal, scale };
+        AttentionOptions { mask: mask.as_deref(), lengths: lengths.as_deref(), causal, scale, window, softcap, sinks: sinks.as_deref() };
     let work = Work::on(q.device(), work_of(&[q.shape(), v.shape()]));
     call(py, name, work, out, |out| ops::attention::run_attention([&q, &k, &v], options, out))
 }

@@ -21,6 +21,7 @@ struct Head {
   const AttentionParams& p;
   int64_t batch;
   int64_t head;
+  int64_t length = p.keys_of(batch);
 
   // Copies a warp's worth of rows from (row, column), with zeros past (rows, columns).
   template <class Element, int kColumns, int kPitch>
@@ -40,11 +41,12 @@ struct Head {
 
   // The score, scaled and masked.
   ANYDEVICE_INLINE C score(C product, int64_t query, int64_t key) const {
-    if (query >= p.queries || key >= p.keys_seen_by(query, p.keys_of(batch))) return -infinity<C>();
-    const C scaled = product * static_cast<C>(p.scale);
-    if (!p.has_mask) return scaled;
+    const bool is_seen = key >= p.first_key_of(query, length) && key < p.keys_seen_by(query, length);
+    if (query >= p.queries || !is_seen) return -infinity<C>();
+    const C plain = scaled(p, product);
+    if (!p.has_mask) return plain;
     const int64_t at = p.mask.offset(batch, head, query, key);
-    return biased(scaled, with_mask<T>(p, [=](auto bias_at) { return bias_at(at); }));
+    return biased(plain, with_mask<T>(p, [=](auto bias_at) { return bias_at(at); }));
   }
 
   // Whether each result that the tile has now is finite. The whole block must call this.
@@ -83,8 +85,9 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
   for (C& value : largest) value = -infinity<C>();
 
   const int64_t shared_head = own.head / p.group;
-  const int64_t end = p.keys_seen_by(first_query + kQueries - 1, p.keys_of(own.batch));
-  for (int64_t key = 0; key < end; key += kWarp) {
+  const int64_t end = p.keys_seen_by(first_query + kQueries - 1, own.length);
+  const int64_t first = p.first_key_of(first_query, own.length);
+  for (int64_t key = first; key < end; key += kWarp) {
     C products[kOwnQueries] = {};
     for (int64_t column = 0; column < p.key_size; column += kWarp) {
       own.template stage<T, kWarp>(left, p.data.q, p.q, own.head, first_query, p.queries, column,
@@ -115,7 +118,7 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
       for (int i = 0; i <= kOwnColumns; ++i) {
         sums[row][i] *= factor;
         carried[row][i] *= factor;
-        if (key % kKeysPerCarry == 0) carry(carried[row][i], sums[row][i]);
+        if ((key - first) % kKeysPerCarry == 0) carry(carried[row][i], sums[row][i]);
       }
       sums[row][kOwnColumns] += weight;
     }
@@ -134,8 +137,9 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
 
 #pragma unroll
   for (int row = 0; row < kOwnQueries; ++row) {
-    const C total = across_team(carried[row][kOwnColumns] + sums[row][kOwnColumns], kWarp,
+    const C weights = across_team(carried[row][kOwnColumns] + sums[row][kOwnColumns], kWarp,
                                 [](C a, C b) { return a + b; });
+    const C total = with_sink(p, own.head, largest[row], weights);
     const int64_t query = first_query + first_row + row;
 #pragma unroll
     for (int i = 0; i < kOwnColumns; ++i) {

@@ -34,6 +34,19 @@ ANYDEVICE_INLINE C shift_for(C largest) {
   return largest == -infinity<C>() ? 0 : largest;
 }
 
+// A product of a query and a key, scaled and capped.
+template <class C>
+ANYDEVICE_INLINE C scaled(const AttentionParams& p, C product) {
+  if (p.softcap == 0) return product * static_cast<C>(p.scale);
+  return static_cast<C>(p.softcap) * tanh(product * static_cast<C>(p.scale_over_cap));
+}
+
+// The total of a whole row's weights, with its head's sink.
+template <class C>
+ANYDEVICE_INLINE C with_sink(const AttentionParams& p, int64_t head, C largest, C total) {
+  return p.sinks == nullptr || total == 0 ? total : total + exp(p.sinks[head] - largest);
+}
+
 // The heads of a group share their keys, so a kernel can take all their queries as the rows of one
 // matrix, and read the keys once. This is one such row.
 struct QueryRow {
@@ -71,10 +84,12 @@ struct Share {
     key_head = number / down / p.parts % (p.heads / p.group);
     batch = number / down / p.parts / (p.heads / p.group);
     length = p.keys_of(batch);
+    const int64_t span = p.span_of(length);
     const int64_t part_length =
-        length == p.keys ? p.part_length : round_up(ceil_div(length, p.parts), p.part_step);
-    first_key = part * part_length;
-    end_key = lesser(first_key + part_length, p.keys_seen_by(row(rows - 1).query, length));
+        length == p.keys ? p.part_length : round_up(ceil_div(span, p.parts), p.part_step);
+    const int64_t start = length - span + part * part_length;
+    first_key = greater(start, p.first_key_of(row(0).query, length));
+    end_key = lesser(start + part_length, p.keys_seen_by(row(rows - 1).query, length));
   }
 
   // Past the last row, this gives that one again.
@@ -84,7 +99,9 @@ struct Share {
     return {batch, key_head * p.group + number - query * p.group, query};
   }
 
-  // The first of a row's keys that it has no score for in this part.
+  ANYDEVICE_INLINE int64_t begin_for(const QueryRow& row) const { return p.first_key_of(row.query, length); }
+
+  // The first of a row's later keys that it has no score for in this part.
   ANYDEVICE_INLINE int64_t end_for(const QueryRow& row) const {
     return lesser(end_key, p.keys_seen_by(row.query, length));
   }

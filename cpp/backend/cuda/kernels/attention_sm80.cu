@@ -27,6 +27,7 @@ class Rows {
 #pragma unroll
     for (int own = 0; own < 2; ++own) {
       const QueryRow row = share.row(number_of(own));
+      begin_[own] = share.begin_for(row);
       end_[own] = share.end_for(row);
       mask_start_[own] = row.offset_in(p_.mask);
       largest_[own] = -infinity<float>();
@@ -35,7 +36,12 @@ class Rows {
 
   // Turns the products with the keys from `first_key` into scores.
   ANYDEVICE_INLINE void score(Scores& scores, int64_t first_key) const {
-    const auto scale = static_cast<float>(p_.scale);
+    if (p_.softcap != 0) {
+      // This tanh is off by about 2^-22, which the rounding of the weights to a half type hides.
+      const auto twice = static_cast<float>(p_.scale_over_cap) * 2.88539008F;
+      visit(scores, [&](float& score, int /*own*/, int /*key*/) { score = 1 - 2 / (quick_exp2(score * twice) + 1); });
+    }
+    const auto scale = static_cast<float>(p_.softcap != 0 ? p_.softcap : p_.scale);
     visit(scores, [&](float& score, int /*own*/, int /*key*/) { score *= scale; });
     if (p_.has_mask) {
       const int last = static_cast<int>(lesser<int64_t>(kKeys, p_.keys - first_key)) - 1;
@@ -46,11 +52,11 @@ class Rows {
         });
       });
     }
-    // The first of the two rows never sees more keys than the second.
-    if (first_key + kKeys <= end_[0]) return;
+    // The keys of the first of the two rows begin and end no later than the second's.
+    if (first_key >= begin_[1] && first_key + kKeys <= end_[0]) return;
     visit(scores, [&](float& score, int own, int key) {
-      const auto seen = greater<int64_t>(0, lesser<int64_t>(kKeys, end_[own] - first_key));
-      if (key >= static_cast<int>(seen)) score = -infinity<float>();
+      const auto here = [&](int64_t at) { return static_cast<int>(greater<int64_t>(0, lesser<int64_t>(kKeys, at - first_key))); };
+      if (key < here(begin_[own]) || key >= here(end_[own])) score = -infinity<float>();
     });
   }
 
@@ -127,7 +133,7 @@ class Rows {
     }
     const int64_t stride = p_.out.strides.column;
     T* out = static_cast<T*>(p_.data.out) + row.offset_in(p_.out) + first_column * stride;
-    const float scale = total == 0 ? 0 : 1 / total;
+    const float scale = total == 0 ? 0 : 1 / with_sink(p_, row.head, largest_[own], total);
     visit_pairs(own, [&](int column, float a, float b) {
       const uint32_t pair = narrow_pair<T>(a * scale, b * scale);
       store_pack(out + column * stride, stride, columns - column, p_.out_packed,
@@ -137,6 +143,7 @@ class Rows {
 
   const Share& share_;
   const AttentionParams& p_;
+  int64_t begin_[2];
   int64_t end_[2];
   int64_t mask_start_[2];
   float largest_[2];

@@ -36,7 +36,7 @@ template <class T>
 ANYDEVICE_INLINE void write_result(const AttentionParams& p, const QueryRow& row, int64_t column,
                                    const Partial& whole) {
   static_cast<T*>(p.data.out)[row.offset_in(p.out) + column * p.out.strides.column] =
-      narrow<T>(whole.total == 0 ? 0 : whole.sum / whole.total);
+      narrow<T>(whole.total == 0 ? 0 : whole.sum / with_sink(p, row.head, whole.largest, whole.total));
 }
 
 // What a lane knows of one row.
@@ -44,6 +44,7 @@ template <class T>
 struct DecodeRow {
   using Values = Pack<float, kDecodePack>;
   Values query;
+  int64_t begin;
   int64_t end;
   int64_t mask_start;
   float largest = -infinity<float>();
@@ -62,7 +63,7 @@ struct DecodeRow {
     scores = across_lanes(scores, p.width, [](const Scores& a, const Scores& b) {
       return pairwise(a, b, [](float x, float y) { return x + y; });
     });
-    scores = each(scores, [&](float product) { return product * static_cast<float>(p.scale); });
+    scores = each(scores, [&](float product) { return scaled(p, product); });
     if (p.has_mask) {
       with_mask<T>(p, [&](auto bias_at) {
 #pragma unroll
@@ -75,7 +76,8 @@ struct DecodeRow {
     float top = largest;
 #pragma unroll
     for (int i = 0; i < kDecodeKeys; ++i) {
-      if (first_key + i * apart >= end) scores.of[i] = -infinity<float>();
+      const int64_t key = first_key + i * apart;
+      if (key < begin || key >= end) scores.of[i] = -infinity<float>();
       top = fmaxf(top, scores.of[i]);
     }
     const float factor = expf(largest - shift_for(top));
@@ -141,12 +143,13 @@ ANYDEVICE_INLINE void decode(const Share& share) {
     const int64_t stride = p.q.strides.column;
     const T* first = static_cast<const T*>(p.data.q) + row.offset_in(p.q) + column * stride;
     rows[i].query = widen(load_pack<kDecodePack>(first, stride, p.key_size - column, false));
+    rows[i].begin = share.begin_for(row);
     rows[i].end = share.end_for(row);
     rows[i].mask_start = row.offset_in(p.mask);
   }
   const auto fetch = [&](const void* data, const Heads& from, int64_t key, int64_t size,
                          bool packed) {
-    const int64_t at = from.offset(share.batch, share.key_head, lesser(key, p.keys - 1), column);
+    const int64_t at = from.offset(share.batch, share.key_head, lesser(key, share.end_key - 1), column);
     return fetch_pack<kDecodePack>(static_cast<const KV*>(data) + at, from.strides.column,
                                    size - column, packed);
   };

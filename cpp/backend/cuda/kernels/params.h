@@ -272,6 +272,7 @@ struct AttentionParams : AttentionLoops {
   int64_t part_length;
   int64_t part_step;
   float* partials;
+  double scale_over_cap;
   // Of a team that takes a key.
   int width;
   bool out_packed;

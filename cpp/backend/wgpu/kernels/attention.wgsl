@@ -12,9 +12,13 @@ const QUERIES = 3u;
 const HEADS = 4u;
 
 struct Options {
+  // With a softcap, which is otherwise 0, the scale is over that.
   scale: U64,
-  // Query number q of this dispatch sees its keys before number q + diagonal.
+  softcap: U64,
+  // Query number q of this dispatch sees its keys from number q + left_diagonal to before q + diagonal.
   diagonal: i32,
+  left_diagonal: i32,
+  has_sinks: u32,
   has_mask: u32,
   part_length: u32,
   // This dispatch has the parts from `first_part` on, of `all_parts`.
@@ -32,6 +36,14 @@ struct Options {
 // The elements from one part's sums to the next one's.
 fn part_stride() -> i32 {
   return i32(params.options.rows * (size(COLUMNS) + 2u));
+}
+
+// The total of a whole row's weights, with its head's sink.
+fn with_sink(row: u32, largest: Real, total: Real) -> Real {
+  if params.options.has_sinks == 0u {
+    return total;
+  }
+  return total + exponential(sinks_read(sinks_at(row, QUERIES)) - largest);
 }
 
 // A comparison with zero could also be true of NaN.

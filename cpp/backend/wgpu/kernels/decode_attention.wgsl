@@ -15,6 +15,13 @@ fn run(group: u32) {
   enter_sequence(head);
   let first_key = part * THREADS;
   let keys = min(THREADS, max(keys_seen_by(query), first_key) - first_key);
+  let skipped = max(first_key_of(query), first_key) - first_key;
+  if keys <= skipped {
+    for (var column = thread * 4u; column < size(COLUMNS); column += THREADS * 4u) {
+      write_results(row, part, column, Real4(), LOWEST, ZERO);
+    }
+    return;
+  }
 
   let q_start = q_at(row, QUERIES);
   let k_start = k_at(head, HEADS);
@@ -22,7 +29,7 @@ fn run(group: u32) {
     let key = first + thread / WIDTH;
     let key_start = k_start + i32(first_key + key) * k_stride(KEYS);
     var sums = Real4();
-    for (var at = thread % WIDTH * 4u; key < keys && at < size(FEATURES); at += WIDTH * 4u) {
+    for (var at = thread % WIDTH * 4u; key >= skipped && key < keys && at < size(FEATURES); at += WIDTH * 4u) {
       sums = fma(q_read_pack(q_start, FEATURES, at), k_read_pack(key_start, FEATURES, at), sums);
     }
     let product = team_sum(Real4(sum_of(sums)), Team(1u, WIDTH)).x;
@@ -46,12 +53,12 @@ fn run(group: u32) {
   for (var first = 0u; first < size(COLUMNS); first += width * 4u) {
     let column = first + thread % width * 4u;
     var sums = Real4();
-    for (var key = thread / width; key < keys; key += THREADS / width) {
+    for (var key = skipped + thread / width; key < keys; key += THREADS / width) {
       sums += weighted(by_key[key], v_read_pack(v_start + i32(key) * v_stride(KEYS), COLUMNS, column));
     }
     sums = team_sum(sums, Team(width, THREADS));
     if thread < width {
-      write_results(out_at(row, QUERIES), part, column, sums, largest, total);
+      write_results(row, part, column, sums, largest, total);
     }
   }
 }

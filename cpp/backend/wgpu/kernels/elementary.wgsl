@@ -138,3 +138,11 @@ fn gelu(x: Real) -> Real {
   // Negative infinity times a tail of zero is NaN, as it is on the CPU.
   return select(x * select(1 - tail, tail, x < 0), nan(), !is_finite(x) && x < 0);
 }
+
+fn hyperbolic_tangent(x: Real) -> Real {
+  // (e^2a - 1) / (e^2a + 1), with a numerator that keeps its digits near zero.
+  let e = split_exponential(2 * min(abs(x), Real(20)));
+  let scale = power_of_two(e.power);
+  let numerator = select(fma(e.rest, scale, scale - 1), e.rest, e.power == 0);
+  return flip_sign(numerator / (numerator + 2), is_negative(bits_of(x), REAL));
+}

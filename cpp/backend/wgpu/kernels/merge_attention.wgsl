@@ -23,6 +23,6 @@ fn run(group: u32) {
   sums = team_sum(sums, share.team);
   if share.writes && share.lane == 0u {
     let at = out_at(row, QUERIES) + column * out_stride(COLUMNS);
-    out_write(at, select(sums.x / sums.y, ZERO, is_zero_sum(sums.y)));
+    out_write(at, select(sums.x / with_sink(row, largest, sums.y), ZERO, is_zero_sum(sums.y)));
   }
 }

@@ -91,7 +91,7 @@ fn run(group: u32) {
   var largest = Real4(LOWEST);
   var totals = Real4();
   var sums = Block();
-  for (var key = part * params.options.part_length; key < end; key += TILE) {
+  for (var key = max(part * params.options.part_length, first_key_of(first_query) / TILE * TILE); key < end; key += TILE) {
     var block = tile_scores(head, first_query, key);
     let own = Real4(max_of(block[0]), max_of(block[1]), max_of(block[2]), max_of(block[3]));
     let earlier = largest;
@@ -114,8 +114,8 @@ fn run(group: u32) {
   totals = team_sum(totals, team);
 
   for (var row = 0u; row < 4u && first_query + own_row() + row < size(QUERIES); row++) {
-    let start = out_at(head, HEADS) + i32(first_query + own_row() + row) * out_stride(QUERIES);
-    write_results(start, part, first_column + own_column(), sums[0], largest[row], totals[row]);
+    let query = first_query + own_row() + row;
+    write_results(head * size(QUERIES) + query, part, first_column + own_column(), sums[0], largest[row], totals[row]);
     sums = rotate(sums, Real4());
   }
 }

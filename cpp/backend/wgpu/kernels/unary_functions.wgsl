@@ -44,11 +44,7 @@ fn real_Cos(x: real) -> real {
 }
 
 fn real_Tanh(x: real) -> real {
-  // (e^2a - 1) / (e^2a + 1), with a numerator that keeps its digits near zero.
-  let e = split_exponential(2 * min(abs(x), Real(20)));
-  let scale = power_of_two(e.power);
-  let numerator = select(fma(e.rest, scale, scale - 1), e.rest, e.power == 0);
-  return flip_sign(numerator / (numerator + 2), is_negative(bits_of(x), REAL));
+  return hyperbolic_tangent(x);
 }
 
 fn real_Sigmoid(x: real) -> real {

@@ -3,7 +3,7 @@
 use super::{Case, HALVES, Shape};
 use crate::bridge::Op;
 use crate::cli::doctor::compare::Tolerance;
-use crate::cli::doctor::reference::{self, Array};
+use crate::cli::doctor::reference::{self, Array, Extras};
 use crate::cli::doctor::values::{Input, Values};
 use crate::ops::{self, AttentionOptions, RopeOptions};
 use crate::{DType, Tensor};
@@ -21,7 +21,7 @@ enum Mask {
 
 pub(super) fn all(cases: &mut Vec<Case>) {
     attentions(cases);
-    with_lengths(cases);
+    with_options(cases);
     ropes(cases);
 }
 
@@ -67,13 +67,14 @@ fn attentions(cases: &mut Vec<Case>) {
         for &kind in kinds {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
                 let options =
-                    AttentionOptions { mask: x.get(3), lengths: None, causal, scale: Some(SCALE) };
+                    AttentionOptions::default().mask(x.get(3)).causal(causal).scale(SCALE);
                 ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
             };
             let expect = move |x: &[reference::Array]| {
                 let bias =
                     x.get(3).map(|mask| mask.map(|x| if kind == Mask::Bool { x.ln() } else { x }));
-                reference::attention([&x[0], &x[1], &x[2]], bias.as_ref(), None, causal, SCALE)
+                let extras = Extras { bias: bias.as_ref(), window: [None, causal.then_some(0)], ..Extras::default() };
+ reference::attention([&x[0], &x[1], &x[2]], SCALE, extras)
             };
             let q = [batch, heads, queries, size];
             let [k, v] = [size, value_size].map(|size| [batch, key_heads, keys, size]);
@@ -117,7 +118,18 @@ fn attentions(cases: &mut Vec<Case>) {
     }
 }
 
-fn with_lengths(cases: &mut Vec<Case>) {
+/// The window; whether there are lengths; the softcap; and whether there are sinks.
+type Options = ([Option<usize>; 2], bool, Option<f64>, bool);
+
+const OPTIONS: [Options; 5] = [
+    ([None, None], true, None, false),
+    ([None, Some(0)], true, Some(0.5), true),
+    ([Some(3), Some(0)], false, None, true),
+    ([Some(290), Some(0)], true, Some(30.0), false),
+    ([Some(0), Some(2)], true, None, false),
+];
+
+fn with_options(cases: &mut Vec<Case>) {
     // Batch, heads, key heads, queries, keys and size, for each kernel; and the shape of the lengths.
     let shapes: [([usize; 6], Shape); 6] = [
         ([5, 2, 1, 1, 9, 8], &[5]),
@@ -128,33 +140,32 @@ fn with_lengths(cases: &mut Vec<Case>) {
         ([2, 1, 1, 2, 5, 260], &[1]),
     ];
     for ([batch, heads, key_heads, queries, keys, size], lengths) in shapes {
-        for causal in [false, true] {
+        for (window @ [left, right], has_lengths, softcap, has_sinks) in OPTIONS {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                let options =
-                    AttentionOptions { mask: None, lengths: x.get(3), causal, scale: Some(SCALE) };
+                let options = AttentionOptions::default().scale(SCALE).window(left, right).softcap(softcap);
+                let options = options.lengths(has_lengths.then_some(&x[3])).sinks(has_sinks.then_some(&x[4]));
                 ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
             };
             let expect = move |x: &[Array]| {
-                reference::attention([&x[0], &x[1], &x[2]], None, x.get(3), causal, SCALE)
+                let (lengths, sinks) = (has_lengths.then_some(&x[3]), has_sinks.then_some(&x[4]));
+                reference::attention([&x[0], &x[1], &x[2]], SCALE, Extras { bias: None, lengths, sinks, window, softcap })
             };
             let (q, k) = ([batch, heads, queries, size], [batch, key_heads, keys, size]);
             let mut case = Case {
-                detail: format!("with causal {causal} and lengths"),
+                detail: format!("with the window {window:?}, lengths {has_lengths}, softcap {softcap:?} and sinks {has_sinks}"),
                 tolerance: Tolerance::of_sum(keys, 128.0 + keys as f64),
                 rounded_terms: Some(Box::new(move |x| {
-                    expect(&[x[0].clone(), x[1].clone(), x[2].map(f64::abs), x[3].clone()])
+                    let mut with_sizes = x.to_vec();
+                    with_sizes[2] = x[2].map(f64::abs);
+                    expect(&with_sizes)
                 })),
-                brief: true,
+                once: true,
                 ..Case::new(Op::Attention, &[&q, &k, &k], run, expect)
             };
             case.inputs[..2].iter_mut().for_each(|input| input.tame = true);
             let values = Values::Lengths(keys);
-            case.inputs.push(Input {
-                dtype: |_| DType::Int32,
-                values,
-                tame: true,
-                ..Input::new(lengths)
-            });
+            case.inputs.push(Input { dtype: |_| DType::Int32, values, tame: true, ..Input::new(lengths) });
+            case.inputs.push(Input { dtype: |_| DType::Float32, tame: true, ..Input::new(&[heads]) });
             cases.push(case);
         }
     }
