@@ -12,6 +12,7 @@ from importlib.metadata import version
 
 import anydevice as ad
 import array_ops
+import attention_options
 import calls
 import cliffs
 import formats
@@ -113,6 +114,7 @@ def summary(
         figure = f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
         yield f"Non-matrix ops, {label}", figure
     yield "MiniLM 32x128, peak memory", peak_memory(model.__file__, "torch", str(threads))
+    yield from attention_options.measure()
     yield from recording.measure(threads)
     yield from overheads.measure()
     yield from portable_gpu.measure()

@@ -1,4 +1,4 @@
-//! Reading the text files that users keep.
+//! Reading the text files that users keep, and replacing files.
 
 use std::fs::File;
 use std::io::Read;
@@ -34,6 +34,31 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String> {
                 .in_file(path))
         }
     }
+}
+
+/// Replaces a file in one step with what `write` writes, keeping its permissions and any link to it. After
+/// an error the old file is as it was.
+#[cfg(any(feature = "config", feature = "runtime"))]
+pub(crate) fn replace(path: &Path, write: impl FnOnce(&mut File) -> Result<()>) -> Result<()> {
+    use std::fs;
+
+    let io = |error| Error::io(path, error);
+    let target = fs::canonicalize(path).or_else(|_| std::path::absolute(path)).map_err(io)?;
+    let existing = fs::metadata(&target).ok();
+    if existing.as_ref().is_some_and(|existing| !existing.is_file()) {
+        return Err(
+            Error::new(ErrorKind::Io, "this is no plain file, so it is not replaced").in_file(path)
+        );
+    }
+    let create = |name: &Path| File::options().write(true).create_new(true).open(name);
+    let mut file =
+        tempfile::Builder::new().make_in(target.parent().unwrap_or(&target), create).map_err(io)?;
+    if let Some(existing) = existing {
+        file.as_file().set_permissions(existing.permissions()).map_err(io)?;
+    }
+    write(file.as_file_mut())?;
+    file.as_file().sync_all().map_err(io)?;
+    file.persist(&target).map(drop).map_err(|failure| io(failure.error))
 }
 
 /// JSON with spaces in place of its comments and trailing commas.

@@ -126,7 +126,9 @@ pub use {
     },
     tensor::{AsWeight, Axes, Key, NewShape, QuantizedTensor, Shape, Tensor, Weight},
     types::{Element, QuantizedFormat},
-    weights::{Gguf, LoadOptions, MetadataValue, load_gguf, load_safetensors},
+    weights::{
+        Gguf, LoadOptions, MetadataValue, load_gguf, load_safetensors, save_gguf, save_safetensors,
+    },
 };
 #[cfg(feature = "discover")]
 pub use {

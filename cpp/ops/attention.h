@@ -37,7 +37,8 @@ struct AttentionLoops {
   // Bool, Float32, or the dtype of the queries.
   DType mask_dtype;
   bool has_mask;
-  // How far before and after its own position a query attends. They are at most `keys` and `queries`.
+  // How far before and after its own position a query attends. They are at most `keys` and
+  // `queries`.
   int64_t left;
   int64_t right;
   // Either may be null. They are addresses only where the device's memory has those.
@@ -60,7 +61,9 @@ struct AttentionLoops {
   }
 
   // How many of those keys any query attends to. They are the last ones.
-  ANYDEVICE_INLINE int64_t span_of(int64_t length) const { return length - first_key_of(0, length); }
+  ANYDEVICE_INLINE int64_t span_of(int64_t length) const {
+    return length - first_key_of(0, length);
+  }
 
   // Whether some query skips a key that another attends to.
   ANYDEVICE_INLINE bool is_banded() const {

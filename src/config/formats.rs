@@ -179,19 +179,6 @@ fn find_positions(
     }
 }
 
-/// Replaces a file in one step, keeping its permissions and any link to it.
-fn replace(path: &Path, text: &str) -> std::io::Result<()> {
-    let path = fs::canonicalize(path).or_else(|_| std::path::absolute(path))?;
-    let create = |name: &Path| fs::File::options().write(true).create_new(true).open(name);
-    let mut file = tempfile::Builder::new().make_in(path.parent().unwrap_or(&path), create)?;
-    if let Ok(existing) = fs::metadata(&path) {
-        file.as_file().set_permissions(existing.permissions())?;
-    }
-    file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
-    Ok(file.persist(path).map(drop)?)
-}
-
 impl DeviceConfig {
     /// Reads a `.json`, `.toml` or `.yaml` file of at most 16 MiB.
     ///
@@ -221,6 +208,8 @@ impl DeviceConfig {
         }
         let text = format.write(self)?;
         files::check_size(path, text.len(), files::MAX_BYTES)?;
-        replace(path, &text).map_err(|error| Error::io(path, error))
+        files::replace(path, |file| {
+            file.write_all(text.as_bytes()).map_err(|error| Error::io(path, error))
+        })
     }
 }

@@ -162,7 +162,8 @@ pub(crate) fn run_attention(
             let sinks = sinks.map(|sinks| graph.dense(sinks, DType::Float32)).transpose()?;
             let out = graph.output(&[batch, heads, queries, value_size], dtype)?;
             let softcap = softcap.unwrap_or(0.0);
-            let attention = node::Attention { q, k, v, mask, lengths, sinks, out, scale, softcap, left, right };
+            let attention =
+                node::Attention { q, k, v, mask, lengths, sinks, out, scale, softcap, left, right };
             // SAFETY: the shapes and dtypes agree, as checked above.
             unsafe { graph.push(Op::Attention, attention) };
             Ok(out)
@@ -173,9 +174,14 @@ pub(crate) fn run_attention(
 /// The kernels compute with the cap and with the scale over it, so both must be numbers of their type.
 fn check_softcap(softcap: Option<f64>, scale: f64, dtype: DType) -> Result<()> {
     let Some(softcap) = softcap else { return Ok(()) };
-    let is_normal = |x: f64| if dtype == DType::Float64 { x.is_normal() } else { (x as f32).is_normal() };
+    let is_normal =
+        |x: f64| if dtype == DType::Float64 { x.is_normal() } else { (x as f32).is_normal() };
     if !(softcap > 0.0 && is_normal(softcap) && (scale == 0.0 || is_normal(scale / softcap))) {
-        bail!(InvalidArgument, "softcap must be positive, and of a size that {} can divide the scale by, but is {softcap:?}", dtype.computed_in());
+        bail!(
+            InvalidArgument,
+            "softcap must be positive, and of a size that {} can divide the scale by, but is {softcap:?}",
+            dtype.computed_in()
+        );
     }
     Ok(())
 }
@@ -186,7 +192,11 @@ fn check_sinks(sinks: Option<&Tensor>, heads: usize) -> Result<()> {
             bail!(DType, "sinks must be float32, not {}; convert them with astype", sinks.dtype())
         }
         Some(sinks) if sinks.shape() != [heads] => {
-            bail!(Shape, "sinks has shape {}, but must have ({heads},), one for each head", Tuple(sinks.shape()))
+            bail!(
+                Shape,
+                "sinks has shape {}, but must have ({heads},), one for each head",
+                Tuple(sinks.shape())
+            )
         }
         _ => Ok(()),
     }

@@ -58,6 +58,7 @@ pub(crate) mod rows;
 pub(crate) mod scan;
 pub(crate) mod sort;
 pub(crate) mod ternary;
+mod unpack;
 
 pub use crate::abi::{Context, Output, TensorView};
 pub use crate::custom::View;

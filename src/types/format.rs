@@ -72,6 +72,10 @@ impl QuantizedFormat {
         Self::ALL.iter().copied().find(|format| format.row().gguf_number == number)
     }
 
+    pub(crate) fn gguf_number(self) -> u32 {
+        self.row().gguf_number
+    }
+
     /// The name that ggml gives each format.
     pub(crate) fn names() -> Vec<&'static str> {
         Self::ALL.iter().map(|format| format.row().name).collect()

@@ -1,4 +1,4 @@
-//! Loading a model's weights.
+//! Loading and saving a model's weights.
 
 mod caller;
 mod cast;
@@ -8,9 +8,11 @@ mod filter;
 mod folder;
 pub(crate) mod gguf;
 mod json;
+mod output;
 #[cfg(feature = "config")]
 pub(crate) mod placing;
 mod safetensors;
+pub(crate) mod save_safetensors;
 mod scales;
 mod shards;
 
@@ -25,7 +27,8 @@ pub(crate) use self::caller::Caller;
 use self::checkpoint::Checkpoint;
 use self::file::Entry;
 use self::filter::Filter;
-pub use self::gguf::{Gguf, MetadataValue, load_gguf};
+pub use self::gguf::{Gguf, MetadataValue, load_gguf, save_gguf};
+pub use self::save_safetensors::save_safetensors;
 use crate::error::bail;
 use crate::runtime::Staging;
 use crate::text::Quoted;

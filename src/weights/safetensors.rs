@@ -15,33 +15,37 @@ use crate::text::Quoted;
 use crate::{DType, Error, Result};
 
 /// The format's own limit.
-const MAX_HEADER_BYTES: u64 = 100_000_000;
+pub(super) const MAX_HEADER_BYTES: u64 = 100_000_000;
 const LENGTH_BYTES: u64 = 8;
 
+pub(super) const DTYPES: [(Dtype, DType); 15] = [
+    (Dtype::BOOL, DType::Bool),
+    (Dtype::U8, DType::UInt8),
+    (Dtype::I8, DType::Int8),
+    (Dtype::I16, DType::Int16),
+    (Dtype::U16, DType::UInt16),
+    (Dtype::U32, DType::UInt32),
+    (Dtype::U64, DType::UInt64),
+    (Dtype::F8_E4M3, DType::Float8E4M3Fn),
+    (Dtype::F8_E5M2, DType::Float8E5M2),
+    (Dtype::I32, DType::Int32),
+    (Dtype::I64, DType::Int64),
+    (Dtype::F16, DType::Float16),
+    (Dtype::BF16, DType::BFloat16),
+    (Dtype::F32, DType::Float32),
+    (Dtype::F64, DType::Float64),
+];
+
 fn dtype_of(name: &str, stored: Dtype) -> Result<DType> {
-    Ok(match stored {
-        Dtype::BOOL => DType::Bool,
-        Dtype::U8 => DType::UInt8,
-        Dtype::I8 => DType::Int8,
-        Dtype::I16 => DType::Int16,
-        Dtype::U16 => DType::UInt16,
-        Dtype::U32 => DType::UInt32,
-        Dtype::U64 => DType::UInt64,
-        Dtype::F8_E4M3 => DType::Float8E4M3Fn,
-        Dtype::F8_E5M2 => DType::Float8E5M2,
-        Dtype::I32 => DType::Int32,
-        Dtype::I64 => DType::Int64,
-        Dtype::F16 => DType::Float16,
-        Dtype::BF16 => DType::BFloat16,
-        Dtype::F32 => DType::Float32,
-        Dtype::F64 => DType::Float64,
-        _ => bail!(
+    match DTYPES.iter().find(|(known, _)| *known == stored) {
+        Some(&(_, dtype)) => Ok(dtype),
+        None => bail!(
             DType,
             "{} is {stored}, and the dtypes are {}; to load the other tensors, list their modules in only",
             Quoted(name),
             DType::listing()
         ),
-    })
+    }
 }
 
 /// The header's tensors in the order of the file, once it is known that their bytes fit their shapes

@@ -114,7 +114,9 @@ class Attention {
   int64_t keys_seen_by(int64_t row) const { return p_.keys_seen_by(query_of(row), length_); }
 
   int64_t first_key_of(int64_t row) const { return p_.first_key_of(query_of(row), length_); }
-  int64_t head_of(int64_t row) const { return key_head_ * p_.group + (task_.first_row + row) % p_.group; }
+  int64_t head_of(int64_t row) const {
+    return key_head_ * p_.group + (task_.first_row + row) % p_.group;
+  }
 
   // What a row's sums are multiplied by in the end. A sink adds to the total of the weights.
   C share_of(int64_t row, C largest, C total) const {
@@ -273,7 +275,8 @@ class Attention {
   // Leaves each score over the cap, which add_bias() then multiplies by.
   void cap(C* scores, int64_t width) const {
     const auto factor = static_cast<C>(p_.scale / p_.softcap);
-    for (int64_t i = 0; i < width; i += kLanes<C>) store(scores + i, tanh(load(scores + i) * factor));
+    for (int64_t i = 0; i < width; i += kLanes<C>)
+      store(scores + i, tanh(load(scores + i) * factor));
   }
 
   // Returns the largest result. A NaN may be missed; it reaches the output through the total.
@@ -324,7 +327,8 @@ class Attention {
   Total<C> totals_[kRowBlock];
 };
 
-// The most keys that any sequence's queries attend to, and how many such sequences all of them come to.
+// The most keys that any sequence's queries attend to, and how many such sequences all of them come
+// to.
 struct Spans {
   int64_t longest;
   int64_t sequences;
@@ -339,7 +343,9 @@ Spans spans_of(const AttentionLoops& p) {
     longest = greater(longest, span);
     total += static_cast<double>(span);
   }
-  return {longest, greater<int64_t>(1, static_cast<int64_t>(total / static_cast<double>(greater<int64_t>(1, longest))))};
+  return {longest,
+          greater<int64_t>(
+              1, static_cast<int64_t>(total / static_cast<double>(greater<int64_t>(1, longest))))};
 }
 
 // Few rows would leave threads idle, so their keys are divided into parts of this length. It must
@@ -373,8 +379,9 @@ void run_attention(const AttentionCall& call) {
   const auto run = [&](int64_t begin, int64_t end, C* scratch) {
     for (int64_t next = begin; next < end; ++next) {
       const int64_t key = next % parts * length;
-      Attention<C> task(call, p, scratch,
-                        {next / parts / blocks, next % blocks * kRowBlock, key, key + length, parts > 1});
+      Attention<C> task(
+          call, p, scratch,
+          {next / parts / blocks, next % blocks * kRowBlock, key, key + length, parts > 1});
       task.compute();
       parts > 1 ? task.save(saved + next * saved_size) : task.write_output();
     }

@@ -15,8 +15,10 @@ constexpr Shader kDecodeAttentionShader{"decode_attention",
                                         {"out", "q", "k", "v", "mask", "lengths", "sinks"},
                                         1,
                                         "team elementary attention scores decode_attention"};
-constexpr Shader kMergeAttentionShader{
-    "merge_attention", {"out", "partials", "sinks"}, 1, "team elementary attention merge_attention"};
+constexpr Shader kMergeAttentionShader{"merge_attention",
+                                       {"out", "partials", "sinks"},
+                                       1,
+                                       "team elementary attention merge_attention"};
 
 // The levels and the operands.
 enum : uint8_t { kColumns, kFeatures, kKeys, kQueries, kHeads };
@@ -53,7 +55,7 @@ Space space_of(const AttentionCall& call, const AttentionLoops& p) {
               Operand::of(call.v),
               p.has_mask ? Operand::of(*call.mask) : Operand::unused(DType::Bool),
               call.lengths != nullptr ? Operand::of(*call.lengths) : Operand::unused(DType::Int64),
- call.sinks != nullptr ? Operand::of(*call.sinks) : Operand::unused(DType::Float32)};
+              call.sinks != nullptr ? Operand::of(*call.sinks) : Operand::unused(DType::Float32)};
   // The loops give a single column the stride 0, which would read as broadcasting.
   const int64_t out_column = p.value_size > 1 ? p.out.strides.column : 1;
   space.add(Level{p.value_size, {out_column, 0, 0, p.v.strides.column, 0}});
@@ -79,7 +81,8 @@ class Attention {
       fail(ErrorKind::InvalidArgument,
            "on this device a head can have at most %" PRId64 " features", kLargestHead);
     }
-    options_.scale = real_bits(loops_.scale / (loops_.softcap != 0 ? loops_.softcap : 1), call.q.dtype());
+    options_.scale =
+        real_bits(loops_.scale / (loops_.softcap != 0 ? loops_.softcap : 1), call.q.dtype());
     options_.softcap = real_bits(loops_.softcap, call.q.dtype());
     options_.has_sinks = call.sinks != nullptr ? 1 : 0;
     options_.has_mask = loops_.has_mask ? 1 : 0;

@@ -298,8 +298,11 @@ pub(super) fn attention([q, k, v]: [&Array; 3], scale: f64, extras: Extras<'_>) 
         let length = lengths
             .map_or(keys, |all| all.values[row / queries / heads % all.values.len()] as usize);
         let ahead = |key: usize| (key + queries) as isize - (row % queries + length) as isize;
-        let is_within = |distance: isize, bound: Option<usize>| bound.is_none_or(|bound| distance <= bound as isize);
-        let in_sight = |key| key < length && is_within(ahead(key), right) && is_within(-ahead(key), left);
+        let is_within = |distance: isize, bound: Option<usize>| {
+            bound.is_none_or(|bound| distance <= bound as isize)
+        };
+        let in_sight =
+            |key| key < length && is_within(ahead(key), right) && is_within(-ahead(key), left);
         let seen: Vec<_> =
             (0..keys).filter(|&key| in_sight(key) && scores[key] != f64::NEG_INFINITY).collect();
         let sink = sinks.map(|sinks| sinks.values[row / queries % heads]);

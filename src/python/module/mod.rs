@@ -11,6 +11,7 @@ mod ops;
 mod plan;
 mod quantized;
 mod record;
+mod save;
 mod select;
 mod shape;
 mod weights;
@@ -109,9 +110,11 @@ mod _native {
     #[pymodule_export]
     use super::plan::{_plan_from_json, PyPlan};
     #[pymodule_export]
-    use super::quantized::{PyQuantizedTensor, quantize};
+    use super::quantized::{_quantized_v1, PyQuantizedTensor, quantize};
     #[pymodule_export]
     use super::record::{PyRecorded, record};
+    #[pymodule_export]
+    use super::save::{save_gguf, save_safetensors};
     #[pymodule_export]
     use super::select::{_selection_from_json, PyCandidate, PySelection, select, select_all};
     #[pymodule_export]

@@ -313,7 +313,11 @@ fn linear<'py>(
 
 fn bounds_of_window(window: &Object<'_>) -> PyResult<[Option<usize>; 2]> {
     if !is_sequence(window) || window.len()? != 2 {
-        return Err(wrong_type("attention: window", "a pair (left, right) of counts or None", window));
+        return Err(wrong_type(
+            "attention: window",
+            "a pair (left, right) of counts or None",
+            window,
+        ));
     }
     let [left, right] = [0, 1].map(|side| {
         let bound = window.get_item(side)?;
@@ -361,8 +365,15 @@ fn attention<'py>(
     });
     let (lengths, sinks) = (lengths.transpose()?, optional_array(name, "sinks", sinks)?);
     let window = window.map_or(Ok([None; 2]), bounds_of_window)?;
-    let options =
-        AttentionOptions { mask: mask.as_deref(), lengths: lengths.as_deref(), causal, scale, window, softcap, sinks: sinks.as_deref() };
+    let options = AttentionOptions {
+        mask: mask.as_deref(),
+        lengths: lengths.as_deref(),
+        causal,
+        scale,
+        window,
+        softcap,
+        sinks: sinks.as_deref(),
+    };
     let work = Work::on(q.device(), work_of(&[q.shape(), v.shape()]));
     call(py, name, work, out, |out| ops::attention::run_attention([&q, &k, &v], options, out))
 }

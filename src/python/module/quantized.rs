@@ -1,7 +1,8 @@
 //! The `QuantizedTensor` class, and `quantize`.
 
+use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::PyTuple;
+use pyo3::types::{PyBytes, PyTuple};
 
 use crate::error::named;
 use crate::python::Object;
@@ -57,6 +58,25 @@ impl PyQuantizedTensor {
         Ok(py.detach(|| self.0.dequantize())?.into())
     }
 
+    /// A copy of the blocks, as a GGUF file has them.
+    fn tobytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        PyBytes::new_with(py, self.0.nbytes(), |mut rest| {
+            let mut fill = |piece: &[u8]| {
+                rest.split_off_mut(..piece.len())
+                    .into_iter()
+                    .for_each(|part| part.copy_from_slice(piece));
+                Ok(())
+            };
+            Ok(py.detach(|| named("tobytes", || self.0.for_each_piece(&mut fill)))?)
+        })
+    }
+
+    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+        let restore = py.import("anydevice._native")?.getattr("_quantized_v1")?;
+        (restore, (self.tobytes(py)?, self.format(), self.shape(py)?, self.0.device()))
+            .into_bound_py_any(py)
+    }
+
     fn __copy__(this: Py<Self>) -> Py<Self> {
         this
     }
@@ -69,6 +89,19 @@ impl PyQuantizedTensor {
     fn __repr__(&self) -> String {
         format!("{:?}", self.0)
     }
+}
+
+/// Pickles name this function, so its name and arguments never change.
+#[pyfunction]
+pub(super) fn _quantized_v1(
+    py: Python<'_>,
+    data: &[u8],
+    format: &str,
+    shape: Vec<usize>,
+    device: Device,
+) -> PyResult<PyQuantizedTensor> {
+    let restore = || QuantizedTensor::from_bytes(data, &shape, format.parse()?)?.to(device);
+    Ok(PyQuantizedTensor(py.detach(|| named("unpickling", restore))?))
 }
 
 /// Float weights in ``"q8_0"`` or ``"q4_0"``, on the same device, rounded as ggml rounds them.

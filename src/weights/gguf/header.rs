@@ -17,13 +17,24 @@ use crate::{DType, Error, ErrorKind, QuantizedFormat, Result};
 const MAX_TENSORS: u64 = 1 << 18;
 const MAX_KEYS: u64 = 1 << 16;
 
+/// ggml's types of one element for each value, by number.
+pub(super) const DENSE_TYPES: [(u32, DType); 8] = [
+    (0, DType::Float32),
+    (1, DType::Float16),
+    (30, DType::BFloat16),
+    (28, DType::Float64),
+    (24, DType::Int8),
+    (25, DType::Int16),
+    (26, DType::Int32),
+    (27, DType::Int64),
+];
+
 /// The names of ggml's types that cannot be read, by number.
 #[rustfmt::skip]
-const UNREAD_TYPES: [(u32, &str); 23] = [
+const UNREAD_TYPES: [(u32, &str); 18] = [
     (9, "Q8_1"), (10, "Q2_K"), (11, "Q3_K"), (15, "Q8_K"), (16, "IQ2_XXS"), (17, "IQ2_XS"),
     (18, "IQ3_XXS"), (19, "IQ1_S"), (20, "IQ4_NL"), (21, "IQ3_S"), (22, "IQ2_S"), (23, "IQ4_XS"),
-    (24, "I8"), (25, "I16"), (26, "I32"), (27, "I64"), (28, "F64"), (29, "IQ1_M"), (34, "TQ1_0"),
-    (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"), (41, "Q1_0"),
+    (29, "IQ1_M"), (34, "TQ1_0"), (35, "TQ2_0"), (39, "MXFP4"), (40, "NVFP4"), (41, "Q1_0"),
 ];
 
 pub(super) struct Header {
@@ -60,11 +71,7 @@ fn read_once(
         }
         metadata.insert(key, value);
     }
-    let alignment =
-        match metadata.get("general.alignment").map_or(Some(32), MetadataValue::as_usize) {
-            Some(alignment) if alignment.is_power_of_two() => alignment as u64,
-            _ => bail!(Format, "general.alignment must be a power of two"),
-        };
+    let alignment = alignment_of(&metadata)? as u64;
 
     let mut contents = Contents::default();
     for _ in 0..tensors {
@@ -77,6 +84,13 @@ fn read_once(
     }
     place(&mut contents.entries, reader.position.next_multiple_of(alignment), alignment, size)?;
     Ok(Header { metadata, contents })
+}
+
+pub(super) fn alignment_of(metadata: &BTreeMap<String, MetadataValue>) -> Result<usize> {
+    match metadata.get("general.alignment").map_or(Some(32), MetadataValue::as_usize) {
+        Some(alignment) if alignment.is_power_of_two() => Ok(alignment),
+        _ => bail!(Format, "general.alignment must be a power of two"),
+    }
 }
 
 fn check_version(start: [u8; 8]) -> Result<()> {
@@ -124,9 +138,9 @@ fn read_entry(
         Ok::<_, Error>((Stored::Dense(dtype, shape.clone()), bytes))
     };
     let (stored, bytes) = match number {
-        0 => dense(DType::Float32)?,
-        1 => dense(DType::Float16)?,
-        30 => dense(DType::BFloat16)?,
+        _ if let Some(&(_, dtype)) = DENSE_TYPES.iter().find(|(known, _)| *known == number) => {
+            dense(dtype)?
+        }
         _ if let Some(format) = QuantizedFormat::from_gguf(number) => {
             let blocks = Blocks::new(&shape, format).map_err(damaged)?;
             let bytes = blocks.rows * blocks.row_bytes;
@@ -139,7 +153,7 @@ fn read_entry(
             let formats = QuantizedFormat::names().join(", ");
             bail!(
                 DType,
-                "its type is {kind}, and those that can be read are F32, F16, BF16, {formats}"
+                "its type is {kind}, and those that can be read are F32, F16, BF16, F64, I8, I16, I32, I64, {formats}"
             )
         }
     };

@@ -3,11 +3,13 @@
 mod header;
 mod metadata;
 mod reader;
+pub(crate) mod save;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 pub use self::metadata::MetadataValue;
+pub use self::save::save_gguf;
 use super::caller::RustCaller;
 use super::checkpoint::Checkpoint;
 use super::file::WeightFile;
@@ -50,7 +52,7 @@ pub struct Gguf {
 ///
 /// If a file cannot be read, is damaged or changes during the load; if a name in `only` or `device_map`
 /// is misspelt; if a device is not available or has too small a budget; or if a tensor's type is neither
-/// F32, F16, BF16 nor a [`QuantizedFormat`](crate::QuantizedFormat).
+/// a float, an integer nor a [`QuantizedFormat`](crate::QuantizedFormat).
 pub fn load_gguf(path: impl AsRef<Path>, options: LoadOptions<'_>) -> Result<Gguf> {
     load(path.as_ref(), options, &mut RustCaller)
 }

@@ -12,10 +12,10 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 const MAX_VALUES: u64 = 4_000_000;
 /// The format's own limit.
 const MAX_NAME_BYTES: u64 = 65_535;
-const MAX_NESTING: u32 = 16;
+pub(super) const MAX_NESTING: u32 = 16;
 
-const STRING: u32 = 8;
-const ARRAY: u32 = 9;
+pub(super) const STRING: u32 = 8;
+pub(super) const ARRAY: u32 = 9;
 
 /// Checks each length against the file's size and our limits before anything is allocated for it.
 pub(super) struct Reader<R> {

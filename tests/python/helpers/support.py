@@ -25,9 +25,11 @@ ON_ANY_DEVICE = [
     "ops/test_edges.py",
     "ops/test_model_ops.py",
     "ops/test_along_axis.py",
+    "ops/test_attention_options.py",
     "ops/test_record.py",
     "ops/test_profile.py",
     "tensors/test_indexing.py",
+    "tensors/test_saving.py",
 ]
 # Options of `doctor` that keep one dtype of each kind, for the checks that take longest.
 SOME_DTYPES = [f"--dtype={name}" for name in ("float32", "bfloat16", "int64", "uint8", "bool")]

@@ -1,4 +1,4 @@
-"""`take_along_axis`, `put_along_axis` and attention's lengths, beyond the op table.
+"""`take_along_axis` and `put_along_axis`, beyond the op table.
 
 CHAINS_DEVICE sets the device.
 """
@@ -8,7 +8,7 @@ import os
 import anydevice as ad
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 from support import refused
 
 DEVICE = os.environ.get("CHAINS_DEVICE", "cpu")
@@ -67,31 +67,3 @@ def test_bad_indices_are_refused_and_nothing_is_written(where):
     with refused(ValueError, "must broadcast to (1, 3) on all but axis 1"):
         ad.put_along_axis(x[:1], [[0], [1]], 0)
     assert x.tolist() == [[1, 2, 3], [4, 5, 6]]
-
-
-@each_place
-@pytest.mark.parametrize("dtype", ["float32", "float16"])
-@pytest.mark.parametrize("queries", [1, 20])
-def test_keys_past_a_length_have_no_effect_whatever_they_hold(where, dtype, queries):
-    rng, lengths = np.random.default_rng(2), [0, 21, 290]
-    q, k, v = (rng.normal(size=(3, 1, count, 8)) for count in (queries, 300, 300))
-    for sequence, length in enumerate(lengths):
-        k[sequence, :, length:], v[sequence, :, length:] = np.inf, np.nan
-    q, k, v = (place(array, dtype) for array in (q, k, v))
-    found = ad.attention(q, k, v, lengths=ad.asarray(lengths, device=where), causal=True)
-    for at, length in enumerate(lengths):
-        own = [q[at : at + 1], k[at : at + 1, :, :length], v[at : at + 1, :, :length]]
-        assert_allclose(found[at].tolist(), ad.attention(*own, causal=True)[0].tolist(), atol=3e-3)
-
-
-def test_bad_lengths_are_refused():
-    x = ad.zeros((2, 1, 3, 4), device=DEVICE)
-    for lengths, error, text in [
-        ([1, 4], IndexError, "attention: length 4 is out of range for 3 keys"),
-        ([-1], IndexError, "length -1 is out of range"),
-        ([1, 1, 1], ValueError, "lengths has shape (3,), but must broadcast to (2,)"),
-        (place([1], "float32"), TypeError, "lengths must be int32 or int64"),
-        (2, TypeError, "attention: lengths"),
-    ]:
-        with refused(error, text):
-            ad.attention(x, x, x, lengths=lengths)

@@ -41,7 +41,8 @@ struct Head {
 
   // The score, scaled and masked.
   ANYDEVICE_INLINE C score(C product, int64_t query, int64_t key) const {
-    const bool is_seen = key >= p.first_key_of(query, length) && key < p.keys_seen_by(query, length);
+    const bool is_seen =
+        key >= p.first_key_of(query, length) && key < p.keys_seen_by(query, length);
     if (query >= p.queries || !is_seen) return -infinity<C>();
     const C plain = scaled(p, product);
     if (!p.has_mask) return plain;
@@ -138,7 +139,7 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
 #pragma unroll
   for (int row = 0; row < kOwnQueries; ++row) {
     const C weights = across_team(carried[row][kOwnColumns] + sums[row][kOwnColumns], kWarp,
-                                [](C a, C b) { return a + b; });
+                                  [](C a, C b) { return a + b; });
     const C total = with_sink(p, own.head, largest[row], weights);
     const int64_t query = first_query + first_row + row;
 #pragma unroll

@@ -99,7 +99,9 @@ struct Share {
     return {batch, key_head * p.group + number - query * p.group, query};
   }
 
-  ANYDEVICE_INLINE int64_t begin_for(const QueryRow& row) const { return p.first_key_of(row.query, length); }
+  ANYDEVICE_INLINE int64_t begin_for(const QueryRow& row) const {
+    return p.first_key_of(row.query, length);
+  }
 
   // The first of a row's later keys that it has no score for in this part.
   ANYDEVICE_INLINE int64_t end_for(const QueryRow& row) const {

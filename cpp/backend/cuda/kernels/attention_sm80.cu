@@ -39,7 +39,9 @@ class Rows {
     if (p_.softcap != 0) {
       // This tanh is off by about 2^-22, which the rounding of the weights to a half type hides.
       const auto twice = static_cast<float>(p_.scale_over_cap) * 2.88539008F;
-      visit(scores, [&](float& score, int /*own*/, int /*key*/) { score = 1 - 2 / (quick_exp2(score * twice) + 1); });
+      visit(scores, [&](float& score, int /*own*/, int /*key*/) {
+        score = 1 - 2 / (quick_exp2(score * twice) + 1);
+      });
     }
     const auto scale = static_cast<float>(p_.softcap != 0 ? p_.softcap : p_.scale);
     visit(scores, [&](float& score, int /*own*/, int /*key*/) { score *= scale; });
@@ -55,7 +57,9 @@ class Rows {
     // The keys of the first of the two rows begin and end no later than the second's.
     if (first_key >= begin_[1] && first_key + kKeys <= end_[0]) return;
     visit(scores, [&](float& score, int own, int key) {
-      const auto here = [&](int64_t at) { return static_cast<int>(greater<int64_t>(0, lesser<int64_t>(kKeys, at - first_key))); };
+      const auto here = [&](int64_t at) {
+        return static_cast<int>(greater<int64_t>(0, lesser<int64_t>(kKeys, at - first_key)));
+      };
       if (key < here(begin_[own]) || key >= here(end_[own])) score = -infinity<float>();
     });
   }

@@ -35,8 +35,8 @@ ANYDEVICE_INLINE Partial merge(int64_t count, PartialAt partial_at) {
 template <class T>
 ANYDEVICE_INLINE void write_result(const AttentionParams& p, const QueryRow& row, int64_t column,
                                    const Partial& whole) {
-  static_cast<T*>(p.data.out)[row.offset_in(p.out) + column * p.out.strides.column] =
-      narrow<T>(whole.total == 0 ? 0 : whole.sum / with_sink(p, row.head, whole.largest, whole.total));
+  static_cast<T*>(p.data.out)[row.offset_in(p.out) + column * p.out.strides.column] = narrow<T>(
+      whole.total == 0 ? 0 : whole.sum / with_sink(p, row.head, whole.largest, whole.total));
 }
 
 // What a lane knows of one row.
@@ -149,7 +149,8 @@ ANYDEVICE_INLINE void decode(const Share& share) {
   }
   const auto fetch = [&](const void* data, const Heads& from, int64_t key, int64_t size,
                          bool packed) {
-    const int64_t at = from.offset(share.batch, share.key_head, lesser(key, share.end_key - 1), column);
+    const int64_t at =
+        from.offset(share.batch, share.key_head, lesser(key, share.end_key - 1), column);
     return fetch_pack<kDecodePack>(static_cast<const KV*>(data) + at, from.strides.column,
                                    size - column, packed);
   };

@@ -73,8 +73,12 @@ fn attentions(cases: &mut Vec<Case>) {
             let expect = move |x: &[reference::Array]| {
                 let bias =
                     x.get(3).map(|mask| mask.map(|x| if kind == Mask::Bool { x.ln() } else { x }));
-                let extras = Extras { bias: bias.as_ref(), window: [None, causal.then_some(0)], ..Extras::default() };
- reference::attention([&x[0], &x[1], &x[2]], SCALE, extras)
+                let extras = Extras {
+                    bias: bias.as_ref(),
+                    window: [None, causal.then_some(0)],
+                    ..Extras::default()
+                };
+                reference::attention([&x[0], &x[1], &x[2]], SCALE, extras)
             };
             let q = [batch, heads, queries, size];
             let [k, v] = [size, value_size].map(|size| [batch, key_heads, keys, size]);
@@ -142,17 +146,25 @@ fn with_options(cases: &mut Vec<Case>) {
     for ([batch, heads, key_heads, queries, keys, size], lengths) in shapes {
         for (window @ [left, right], has_lengths, softcap, has_sinks) in OPTIONS {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
-                let options = AttentionOptions::default().scale(SCALE).window(left, right).softcap(softcap);
-                let options = options.lengths(has_lengths.then_some(&x[3])).sinks(has_sinks.then_some(&x[4]));
+                let options =
+                    AttentionOptions::default().scale(SCALE).window(left, right).softcap(softcap);
+                let options =
+                    options.lengths(has_lengths.then_some(&x[3])).sinks(has_sinks.then_some(&x[4]));
                 ops::attention::run_attention([&x[0], &x[1], &x[2]], options, out)
             };
             let expect = move |x: &[Array]| {
                 let (lengths, sinks) = (has_lengths.then_some(&x[3]), has_sinks.then_some(&x[4]));
-                reference::attention([&x[0], &x[1], &x[2]], SCALE, Extras { bias: None, lengths, sinks, window, softcap })
+                reference::attention(
+                    [&x[0], &x[1], &x[2]],
+                    SCALE,
+                    Extras { bias: None, lengths, sinks, window, softcap },
+                )
             };
             let (q, k) = ([batch, heads, queries, size], [batch, key_heads, keys, size]);
             let mut case = Case {
-                detail: format!("with the window {window:?}, lengths {has_lengths}, softcap {softcap:?} and sinks {has_sinks}"),
+                detail: format!(
+                    "with the window {window:?}, lengths {has_lengths}, softcap {softcap:?} and sinks {has_sinks}"
+                ),
                 tolerance: Tolerance::of_sum(keys, 128.0 + keys as f64),
                 rounded_terms: Some(Box::new(move |x| {
                     let mut with_sizes = x.to_vec();
@@ -164,8 +176,17 @@ fn with_options(cases: &mut Vec<Case>) {
             };
             case.inputs[..2].iter_mut().for_each(|input| input.tame = true);
             let values = Values::Lengths(keys);
-            case.inputs.push(Input { dtype: |_| DType::Int32, values, tame: true, ..Input::new(lengths) });
-            case.inputs.push(Input { dtype: |_| DType::Float32, tame: true, ..Input::new(&[heads]) });
+            case.inputs.push(Input {
+                dtype: |_| DType::Int32,
+                values,
+                tame: true,
+                ..Input::new(lengths)
+            });
+            case.inputs.push(Input {
+                dtype: |_| DType::Float32,
+                tame: true,
+                ..Input::new(&[heads])
+            });
             cases.push(case);
         }
     }
