@@ -10,7 +10,8 @@ import gguf
 import numpy as np
 from timing import race
 
-FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q4_K", "Q5_K", "Q6_K"]
+FORMATS = ["Q8_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "IQ4_NL", "MXFP4"]
+FORMATS += ["Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_XS"]
 WIDTH = 4096
 # Enough of each format to be read from memory rather than a cache, as a model's weights are.
 COPIES = 24

@@ -1,15 +1,16 @@
 // How quantized weights lie in memory, on every device. CUDA kernels include this too.
 //
-// A row is a series of blocks of 32 values. Each value is scale * (code - zero) + offset, where its
-// code is an unsigned integer of a few bits. The K formats group 8 blocks into a superblock; in
-// the others a superblock is one block.
+// A row is a series of blocks of 32 values. Each value is scale * (level - zero) + offset. Its
+// level is its code, an unsigned integer of a few bits, or else what a table has for that code.
+// Some formats group 8 blocks into a superblock; in the others a superblock is one block.
 //
 // A GGUF file has one row after another. We keep the same number of bytes, but pack 32 rows into a
 // panel, so that each row is one lane of a vector or one thread of a warp. A panel is a series of
 // superblocks, each of which has:
 //
-//   1. a float16 scale for each row, and in some formats another float16 for each row;
-//   2. in the K formats, a few lines with small integer scales for the blocks;
+//   1. its head: a float16 scale for each row, and in some formats 16 more bits for each row; or
+//      else just a byte for each row;
+//   2. if it has 8 blocks, a few lines with their factors, which are small integers;
 //   3. for each block, one line for each bit of a code.
 //
 // A line is a 32-bit word for each row. The last panel is padded with rows that are never used.
@@ -25,23 +26,33 @@ enum class QuantizedFormat : uint8_t {
 #undef ANYDEVICE_FORMAT
 };
 
-// What a code stands for. Each decoder asserts the kinds that it knows, so the compiler names those
-// that a new kind, such as a table of 16 values, needs.
+// What a code stands for.
 enum class Codes : uint8_t {
-  // The code less `zero`.
+  // It is the level.
   Affine,
+  // It has 4 bits, and picks the level from one of the tables of levels_of().
+  Uneven,
+  Float4,
 };
 
-// What a code's value is multiplied by, and what is then added.
+// What a level is multiplied by, and what is then added. The first three are of one block.
 enum class Scales : uint8_t {
-  // A float16 for each block.
+  // A float16.
   Scale,
-  // Two for each block.
+  // Two.
   ScaleAndOffset,
-  // Two for each superblock, and a 6-bit factor of each of them for each block.
+  // A byte, which is the exponent of the scale plus 128.
+  Power,
+  // Two float16s, and a 6-bit factor of each of them for each block.
   BlockFactors,
-  // One for each superblock, and an int8 factor for each half of a block.
+  // One, and a signed 6-bit factor for each block.
+  SignedBlockFactors,
+  // One, and an int8 factor for each half of a block.
   HalfBlockFactors,
+  // One, and a signed 6-bit factor for each half of a block.
+  SmallHalfBlockFactors,
+  // Two, and a 4-bit factor of each of them for each half of a block.
+  HalfBlockPairs,
 };
 
 inline constexpr int kBlockValues = 32;
@@ -52,23 +63,30 @@ inline constexpr int kBlockSteps = kBlockValues / 4;
 
 struct Encoding {
   int bits;
-  // If so, zero is 0. If not, the offset is 0, and zero is the middle code.
-  bool has_offset;
   Codes codes;
-  // Of a superblock.
+  Scales scales;
+  // The rest follows from `scales`. With an offset, zero is 0, and without one it is the middle
+  // level.
+  bool has_offset;
+  // Whether each half of a block has a scale of its own.
+  bool has_half_blocks;
+  // Of a superblock: its blocks, each row's bytes of its head, and its lines of factors.
   int blocks;
+  int head_bytes;
+  int factor_lines;
+  // What a factor of the scale is stored above its value.
+  int factor_bias;
 
-  ANYDEVICE_INLINE constexpr int middle_code() const { return 1 << (bits - 1); }
-  // Whether each half of a block has a scale of its own, as in Scales::HalfBlockFactors.
-  ANYDEVICE_INLINE constexpr bool has_half_blocks() const { return blocks > 1 && !has_offset; }
+  ANYDEVICE_INLINE constexpr int level_bits() const {
+    return codes == Codes::Affine ? bits : (codes == Codes::Uneven ? 8 : 5);
+  }
+  ANYDEVICE_INLINE constexpr int middle_level() const { return 1 << (level_bits() - 1); }
+  ANYDEVICE_INLINE constexpr int zero() const { return has_offset ? 0 : middle_level(); }
 
   // Where the parts of a panel's superblock start, and its size, in bytes.
-  ANYDEVICE_INLINE constexpr int block_scales_start() const {
-    return (has_offset ? 4 : 2) * kPanelRows;
-  }
+  ANYDEVICE_INLINE constexpr int factors_start() const { return head_bytes * kPanelRows; }
   ANYDEVICE_INLINE constexpr int codes_start(int block) const {
-    const int scale_lines = blocks == 1 ? 0 : has_offset ? 3 : 4;
-    return block_scales_start() + (scale_lines + block * bits) * kLineBytes;
+    return factors_start() + (factor_lines + block * bits) * kLineBytes;
   }
   ANYDEVICE_INLINE constexpr int superblock_bytes() const { return codes_start(blocks); }
 
@@ -78,9 +96,25 @@ struct Encoding {
 };
 
 ANYDEVICE_INLINE constexpr Encoding encoding_of(int bits, Codes codes, Scales scales) {
-  const bool has_factors = scales == Scales::BlockFactors || scales == Scales::HalfBlockFactors;
-  return {bits, scales == Scales::ScaleAndOffset || scales == Scales::BlockFactors, codes,
-          has_factors ? 8 : 1};
+  switch (scales) {
+    case Scales::Scale:
+      return {bits, codes, scales, false, false, 1, 2, 0, 0};
+    case Scales::ScaleAndOffset:
+      return {bits, codes, scales, true, false, 1, 4, 0, 0};
+    case Scales::Power:
+      return {bits, codes, scales, false, false, 1, 1, 0, 0};
+    case Scales::BlockFactors:
+      return {bits, codes, scales, true, false, 8, 4, 3, 0};
+    case Scales::SignedBlockFactors:
+      return {bits, codes, scales, false, false, 8, 4, 1, 32};
+    case Scales::HalfBlockFactors:
+      return {bits, codes, scales, false, true, 8, 2, 4, 128};
+    case Scales::SmallHalfBlockFactors:
+      return {bits, codes, scales, false, true, 8, 2, 3, 32};
+    case Scales::HalfBlockPairs:
+      return {bits, codes, scales, true, true, 8, 4, 4, 0};
+  }
+  __builtin_unreachable();
 }
 
 ANYDEVICE_INLINE constexpr Encoding encoding_of(QuantizedFormat format) {
@@ -102,12 +136,48 @@ inline constexpr int kCodeWidths = 0
     ;
 static_assert((kCodeWidths & ~0b101111100) == 0, "codes_of() reads 2 to 6 bits, or 8");
 
-// For decoders that take the format at run time.
-inline constexpr bool kAllCodesAreAffine = true
-#define ANYDEVICE_FORMAT(name, number, bits, codes, ...) &&Codes::codes == Codes::Affine
-#include "ops/formats.def"
-#undef ANYDEVICE_FORMAT
-    ;
+// The level of each of 16 codes, four to a word. Those of Float4 are twice the floats' values.
+struct Levels {
+  uint32_t words[4];
+};
+
+ANYDEVICE_INLINE constexpr Levels levels_of(Codes codes) {
+  constexpr int kUneven[] = {-127, -104, -83, -65, -49, -35, -22, -10,
+                             1,    13,   25,  38,  53,  69,  89,  113};
+  constexpr int kFloat4[] = {0, 1, 2, 3, 4, 6, 8, 12, 0, -1, -2, -3, -4, -6, -8, -12};
+  Levels levels{};
+  for (int code = 0; code < 16; ++code) {
+    const int level = codes == Codes::Uneven ? kUneven[code] + 128 : kFloat4[code] + 16;
+    levels.words[code / 4] |= static_cast<uint32_t>(level) << (code % 4 * 8);
+  }
+  return levels;
+}
+
+// The levels of a word's four codes.
+template <Codes kCodes>
+ANYDEVICE_INLINE uint32_t look_up(uint32_t codes) {
+  constexpr Levels kLevels = levels_of(kCodes);
+  constexpr uint32_t kFirst = kLevels.words[0];
+  constexpr uint32_t kSecond = kLevels.words[1];
+  constexpr uint32_t kThird = kLevels.words[2];
+  constexpr uint32_t kFourth = kLevels.words[3];
+  if constexpr (kCodes == Codes::Affine) return codes;
+#ifdef __CUDACC_RTC__
+  const uint32_t nibbles = __byte_perm(codes | codes >> 4, 0, 0x4420);
+  return __byte_perm(__byte_perm(kFirst, kSecond, nibbles & 0x7777),
+                     __byte_perm(kThird, kFourth, nibbles & 0x7777),
+                     0x3210 | (nibbles & 0x8888) >> 1);
+#else
+  uint32_t levels = 0;
+  for (int shift = 0; shift < 32; shift += 8) {
+    const uint32_t code = codes >> shift;
+    const uint64_t eight =
+        (code & 8) == 0 ? uint64_t{kSecond} << 32 | kFirst : uint64_t{kFourth} << 32 | kThird;
+    levels |= static_cast<uint32_t>(eight >> (code % 8 * 8) & 255) << shift;
+  }
+  return levels;
+#endif
+}
 
 // In what follows, a Word is a uint32_t or a vector of them, and line(i) reads the i-th of some
 // lines.
@@ -145,23 +215,37 @@ ANYDEVICE_INLINE auto codes_of(int bits, int step, Line line) {
   return codes;
 }
 
-// Q4_K and Q5_K have two 6-bit numbers for each block. One multiplies the superblock's first
-// float16 to give the scale, and the other its second to give the offset, negated. Two lines have
-// a byte for each block, and a third has four bits more.
-template <class Line>
-ANYDEVICE_INLINE auto scale_factor_of(int block, Line line) {
-  return line(block / 4) >> (block % 4 * 8) & 63;
-}
-template <class Line>
-ANYDEVICE_INLINE auto offset_factor_of(int block, Line line) {
-  return (line(block / 4) >> (block % 4 * 8 + 6) & 3) | (line(2) >> (block * 4) & 15) << 2;
+// The float32 bits of the scale that a byte of Scales::Power stands for.
+template <class Word>
+ANYDEVICE_INLINE Word power_bits(Word byte) {
+  return byte < 2 ? (byte + 1) << 21 : (byte - 1) << 23;
 }
 
-// Q6_K has an int8 for each half of a block, which multiplies the superblock's float16 to give the
-// scale. This gives it in the highest byte.
+// What multiplies a superblock's first float16 to give the scale of one half of a block, plus the
+// encoding's `factor_bias`. `rest` is the head's other 16 bits. All but the first kind lie as in a
+// file.
+template <class Word, class Line>
+ANYDEVICE_INLINE Word scale_factor_of(Scales scales, int block, int half, Word rest, Line line) {
+  const int number = 2 * block + half;
+  const int byte = number % 4 * 8;
+  // Two lines have a byte for each block, and a third has four bits more.
+  if (scales == Scales::BlockFactors) return line(block / 4) >> (block % 4 * 8) & 63;
+  if (scales == Scales::SignedBlockFactors)
+    return (line(0) >> (4 * block) & 15) | (rest >> (2 * block) & 3) << 4;
+  if (scales == Scales::SmallHalfBlockFactors) {
+    return (line(number / 4 % 2) >> (byte + number / 8 * 4) & 15) |
+           (line(2) >> (byte + number / 4 * 2) & 3) << 4;
+  }
+  const Word bits = line(number / 4) >> byte;
+  return scales == Scales::HalfBlockPairs ? bits & 15 : (bits & 255) ^ 128;
+}
+
+// What multiplies its second float16 to give the offset, negated.
 template <class Line>
-ANYDEVICE_INLINE auto half_block_factor_of(int half, Line line) {
-  return line(half / 4) << (24 - half % 4 * 8);
+ANYDEVICE_INLINE auto offset_factor_of(Scales scales, int block, int half, Line line) {
+  if (scales == Scales::HalfBlockPairs)
+    return line(block / 2) >> ((block % 2 * 2 + half) * 8 + 4) & 15;
+  return (line(block / 4) >> (block % 4 * 8 + 6) & 3) | (line(2) >> (block * 4) & 15) << 2;
 }
 
 // One block of one row, for code that takes rows one at a time. `Widen` turns the bits of a float16
@@ -171,46 +255,58 @@ class RowBlock {
  public:
   // `block` counts from the start of the row.
   ANYDEVICE_INLINE RowBlock(Encoding e, const uint8_t* panel, int row, int64_t block)
-      : bits_(e.bits), zero_(static_cast<float>(e.has_offset ? 0 : e.middle_code())) {
+      : bits_(e.bits), kind_(e.codes), zero_(static_cast<float>(e.zero())) {
     const int in_superblock = static_cast<int>(block) & (e.blocks - 1);
     const uint8_t* start = panel + (e.blocks > 1 ? block >> 3 : block) * e.superblock_bytes();
     const uint16_t* halves = reinterpret_cast<const uint16_t*>(start) + row;
-    const Lines factors{reinterpret_cast<const uint32_t*>(start + e.block_scales_start()) + row};
+    const Lines factors{reinterpret_cast<const uint32_t*>(start + e.factors_start()) + row};
     codes_ = {reinterpret_cast<const uint32_t*>(start + e.codes_start(in_superblock)) + row};
-    scales_[0] = scales_[1] = Widen{}(halves[0]);
-    offset_ = e.has_offset ? Widen{}(halves[kPanelRows]) : 0;
-    if (e.has_half_blocks()) {
-      for (int half = 0; half < 2; ++half) {
-        const auto factor =
-            static_cast<int32_t>(half_block_factor_of(2 * in_superblock + half, factors));
-        scales_[half] *= static_cast<float>(factor >> 24);
-      }
-    } else if (e.blocks > 1) {
-      scales_[0] = scales_[1] *= static_cast<float>(scale_factor_of(in_superblock, factors));
-      offset_ *= -static_cast<float>(offset_factor_of(in_superblock, factors));
+    const float scale = e.scales == Scales::Power ? from_bits(power_bits<uint32_t>(start[row]))
+                                                  : Widen{}(halves[0]);
+    const uint16_t rest = e.head_bytes == 4 ? halves[kPanelRows] : 0;
+    for (int half = 0; half < 2; ++half) {
+      scales_[half] = scale;
+      offsets_[half] = e.has_offset ? Widen{}(rest) : 0;
+      if (e.blocks == 1) continue;
+      const auto factor =
+          static_cast<int>(scale_factor_of<uint32_t>(e.scales, in_superblock, half, rest, factors));
+      scales_[half] *= static_cast<float>(factor - e.factor_bias);
+      if (e.has_offset)
+        offsets_[half] *=
+            -static_cast<float>(offset_factor_of(e.scales, in_superblock, half, factors));
     }
   }
 
   // Writes the four values of a step.
   ANYDEVICE_INLINE void decode(int step, float* values) const {
-    static_assert(kAllCodesAreAffine);
-    const uint32_t codes = codes_from<2>(step);
+    uint32_t levels = codes_from<2>(step);
+    if (kind_ == Codes::Uneven) levels = look_up<Codes::Uneven>(levels);
+    if (kind_ == Codes::Float4) levels = look_up<Codes::Float4>(levels);
     const float scale = step < kBlockSteps / 2 ? scales_[0] : scales_[1];
+    const float offset = step < kBlockSteps / 2 ? offsets_[0] : offsets_[1];
     for (int i = 0; i < 4; ++i) {
-      values[i] = scale * (static_cast<float>(codes >> (8 * i) & 255) - zero_) + offset_;
+      values[i] = scale * (static_cast<float>(levels >> (8 * i) & 255) - zero_) + offset;
     }
   }
 
   // For code that decodes the values itself.
   ANYDEVICE_INLINE uint32_t line(int number) const { return codes_(number); }
   ANYDEVICE_INLINE float scale(int half) const { return scales_[half]; }
-  ANYDEVICE_INLINE float offset() const { return offset_; }
+  ANYDEVICE_INLINE float offset(int half) const { return offsets_[half]; }
 
  private:
   struct Lines {
     const uint32_t* first;
     ANYDEVICE_INLINE uint32_t operator()(int64_t line) const { return first[line * kPanelRows]; }
   };
+
+  ANYDEVICE_INLINE static float from_bits(uint32_t bits) {
+#ifdef __CUDACC_RTC__
+    return __uint_as_float(bits);
+#else
+    return __builtin_bit_cast(float, bits);
+#endif
+  }
 
   // Tries each width that a format has, from kBits up, so that codes_of() gets a constant.
   template <int kBits>
@@ -222,10 +318,11 @@ class RowBlock {
   }
 
   int bits_;
+  Codes kind_;
   float zero_;
   Lines codes_;
   float scales_[2];
-  float offset_;
+  float offsets_[2];
 };
 
 }  // namespace anydevice

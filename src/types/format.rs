@@ -14,8 +14,12 @@ const BLOCK_VALUES: usize = 32;
 enum Scales {
     Scale,
     ScaleAndOffset,
+    Power,
     BlockFactors,
+    SignedBlockFactors,
     HalfBlockFactors,
+    SmallHalfBlockFactors,
+    HalfBlockPairs,
 }
 
 /// One row of cpp/ops/formats.def.
@@ -81,13 +85,17 @@ impl QuantizedFormat {
         Self::ALL.iter().map(|format| format.row().name).collect()
     }
 
-    /// The values and the bytes of a superblock, which is one block but in the K formats.
+    /// The values and the bytes of a superblock, which is one block or eight.
     pub(crate) const fn superblock(self) -> (usize, usize) {
         let (blocks, scale_bytes) = match self.row().scales {
             Scales::Scale => (1, 2),
             Scales::ScaleAndOffset => (1, 4),
             Scales::BlockFactors => (8, 16),
+            Scales::Power => (1, 1),
+            Scales::SignedBlockFactors => (8, 8),
             Scales::HalfBlockFactors => (8, 18),
+            Scales::SmallHalfBlockFactors => (8, 14),
+            Scales::HalfBlockPairs => (8, 20),
         };
         (blocks * BLOCK_VALUES, scale_bytes + blocks * BLOCK_VALUES * self.row().bits / 8)
     }

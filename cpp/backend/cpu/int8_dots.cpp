@@ -27,6 +27,7 @@ struct Scheme {
   // The words that hold a step's four values.
   static constexpr int kWords = kShorts ? 2 : 1;
   static constexpr bool kHasOffset = kWithOffset;
+  static constexpr int kFactors = kHasOffset ? 2 * kParts : kParts;
 
   // One block of x.
   struct Rounded {
@@ -35,15 +36,15 @@ struct Scheme {
     // What each part's sum starts from.
     uint32_t starts[2];
     float scale;
-    // The sum of the rounded values.
-    float total;
+    // The sum of each part's rounded values.
+    float totals[kHasOffset ? kParts : 1];
   };
 };
 
 template <QuantizedFormat kFormat>
 using SchemeOf =
-    Scheme<encoding_of(kFormat).has_half_blocks() ? 2 : 1,
-           encoding_of(kFormat).bits == 8 && !kWideSums, encoding_of(kFormat).has_offset>;
+    Scheme<encoding_of(kFormat).has_half_blocks ? 2 : 1,
+           encoding_of(kFormat).level_bits() == 8 && !kWideSums, encoding_of(kFormat).has_offset>;
 
 // Writes 32 floats, each times `factor`, as the nearest int8s.
 ANYDEVICE_INLINE void round_block(int8_t* to, const float* from, float factor) {
@@ -101,8 +102,7 @@ ANYDEVICE_INLINE void lay_out(typename S::Rounded& to, const int8_t* codes, int 
         kWideSums || S::kShorts
             ? -middle_code * total
             : Vec<int32_t, 4>(Vec<uint16_t, 8>(all) * static_cast<uint16_t>(-middle_code))[0];
-    // The formats that have offsets have one part.
-    if (S::kHasOffset) to.total = to.scale * static_cast<float>(total);
+    if constexpr (S::kHasOffset) to.totals[part] = to.scale * static_cast<float>(total);
   }
 }
 
@@ -121,10 +121,30 @@ void round_blocks(void* rounded, const float* from, int64_t blocks) {
       int8_t codes[kBlockValues];
       round_block(codes, from + (first + i) * kBlockValues, factors[i]);
       to[first + i].scale = scales[i];
-      lay_out<SchemeOf<kFormat>>(to[first + i], codes,
-                                 kEncoding.bits == 8 && kSignedCodes ? 0 : kEncoding.middle_code());
+      lay_out<SchemeOf<kFormat>>(
+          to[first + i], codes,
+          kEncoding.level_bits() == 8 && kSignedCodes ? 0 : kEncoding.middle_level());
     }
   }
+}
+
+// As look_up(), for each lane.
+template <Codes kCodes>
+ANYDEVICE_INLINE Words look_up_all(Words codes) {
+#if defined(__SSSE3__) || defined(__aarch64__)
+  constexpr Levels kLevels = levels_of(kCodes);
+  Words table{};
+#pragma GCC unroll 16
+  for (int lane = 0; lane < kLanes<float>; ++lane) table[lane] = kLevels.words[lane % 4];
+#ifdef __aarch64__
+  return Words(vqtbl1q_u8(uint8x16_t(table), uint8x16_t(codes)));
+#else
+  return Words(ANYDEVICE_X86(shuffle_epi8)(Vec<long long>(table), Vec<long long>(codes)));
+#endif
+#else
+  for (int lane = 0; lane < kLanes<float>; ++lane) codes[lane] = look_up<kCodes>(codes[lane]);
+  return codes;
+#endif
 }
 
 // The next two classes give one block of a panel. `row` is the first of a vector's rows.
@@ -150,23 +170,28 @@ class PackedBlock {
 
   // With shorts, `which` is 0 for the first and third codes, and 1 for the others.
   ANYDEVICE_INLINE Words codes(int step, int which, int64_t row) const {
-    const Words all = codes_of(kEncoding.bits, step, lines(kEncoding.codes_start(block_), row));
+    Words all = codes_of(kEncoding.bits, step, lines(kEncoding.codes_start(block_), row));
+    if constexpr (kEncoding.codes != Codes::Affine) all = look_up_all<kEncoding.codes>(all);
     if (S::kShorts) return Words(which == 0 ? Shorts(all) & 255 : Shorts(all) >> 8);
-    return kEncoding.bits == 8 && kSignedCodes ? all ^ 0x80808080 : all;
+    return kEncoding.level_bits() == 8 && kSignedCodes ? all ^ 0x80808080 : all;
   }
 
   ANYDEVICE_INLINE Floats scale(int part, int64_t row) const {
+    if constexpr (kEncoding.scales == Scales::Power) {
+      return Floats(power_bits(
+          convert_lanes<uint32_t>(read<Vec<uint8_t, kLanes<float>>>(superblock_ + row))));
+    }
     return kEncoding.blocks == 1 ? float16(0, row) : load(&factors_[block_][part][row]);
   }
 
   // The value of the middle code.
-  ANYDEVICE_INLINE Floats offset(int64_t row) const {
-    return kEncoding.blocks == 1 ? centred(float16(0, row), float16(1, row)) : scale(1, row);
+  ANYDEVICE_INLINE Floats offset(int part, int64_t row) const {
+    return kEncoding.blocks == 1 ? centred(float16(0, row), float16(1, row))
+                                 : scale(S::kParts + part, row);
   }
 
  private:
   static constexpr Encoding kEncoding = encoding_of(kFormat);
-  static_assert(kEncoding.codes == Codes::Affine);
   static constexpr int64_t kPrefetchBytes = 1280;
 
   ANYDEVICE_INLINE auto lines(int start, int64_t row) const {
@@ -177,7 +202,7 @@ class PackedBlock {
     return from_float16(read<Halves>(superblock_ + 2 * (which * kPanelRows + row)));
   }
   ANYDEVICE_INLINE static Floats centred(Floats scale, Floats offset) {
-    return mul_add(scale, splat<Floats>(kEncoding.middle_code()), offset);
+    return mul_add(scale, splat<Floats>(kEncoding.middle_level()), offset);
   }
 
   // For all of a superblock at once, where every shift is a constant.
@@ -185,28 +210,31 @@ class PackedBlock {
     for (int64_t row = 0; row < kPanelRows; row += kLanes<float>) {
       const Floats first = float16(0, row);
       const Floats second = S::kHasOffset ? -float16(1, row) : first;
-      Words words[4];
+      const Words rest =
+          convert_lanes<uint32_t>(read<Halves>(superblock_ + 2 * (kPanelRows + row)));
+      Words words[4] = {};
 #pragma GCC unroll 4
-      for (int i = 0; i < 4; ++i) words[i] = lines(kEncoding.block_scales_start(), row)(i);
+      for (int i = 0; i < kEncoding.factor_lines; ++i)
+        words[i] = lines(kEncoding.factors_start(), row)(i);
       const auto line = [&](int i) { return words[i]; };
-#pragma GCC unroll 8
-      for (int block = 0; block < kEncoding.blocks; ++block) {
-        const auto factor = [&](int which) {
-          if (!S::kHasOffset)
-            return convert_lanes<float>(Ints(half_block_factor_of(2 * block + which, line)) >> 24);
-          return convert_lanes<float>(
-              Ints(which == 0 ? scale_factor_of(block, line) : offset_factor_of(block, line)));
-        };
-        const Floats scale = first * factor(0);
-        const Floats other = second * factor(1);
-        store(&factors_[block][0][row], scale);
-        store(&factors_[block][1][row], S::kHasOffset ? centred(scale, other) : other);
+#pragma GCC unroll 16
+      for (int i = 0; i < kEncoding.blocks * S::kParts; ++i) {
+        const int block = i / S::kParts;
+        const int part = i % S::kParts;
+        const Ints factor = Ints(scale_factor_of(kEncoding.scales, block, part, rest, line));
+        const Floats scale = first * convert_lanes<float>(factor - kEncoding.factor_bias);
+        store(&factors_[block][part][row], scale);
+        if constexpr (S::kHasOffset) {
+          const Ints other = Ints(offset_factor_of(kEncoding.scales, block, part, line));
+          store(&factors_[block][S::kParts + part][row],
+                centred(scale, second * convert_lanes<float>(other)));
+        }
       }
     }
   }
 
-  // In the K formats: each block's scale, and then its offset or its second half's scale.
-  alignas(kCacheLine) float factors_[kEncoding.blocks][2][kPanelRows];
+  // For a superblock of several blocks: the scale of each part of each, and then the offsets.
+  alignas(kCacheLine) float factors_[kEncoding.blocks][S::kFactors][kPanelRows];
   const uint8_t* superblock_;
   int block_;
 };
@@ -219,7 +247,7 @@ struct alignas(kCacheLine) DecodedBlock {
 
   uint32_t lines[kBlockSteps][S::kWords][kRows];
   // Each part's scales, and then the offsets.
-  float factors[S::kParts + (S::kHasOffset ? 1 : 0)][kRows];
+  float factors[S::kFactors][kRows];
 
   template <class Packed>
   ANYDEVICE_INLINE void fill(const Packed& from, int64_t first_row) {
@@ -229,9 +257,11 @@ struct alignas(kCacheLine) DecodedBlock {
         write(&lines[i / S::kWords][i % S::kWords][row],
               from.codes(i / S::kWords, i % S::kWords, first_row + row));
       }
-      for (int part = 0; part < S::kParts; ++part)
+      for (int part = 0; part < S::kParts; ++part) {
         write(&factors[part][row], from.scale(part, first_row + row));
-      if constexpr (S::kHasOffset) write(&factors[S::kParts][row], from.offset(first_row + row));
+        if constexpr (S::kHasOffset)
+          write(&factors[S::kParts + part][row], from.offset(part, first_row + row));
+      }
     }
   }
 
@@ -239,7 +269,9 @@ struct alignas(kCacheLine) DecodedBlock {
     return read<Words>(&lines[step][which][row]);
   }
   ANYDEVICE_INLINE Floats scale(int part, int64_t row) const { return load(&factors[part][row]); }
-  ANYDEVICE_INLINE Floats offset(int64_t row) const { return scale(S::kParts, row); }
+  ANYDEVICE_INLINE Floats offset(int part, int64_t row) const {
+    return scale(S::kParts + part, row);
+  }
 };
 
 // Adds one block's products to kRows by kVectors sums, which start at the panel's row `first`. The
@@ -281,7 +313,7 @@ ANYDEVICE_INLINE void add_block(Floats (&sums)[kRows][kVectors], const typename 
       sum = mul_add(convert_lanes<float>(Ints(S::kShorts ? dot : total_of(dot))),
                     block.scale(part, row) * rounded.scale, sum);
       if constexpr (S::kHasOffset)
-        sum = mul_add(block.offset(row), splat<Floats>(rounded.total), sum);
+        sum = mul_add(block.offset(part, row), splat<Floats>(rounded.totals[part]), sum);
     }
   }
 }

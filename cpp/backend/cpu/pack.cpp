@@ -36,10 +36,11 @@ struct Group {
     }
   }
 
-  ANYDEVICE_INLINE void copy_float16s(uint8_t* to, int64_t at) const {
+  template <class T>
+  ANYDEVICE_INLINE void copy_each(uint8_t* to, int64_t at) const {
 #pragma GCC unroll 8
     for (int64_t i = 0; i < kGroupRows; ++i)
-      write(to + 2 * i, read<uint16_t>(rows[i] + offset + at));
+      write(to + sizeof(T) * i, read<T>(rows[i] + offset + at));
   }
 };
 
@@ -53,7 +54,7 @@ ANYDEVICE_INLINE void write_codes(uint8_t* to, CodesAt codes) {
   Words lines[kBits];
 #pragma GCC unroll 8
   for (int step = 0; step < kBits; ++step) lines[step] = codes(step);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
   for (int step = kBits; step < kBlockSteps; ++step) {
     for_each_piece(kBits, step, [&](int line, int count, int at, int from) {
       lines[line] |= move_bits(codes(step), count, from, at);
@@ -63,9 +64,9 @@ ANYDEVICE_INLINE void write_codes(uint8_t* to, CodesAt codes) {
   for (int line = 0; line < kBits; ++line) write_line(to, line, lines[line]);
 }
 
-// The file layouts of formats.def. Each has the place of a superblock's first float16, which may
+// The file layouts of formats.def. Each has the place of a superblock's head, which may
 // count from its end. Its pack_codes() gets the start of the panel's superblock, moved to the
-// group's first lane, and writes all but the float16s.
+// group's first lane, and writes all but the head.
 struct Bytes {
   static constexpr int kScaleAt = 0;
 };
@@ -73,6 +74,15 @@ struct Nibbles {
   static constexpr int kScaleAt = 0;
 };
 struct FactorsFirst {
+  static constexpr int kScaleAt = 0;
+};
+struct PairsFirst {
+  static constexpr int kScaleAt = -4;
+};
+struct ThirdBitsFirst {
+  static constexpr int kScaleAt = -2;
+};
+struct BlocksOfNibbles {
   static constexpr int kScaleAt = 0;
 };
 struct FactorsLast {
@@ -88,11 +98,11 @@ ANYDEVICE_INLINE void pack_codes(Bytes /*layout*/, Encoding e, uint8_t* to, cons
   for (int i = 0; i < 8; ++i) write_line(to + e.codes_start(0), i, words[i] ^ 0x80808080);
 }
 
-// After the float16s, a word with each value's fifth bit if there is one. Then the low four bits
+// After the head, a word with each value's fifth bit if there is one. Then the low four bits
 // of values i and i + 16 share byte i.
 template <int kBits>
 ANYDEVICE_INLINE void pack_codes(Nibbles /*layout*/, Encoding e, uint8_t* to, const Group& group) {
-  const int start = e.has_offset ? 4 : 2;
+  const int start = e.head_bytes;
   Words words[4] = {};
   if (kBits == 5) group.read_words<4>(start, words);
   // Bit 4 * step + i must go to 8 * i + step. Each round exchanges two bits of a bit's number.
@@ -126,12 +136,12 @@ ANYDEVICE_INLINE void pack_codes(FactorsFirst /*layout*/, Encoding e, uint8_t* t
   };
   Words rest{};
   for (int half = 0; half < 2; ++half) {
-    write_line(to + e.block_scales_start(), half,
+    write_line(to + e.factors_start(), half,
                factors(0, half) | move_bits(factors(1, half), 2, 0, 6));
     for (int i = 0; i < 4; ++i)
       rest |= (factors(1, half) >> (8 * i + 2) & 15) << (16 * half + 4 * i);
   }
-  write_line(to + e.block_scales_start(), 2, rest);
+  write_line(to + e.factors_start(), 2, rest);
 
   Words high[8] = {};
   if (kBits == 5) group.read_words<8>(16, high);
@@ -154,7 +164,7 @@ ANYDEVICE_INLINE void pack_codes(FactorsLast /*layout*/, Encoding e, uint8_t* to
                                  const Group& group) {
   Words factors[4];
   group.read_words<4>(192, factors);
-  for (int i = 0; i < 4; ++i) write_line(to + e.block_scales_start(), i, factors[i]);
+  for (int i = 0; i < 4; ++i) write_line(to + e.factors_start(), i, factors[i]);
   for (int first = 0; first < 8; first += 4) {
     Words low[16];
     Words high[8];
@@ -167,6 +177,60 @@ ANYDEVICE_INLINE void pack_codes(FactorsLast /*layout*/, Encoding e, uint8_t* to
                move_bits(high[step], 2, 2 * block, 4);
       });
     }
+  }
+}
+
+// In Q2_K and Q3_K, each four blocks share 32 bytes from `start` on. Bit b of `third` belongs to
+// block b.
+template <int kBits>
+ANYDEVICE_INLINE void pack_pairs_of_bits(Encoding e, uint8_t* to, const Group& group, int64_t start,
+                                         const Words* third) {
+  for (int first = 0; first < 8; first += 4) {
+    Words low[8];
+    group.read_words<8>(start + int64_t{8} * first, low);
+#pragma GCC unroll 4
+    for (int block = 0; block < 4; ++block) {
+      write_codes<kBits>(to + e.codes_start(first + block), [&](int step) {
+        return move_bits(low[step], 2, 2 * block, 0) | move_bits(third[step], 1, first + block, 2);
+      });
+    }
+  }
+}
+
+// Q2_K has 16 bytes of factors, the codes and then its float16s.
+template <int kBits>
+ANYDEVICE_INLINE void pack_codes(PairsFirst /*layout*/, Encoding e, uint8_t* to,
+                                 const Group& group) {
+  Words factors[4];
+  group.read_words<4>(0, factors);
+  for (int i = 0; i < 4; ++i) write_line(to + e.factors_start(), i, factors[i]);
+  const Words none[8] = {};
+  pack_pairs_of_bits<kBits>(e, to, group, 16, none);
+}
+
+// Q3_K has 32 bytes of third bits, 64 of the others, 12 of factors and then its float16.
+template <int kBits>
+ANYDEVICE_INLINE void pack_codes(ThirdBitsFirst /*layout*/, Encoding e, uint8_t* to,
+                                 const Group& group) {
+  Words factors[4];
+  group.read_words<4>(92, factors);
+  for (int i = 0; i < 3; ++i) write_line(to + e.factors_start(), i, factors[i + 1]);
+  Words third[8];
+  group.read_words<8>(0, third);
+  pack_pairs_of_bits<kBits>(e, to, group, 32, third);
+}
+
+// After its head, IQ4_XS has a word of factors, and then each block as Nibbles has it.
+template <int kBits>
+ANYDEVICE_INLINE void pack_codes(BlocksOfNibbles /*layout*/, Encoding e, uint8_t* to,
+                                 const Group& group) {
+  Words words[4];
+  group.read_words<4>(4, words);
+  write_line(to + e.factors_start(), 0, words[0]);
+  for (int block = 0; block < 8; ++block) {
+    group.read_words<4>(8 + 16 * block, words);
+    write_codes<kBits>(to + e.codes_start(block),
+                       [&](int step) { return move_bits(words[step % 4], 4, step / 4 * 4, 0); });
   }
 }
 
@@ -187,8 +251,11 @@ __attribute__((flatten)) void pack(uint8_t* panel, const uint8_t* from, int64_t 
       for (int64_t byte = 0; byte < kFileBytes * kGroupRows; byte += kCacheLine) {
         __builtin_prefetch(group.rows[0] + (row_bytes + group.offset) * kGroupRows + byte);
       }
-      group.copy_float16s(to + 2 * first, (kFileBytes + Layout::kScaleAt) % kFileBytes);
-      if (kEncoding.has_offset) group.copy_float16s(to + 2 * (kPanelRows + first), 2);
+      constexpr int64_t kHead = (kFileBytes + Layout::kScaleAt) % kFileBytes;
+      if (kEncoding.head_bytes == 1) group.copy_each<uint8_t>(to + first, kHead);
+      if (kEncoding.head_bytes > 1) group.copy_each<uint16_t>(to + 2 * first, kHead);
+      if (kEncoding.head_bytes == 4)
+        group.copy_each<uint16_t>(to + 2 * (kPanelRows + first), kHead + 2);
       pack_codes<kEncoding.bits>(Layout{}, kEncoding, to + 4 * first, group);
     }
   }

@@ -65,6 +65,13 @@ std::string constant(const std::string& name, Number value) {
   return "const " + name + " = " + std::to_string(static_cast<int>(value)) + "u;\n";
 }
 
+std::string levels(const std::string& name, Codes codes) {
+  std::string text = "const " + name + " = vec4(";
+  for (const uint32_t word : levels_of(codes).words)
+    text.append(std::to_string(word)).append("u, ");
+  return text + ");\n";
+}
+
 // The function by which chain.wgsl applies an op. A unary one takes `a`, and passes a NaN on.
 std::string follow_source() {
   std::string cases;
@@ -128,6 +135,8 @@ std::string source_of(const Variant& variant, int subgroup) {
     if (name == "team")
       source += constant("SUBGROUP", subgroup) + file(subgroup > 1 ? "subgroups" : "no_subgroups");
     if (name == "elementary") source += wide ? polynomials<double>() : polynomials<float>();
+    if (name == "quantized")
+      source += levels("UNEVEN_LEVELS", Codes::Uneven) + levels("FLOAT4_LEVELS", Codes::Float4);
     if (name == "chain") source += follow_source();
     if (name == "reduce") {
       source += constant("COMBINE", reduction_of(op).combine) +

@@ -8,18 +8,16 @@ namespace anydevice::wgpu {
 struct WeightOptions {
   explicit WeightOptions(Encoding e)
       : bits(e.bits),
-        has_offset(e.has_offset ? 1 : 0),
-        blocks(e.blocks),
-        factors_start(e.block_scales_start() / 4),
+        codes(static_cast<uint32_t>(e.codes)),
+        scales(static_cast<uint32_t>(e.scales)),
+        factors_start(e.factors_start() / 4),
         codes_start(e.codes_start(0) / 4),
         superblock_words(e.superblock_bytes() / 4),
-        spare_reciprocal(256 / greater(1, 8 - e.bits) + 1) {
-    static_assert(kAllCodesAreAffine, "decode_step() of quantized.wgsl knows no other codes");
-  }
+        spare_reciprocal(256 / greater(1, 8 - e.bits) + 1) {}
 
   uint32_t bits;
-  uint32_t has_offset;
-  uint32_t blocks;
+  uint32_t codes;
+  uint32_t scales;
   uint32_t factors_start;
   uint32_t codes_start;
   uint32_t superblock_words;

@@ -6,6 +6,7 @@ import gguf
 import numpy as np
 
 FORMATS = ["q8_0", "q4_0", "q4_1", "q5_0", "q5_1", "q4_k", "q5_k", "q6_k"]
+FORMATS += ["q2_k", "q3_k", "iq4_nl", "iq4_xs", "mxfp4"]
 
 
 def kind_of(name):
@@ -13,12 +14,13 @@ def kind_of(name):
 
 
 def random_blocks(name, shape, seed=0):
-    """Bytes in which every bit is random, but that the float16s are finite."""
+    """Bytes in which every bit is random, but that the scales are finite."""
     size = gguf.GGML_QUANT_SIZES[kind_of(name)][1]
     rng = np.random.default_rng(seed)
     data = rng.integers(0, 256, gguf.quant_shape_to_byte_shape(shape, kind_of(name)), np.uint8)
-    high_bytes = {"q6_k": [209], "q8_0": [1], "q4_0": [1], "q5_0": [1]}.get(name, [1, 3])
-    data.reshape(-1, size)[:, high_bytes] &= 0x9F
+    high_bytes = {"q6_k": [209], "q2_k": [81, 83], "q3_k": [109], "mxfp4": [0]}
+    high_bytes |= {one_scale: [1] for one_scale in ("q8_0", "q4_0", "q5_0", "iq4_nl", "iq4_xs")}
+    data.reshape(-1, size)[:, high_bytes.get(name, [1, 3])] &= 0x9F
     return data
 
 

@@ -19,7 +19,8 @@ class HeldBlock {
     for (int i = 0; i < kBits; ++i) lines_[i] = stored.line(i);
     scales_[0] = stored.scale(0);
     scales_[1] = stored.scale(1);
-    offset_ = stored.offset();
+    offsets_[0] = stored.offset(0);
+    offsets_[1] = stored.offset(1);
   }
 
   // Adds its product with each of `rows` rows of x, which are `stride` apart.
@@ -29,12 +30,13 @@ class HeldBlock {
     float weights[kBlockValues];
 #pragma unroll
     for (int i = 0; i < kBlockValues; ++i) {
-      const uint32_t codes = codes_of(kBits, i / 4, [&](int line) { return lines_[line]; });
+      const uint32_t codes =
+          look_up<kCodes>(codes_of(kBits, i / 4, [&](int line) { return lines_[line]; }));
       // A conversion from an integer is slow. These are the bits of 2^23 plus the code.
       const float code = __uint_as_float(__byte_perm(codes, 0x4b000000, 0x7440 + i % 4));
-      weights[i] = code - (0x1p23F + (kHasOffset ? 0 : 1 << (kBits - 1)));
+      weights[i] = code - (0x1p23F + kZero);
       // Without an offset, scaling the sum instead saves an instruction for each value.
-      if (kHasOffset) weights[i] = weights[i] * scales_[0] + offset_;
+      if (kHasOffset) weights[i] = weights[i] * scales_[i / kHalf] + offsets_[i / kHalf];
     }
 #pragma unroll
     for (int row = 0; row < kFewRows; ++row) {
@@ -53,10 +55,11 @@ class HeldBlock {
  private:
   static constexpr int kBits = encoding_of(kFormat).bits;
   static constexpr bool kHasOffset = encoding_of(kFormat).has_offset;
-  static_assert(encoding_of(kFormat).codes == Codes::Affine);
+  static constexpr Codes kCodes = encoding_of(kFormat).codes;
+  static constexpr int kZero = encoding_of(kFormat).zero();
   uint32_t lines_[kBits];
   float scales_[2];
-  float offset_;
+  float offsets_[2];
 };
 
 // The blocks that a warp has on their way at once.

@@ -3,9 +3,9 @@
 // `WeightOptions` of weight_options.h.
 struct Options {
   bits: u32,
-  has_offset: u32,
-  // Of a superblock.
-  blocks: u32,
+  // `Codes` and `Scales` of ops/quantized.h.
+  codes: u32,
+  scales: u32,
   // Where the parts of a superblock start, and its size, in words.
   factors_start: u32,
   codes_start: u32,

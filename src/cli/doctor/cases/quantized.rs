@@ -11,9 +11,11 @@ use crate::ops::{self, LinearOptions};
 use crate::tensor::Blocks;
 use crate::{DType, QuantizedFormat, QuantizedTensor, Result, Tensor};
 
+const UNEVEN: [i8; 16] = [-127, -104, -83, -65, -49, -35, -22, -10, 1, 13, 25, 38, 53, 69, 89, 113];
+
 /// The values of one superblock.
 fn decode(format: QuantizedFormat, bytes: &[u8]) -> Vec<f64> {
-    use QuantizedFormat::{Q4_0, Q4_1, Q4_K, Q5_0, Q5_1, Q5_K, Q6_K, Q8_0};
+    use QuantizedFormat::*;
     let bits =
         |at: usize, first: usize, count: usize| f64::from(bytes[at] >> first & ((1 << count) - 1));
     let signed = |at: usize| f64::from(bytes[at] as i8);
@@ -32,6 +34,7 @@ fn decode(format: QuantizedFormat, bytes: &[u8]) -> Vec<f64> {
     let value = |i: usize| {
         let (block, within) = (i / 32, i % 32);
         let low = |start: usize| bits(start + block / 2 * 32 + within, block % 2 * 4, 4);
+        let two_bits = |start: usize| bits(start + i / 128 * 32 + within, block % 4 * 2, 2);
         let scaled = |code: f64| half(0) * factor(0, block) * code - half(2) * factor(1, block);
         match format {
             Q8_0 => half(0) * signed(2 + i),
@@ -41,6 +44,26 @@ fn decode(format: QuantizedFormat, bytes: &[u8]) -> Vec<f64> {
             Q5_1 => half(0) * five_bits(4, i) + half(2),
             Q4_K => scaled(low(16)),
             Q5_K => scaled(low(48) + 16.0 * bits(16 + within, block, 1)),
+            Q2_K => half(80) * bits(i / 16, 0, 4) * two_bits(16) - half(82) * bits(i / 16, 4, 4),
+            Q3_K => {
+                let number = i / 16;
+                let factor = bits(96 + number % 8, number / 8 * 4, 4)
+                    + 16.0 * bits(104 + number % 4, number / 4 * 2, 2);
+                half(108) * (factor - 32.0) * (two_bits(32) + 4.0 * bits(within, block, 1) - 4.0)
+            }
+            IQ4_NL => half(0) * f64::from(UNEVEN[nibble(2, i) as usize]),
+            IQ4_XS => {
+                let factor = bits(4 + block / 2, block % 2 * 4, 4)
+                    + 16.0 * bits(2 + block / 4, block % 4 * 2, 2);
+                half(0)
+                    * (factor - 32.0)
+                    * f64::from(UNEVEN[nibble(8 + 16 * block, within) as usize])
+            }
+            MXFP4 => {
+                let code = nibble(1, i) as usize;
+                let size = [0.0, 0.5, 1.0, 1.5, 2.0, 3.0, 4.0, 6.0][code % 8];
+                (f64::from(bytes[0]) - 127.0).exp2() * if code > 8 { -size } else { size }
+            }
             Q6_K => {
                 let low = bits(i / 128 * 64 + i % 64, block % 4 / 2 * 4, 4);
                 let high = bits(128 + i / 128 * 32 + within, block % 4 * 2, 2);
@@ -62,13 +85,17 @@ impl Weights {
     /// Each superblock's bytes. Some have only the lowest or the highest codes, whose sums come
     /// nearest to overflowing. No value is above 4.
     fn superblocks(self) -> impl Iterator<Item = Vec<u8>> {
-        use QuantizedFormat::{Q4_0, Q4_1, Q4_K, Q5_0, Q5_1, Q5_K, Q6_K, Q8_0};
+        use QuantizedFormat::*;
         let (halves, exponent): (&[usize], u8) = match self.format {
-            Q8_0 => (&[0], 9),
+            Q8_0 | IQ4_NL => (&[0], 9),
             Q4_0 | Q5_0 => (&[0], 12),
             Q4_1 | Q5_1 => (&[0, 2], 11),
             Q4_K | Q5_K => (&[0, 2], 5),
             Q6_K => (&[208], 4),
+            Q2_K => (&[80, 82], 10),
+            Q3_K => (&[108], 9),
+            IQ4_XS => (&[0], 4),
+            MXFP4 => (&[], 0),
         };
         let (values, size) = self.format.superblock();
         let mut random = fastrand::Rng::with_seed(7);
@@ -77,6 +104,9 @@ impl Weights {
             let mut bytes: Vec<_> = (0..size).map(|_| repeated.unwrap_or(random.u8(..))).collect();
             for &at in halves {
                 bytes[at + 1] = random.u8(..) & 0x83 | exponent << 2;
+            }
+            if self.format == MXFP4 {
+                bytes[0] = random.u8(120..=126);
             }
             bytes
         })
