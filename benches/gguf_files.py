@@ -39,7 +39,7 @@ def _convert(path: Path) -> None:
     }.items():
         file.add_uint32(f"llama.{key}", value)
     file.add_float32("llama.attention.layer_norm_rms_epsilon", settings.eps)
-    file.add_float32("llama.rope.freq_base", settings.rope_base)
+    file.add_float32("llama.rope.freq_base", settings.rope.base)
     # The benchmark gives token numbers, but both libraries should have a vocabulary to hold.
     words = json.loads((folder / "tokenizer.json").read_bytes())["model"]
     file.add_tokenizer_model("gpt2")
@@ -51,7 +51,7 @@ def _convert(path: Path) -> None:
     tokenizer = json.loads((folder / "tokenizer_config.json").read_bytes())
     file.add_chat_template(tokenizer["chat_template"])
     for name, weight in model.weights.items():
-        if name == "output.weight" and settings.tied:
+        if name.endswith("rope_frequencies") or (name == "output.weight" and settings.tied):
             continue
         values = weight.astype("float32").numpy()
         if name.endswith(("attn_q.weight", "attn_k.weight")):

@@ -35,7 +35,7 @@ class Ours:
         self.model = Llama(checkpoint.load(path, ad.DeviceConfig(device="cpu")), capacity)
 
     def logits(self, position: int, tokens: list[int]) -> Any:
-        self.model.length = position
+        self.model.lengths[0] = position
         return self.model.logits(tokens).numpy()
 
 

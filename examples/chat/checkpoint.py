@@ -6,7 +6,9 @@ from pathlib import Path
 from typing import Any
 
 import anydevice as ad
-from settings import Settings, from_config, from_gguf
+import config_json
+import gguf_keys
+from settings import Settings
 from table import Table
 
 FLOATS = ("float32", "float16", "bfloat16")
@@ -15,10 +17,9 @@ FLOATS = ("float32", "float16", "bfloat16")
 @dataclass
 class Checkpoint:
     settings: Settings
-    # Has "output.weight" and "token_embd.weight" even where they are one tensor.
+    # Has "output.weight" and "token_embd.weight" even where they are one tensor, and for each
+    # layer "blk.N.rope_frequencies", with a frequency for each pair of a head's features.
     weights: dict[str, Any]
-    # Rope has one frequency for each pair of a head's features.
-    frequencies: ad.Tensor
     # The GGUF file's metadata, or config.json.
     table: Table
     is_gguf: bool
@@ -32,18 +33,20 @@ def load(path: Path, config: ad.DeviceConfig) -> Checkpoint:
     if is_gguf := _is_gguf(path):
         file = ad.load_gguf(path, config)
         table = Table(path.name, file.metadata)
-        settings, stored = from_gguf(table), dict(file.tensors)
+        settings, stored = gguf_keys.read(table), dict(file.tensors)
     else:
         table = Table.read(folder_of(path) / "config.json")
-        settings, stored = from_config(table), ad.load_safetensors(path, config)
+        settings, stored = config_json.read(table), ad.load_safetensors(path, config)
     factors = stored.pop("rope_freqs.weight", None) if is_gguf else None
     weights = _arrange(stored, settings, is_gguf)
     pairs = settings.head_size // 2
-    plain = [settings.rope_base ** (-i / pairs) / settings.rope_scale for i in range(pairs)]
-    frequencies = ad.asarray(plain, "float32")
-    if factors is not None:
-        frequencies /= _checked("rope_freqs.weight", factors, (pairs,)).to("cpu")
-    return Checkpoint(settings, weights, frequencies, table, is_gguf)
+    factors = 1 if factors is None else _checked("rope_freqs.weight", factors, (pairs,)).to("cpu")
+    for layer in range(settings.layers):
+        rope = settings.sliding_rope if settings.is_sliding(layer) else settings.rope
+        frequencies = ad.asarray(rope.frequencies(pairs), "float32") / factors
+        device = weights[f"blk.{layer}.attn_norm.weight"].device
+        weights[f"blk.{layer}.rope_frequencies"] = frequencies.to(device)
+    return Checkpoint(settings, weights, table, is_gguf)
 
 
 def _is_gguf(path: Path) -> bool:
@@ -53,25 +56,38 @@ def _is_gguf(path: Path) -> bool:
         return file.read(4) == b"GGUF" or path.suffix.lower() == ".gguf"
 
 
-def _modules(settings: Settings, words: int) -> Iterator[tuple[str, str, tuple[int, ...]]]:
-    """Each module's name in GGUF, its name in transformers, and the shape of its weight."""
-    width, inner = settings.width, settings.inner_width
-    queries, keys = settings.heads * settings.head_size, settings.key_heads * settings.head_size
-    yield "token_embd", "model.embed_tokens", (words, width)
-    yield "output", "lm_head", (words, width)
-    yield "output_norm", "model.norm", (width,)
+Names = tuple[str, str, tuple[int, ...]]
+
+
+def _layer_weights(settings: Settings) -> Iterator[Names]:
+    width, inner, head = settings.width, settings.inner_width, settings.head_size
+    queries, keys = settings.heads * head, settings.key_heads * head
+    yield "attn_norm.weight", "input_layernorm.weight", (width,)
+    for part, rows in ("q", queries), ("k", keys), ("v", keys):
+        yield f"attn_{part}.weight", f"self_attn.{part}_proj.weight", (rows, width)
+        if settings.architecture == "qwen2":
+            yield f"attn_{part}.bias", f"self_attn.{part}_proj.bias", (rows,)
+        if settings.architecture in ("qwen3", "gemma3") and part != "v":
+            yield f"attn_{part}_norm.weight", f"self_attn.{part}_norm.weight", (head,)
+    yield "attn_output.weight", "self_attn.o_proj.weight", (width, queries)
+    if settings.is_gemma:
+        yield "post_attention_norm.weight", "post_attention_layernorm.weight", (width,)
+        yield "ffn_norm.weight", "pre_feedforward_layernorm.weight", (width,)
+        yield "post_ffw_norm.weight", "post_feedforward_layernorm.weight", (width,)
+    else:
+        yield "ffn_norm.weight", "post_attention_layernorm.weight", (width,)
+    yield "ffn_gate.weight", "mlp.gate_proj.weight", (inner, width)
+    yield "ffn_up.weight", "mlp.up_proj.weight", (inner, width)
+    yield "ffn_down.weight", "mlp.down_proj.weight", (width, inner)
+
+
+def _weights(settings: Settings, words: int) -> Iterator[Names]:
+    """Each weight's name in GGUF, its name in transformers, and its shape."""
+    yield "token_embd.weight", "model.embed_tokens.weight", (words, settings.width)
+    yield "output.weight", "lm_head.weight", (words, settings.width)
+    yield "output_norm.weight", "model.norm.weight", (settings.width,)
     for layer in range(settings.layers):
-        for ours, theirs, shape in [
-            ("attn_norm", "input_layernorm", (width,)),
-            ("attn_q", "self_attn.q_proj", (queries, width)),
-            ("attn_k", "self_attn.k_proj", (keys, width)),
-            ("attn_v", "self_attn.v_proj", (keys, width)),
-            ("attn_output", "self_attn.o_proj", (width, queries)),
-            ("ffn_norm", "post_attention_layernorm", (width,)),
-            ("ffn_gate", "mlp.gate_proj", (inner, width)),
-            ("ffn_up", "mlp.up_proj", (inner, width)),
-            ("ffn_down", "mlp.down_proj", (width, inner)),
-        ]:
+        for ours, theirs, shape in _layer_weights(settings):
             yield f"blk.{layer}.{ours}", f"model.layers.{layer}.{theirs}", shape
 
 
@@ -86,12 +102,15 @@ def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[
         stored[embedding] = stored[head]
     words = next(iter(stored[embedding].shape), 0) if embedding in stored else 0
     weights = {}
-    for ours, theirs, shape in _modules(settings, words):
-        name = f"{ours if is_gguf else theirs}.weight"
+    for ours, theirs, shape in _weights(settings, words):
+        name = ours if is_gguf else theirs
         if name not in stored:
             hint = ", and tie_word_embeddings is not set" if name == head else ""
             raise ValueError(f"the model has no tensor {name}{hint}")
-        weights[f"{ours}.weight"] = _checked(name, stored.pop(name), shape)
+        weights[ours] = _checked(name, stored.pop(name), shape)
+        # transformers stores the weight of each of Gemma's norms less one.
+        if settings.is_gemma and not is_gguf and ours.endswith("norm.weight"):
+            weights[ours] = weights[ours] + 1
     for name in sorted(stored):
         # Old checkpoints keep rope's frequencies, which transformers too computes afresh.
         if not name.endswith("rotary_emb.inv_freq"):

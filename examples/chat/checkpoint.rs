@@ -17,7 +17,7 @@ type Weights = BTreeMap<String, Weight>;
 
 pub struct Checkpoint {
     pub settings: Settings,
-    /// Has "output" and "token_embd" even where they are one tensor.
+    /// A weight's name has no ".weight". Has "output" and "token_embd" even where they are one.
     weights: Weights,
     /// Rope has one frequency for each pair of a head's features.
     pub frequencies: Tensor,
@@ -46,9 +46,7 @@ impl Checkpoint {
         let factors = if is_gguf { stored.remove("rope_freqs.weight") } else { None };
         let weights = arrange(stored, &settings, is_gguf)?;
         let pairs = settings.head_size / 2;
-        let plain = |i| settings.rope_base.powf(-(i as f64) / pairs as f64) / settings.rope_scale;
-        let plain = (0..pairs).map(|i| plain(i) as f32).collect();
-        let mut frequencies = Tensor::from_vec(plain, pairs)?;
+        let mut frequencies = Tensor::from_vec(settings.rope.frequencies(pairs), pairs)?;
         if let Some(factors) = factors
             && let Weight::Dense(factors) = checked("rope_freqs.weight", factors, &[pairs])?
         {
@@ -61,6 +59,10 @@ impl Checkpoint {
         self.weights
             .get(module)
             .ok_or_else(|| Error::new(ErrorKind::Format, format!("the model has no {module}")))
+    }
+
+    pub fn bias(&self, module: &str) -> Option<&Tensor> {
+        self.dense(&format!("{module}.bias")).ok()
     }
 
     pub fn dense(&self, module: &str) -> anydevice::Result<&Tensor> {
@@ -80,7 +82,7 @@ fn is_gguf(path: &Path) -> bool {
     !path.is_dir() && (named || readable && &magic == b"GGUF")
 }
 
-/// Each module's name in GGUF, its name in transformers, and the shape of its weight.
+/// Each tensor's name in GGUF and in transformers, without any ".weight", and its shape.
 fn modules(
     settings: &Settings,
     words: usize,
@@ -92,6 +94,18 @@ fn modules(
         ("output", "lm_head", vec![words, width]),
         ("output_norm", "model.norm", vec![width]),
     ];
+    let more = match settings.architecture.as_str() {
+        "qwen2" => vec![
+            ("attn_q.bias", "self_attn.q_proj.bias", vec![queries]),
+            ("attn_k.bias", "self_attn.k_proj.bias", vec![keys]),
+            ("attn_v.bias", "self_attn.v_proj.bias", vec![keys]),
+        ],
+        "qwen3" => vec![
+            ("attn_q_norm", "self_attn.q_norm", vec![head_size]),
+            ("attn_k_norm", "self_attn.k_norm", vec![head_size]),
+        ],
+        _ => vec![],
+    };
     let layer = move |layer| {
         [
             ("attn_norm", "input_layernorm", vec![width]),
@@ -104,7 +118,9 @@ fn modules(
             ("ffn_up", "mlp.up_proj", vec![inner_width, width]),
             ("ffn_down", "mlp.down_proj", vec![width, inner_width]),
         ]
-        .map(|(ours, theirs, shape)| {
+        .into_iter()
+        .chain(more.clone())
+        .map(move |(ours, theirs, shape)| {
             (format!("blk.{layer}.{ours}"), format!("model.layers.{layer}.{theirs}"), shape)
         })
     };
@@ -127,7 +143,8 @@ fn arrange(mut stored: Weights, settings: &Settings, is_gguf: bool) -> Result<We
     let words = stored.get(embedding).and_then(|rows| rows.shape().first().copied());
     let mut weights = Weights::new();
     for (ours, theirs, shape) in modules(settings, words.unwrap_or(0)) {
-        let name = format!("{}.weight", if is_gguf { &ours } else { &theirs });
+        let suffix = if ours.ends_with(".bias") { "" } else { ".weight" };
+        let name = format!("{}{suffix}", if is_gguf { &ours } else { &theirs });
         let Some(weight) = stored.remove(&name) else {
             let hint = if name == head { ", and tie_word_embeddings is not set" } else { "" };
             return Err(format!("the model has no tensor {name}{hint}").into());

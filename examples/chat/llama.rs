@@ -1,6 +1,6 @@
-//! A Llama-family language model, from a GGUF file or from transformers' safetensors.
+//! Llama; Qwen2, which adds biases; and Qwen3, which normalizes each head's query and key.
 
-use anydevice::ops::{AttentionOptions, Out};
+use anydevice::ops::{AttentionOptions, LinearOptions, Out};
 use anydevice::{DType, Device, Recorded, Result, Tensor};
 
 use crate::checkpoint::Checkpoint;
@@ -50,7 +50,7 @@ impl<'a> Llama<'a> {
     }
 }
 
-/// It runs where its weights are.
+/// A layer runs where its weights are.
 struct Layer<'a> {
     model: &'a Checkpoint,
     number: usize,
@@ -89,8 +89,12 @@ impl<'a> Layer<'a> {
         let heads = |part| {
             self.project(x, part)?.reshape((1, count, -1, settings.head_size))?.transpose(1, 2)
         };
+        let (mut q, mut k, v) = (heads("attn_q")?, heads("attn_k")?, heads("attn_v")?);
+        if settings.architecture == "qwen3" {
+            (q, k) = (self.norm(&q, "attn_q_norm")?, self.norm(&k, "attn_k_norm")?);
+        }
         let turn = |x: Tensor| x.rope(&here, &self.frequencies, settings.interleaved);
-        let (q, k, v) = (turn(heads("attn_q")?)?, turn(heads("attn_k")?)?, heads("attn_v")?);
+        let (q, k) = (turn(q)?, turn(k)?);
         let (rows, lengths) = (positions.reshape((1, 1, count, 1))?, (positions.i(-1)? + 1)?);
         Out::new(&mut self.keys).put_along_axis(&rows, k, 2)?;
         Out::new(&mut self.values).put_along_axis(&rows, v, 2)?;
@@ -108,6 +112,7 @@ impl<'a> Layer<'a> {
     }
 
     fn project(&self, x: &Tensor, part: &str) -> Result<Tensor> {
-        x.linear(self.model.weight(&self.name(part))?, ())
+        let name = self.name(part);
+        x.linear(self.model.weight(&name)?, LinearOptions::default().bias(self.model.bias(&name)))
     }
 }

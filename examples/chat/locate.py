@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-import settings
+import config_json
 from table import Table
 
 
@@ -23,7 +23,7 @@ def model(name: str) -> Path:
     if not (folder / "config.json").exists():
         raise ValueError(f"{name} has no config.json; for GGUF, download a file and give its path")
     # A model that will be refused is refused before its weights are downloaded.
-    settings.from_config(Table.read(folder / "config.json"))
+    config_json.read(Table.read(folder / "config.json"))
     try:
         _download_weights(name, folder)
     except Exception as error:

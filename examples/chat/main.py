@@ -3,14 +3,19 @@
 import argparse
 import re
 import sys
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 
+import answers
 import anydevice as ad
 import checkpoint
 import locate
 import prompt
+from gemma import Gemma
 from greedy import Greedy
 from llama import Llama
+from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -19,6 +24,26 @@ MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 def printable(text: str) -> str:
     """A model's text must not be able to command the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "", text)
+
+
+def stream(tokens: Iterator[int], words: Tokenizer) -> str:
+    """Prints an answer as it comes, and gives its text."""
+    decoder, text = DecodeStream(skip_special_tokens=True), ""
+    try:
+        for token in tokens:
+            text += (piece := decoder.step(words, token) or "")
+            print(printable(piece), end="", flush=True)
+    finally:
+        print(flush=True)
+    return text
+
+
+def checked(encode: Callable[[list[str]], list[int]], known: int, turns: list[str]) -> list[int]:
+    if not (tokens := encode(turns)):
+        raise ValueError("the prompt has no tokens")
+    if max(tokens) >= known:
+        raise ValueError(f"the tokenizer gives token {max(tokens)}, but the model has only {known}")
+    return tokens
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -33,32 +58,33 @@ def run(arguments: argparse.Namespace) -> None:
     model = checkpoint.load(path, config)
     if model.is_gguf:
         greedy = Greedy.for_gguf(model.table, words)
-        tokens = prompt.for_gguf(arguments.prompt, words, model.table)
+        encode = partial(prompt.for_gguf, words=words, metadata=model.table)
     else:
         greedy = Greedy.for_safetensors(model.table, folder)
-        tokens = prompt.for_safetensors(arguments.prompt, words, [folder, tokenizer.parent])
-    if not tokens:
-        raise ValueError("the prompt has no tokens")
-    llama = Llama(model, len(tokens) + arguments.tokens)
-    if max(tokens) >= (known := llama.embedding.shape[0]):
-        raise ValueError(f"the tokenizer gives token {max(tokens)}, but the model has only {known}")
-    devices = dict.fromkeys(map(str, [llama.embedding.device, *llama.devices]))
+        encode = partial(prompt.for_safetensors, words=words, folders=[folder, tokenizer.parent])
+    tokens_of = partial(checked, encode, model.weights["token_embd.weight"].shape[0])
+    prompts = [tokens_of([text]) for text in arguments.prompts]
+    capacity = arguments.context if arguments.turns else max(map(len, prompts)) + arguments.tokens
+    decoder = (Gemma if model.settings.is_gemma else Llama)(model, capacity, len(prompts))
+    devices = dict.fromkeys(map(str, [decoder.embedding.device, *decoder.devices]))
     print(f"running on {', '.join(devices)}", file=sys.stderr)
-    stream = DecodeStream(skip_special_tokens=True)
-    try:
-        for _ in range(arguments.tokens):
-            token = greedy.choose(llama.logits(tokens[llama.length :]), tokens)
-            if token in greedy.end_tokens:
-                break
-            print(printable(stream.step(words, token) or ""), end="", flush=True)
-            tokens.append(token)
-    finally:
-        print()
+    if len(prompts) > 1:
+        batch = answers.of_batch(decoder, greedy, prompts, arguments.tokens)
+        for number, answer in enumerate(batch, 1):
+            print(f"[{number}] ", end="")
+            stream(iter(answer), words)
+        return
+    conversation, turns = answers.Conversation(decoder, greedy), list(arguments.prompts)
+    turns.append(stream(conversation.answer(prompts[0], arguments.tokens), words))
+    for line in sys.stdin if arguments.turns else []:
+        if line := line.strip():
+            turns.append(line)
+            turns.append(stream(conversation.answer(tokens_of(turns), arguments.tokens), words))
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("prompt")
+    parser.add_argument("prompts", nargs="+", metavar="prompt", help="several run as one batch")
     parser.add_argument(
         "--model", default=MODEL, help=f"a GGUF file, safetensors or a hub name (default: {MODEL})"
     )
@@ -67,9 +93,15 @@ if __name__ == "__main__":
     where.add_argument("--device", default="auto")
     where.add_argument("--config", type=Path, help="a device config, which may split the model")
     parser.add_argument("--tokens", type=int, default=256, help="the most to generate")
-    given = parser.parse_args()
+    parser.add_argument("--turns", action="store_true", help="answer each line of the input too")
+    parser.add_argument("--context", type=int, default=4096, help="the most tokens, with --turns")
+    given = parser.parse_intermixed_args()
     if given.tokens < 0:
         parser.error("--tokens must not be negative")
+    if given.context < 1:
+        parser.error("--context must be positive")
+    if given.turns and len(given.prompts) > 1:
+        parser.error("--turns takes one prompt")
     try:
         run(given)
     except (ad.Error, OSError, ValueError) as error:

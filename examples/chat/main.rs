@@ -8,6 +8,7 @@ mod hub;
 mod llama;
 mod locate;
 mod prompt;
+mod rope;
 mod settings;
 mod table;
 mod template;

@@ -1,4 +1,4 @@
-"""Turns a prompt into the tokens that transformers, or for GGUF llama.cpp, would give the model."""
+"""Gives a conversation the tokens that transformers, or for GGUF llama.cpp, would give it."""
 
 from pathlib import Path
 from typing import Any
@@ -34,7 +34,7 @@ def _encode(words: Tokenizer, text: str, add_special_tokens: bool) -> list[int]:
         raise ValueError(f"the tokenizer cannot encode the prompt: {error}") from error
 
 
-def for_gguf(prompt: str, words: Tokenizer, metadata: Table) -> list[int]:
+def for_gguf(turns: list[str], words: Tokenizer, metadata: Table) -> list[int]:
     metadata.require({"tokenizer.ggml.add_eos_token": False})
     sentencepiece = metadata.get("tokenizer.ggml.model", str) == "llama"
     defaults = {"bos": [1], "eos": [2]} if sentencepiece else {}
@@ -43,9 +43,10 @@ def for_gguf(prompt: str, words: Tokenizer, metadata: Table) -> list[int]:
         for name in ("bos", "eos")
         for token in metadata.tokens(f"tokenizer.ggml.{name}_token_id") or defaults.get(name, [])
     }
+    prompt = "\n".join(turns)
     if (source := metadata.get("tokenizer.chat_template", str)) is not None:
         texts = {f"{name}_token": words.id_to_token(token) or "" for name, token in special.items()}
-        prompt = template.render(source, prompt, texts)
+        prompt = template.render(source, turns, texts)
     elif "tokenizer.chat_templates" in metadata.values:
         raise metadata.refusal("tokenizer.chat_templates", NO_DEFAULT)
     # Where the file has no vocabulary, tokenizer.json says how a plain text starts.
@@ -67,7 +68,7 @@ def for_gguf(prompt: str, words: Tokenizer, metadata: Table) -> list[int]:
     return tokens
 
 
-def for_safetensors(prompt: str, words: Tokenizer, folders: list[Path]) -> list[int]:
+def for_safetensors(turns: list[str], words: Tokenizer, folders: list[Path]) -> list[int]:
     """Takes the tokenizer's settings from the first of `folders` that has any."""
     names = ("tokenizer_config.json", "chat_template.jinja")
     folder = next((f for f in folders if any((f / name).exists() for name in names)), folders[0])
@@ -80,8 +81,8 @@ def for_safetensors(prompt: str, words: Tokenizer, folders: list[Path]) -> list[
         _set_prefix_space(words, config)
     special = _add_special_tokens(words, config, folder, special)
     if (source := _template(config, folder)) is None:
-        return _encode(words, prompt, True)
-    return _encode(words, template.render(source, prompt, special), False)
+        return _encode(words, "\n".join(turns), True)
+    return _encode(words, template.render(source, turns, special), False)
 
 
 def _set_prefix_space(words: Tokenizer, config: Table) -> None:

@@ -17,7 +17,7 @@ class Table:
     """A key whose value is null counts as absent. `origin` starts each message."""
 
     def __init__(self, origin: str, values: dict[str, Any]) -> None:
-        self.origin = origin
+        self.origin, self._given = origin, values
         self.values = {key: value for key, value in values.items() if value is not None}
 
     @classmethod
@@ -33,6 +33,13 @@ class Table:
     @classmethod
     def read_if_present(cls, path: Path) -> "Table | None":
         return cls.read(path) if path.exists() else None
+
+    def with_defaults(self, defaults: dict[str, Any]) -> "Table":
+        """As in transformers, a key that is given as null does not get its default."""
+        return Table(self.origin, defaults | self._given)
+
+    def inner(self, key: str) -> "Table":
+        return Table(f"{key} in {self.origin}", self.get(key, dict, {}))
 
     def refusal(self, key: str, reason: str = "this example does not run that") -> ValueError:
         if key not in self.values:
@@ -56,6 +63,9 @@ class Table:
         if type(value) not in (int, float) or not 0 < value < math.inf:
             raise self.refusal(key, "it must be a positive number")
         return value
+
+    def real_if_present(self, key: str) -> float | None:
+        return self.real(key) if key in self.values else None
 
     def tokens(self, key: str) -> list[int]:
         """The value may be one token's number or a list of them."""

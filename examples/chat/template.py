@@ -29,8 +29,8 @@ def _raise_exception(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def render(template: str, prompt: str, special_tokens: dict[str, str]) -> str:
-    """The text of a conversation in which the user has said `prompt` and the model speaks next."""
+def render(template: str, turns: list[str], special_tokens: dict[str, str]) -> str:
+    """The text of a conversation in which the user has the first turn and the last."""
     jinja = ImmutableSandboxedEnvironment(
         trim_blocks=True, lstrip_blocks=True, extensions=[GenerationBlocks, loopcontrols]
     )
@@ -40,7 +40,10 @@ def render(template: str, prompt: str, special_tokens: dict[str, str]) -> str:
     try:
         return jinja.from_string(template).render(
             special_tokens,
-            messages=[{"role": "user", "content": prompt}],
+            messages=[
+                {"role": "assistant" if number % 2 else "user", "content": turn}
+                for number, turn in enumerate(turns)
+            ],
             add_generation_prompt=True,
             tools=None,
             documents=None,

@@ -68,7 +68,7 @@ def whole_model(settings: Settings) -> None:
 
     # Each waits for every token, as a program that streams them must.
     def generate_ours() -> None:
-        ours.length, token = len(PROMPT), 1
+        ours.lengths[0], token = len(PROMPT), 1
         for _ in range(NEW_TOKENS):
             token = int(ad.argmax(ours.logits([token])))
 

@@ -68,7 +68,9 @@ def test_a_split_model_gives_the_same_words_within_its_budgets(example, devices,
 def test_another_family_of_model_is_refused(example, small, tmp_path):
     path = models.write(tmp_path / "other.gguf", {}, architecture="mamba")
     options = ["--model", path, "--tokenizer", small.path.with_name("tokenizer.json")]
-    assert "only Llama models" in example("chat", PROMPT, *options, status=1).stderr
+    assert (
+        '"mamba", but this example runs only' in example("chat", PROMPT, *options, status=1).stderr
+    )
     assert "tokenizer.json" in example("chat", PROMPT, *options[:2], status=1).stderr
 
 

@@ -1,0 +1,114 @@
+"""Reads transformers' config.json. A setting that the model's code would not honour is refused."""
+
+from typing import Any
+
+from rope import Rope
+from settings import ONLY_THESE, Settings, context_length, sliding_pattern
+from table import Table
+
+GEMMA = {
+    "head_dim": 256,
+    "num_key_value_heads": 4,
+    "query_pre_attn_scalar": 256,
+    "sliding_window": 4096,
+    "tie_word_embeddings": True,
+}
+# Each model_type with GGUF's name for it, and transformers' values for keys that are absent.
+ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
+    "llama": ("llama", {}),
+    "qwen2": ("qwen2", {"num_key_value_heads": 32}),
+    "qwen3": ("qwen3", {"num_key_value_heads": 32, "head_dim": 128}),
+    "gemma2": ("gemma2", GEMMA | {"attn_logit_softcapping": 50, "final_logit_softcapping": 30}),
+    "gemma3_text": ("gemma3", GEMMA | {"rope_theta": 1_000_000}),
+}
+ACTIVATIONS = {"silu": "silu", "swish": "silu", "relu": "relu", "gelu": "gelu"}
+# The other keys that change transformers' result, each with the value that does not.
+NEUTRAL = {
+    "attention_bias": False,
+    "attention_chunk_size": None,
+    "auto_map": None,
+    "is_causal": True,
+    "mlp_bias": False,
+    "num_local_experts": 0,
+    "partial_rotary_factor": 1,
+    "per_layer_config": None,
+    "quantization_config": None,
+    "use_bidirectional_attention": False,
+    "use_sliding_window": False,
+}
+FULL, SLIDING = "full_attention", "sliding_attention"
+
+
+def read(config: Table) -> Settings:
+    if (kind := config.get("model_type", str)) not in ARCHITECTURES:
+        raise config.refusal("model_type", ONLY_THESE)
+    architecture, defaults = ARCHITECTURES[kind]
+    classes = config.get("architectures", list, [])
+    if any(str(name).lower() != f"{architecture}forcausallm" for name in classes):
+        raise config.refusal("architectures", "this example runs only causal language models")
+    config = config.with_defaults(defaults)
+    config.require(NEUTRAL)
+    width, heads = config.count("hidden_size"), config.count("num_attention_heads")
+    rope, sliding_rope = _ropes(config, architecture)
+    settings = Settings(
+        architecture=architecture,
+        layers=config.count("num_hidden_layers"),
+        width=width,
+        inner_width=config.count("intermediate_size"),
+        heads=heads,
+        key_heads=config.count("num_key_value_heads", heads),
+        head_size=config.count("head_dim", width // heads),
+        eps=config.real("rms_norm_eps", 1e-6),
+        activation="gelu",
+        rope=rope,
+        sliding_rope=sliding_rope,
+        interleaved=False,
+        context=context_length(config, "max_position_embeddings", rope),
+        tied=config.get("tie_word_embeddings", bool, False),
+        cache_dtype="float32",
+    )
+    (_add_gemma if settings.is_gemma else _add_llama)(settings, config)
+    return settings
+
+
+def _add_llama(settings: Settings, config: Table) -> None:
+    if (activation := config.get("hidden_act", str, "silu")) not in ACTIVATIONS:
+        raise config.refusal("hidden_act", "this example runs only silu, relu and gelu")
+    settings.activation = ACTIVATIONS[activation]
+    # Qwen's files give a window, which counts only with use_sliding_window.
+    if settings.architecture == "llama":
+        config.require({"sliding_window": None})
+    if any(kind != FULL for kind in config.get("layer_types", list, [])):
+        raise config.refusal("layer_types")
+
+
+def _add_gemma(settings: Settings, config: Table) -> None:
+    config.require({"hidden_activation": "gelu_pytorch_tanh"})
+    settings.attention_scale = config.real("query_pre_attn_scalar") ** -0.5
+    settings.logit_cap = config.real_if_present("final_logit_softcapping")
+    settings.window = config.count("sliding_window")
+    if settings.architecture == "gemma2":
+        settings.attention_cap = config.real_if_present("attn_logit_softcapping")
+        settings.slides = [True, False]
+    else:
+        config.require({"attn_logit_softcapping": None})
+        settings.slides = sliding_pattern(config, "sliding_window_pattern", 6)
+    if (kinds := config.get("layer_types", list)) is not None:
+        if len(kinds) != settings.layers or any(kind not in (FULL, SLIDING) for kind in kinds):
+            raise config.refusal("layer_types", f"each layer must have {FULL} or {SLIDING}")
+        settings.slides = [kind == SLIDING for kind in kinds]
+
+
+def _ropes(config: Table, architecture: str) -> tuple[Rope, Rope]:
+    """Gives the rope of the full layers, and that of the sliding ones."""
+    older, newer = config.inner("rope_scaling"), config.inner("rope_parameters")
+    base = config.real("rope_theta", 10_000)
+    if architecture != "gemma3":
+        rope = Rope.from_config(older if older.values else newer, base)
+        return rope, rope
+    newer.require(dict.fromkeys(sorted(newer.values.keys() - {FULL, SLIDING})))
+    full = newer.inner(FULL)
+    if older.values:
+        full = older.with_defaults(full.values)
+    sliding_base = config.real("rope_local_base_freq", 10_000)
+    return Rope.from_config(full, base), Rope.from_config(newer.inner(SLIDING), sliding_base)

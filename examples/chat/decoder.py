@@ -1,0 +1,87 @@
+"""What all the architectures share: a cache of keys and values, and a recorded step over it."""
+
+from abc import ABC, abstractmethod
+from typing import Any
+
+import anydevice as ad
+from checkpoint import Checkpoint
+
+# One layer's keys and values, each of (sequences, key heads, capacity, head size).
+Cache = list[ad.Tensor]
+
+
+class Decoder(ABC):
+    def __init__(self, model: Checkpoint, capacity: int, sequences: int = 1) -> None:
+        """Each sequence may have `capacity` tokens, or the context length if that is less."""
+        self.settings = settings = model.settings
+        self.lengths, self.capacity = [0] * sequences, min(capacity, settings.context)
+        self.embedding = model.weights["token_embd.weight"]
+        self.norm, self.head = model.weights["output_norm.weight"], model.weights["output.weight"]
+        self.layers = [
+            {
+                name.removeprefix(prefix): weight
+                for name, weight in model.weights.items()
+                if name.startswith(prefix)
+            }
+            for prefix in (f"blk.{number}." for number in range(settings.layers))
+        ]
+        # Each layer runs where its weights are.
+        self.devices = [layer["attn_norm.weight"].device for layer in self.layers]
+        shape = (sequences, settings.key_heads, self.capacity, settings.head_size)
+        self.caches = [
+            [ad.empty(shape, settings.cache_dtype, device) for _ in "kv"] for device in self.devices
+        ]
+        # After the first two tokens, each replays the ops that those made.
+        self.step = ad.record(self._step)
+
+    @abstractmethod
+    def forward(self, tokens: ad.Tensor, positions: ad.Tensor, caches: list[Cache]) -> ad.Tensor:
+        """Takes host tensors of (sequences, count), and gives logits of (sequences, words)."""
+
+    def logits(self, tokens: list[int], sequence: int = 0) -> ad.Tensor:
+        """Takes the next tokens of one sequence, and scores each token that could follow them."""
+        start = self.lengths[sequence]
+        end = self._within_capacity(start + len(tokens))
+        given = ad.asarray([tokens]), ad.arange(start, end).reshape(1, -1)
+        if len(self.lengths) == 1:
+            logits = self.step(*given)
+        else:
+            rows = [[part[sequence : sequence + 1] for part in cache] for cache in self.caches]
+            logits = self.forward(*given, rows).to("cpu")
+        self.lengths[sequence] = end
+        return logits[0]
+
+    def logits_of_each(self, tokens: list[int | None]) -> ad.Tensor:
+        """Takes a token for each sequence, or None for one that has ended."""
+        pairs = list(zip(tokens, self.lengths, strict=True))
+        ends = [self._within_capacity(length + (token is not None)) for token, length in pairs]
+        # A sequence that has ended goes back to its start, where it costs the least.
+        positions = [[0 if token is None else length] for token, length in pairs]
+        logits = self.step(ad.asarray([[token or 0] for token in tokens]), ad.asarray(positions))
+        self.lengths = [0 if t is None else end for t, end in zip(tokens, ends, strict=True)]
+        return logits
+
+    def heads(self, x: ad.Tensor, positions: ad.Tensor) -> ad.Tensor:
+        """Views a row for each token as (sequences, heads, count, head size)."""
+        return x.reshape(*positions.shape, -1, self.settings.head_size).permute(0, 2, 1, 3)
+
+    def attend(
+        self, qkv: tuple[ad.Tensor, ...], positions: ad.Tensor, cache: Cache, **options: Any
+    ) -> ad.Tensor:
+        """Stores the new keys and values, and gives a row of mixed values for each token."""
+        sequences, count = positions.shape
+        for stored, new in zip(cache, qkv[1:], strict=True):
+            ad.put_along_axis(stored, positions.reshape(sequences, 1, count, 1), new, axis=2)
+        mixed = ad.attention(qkv[0], *cache, lengths=positions[:, -1] + 1, causal=True, **options)
+        return mixed.permute(0, 2, 1, 3).reshape(sequences * count, -1)
+
+    def _step(self, tokens: ad.Tensor, positions: ad.Tensor) -> ad.Tensor:
+        """The arguments and the result are on the host, so a GPU is waited for only at the end."""
+        return self.forward(tokens, positions, self.caches).to("cpu")
+
+    def _within_capacity(self, length: int) -> int:
+        if length > self.capacity:
+            at_limit = self.capacity == self.settings.context
+            limit = "model's context length" if at_limit else "cache's capacity"
+            raise ValueError(f"{length} tokens are more than the {limit} of {self.capacity}")
+        return length

@@ -1,0 +1,96 @@
+"""A tiny random model of each architecture that examples/chat runs, made by transformers."""
+
+import json
+from operator import methodcaller
+
+import gguf
+import models
+import numpy as np
+from model_folders import WORDS, write_files
+
+SIZES = {
+    "vocab_size": WORDS,
+    "hidden_size": 64,
+    "intermediate_size": 96,
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "head_dim": 32,
+    "max_position_embeddings": 256,
+    "rms_norm_eps": 1e-5,
+    "rope_theta": 500.0,
+}
+LLAMA3 = {"low_freq_factor": 1.0, "high_freq_factor": 4.0, "original_max_position_embeddings": 64}
+GEMMA = {"sliding_window": 5, "query_pre_attn_scalar": 32}
+# Each config.json, as the models' makers wrote theirs.
+CONFIGS = {
+    "llama": {"rope_scaling": {"rope_type": "llama3", "factor": 8.0} | LLAMA3},
+    "qwen2": {"head_dim": 16, "sliding_window": 3, "use_sliding_window": False},
+    "qwen3": {},
+    "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
+    "gemma3_text": GEMMA
+    | {
+        "num_hidden_layers": 7,
+        "rope_local_base_freq": 50.0,
+        "rope_scaling": {"rope_type": "linear", "factor": 8.0},
+    },
+}
+TOKENS = np.random.default_rng(2).integers(3, WORDS, 20).tolist()
+
+
+def write(folder, kind, **changes):
+    """Writes a folder as transformers 4 would, and gives the model that transformers loads."""
+    import torch
+    from transformers import AutoConfig, AutoModelForCausalLM
+
+    values = SIZES | CONFIGS[kind] | changes | {"model_type": kind, "eos_token_id": 2}
+    write_files(folder, {"config.json": values})
+    config = AutoConfig.from_pretrained(folder)
+    # Only the eager attention has Gemma 2's cap.
+    model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
+    torch.manual_seed(0)
+    for name, weight in model.requires_grad_(False).named_parameters():
+        weight.normal_(1 if "norm" in name and "gemma" not in kind else 0, 0.15)
+    model.save_pretrained(folder)
+    (folder / "config.json").rename(folder / "rewritten.json")
+    (folder / "config.json").write_text(json.dumps(values))
+    return model
+
+
+def write_gguf(path, model):
+    """Converts a model as llama.cpp does, with the names that PyPI's gguf gives the tensors."""
+    config = model.config
+    name, size = config.model_type.removesuffix("_text"), config.head_dim
+    rope = config.rope_parameters.get("full_attention", config.rope_parameters)
+    counts = {
+        "vocab_size": WORDS,
+        "block_count": config.num_hidden_layers,
+        "context_length": config.max_position_embeddings,
+        "embedding_length": config.hidden_size,
+        "feed_forward_length": config.intermediate_size,
+        "attention.head_count": config.num_attention_heads,
+        "attention.head_count_kv": config.num_key_value_heads,
+        "attention.key_length": size,
+        "attention.value_length": size,
+    }
+    keys = {"attention.layer_norm_rms_epsilon": 1e-5, "rope.freq_base": rope["rope_theta"]}
+    if "gemma" in name:
+        counts["attention.sliding_window"] = config.sliding_window
+    if name == "gemma2":
+        keys |= {key: getattr(config, key) for key in CONFIGS[name] if "softcapping" in key}
+    if name == "gemma3":
+        keys |= {"rope.scaling.type": "linear", "rope.scaling.factor": rope["factor"]}
+        keys["rope.freq_base_swa"] = config.rope_parameters["sliding_attention"]["rope_theta"]
+    keys |= {key: methodcaller("add_uint32", f"{name}.{key}", n) for key, n in counts.items()}
+    metadata = {f"{name}.{key}": value for key, value in keys.items()}
+    names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[name.upper()], config.num_hidden_layers)
+    tensors = {}
+    for theirs, weight in model.named_parameters():
+        values = weight.numpy() + ("gemma" in name and "norm" in theirs)
+        if name == "llama" and ("q_proj" in theirs or "k_proj" in theirs):
+            values = values.reshape(-1, 2, size // 2, 64).swapaxes(1, 2).reshape(-1, 64)
+        tensors[names.get_name(theirs, (".weight", ".bias"))] = values
+    if name == "llama":
+        plain = rope["rope_theta"] ** (-np.arange(0, size, 2, dtype="f4") / size)
+        tensors["rope_freqs.weight"] = plain / model.model.rotary_emb.inv_freq.numpy()
+    return models.write(path, tensors, metadata | {"tokenizer.ggml.model": "none"}, name)
