@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::io::Write;
 use std::path::Path;
-use std::{fs, thread};
+use std::thread;
 
 use serde::de::DeserializeOwned;
 use toml::de::{DeTable, DeValue};

@@ -133,7 +133,7 @@ impl Indexing {
         }
         self.shape_of_slices(x, indices)?;
         let beside: Dims<_> = [x].into_iter().chain(out).collect();
-        self.gather(x, &check.checked(indices, &beside)?, out)
+        self.gather(x, &check.checked_for_take(indices, &beside)?, out)
     }
 }
 

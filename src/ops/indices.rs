@@ -32,15 +32,34 @@ impl Check {
     /// It waits for values on a GPU.
     pub(super) fn checked(self, given: &Tensor, beside: &[&Tensor]) -> Result<Tensor> {
         self.admit(given, beside)?;
-        let dtype = if given.dtype() == DType::UInt64 { DType::UInt64 } else { DType::Int64 };
-        let copy = given.copy_as(dtype, None)?;
+        let copy = widened(given)?;
         if copy.device() == Device::CPU || copy.numel() <= MOST_DOWNLOADED {
             self.run(&copy.moved(Device::CPU)?)?;
         } else {
-            let all = ReduceOptions::default();
-            let extremes = [super::min(&copy, all.clone())?, super::max(&copy, all)?];
-            self.run(&super::stack(extremes, StackOptions::default())?.moved(Device::CPU)?)?;
+            self.run_on_extremes(&copy)?;
         }
-        Ok(if dtype == DType::Int64 { copy } else { copy.bitcast(DType::Int64) })
+        Ok(if copy.dtype() == DType::Int64 { copy } else { copy.bitcast(DType::Int64) })
     }
+
+    /// Like [`checked`](Self::checked), for a kernel that reads int32 too and in any layout. Many
+    /// values on a GPU then need no copy.
+    pub(super) fn checked_for_take(self, given: &Tensor, beside: &[&Tensor]) -> Result<Tensor> {
+        let is_readable = matches!(given.dtype(), DType::Int32 | DType::Int64);
+        if !is_readable || given.device() == Device::CPU || given.numel() <= MOST_DOWNLOADED {
+            return self.checked(given, beside);
+        }
+        self.admit(given, beside)?;
+        self.run_on_extremes(given).map(|()| given.clone())
+    }
+
+    fn run_on_extremes(self, values: &Tensor) -> Result<()> {
+        let all = ReduceOptions::default();
+        let extremes = [super::min(values, all.clone())?, super::max(values, all)?];
+        self.run(&widened(&super::stack(extremes, StackOptions::default())?)?.moved(Device::CPU)?)
+    }
+}
+
+/// A contiguous copy with 64 bits for each value.
+fn widened(values: &Tensor) -> Result<Tensor> {
+    values.copy_as(if values.dtype() == DType::UInt64 { DType::UInt64 } else { DType::Int64 }, None)
 }

@@ -5,8 +5,9 @@ the rest of the work. The op table's cases are too small for that on a real card
 follow from how much one block takes at each step, which schedule.cpp and the CUDA back end decide.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
+from typing import Any
 
 import anydevice as ad
 import torch
@@ -54,8 +55,8 @@ def elementwise(blocks: int, device: str) -> Iterator[Case]:
         lambda x: ad.from_dlpack(x).mT.contiguous(),
         lambda x: x.mT,
     )
-    picks = torch.randint(1000, (threads + 1,), device=device)
-    yield Case("take", [randn(1000, 4), picks], ad.take, lambda x, picks: x[picks])
+    picks = torch.randint(1000, (threads + 1,))
+    yield Case("take", [randn(1000, 4)], lambda x: ad.take(x, picks), lambda x: x[picks])
 
 
 def reductions(blocks: int, device: str) -> Iterator[Case]:
@@ -108,6 +109,12 @@ def attention(blocks: int, device: str) -> Iterator[Case]:
         yield Case(f"attention {name}", inputs, ad.attention, grouped_attention, summed=2)
 
 
+def replayed(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Only a replay has fused kernels, and the third call is the first replay."""
+    recorded = ad.record(function)
+    return lambda *inputs: [recorded(*inputs) for _ in range(3)][-1]
+
+
 def model_ops(blocks: int, device: str) -> Iterator[Case]:
     def whole_numbers(rows: int) -> torch.Tensor:
         """Rows that quantizing leaves as they are."""
@@ -118,6 +125,9 @@ def model_ops(blocks: int, device: str) -> Iterator[Case]:
         own = ad.from_dlpack(weight)
         return ad.quantize(own.to("cpu"), "q8_0").to(own.device)
 
+    def residual(weight: ad.QuantizedTensor, x: ad.Tensor, y: ad.Tensor) -> ad.Tensor:
+        return ad.add(ad.linear(x, weight), y)
+
     # A block takes 32 rows of the weight, or a tile of 64; a thread dequantizes four values.
     weight = whole_numbers(64 * blocks)
     for rows in (1, 17):
@@ -126,6 +136,15 @@ def model_ops(blocks: int, device: str) -> Iterator[Case]:
             f"quantized, {rows} rows", inputs, lambda x, w: ad.linear(x, quantized(w)), F.linear
         )
     yield Case("dequantize", [weight], lambda w: quantized(w).dequantize(), lambda w: w)
+    yield Case(
+        "a fused product",
+        [whole_numbers(1), weight, torch.randn(1, len(weight), device=device)],
+        lambda x, w, y: replayed(partial(residual, quantized(w)))(x, y),
+        lambda x, w, y: F.linear(x, w) + y,
+    )
+    chain = replayed(lambda x: ad.exp(ad.multiply(x, 0.5)))
+    x = torch.randn(4 * THREADS_PER_BLOCK * blocks + 1, device=device)
+    yield Case("a fused chain", [x], chain, lambda x: (x * 0.5).exp())
 
     def turned(x: torch.Tensor, at: torch.Tensor, frequencies: torch.Tensor) -> torch.Tensor:
         turns = torch.polar(torch.ones_like(frequencies), at[:, None] * frequencies)
@@ -134,7 +153,16 @@ def model_ops(blocks: int, device: str) -> Iterator[Case]:
     # A thread takes one pair.
     x = torch.randn(1, 1, 32 * blocks, 16, device=device)
     positions = torch.randint(20, x.shape[2:3], device=device)
-    yield Case("rope", [x, positions, torch.rand(8, device=device)], ad.rope, turned)
+    inputs = [x, positions, torch.rand(8, device=device)]
+    yield Case("rope", inputs, ad.rope, turned)
+
+    def written(*inputs: torch.Tensor) -> ad.Tensor:
+        cache = ad.zeros(tuple(x.shape), device=ad.from_dlpack(inputs[0]).device)
+        rows = ad.arange(x.shape[2]).reshape(1, 1, -1, 1)
+        replayed(lambda *given: ad.put_along_axis(cache, rows, ad.rope(*given), axis=2))(*inputs)
+        return cache
+
+    yield Case("rope into a cache", inputs, written, turned)
 
 
 def products(blocks: int, device: str) -> Iterator[Case]:
