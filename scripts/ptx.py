@@ -14,7 +14,7 @@ ROOT = Path(__file__).resolve().parents[1]
 # PTX from this compiler loads on drivers from CUDA 12.1.
 OPTIONS = ["--std=c++17", "--device-as-default-execution-space"]
 TARGETS = [75, 80, 90, 120]
-MOST_BYTES = 9_000_000
+MOST_BYTES = 10_000_000
 
 
 def oldest_target(file: Path) -> int:

@@ -119,6 +119,7 @@ pub use weights::gguf::gguf_ranges;
 #[cfg(feature = "runtime")]
 pub use {
     half::{bf16, f16},
+    ops::random::Generator,
     profile::{Profile, ProfileRow, profile},
     record::{Recorded, Results, record},
     runtime::{

@@ -30,8 +30,9 @@ const Row* find_row(DeviceType type) {
 
 // The kernels of every other family never look at the op, so they would run a second op as if it
 // were the first. Have a family's kernels choose by with_op() before adding it to this list.
-constexpr Family kFamiliesOfSeveralOps[] = {Family::Unary,    Family::Binary, Family::Compare,
-                                            Family::Classify, Family::Reduce, Family::Rows};
+constexpr Family kFamiliesOfSeveralOps[] = {Family::Pool,    Family::Unary,    Family::Binary,
+                                            Family::Compare, Family::Classify, Family::Reduce,
+                                            Family::Rows};
 
 constexpr bool kernels_tell_their_ops_apart() {
   for (const Family family : kFamilies) {

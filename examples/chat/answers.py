@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from chooser import Chooser
 from decoder import Decoder
-from greedy import Greedy
 
 
 class Conversation:
-    def __init__(self, decoder: Decoder, greedy: Greedy) -> None:
-        self.decoder, self.greedy = decoder, greedy
+    def __init__(self, decoder: Decoder, chooser: Chooser) -> None:
+        self.decoder, self.chooser = decoder, chooser
         # The cache has the first `decoder.lengths[0]` of these.
         self.tokens: list[int] = []
 
@@ -23,14 +23,14 @@ class Conversation:
         decoder.lengths[0], self.tokens = kept, list(text)
         for _ in range(most):
             logits = decoder.logits(self.tokens[decoder.lengths[0] :])
-            if (token := self.greedy.choose(logits, self.tokens)) in self.greedy.end_tokens:
+            if (token := self.chooser.choose(logits, self.tokens)) in self.chooser.end_tokens:
                 return
             self.tokens.append(token)
             yield token
 
 
 def of_batch(
-    decoder: Decoder, greedy: Greedy, prompts: list[list[int]], most: int
+    decoder: Decoder, chooser: Chooser, prompts: list[list[int]], most: int
 ) -> list[list[int]]:
     """Reads each prompt by itself, so none is padded. Then each step serves all the answers."""
     answers: list[list[int]] = [[] for _ in prompts]
@@ -43,9 +43,9 @@ def of_batch(
         logits = decoder.logits_of_each(newest)
         for sequence, (prompt, answer) in enumerate(zip(prompts, answers, strict=True)):
             if newest[sequence] is not None:
-                token = greedy.choose(logits[sequence], prompt + answer)
-                newest[sequence] = None if token in greedy.end_tokens else token
-                if token not in greedy.end_tokens:
+                token = chooser.choose(logits[sequence], prompt + answer)
+                newest[sequence] = None if token in chooser.end_tokens else token
+                if token not in chooser.end_tokens:
                     answer.append(token)
         if all(token is None for token in newest):
             break

@@ -31,6 +31,8 @@ class Decoder(ABC):
         self.caches = [
             [ad.empty(shape, settings.cache_dtype, device) for _ in "kv"] for device in self.devices
         ]
+        # With the logits on the host, a GPU is waited for once, at the end of a step.
+        self.logits_device: ad.Device | str = "cpu"
         # After the first two tokens, each replays the ops that those made.
         self.step = ad.record(self._step)
 
@@ -47,7 +49,7 @@ class Decoder(ABC):
             logits = self.step(*given)
         else:
             rows = [[part[sequence : sequence + 1] for part in cache] for cache in self.caches]
-            logits = self.forward(*given, rows).to("cpu")
+            logits = self.forward(*given, rows).to(self.logits_device)
         self.lengths[sequence] = end
         return logits[0]
 
@@ -76,8 +78,7 @@ class Decoder(ABC):
         return mixed.permute(0, 2, 1, 3).reshape(sequences * count, -1)
 
     def _step(self, tokens: ad.Tensor, positions: ad.Tensor) -> ad.Tensor:
-        """The arguments and the result are on the host, so a GPU is waited for only at the end."""
-        return self.forward(tokens, positions, self.caches).to("cpu")
+        return self.forward(tokens, positions, self.caches).to(self.logits_device)
 
     def _within_capacity(self, length: int) -> int:
         if length > self.capacity:

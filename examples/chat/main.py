@@ -1,7 +1,9 @@
-"""Stream a language model's answer to a prompt, taking the likeliest token each time."""
+"""Stream a language model's answer to a prompt."""
 
 import argparse
+import math
 import re
+import secrets
 import sys
 from collections.abc import Callable, Iterator
 from functools import partial
@@ -12,9 +14,10 @@ import anydevice as ad
 import checkpoint
 import locate
 import prompt
+from chooser import Chooser
 from gemma import Gemma
-from greedy import Greedy
 from llama import Llama
+from sampler import Sampler
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
 
@@ -57,24 +60,30 @@ def run(arguments: argparse.Namespace) -> None:
     words = prompt.read_tokenizer(tokenizer)
     model = checkpoint.load(path, config)
     if model.is_gguf:
-        greedy = Greedy.for_gguf(model.table, words)
+        chooser = Chooser.for_gguf(model.table, words)
         encode = partial(prompt.for_gguf, words=words, metadata=model.table)
     else:
-        greedy = Greedy.for_safetensors(model.table, folder)
+        chooser = Chooser.for_safetensors(model.table, folder)
         encode = partial(prompt.for_safetensors, words=words, folders=[folder, tokenizer.parent])
     tokens_of = partial(checked, encode, model.weights["token_embd.weight"].shape[0])
     prompts = [tokens_of([text]) for text in arguments.prompts]
     capacity = arguments.context if arguments.turns else max(map(len, prompts)) + arguments.tokens
     decoder = (Gemma if model.settings.is_gemma else Llama)(model, capacity, len(prompts))
+    if arguments.temperature:
+        decoder.logits_device = decoder.head.device
+        generator = ad.Generator(arguments.seed, decoder.head.device)
+        chooser.sampler = Sampler(
+            generator, arguments.temperature, arguments.top_k, arguments.top_p
+        )
     devices = dict.fromkeys(map(str, [decoder.embedding.device, *decoder.devices]))
     print(f"running on {', '.join(devices)}", file=sys.stderr)
     if len(prompts) > 1:
-        batch = answers.of_batch(decoder, greedy, prompts, arguments.tokens)
+        batch = answers.of_batch(decoder, chooser, prompts, arguments.tokens)
         for number, answer in enumerate(batch, 1):
             print(f"[{number}] ", end="")
             stream(iter(answer), words)
         return
-    conversation, turns = answers.Conversation(decoder, greedy), list(arguments.prompts)
+    conversation, turns = answers.Conversation(decoder, chooser), list(arguments.prompts)
     turns.append(stream(conversation.answer(prompts[0], arguments.tokens), words))
     for line in sys.stdin if arguments.turns else []:
         if line := line.strip():
@@ -95,11 +104,18 @@ if __name__ == "__main__":
     parser.add_argument("--tokens", type=int, default=256, help="the most to generate")
     parser.add_argument("--turns", action="store_true", help="answer each line of the input too")
     parser.add_argument("--context", type=int, default=4096, help="the most tokens, with --turns")
+    sampling = parser.add_argument_group("sampling")
+    sampling.add_argument("--temperature", type=float, default=0, help="0 takes the likeliest")
+    sampling.add_argument("--top-k", type=int, default=50)
+    sampling.add_argument("--top-p", type=float, default=1)
+    sampling.add_argument("--seed", type=int, default=secrets.randbits(64))
     given = parser.parse_intermixed_args()
     if given.tokens < 0:
         parser.error("--tokens must not be negative")
-    if given.context < 1:
-        parser.error("--context must be positive")
+    if given.context < 1 or given.top_k < 1 or not 0 < given.top_p <= 1:
+        parser.error("--context, --top-k and --top-p must be positive, and --top-p at most 1")
+    if given.temperature != 0 and not 1e-6 <= given.temperature < math.inf:
+        parser.error("--temperature must be 0, or a finite number from 0.000001")
     if given.turns and len(given.prompts) > 1:
         parser.error("--turns takes one prompt")
     try:

@@ -34,6 +34,7 @@ _Number: TypeAlias = SupportsFloat
 _Operand: TypeAlias = _Array | _Number
 # A name, or NumPy's or torch's object for it.
 _DType: TypeAlias = object
+_Widths: TypeAlias = SupportsIndex | Sequence[SupportsIndex | Sequence[SupportsIndex]]
 _Integers: TypeAlias = SupportsIndex | Sequence[SupportsIndex]
 _Indices: TypeAlias = _Array | Sequence[Any]
 _Key: TypeAlias = SupportsIndex | slice | EllipsisType | _Indices | None
@@ -526,6 +527,61 @@ def linear(
     activation: Literal["relu", "gelu", "silu"] | None = None,
     out: _Array | None = None,
 ) -> Tensor: ...
+def conv(
+    x: _Array,
+    weight: _Array,
+    bias: _Array | None = None,
+    *,
+    stride: _Integers = 1,
+    padding: _Widths = 0,
+    dilation: _Integers = 1,
+    groups: SupportsIndex = 1,
+    activation: Literal["relu", "gelu", "silu"] | None = None,
+    out: _Array | None = None,
+) -> Tensor: ...
+def max_pool(
+    x: _Array,
+    kernel: _Integers,
+    *,
+    stride: _Integers | None = None,
+    padding: _Widths = 0,
+    out: _Array | None = None,
+) -> Tensor: ...
+def avg_pool(
+    x: _Array,
+    kernel: _Integers,
+    *,
+    stride: _Integers | None = None,
+    padding: _Widths = 0,
+    out: _Array | None = None,
+) -> Tensor: ...
+def pad(
+    x: _Array,
+    widths: _Widths,
+    *,
+    mode: Literal["constant", "reflect"] = "constant",
+    value: _Operand = 0,
+) -> Tensor: ...
+def resize(
+    x: _Array, size: _Integers, *, mode: Literal["nearest", "linear"] = "nearest"
+) -> Tensor: ...
+def group_norm(
+    x: _Array,
+    groups: SupportsIndex,
+    weight: _Array | None = None,
+    bias: _Array | None = None,
+    *,
+    eps: float = 1e-5,
+) -> Tensor: ...
+
+@final
+class Generator:
+    def __new__(cls, seed: SupportsIndex, device: _Device | None = "cpu") -> Generator: ...
+    @property
+    def device(self) -> Device: ...
+    def uniform(self, shape: _Integers, dtype: _DType = "float32") -> Tensor: ...
+    def normal(self, shape: _Integers, dtype: _DType = "float32") -> Tensor: ...
+
 def rope(
     x: _Array,
     positions: _Array,

@@ -50,3 +50,8 @@ pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
     };
     bail!(DType, "needs {wanted}, not {dtype}; convert it with astype")
 }
+
+/// The dtype in which arithmetic on this float dtype is done.
+pub(super) fn computed_in(dtype: DType) -> DType {
+    if dtype == DType::Float64 { dtype } else { DType::Float32 }
+}

@@ -28,7 +28,7 @@ axis_options! {
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 #[derive(Clone, Copy, Debug, Default)]
-pub struct LayerNormOptions<'a>(Norm<'a>);
+pub struct LayerNormOptions<'a>(pub(super) Norm<'a>);
 
 /// The options of [`rms_norm`]. Its method also takes a weight, or `(weight, eps)`.
 ///

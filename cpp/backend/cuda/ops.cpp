@@ -5,6 +5,7 @@
 
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/launch.h"
+#include "ops/random.h"
 #include "ops/rope.h"
 
 namespace anydevice::cuda {
@@ -183,6 +184,12 @@ void compute(const RowsCall& call) {
 void compute(const TakeCall& call) { move_slices(indexing(call)); }
 
 void compute(const PutCall& call) { move_slices(indexing(call)); }
+
+void compute(const RandomCall& call) {
+  const RandomParams p{call.out.data<int32_t>(), call.draw.data<int64_t>(), call.out.numel(),
+                       call.seed, static_cast<int>(call.bits)};
+  launch(call, "random", "random_bits", gpu::grid_for(limits_of(call), p.blocks(), 1, kThreads), p);
+}
 
 void compute(const RopeCall& call) {
   const RopeLoops p = loops_of(call);

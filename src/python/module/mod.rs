@@ -5,11 +5,13 @@ mod convert;
 mod create;
 mod device;
 mod generated;
+mod images;
 mod inventory;
 mod observe;
 mod ops;
 mod plan;
 mod quantized;
+mod random;
 mod record;
 mod save;
 mod select;
@@ -104,6 +106,8 @@ mod _native {
     #[pymodule_export]
     use super::device::PyDevice;
     #[pymodule_export]
+    use super::images::{avg_pool, conv, group_norm, max_pool, pad, resize};
+    #[pymodule_export]
     use super::inventory::{_inventory_from_json, PyDeviceInfo, PyInventory, discover};
     #[pymodule_export]
     use super::observe::{PyMemoryStats, PyProfile, PyProfileRow, memory_stats, profile};
@@ -111,6 +115,8 @@ mod _native {
     use super::plan::{_plan_from_json, PyPlan};
     #[pymodule_export]
     use super::quantized::{_quantized_v1, PyQuantizedTensor, quantize};
+    #[pymodule_export]
+    use super::random::PyGenerator;
     #[pymodule_export]
     use super::record::{PyRecorded, record};
     #[pymodule_export]

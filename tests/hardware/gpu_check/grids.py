@@ -165,6 +165,32 @@ def model_ops(blocks: int, device: str) -> Iterator[Case]:
     yield Case("rope into a cache", inputs, written, turned)
 
 
+def exact_conv(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
+    """In float32, cuDNN would round to TF32."""
+    return F.conv1d(x.double(), weight.double()).to(x.dtype)
+
+
+def windows(blocks: int, device: str) -> Iterator[Case]:
+    randn = partial(torch.randn, device=device)
+    # A block takes a tile of a convolution, and a thread one result of a pool.
+    yield Case("conv", [randn(blocks, 2, 5), randn(3, 2, 2)], ad.conv, exact_conv)
+    pools = [lambda x: ad.max_pool(x, 2), lambda x: F.max_pool1d(x, 2)]
+    yield Case("max_pool", [randn(blocks, 1, 2 * THREADS_PER_BLOCK + 2)], *pools)
+
+
+def random_numbers(blocks: int, device: str) -> Iterator[Case]:
+    def drawn(where: Any) -> ad.Tensor:
+        """A thread makes four values."""
+        return ad.Generator(1, where).uniform(4 * THREADS_PER_BLOCK * blocks + 1)
+
+    yield Case(
+        "uniform",
+        [torch.zeros(1, device=device)],
+        lambda x: drawn(ad.from_dlpack(x).device),
+        lambda x: torch.from_dlpack(drawn("cpu")).to(x.device),
+    )
+
+
 def products(blocks: int, device: str) -> Iterator[Case]:
     randn = partial(torch.randn, device=device)
     # Without cuBLAS a block takes one tile of up to 64 by 64, or 8 dot products.
@@ -186,7 +212,16 @@ def products(blocks: int, device: str) -> Iterator[Case]:
     )
 
 
-FAMILIES = [elementwise, reductions, along_rows, attention, model_ops, products]
+FAMILIES = [
+    elementwise,
+    reductions,
+    along_rows,
+    attention,
+    model_ops,
+    windows,
+    random_numbers,
+    products,
+]
 
 
 def compare_all(cases: Iterator[Case]) -> None:

@@ -117,7 +117,7 @@ def test_rust_refuses_gemma_by_name(made):
 @pytest.mark.parametrize("kind", ["qwen2", "gemma2"])
 def test_a_batch_gives_each_prompt_its_own_answer(torch, kind, device, tmp_path):
     model = architectures.write(tmp_path, kind, tie_word_embeddings=False)
-    prompts = [TOKENS[:1], TOKENS[1:14], TOKENS[14:]]
+    prompts = [TOKENS[1:14], TOKENS[14:15], TOKENS[14:]]
     # The first answer ends early, and the others go on.
     end = answer(model, prompts[0])[2]
     model.generation_config.eos_token_id = [2, end]
@@ -150,15 +150,41 @@ def test_a_further_turn_computes_only_its_new_tokens(made):
     code = """
         import pathlib, sys
         sys.path.insert(0, sys.argv[1])
-        import anydevice as ad, answers, checkpoint, greedy, llama
+        import anydevice as ad, answers, checkpoint, chooser, llama
         model = checkpoint.load(pathlib.Path(sys.argv[2]), ad.DeviceConfig(device="cpu"))
         class Counting(llama.Llama):
             def logits(self, tokens):
                 print(len(tokens))
                 return super().logits(tokens)
-        conversation = answers.Conversation(Counting(model, 50), greedy.Greedy(set()))
+        conversation = answers.Conversation(Counting(model, 50), chooser.Chooser(set()))
         first = [5, 6, 7, 8, 9]
         first += conversation.answer(first, 2)
         list(conversation.answer([*first, 10, 11], 1))
     """
     assert python(code, ROOT / "examples/chat", made["llama"][0]).split() == ["5", "1", "3"]
+
+
+@pytest.mark.parametrize("device", ["cpu", pytest.param("vulkan:0", marks=standin.linux_only)])
+def test_a_seed_repeats_a_sampled_answer(made, device):
+    folder, model = made["qwen3"]
+    usual = [text(TOKENS), "--model", folder, "--device", device, "--tokens=6", "--temperature=2"]
+    env = vulkan.machine() if device != "cpu" else None
+    first, again, other, narrow = (
+        said(python_example("chat", *usual, option, env=env).stdout)
+        for option in ("--seed=1", "--seed=1", "--seed=2", "--top-k=1")
+    )
+    assert first == again != other and narrow == answer(model, TOKENS)
+
+
+def test_the_sampler_draws_each_token_as_often_as_it_should():
+    code = """
+        import math, sys
+        sys.path.insert(0, sys.argv[1])
+        import anydevice as ad, sampler
+        logits = ad.asarray([2 * math.log(share) for share in (0.1, 0.5, 0.05, 0.35)], "float32")
+        own = sampler.Sampler(ad.Generator(0), temperature=2, top_k=3, top_p=0.8)
+        print([own.draw(logits).item() for _ in range(4000)])
+    """
+    counts = np.bincount(json.loads(python(code, ROOT / "examples/chat")))
+    assert counts / 4000 == pytest.approx([0, 0.5 / 0.85, 0, 0.35 / 0.85], abs=0.03)
+    assert counts[0] == counts[2] == 0

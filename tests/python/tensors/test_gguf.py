@@ -57,7 +57,8 @@ def test_every_type_of_metadata_keeps_its_value(tmp_path):
     }
 
 
-READ = {"F32", "F16", "BF16", *(name.upper() for name in models.FORMATS)}
+READ = {"F32", "F16", "BF16", "F64", "I8", "I16", "I32", "I64"}
+READ |= {name.upper() for name in models.FORMATS}
 
 
 @pytest.mark.parametrize(

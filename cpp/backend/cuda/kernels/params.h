@@ -12,6 +12,7 @@
 #include "ops/op.h"
 #include "ops/quantized.h"
 #include "ops/sort_key.h"
+#include "ops/window.h"
 
 namespace anydevice::cuda {
 
@@ -174,6 +175,26 @@ struct MatmulParams {
   // part, which the epilogue adds.
   int64_t parts;
   int64_t part_length;
+};
+
+// a is the filters, and b the input. The batch's last operand is the bias.
+struct ConvParams {
+  MatmulParams product;
+  Window window;
+};
+
+struct PlanewiseParams {
+  Window window;
+  void* out;
+  const void* x;
+  const void* weight;
+  const void* bias;
+  // Of the output.
+  int64_t planes;
+  int64_t channels;
+  int64_t multiplier;
+  Fold fold;
+  Activation activation;
 };
 
 // Where each matrix of a batch starts, for cuBLAS.

@@ -76,9 +76,10 @@ class Slab {
   C values_[kEach];
 };
 
-// slab_of_b(start, column) gives the slab of b for the tile that starts at that column.
-template <class T, class SlabOfB>
-ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b) {
+// slab_of_b(start, column) gives the slab of b for the tile that starts at that column, and
+// write(the product's offsets, row, column, sum) finishes a result.
+template <class T, class SlabOfB, class Write>
+ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write write) {
   using C = Compute<T>;
   alignas(16) __shared__ typename Slab<T>::Shared left;
   alignas(16) __shared__ typename Slab<T>::Shared right;
@@ -126,9 +127,16 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b) {
       const int64_t r = row + own_row + i / kSide;
       const int64_t c = column + own_column + i % kSide;
       const C sum = carried[i / kSide][i % kSide] + sums[i / kSide][i % kSide];
-      if (r < p.m && c < p.n) write_result<T>(p, at.of[0], r, c, sum);
+      if (r < p.m && c < p.n) write(at, r, c, sum);
     }
   }
+}
+
+template <class T, class SlabOfB>
+ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b) {
+  tiled<T>(p, slab_of_b, [&](const Loop::Offsets& at, int64_t row, int64_t column, Compute<T> sum) {
+    write_result<T>(p, at.of[0], row, column, sum);
+  });
 }
 
 }  // namespace anydevice::cuda

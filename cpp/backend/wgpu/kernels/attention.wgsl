@@ -43,7 +43,8 @@ fn with_sink(row: u32, largest: Real, total: Real) -> Real {
   if params.options.has_sinks == 0u {
     return total;
   }
-  return total + exponential(sinks_read(sinks_at(row, QUERIES)) - largest);
+  // A sink is a float32, whatever a Real is.
+  return total + exponential(Real(bitcast<f32>(sinks_load(sinks_at(row, QUERIES)).x)) - largest);
 }
 
 // A comparison with zero could also be true of NaN.

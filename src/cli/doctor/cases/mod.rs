@@ -8,9 +8,11 @@ mod fused;
 mod index;
 mod matrix;
 mod quantized;
+mod random;
 mod reduce;
 mod rows;
 mod sort;
+mod window;
 
 use super::compare::Tolerance;
 use super::reference::Array;
@@ -177,6 +179,9 @@ pub(super) fn table() -> Vec<Case> {
         matrix::products,
         matrix::linears,
         attention::all,
+        window::convolutions,
+        window::pools,
+        random::uniforms,
         quantized::linears,
         quantized::takes,
         quantized::round_trips,

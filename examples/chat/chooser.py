@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import anydevice as ad
+from sampler import Sampler
 from table import Table
 from tokenizers import Tokenizer
 
@@ -55,19 +56,21 @@ GGUF_END_TEXTS = (
 
 
 @dataclass
-class Greedy:
+class Chooser:
     end_tokens: set[int]
     repetition_penalty: float = 1
+    # Without it, the likeliest token is taken.
+    sampler: Sampler | None = None
 
     @classmethod
-    def for_gguf(cls, metadata: Table, words: Tokenizer) -> "Greedy":
+    def for_gguf(cls, metadata: Table, words: Tokenizer) -> "Chooser":
         metadata.require(GGUF_NEUTRAL)
         keys = (f"tokenizer.ggml.{name}_token_id" for name in GGUF_END_KEYS)
         ends = {token for key in keys for token in metadata.tokens(key)}
         return cls(ends | set(map(words.token_to_id, GGUF_END_TEXTS)) - {None})
 
     @classmethod
-    def for_safetensors(cls, config: Table, folder: Path) -> "Greedy":
+    def for_safetensors(cls, config: Table, folder: Path) -> "Chooser":
         table = Table.read_if_present(folder / "generation_config.json") or config
         table.require(NEUTRAL)
         if table.values.get("cache_implementation") == "quantized":
@@ -76,10 +79,9 @@ class Greedy:
         return cls(set(ends), table.real("repetition_penalty", 1))
 
     def choose(self, logits: ad.Tensor, earlier: list[int]) -> int:
-        """The likeliest token to follow `earlier`, which has the prompt and the answer so far."""
-        if (penalty := self.repetition_penalty) == 1:
-            return ad.argmax(logits).item()
-        scores = logits.tolist()
-        for token in set(earlier):
-            scores[token] *= penalty if scores[token] < 0 else 1 / penalty
-        return scores.index(max(scores))
+        """The token to follow `earlier`, which has the prompt and the answer so far."""
+        if (penalty := self.repetition_penalty) != 1:
+            seen = list(set(earlier))
+            scores, logits = logits[seen], logits.copy()
+            logits[seen] = ad.where(scores < 0, scores * penalty, scores / penalty)
+        return (self.sampler.draw if self.sampler else ad.argmax)(logits).item()
