@@ -67,7 +67,7 @@ def _layer_weights(settings: Settings) -> Iterator[Names]:
         yield f"attn_{part}.weight", f"self_attn.{part}_proj.weight", (rows, width)
         if settings.architecture == "qwen2":
             yield f"attn_{part}.bias", f"self_attn.{part}_proj.bias", (rows,)
-        if settings.architecture in ("qwen3", "gemma3") and part != "v":
+        if settings.architecture in ("qwen3", "qwen3moe", "gemma3") and part != "v":
             yield f"attn_{part}_norm.weight", f"self_attn.{part}_norm.weight", (head,)
     yield "attn_output.weight", "self_attn.o_proj.weight", (width, queries)
     if settings.is_gemma:
@@ -76,9 +76,13 @@ def _layer_weights(settings: Settings) -> Iterator[Names]:
         yield "post_ffw_norm.weight", "post_feedforward_layernorm.weight", (width,)
     else:
         yield "ffn_norm.weight", "post_attention_layernorm.weight", (width,)
-    yield "ffn_gate.weight", "mlp.gate_proj.weight", (inner, width)
-    yield "ffn_up.weight", "mlp.up_proj.weight", (inner, width)
-    yield "ffn_down.weight", "mlp.down_proj.weight", (width, inner)
+    if experts := settings.experts:
+        yield "ffn_gate_inp.weight", "mlp.gate.weight", (experts, width)
+    for part, shape in ("gate", (inner, width)), ("up", (inner, width)), ("down", (width, inner)):
+        if experts:
+            yield f"ffn_{part}_exps.weight", f"mlp.experts.*.{part}_proj.weight", (experts, *shape)
+        else:
+            yield f"ffn_{part}.weight", f"mlp.{part}_proj.weight", shape
 
 
 def _weights(settings: Settings, words: int) -> Iterator[Names]:
@@ -104,6 +108,8 @@ def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[
     weights = {}
     for ours, theirs, shape in _weights(settings, words):
         name = ours if is_gguf else theirs
+        if "*" in name:
+            stored[name] = _stacked(stored, name, shape)
         if name not in stored:
             hint = ", and tie_word_embeddings is not set" if name == head else ""
             raise ValueError(f"the model has no tensor {name}{hint}")
@@ -116,6 +122,16 @@ def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[
         if not name.endswith("rotary_emb.inv_freq"):
             raise ValueError(f"the model has a tensor {name}, which this example would not use")
     return weights
+
+
+def _stacked(stored: dict[str, Any], pattern: str, shape: tuple[int, ...]) -> ad.Tensor:
+    """transformers stores each expert by itself. This takes them out of `stored`."""
+    experts = []
+    for name in (pattern.replace("*", str(number)) for number in range(shape[0])):
+        if name not in stored:
+            raise ValueError(f"the model has no tensor {name}")
+        experts.append(_checked(name, stored.pop(name), shape[1:]))
+    return ad.stack(experts)
 
 
 def _checked(name: str, weight: Any, shape: tuple[int, ...]) -> Any:

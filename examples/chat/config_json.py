@@ -18,6 +18,7 @@ ARCHITECTURES: dict[str, tuple[str, dict[str, Any]]] = {
     "llama": ("llama", {}),
     "qwen2": ("qwen2", {"num_key_value_heads": 32}),
     "qwen3": ("qwen3", {"num_key_value_heads": 32, "head_dim": 128}),
+    "qwen3_moe": ("qwen3moe", {"num_key_value_heads": 4}),
     "gemma2": ("gemma2", GEMMA | {"attn_logit_softcapping": 50, "final_logit_softcapping": 30}),
     "gemma3_text": ("gemma3", GEMMA | {"rope_theta": 1_000_000}),
 }
@@ -29,7 +30,6 @@ NEUTRAL = {
     "auto_map": None,
     "is_causal": True,
     "mlp_bias": False,
-    "num_local_experts": 0,
     "partial_rotary_factor": 1,
     "per_layer_config": None,
     "quantization_config": None,
@@ -54,7 +54,6 @@ def read(config: Table) -> Settings:
         architecture=architecture,
         layers=config.count("num_hidden_layers"),
         width=width,
-        inner_width=config.count("intermediate_size"),
         heads=heads,
         key_heads=config.count("num_key_value_heads", heads),
         head_size=config.count("head_dim", width // heads),
@@ -66,9 +65,23 @@ def read(config: Table) -> Settings:
         context=context_length(config, "max_position_embeddings", rope),
         tied=config.get("tie_word_embeddings", bool, False),
         cache_dtype="float32",
+        **_feed_forward(config, architecture),
     )
     (_add_gemma if settings.is_gemma else _add_llama)(settings, config)
     return settings
+
+
+def _feed_forward(config: Table, architecture: str) -> dict[str, Any]:
+    if architecture != "qwen3moe":
+        config.require({"num_local_experts": 0})
+        return {"inner_width": config.count("intermediate_size")}
+    config.require({"decoder_sparse_step": 1, "mlp_only_layers": []})
+    return {
+        "inner_width": config.count("moe_intermediate_size", 768),
+        "experts": config.count("num_local_experts", config.count("num_experts", 128)),
+        "chosen_experts": config.count("num_experts_per_tok", 8),
+        "normalizes_shares": config.get("norm_topk_prob", bool, False),
+    }
 
 
 def _add_llama(settings: Settings, config: Table) -> None:

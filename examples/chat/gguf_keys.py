@@ -10,6 +10,7 @@ ARCHITECTURES = {
     "llama": set(),
     "qwen2": set(),
     "qwen3": set(),
+    "qwen3moe": {"expert_count", "expert_feed_forward_length", "expert_used_count"},
     "gemma2": GEMMA | {"attn_logit_softcapping"},
     "gemma3": GEMMA | {"rope.freq_base_swa"},
 }
@@ -59,11 +60,12 @@ def read(metadata: Table) -> Settings:
     metadata.require(
         {f"{name}.attention.value_length": head_size, f"{name}.rope.dimension_count": head_size}
     )
+    is_mixture = name == "qwen3moe"
     settings = Settings(
         architecture=name,
         layers=metadata.count(f"{name}.block_count"),
         width=width,
-        inner_width=metadata.count(f"{name}.feed_forward_length"),
+        inner_width=metadata.count(f"{name}.{'expert_' * is_mixture}feed_forward_length"),
         heads=heads,
         key_heads=metadata.count(f"{name}.attention.head_count_kv", heads),
         head_size=head_size,
@@ -74,6 +76,8 @@ def read(metadata: Table) -> Settings:
         context=context_length(metadata, f"{name}.context_length", rope),
         tied=True,
         cache_dtype="float16",
+        experts=metadata.count(f"{name}.expert_count") if is_mixture else 0,
+        chosen_experts=metadata.count(f"{name}.expert_used_count") if is_mixture else 0,
     )
     if settings.is_gemma:
         _add_gemma(settings, metadata)

@@ -13,11 +13,13 @@ class Llama(Decoder):
             x = x.to(device)
             h = self._norm(x, layer["attn_norm.weight"])
             x = x + self._attention(layer, h, positions, cache)
-            h = self._norm(x, layer["ffn_norm.weight"])
-            gate = ad.linear(h, layer["ffn_gate.weight"], activation=self.settings.activation)
-            x = x + ad.linear(gate * ad.linear(h, layer["ffn_up.weight"]), layer["ffn_down.weight"])
+            x = x + self.feed_forward(layer, self._norm(x, layer["ffn_norm.weight"]))
         last = x.reshape(*tokens.shape, -1)[:, -1].to(self.norm.device)
         return ad.linear(self._norm(last, self.norm).to(self.head.device), self.head)
+
+    def feed_forward(self, layer: dict[str, Any], x: ad.Tensor) -> ad.Tensor:
+        gate = ad.linear(x, layer["ffn_gate.weight"], activation=self.settings.activation)
+        return ad.linear(gate * ad.linear(x, layer["ffn_up.weight"]), layer["ffn_down.weight"])
 
     def _norm(self, x: ad.Tensor, weight: ad.Tensor) -> ad.Tensor:
         return ad.rms_norm(x, weight, eps=self.settings.eps)
@@ -29,7 +31,7 @@ class Llama(Decoder):
             self.heads(ad.linear(x, layer[f"{name}.weight"], layer.get(f"{name}.bias")), positions)
             for name in ("attn_q", "attn_k", "attn_v")
         )
-        if self.settings.architecture == "qwen3":
+        if "attn_q_norm.weight" in layer:
             q = self._norm(q, layer["attn_q_norm.weight"])
             k = self._norm(k, layer["attn_k_norm.weight"])
         angles = positions.to(x.device), layer["rope_frequencies"]

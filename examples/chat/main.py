@@ -15,8 +15,7 @@ import checkpoint
 import locate
 import prompt
 from chooser import Chooser
-from gemma import Gemma
-from llama import Llama
+from families import DECODERS
 from sampler import Sampler
 from tokenizers import Tokenizer
 from tokenizers.decoders import DecodeStream
@@ -68,7 +67,7 @@ def run(arguments: argparse.Namespace) -> None:
     tokens_of = partial(checked, encode, model.weights["token_embd.weight"].shape[0])
     prompts = [tokens_of([text]) for text in arguments.prompts]
     capacity = arguments.context if arguments.turns else max(map(len, prompts)) + arguments.tokens
-    decoder = (Gemma if model.settings.is_gemma else Llama)(model, capacity, len(prompts))
+    decoder = DECODERS[model.settings.architecture](model, capacity, len(prompts))
     if arguments.temperature:
         decoder.logits_device = decoder.head.device
         generator = ad.Generator(arguments.seed, decoder.head.device)

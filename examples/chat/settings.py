@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from rope import Rope
 from table import Table
 
-ONLY_THESE = "this example runs only Llama, Qwen2, Qwen3, Gemma 2 and Gemma 3's text models"
+ONLY_THESE = "this example runs only Llama, Qwen2, Qwen3, Qwen3-MoE, and Gemma 2 and 3 for text"
 
 
 @dataclass
@@ -28,6 +28,10 @@ class Settings:
     # Whether the embedding and the head may stand in for each other.
     tied: bool
     cache_dtype: str
+    # Of a mixture, in which `inner_width` is each expert's.
+    experts: int = 0
+    chosen_experts: int = 0
+    normalizes_shares: bool = True
     # Only Gemma has the rest.
     attention_scale: float | None = None
     attention_cap: float | None = None
@@ -41,6 +45,8 @@ class Settings:
     def __post_init__(self) -> None:
         if self.heads % self.key_heads:
             raise ValueError(f"{self.heads} heads cannot share {self.key_heads} key heads evenly")
+        if self.chosen_experts > self.experts:
+            raise ValueError(f"{self.chosen_experts} of {self.experts} experts cannot be chosen")
         if self.head_size % 2 or not self.head_size:
             raise ValueError(f"rope cannot pair the {self.head_size} features of a head")
 

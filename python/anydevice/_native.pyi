@@ -525,6 +525,7 @@ def linear(
     bias: _Array | None = None,
     *,
     activation: Literal["relu", "gelu", "silu"] | None = None,
+    experts: _Indices | None = None,
     out: _Array | None = None,
 ) -> Tensor: ...
 def conv(
@@ -582,6 +583,16 @@ class Generator:
     def uniform(self, shape: _Integers, dtype: _DType = "float32") -> Tensor: ...
     def normal(self, shape: _Integers, dtype: _DType = "float32") -> Tensor: ...
 
+def gated_delta_rule(
+    q: _Array,
+    k: _Array,
+    v: _Array,
+    decay: _Array,
+    beta: _Array,
+    state: _Array,
+    *,
+    scale: float | None = None,
+) -> Tensor: ...
 def rope(
     x: _Array,
     positions: _Array,

@@ -129,6 +129,21 @@ ops! {
         WeightRef::Dense(weight) => run_linear(x, weight, options, out),
         WeightRef::Quantized(weight) => super::quantized::run_linear(x, weight, options, out),
     };
+    /// [`linear`](fn@linear) with the experts that each row has chosen, which are read where they lie.
+    ///
+    /// `weight` is (E, out, in), and a bias (E, out). The integer `experts` are (..., S), `x` is
+    /// (..., 1 or S, in), and the result is (..., S, out). Floats are float32 or half.
+    ///
+    /// ```
+    /// use anydevice::Tensor;
+    ///
+    /// let weight = Tensor::new([[[1.0_f32]], [[10.0]], [[100.0]]], "cpu")?;
+    /// let (x, experts) = (Tensor::new([[2.0_f32]], "cpu")?, Tensor::new([2, 0], "cpu")?);
+    /// assert_eq!(x.linear_experts(&weight, &experts, ())?.to_vec::<f32>()?, [200.0, 2.0]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    fn linear_experts(x: Tensor, weight: Weight, experts: Tensor; options: LinearOptions<'a>) =
+        |out| super::experts::run_experts(x, weight.weight_ref(), experts, options, out);
 }
 
 pub(crate) fn run_matmul(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {

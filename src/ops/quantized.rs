@@ -87,7 +87,7 @@ pub(crate) fn run_take_rows(
 }
 
 /// The graph's float32 output. `write` adds the node that fills it, or a contiguous stand-in for it.
-fn with_contiguous_output(
+pub(super) fn with_contiguous_output(
     graph: &mut Graph<'_>,
     shape: &[usize],
     write: impl FnOnce(&mut Graph<'_>, Value),

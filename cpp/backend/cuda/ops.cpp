@@ -5,6 +5,7 @@
 
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/launch.h"
+#include "ops/delta_rule.h"
 #include "ops/random.h"
 #include "ops/rope.h"
 
@@ -184,6 +185,12 @@ void compute(const RowsCall& call) {
 void compute(const TakeCall& call) { move_slices(indexing(call)); }
 
 void compute(const PutCall& call) { move_slices(indexing(call)); }
+
+void compute(const DeltaRuleCall& call) {
+  const DeltaRuleParams p = params_of(call);
+  launch(call, "delta_rule", "delta_rule",
+         gpu::grid_for(limits_of(call), p.heads * p.value_size, 1, kThreads), p);
+}
 
 void compute(const RandomCall& call) {
   const RandomParams p{call.out.data<int32_t>(), call.draw.data<int64_t>(), call.out.numel(),

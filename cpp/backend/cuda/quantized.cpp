@@ -45,6 +45,20 @@ void compute(const QuantizedLinearCall& call) {
          blocks_for(call, ceil_div(p.m, kTile) * ceil_div(p.n, kTile), kThreads), p);
 }
 
+void compute(const ExpertsCall& call) {
+  const ExpertsSizes sizes = sizes_of(call);
+  const Encoding encoding = encoding_of(call.format);
+  launch(call, "experts", kernel_name("experts", call.weights.dtype()),
+         blocks_for(call, ceil_div(sizes.pairs, kFewRows) * ceil_div(sizes.n, kWarp), kRowThreads),
+         ExpertsParams{sizes,
+                       {static_cast<const uint8_t*>(call.weights.data()),
+                        encoding.panel_bytes(sizes.k), encoding},
+                       call.x.data<float>(),
+                       static_cast<const float*>(data_of(call.bias)),
+                       call.out.data<float>(),
+                       call.activation});
+}
+
 void compute(const DequantizeCall& call) {
   const QuantizedSizes sizes = sizes_of(call);
   launch(

@@ -29,6 +29,7 @@ struct WeightOptions {
   uint32_t all_rows[2] = {};
   float eps = -1;
   uint32_t has_factors = 0;
+  uint32_t first_group = 0;
 };
 
 }  // namespace anydevice::wgpu

@@ -19,6 +19,7 @@ use crate::python::tensor::indexing::try_indices;
 use crate::python::tensor::operands::{
     self, Argument, Work, array, call, compute, optional_array, work_of,
 };
+use crate::tensor::WeightRef;
 use crate::{DType, Tensor};
 
 pub(super) type Optional<'a, 'py> = Option<&'a Object<'py>>;
@@ -288,27 +289,65 @@ fn matmul<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyRe
 ///
 /// ``activation`` is None, ``"relu"``, ``"gelu"`` or ``"silu"``. Beside a float32 ``x`` the weight
 /// may be half, or a ``QuantizedTensor``. For that, the CPU first rounds ``x`` to blocks of 8 bits.
+///
+/// With integer ``experts`` of (..., S), the weight is (E, out, in), a bias is (E, out), ``x`` is
+/// (..., 1 or S, in), and the result is (..., S, out).
 #[pyfunction]
-#[pyo3(signature = (x, weight, bias=None, *, activation=None, out=None))]
+#[pyo3(signature = (x, weight, bias=None, *, activation=None, experts=None, out=None))]
 fn linear<'py>(
     x: &Object<'py>,
     weight: &Object<'py>,
     bias: Optional<'_, 'py>,
     activation: Option<&str>,
+    experts: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
     let (py, activation) = (x.py(), named("linear", || activation.map(str::parse).transpose())?);
     let (x, bias) = (array("linear", "x", x)?, optional_array("linear", "bias", bias)?);
     let options = LinearOptions { bias: bias.as_deref(), activation };
-    if let Some(weight) = PyQuantizedTensor::within(weight) {
-        let work = Work::on(x.device(), work_of(&[x.shape(), weight.shape()]));
-        return call(py, "linear", work, out, |out| {
+    let dense;
+    let (weight, shape) = if let Some(weight) = PyQuantizedTensor::within(weight) {
+        (WeightRef::Quantized(weight), weight.shape())
+    } else {
+        dense = array("linear", "weight", weight)?;
+        (WeightRef::Dense(&dense), dense.shape())
+    };
+    let experts = experts.map(|experts| indices_for("linear", experts)).transpose()?;
+    let work = Work::on(x.device(), work_of(&[x.shape(), shape]));
+    call(py, "linear", work, out, |out| match (weight, &experts) {
+        (weight, Some(chosen)) => ops::experts::run_experts(&x, weight, chosen, options, out),
+        (WeightRef::Quantized(weight), None) => {
             ops::quantized::run_linear(&x, weight, options, out)
-        });
-    }
-    let weight = array("linear", "weight", weight)?;
-    let work = Work::on(x.device(), work_of(&[x.shape(), weight.shape()]));
-    call(py, "linear", work, out, |out| ops::matrix::run_linear(&x, &weight, options, out))
+        }
+        (WeightRef::Dense(weight), None) => ops::matrix::run_linear(&x, weight, options, out),
+    })
+}
+
+/// Linear attention by the gated delta rule, which updates the float32 ``state`` in place.
+///
+/// ``q`` and ``k`` are (batch, key heads, length, dk), and ``v`` and the result (batch, heads, length, dv).
+/// ``decay``, a logarithm, and ``beta`` are (batch, heads, length), and ``state`` is (batch, heads, dk, dv).
+/// ``scale`` defaults to ``dk ** -0.5``.
+#[pyfunction]
+#[pyo3(signature = (q, k, v, decay, beta, state, *, scale=None))]
+fn gated_delta_rule(
+    q: &Object<'_>,
+    k: &Object<'_>,
+    v: &Object<'_>,
+    decay: &Object<'_>,
+    beta: &Object<'_>,
+    state: &Object<'_>,
+    scale: Option<f64>,
+) -> PyResult<PyTensor> {
+    let (py, op) = (q.py(), Op::DeltaRule.name());
+    let (q, k, v) = (array(op, "q", q)?, array(op, "k", k)?, array(op, "v", v)?);
+    let (decay, beta) = (array(op, "decay", decay)?, array(op, "beta", beta)?);
+    let (target, options) = (array(op, "state", state)?, ops::DeltaRuleOptions { scale });
+    let work = Work::on(target.device(), work_of(&[target.shape(), beta.shape()]));
+    let result = compute(py, work, || {
+        ops::delta_rule::run_delta_rule([&q, &k, &v, &decay, &beta], &target, options)
+    })?;
+    operands::finish_write(state, target.device()).map(|()| result.into())
 }
 
 fn bounds_of_window(window: &Object<'_>) -> PyResult<[Option<usize>; 2]> {
@@ -417,6 +456,7 @@ pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
     module.add_function(wrap_pyfunction!(matmul, module)?)?;
     module.add_function(wrap_pyfunction!(linear, module)?)?;
     module.add_function(wrap_pyfunction!(attention, module)?)?;
+    module.add_function(wrap_pyfunction!(gated_delta_rule, module)?)?;
     module.add_function(wrap_pyfunction!(rope, module)?)?;
     Ok(())
 }

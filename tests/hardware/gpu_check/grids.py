@@ -165,6 +165,23 @@ def model_ops(blocks: int, device: str) -> Iterator[Case]:
     yield Case("rope into a cache", inputs, written, turned)
 
 
+def experts_and_states(blocks: int, device: str) -> Iterator[Case]:
+    randn = partial(torch.randn, device=device)
+    # A block takes 32 columns of four chosen experts, and a thread one column of a state.
+    yield Case(
+        "experts",
+        [randn(1, 8), randn(2, 32 * blocks, 8)],
+        lambda x, weight: ad.linear(x, weight, experts=[1, 0]),
+        lambda x, weight: (weight.flip(0) * x).sum(-1),
+    )
+
+    def first_step(k: torch.Tensor, v: torch.Tensor, beta: torch.Tensor) -> ad.Tensor:
+        return ad.gated_delta_rule(k, k, v, beta, beta, ad.zeros_like(v))
+
+    inputs = [randn(1, 1, 1, 1), randn(1, 1, 1, THREADS_PER_BLOCK * blocks + 1), randn(1, 1, 1)]
+    yield Case("gated_delta_rule", inputs, first_step, lambda k, v, beta: k * k * beta * v)
+
+
 def exact_conv(x: torch.Tensor, weight: torch.Tensor) -> torch.Tensor:
     """In float32, cuDNN would round to TF32."""
     return F.conv1d(x.double(), weight.double()).to(x.dtype)

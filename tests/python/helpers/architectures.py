@@ -27,6 +27,12 @@ CONFIGS = {
     "llama": {"rope_scaling": {"rope_type": "llama3", "factor": 8.0} | LLAMA3},
     "qwen2": {"head_dim": 16, "sliding_window": 3, "use_sliding_window": False},
     "qwen3": {},
+    "qwen3_moe": {
+        "num_experts": 5,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 40,
+        "norm_topk_prob": True,
+    },
     "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
     "gemma3_text": GEMMA
     | {
@@ -60,7 +66,7 @@ def write(folder, kind, **changes):
 def write_gguf(path, model):
     """Converts a model as llama.cpp does, with the names that PyPI's gguf gives the tensors."""
     config = model.config
-    name, size = config.model_type.removesuffix("_text"), config.head_dim
+    name, size = config.model_type.removesuffix("_text").replace("_", ""), config.head_dim
     rope = config.rope_parameters.get("full_attention", config.rope_parameters)
     counts = {
         "vocab_size": WORDS,
@@ -76,6 +82,8 @@ def write_gguf(path, model):
     keys = {"attention.layer_norm_rms_epsilon": 1e-5, "rope.freq_base": rope["rope_theta"]}
     if "gemma" in name:
         counts["attention.sliding_window"] = config.sliding_window
+    if name == "qwen3moe":
+        counts |= {"expert_count": 5, "expert_used_count": 2, "expert_feed_forward_length": 40}
     if name == "gemma2":
         keys |= {key: getattr(config, key) for key in CONFIGS[name] if "softcapping" in key}
     if name == "gemma3":
@@ -89,6 +97,11 @@ def write_gguf(path, model):
         values = weight.numpy() + ("gemma" in name and "norm" in theirs)
         if name == "llama" and ("q_proj" in theirs or "k_proj" in theirs):
             values = values.reshape(-1, 2, size // 2, 64).swapaxes(1, 2).reshape(-1, 64)
+        if ".experts." in theirs:
+            parts = ["gate", "up"] if "gate_up" in theirs else ["down"]
+            for part, own in zip(parts, np.split(values, len(parts), 1), strict=True):
+                tensors[f"blk.{theirs.split('.')[2]}.ffn_{part}_exps.weight"] = own.copy()
+            continue
         tensors[names.get_name(theirs, (".weight", ".bias"))] = values
     if name == "llama":
         plain = rope["rope_theta"] ** (-np.arange(0, size, 2, dtype="f4") / size)

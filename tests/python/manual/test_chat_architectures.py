@@ -17,11 +17,11 @@ ENDS = [7, 8, 9, 10, 11, 17, 18, 19, 20]
 LOGITS = """
     import json, pathlib, sys
     sys.path.insert(0, sys.argv[1])
-    import anydevice as ad, checkpoint, gemma, llama
+    import anydevice as ad, checkpoint, families
     tokens, ends = json.loads(sys.argv[3])
     for path in sys.argv[4:]:
         model = checkpoint.load(pathlib.Path(path), ad.DeviceConfig(device=sys.argv[2]))
-        decoder = (gemma.Gemma if model.settings.is_gemma else llama.Llama)(model, len(tokens))
+        decoder = families.DECODERS[model.settings.architecture](model, len(tokens))
         print([decoder.logits(tokens[decoder.lengths[0] : end]).tolist() for end in ends])
 """
 
@@ -60,6 +60,7 @@ def test_float32_gives_the_logits_of_transformers(made, device):
     ("kind", "changes"),
     [
         *((kind, {}) for kind in CONFIGS),
+        ("qwen3_moe", {"norm_topk_prob": False}),
         ("gemma2", {"attn_logit_softcapping": None, "query_pre_attn_scalar": 9}),
         ("gemma2", {"layer_types": ["full_attention", "sliding_attention"]}),
         ("gemma3_text", {"sliding_window_pattern": 2, "final_logit_softcapping": 2.0}),

@@ -7,6 +7,7 @@
 #include "backend/gpu_common/work.h"
 #include "ops/attention.h"
 #include "ops/comparison.h"
+#include "ops/experts.h"
 #include "ops/fused.h"
 #include "ops/loop.h"
 #include "ops/op.h"
@@ -217,6 +218,15 @@ struct QuantizedWeights {
 // The weights take the place of b.
 struct QuantizedParams : MatmulParams {
   QuantizedWeights weights;
+};
+
+struct ExpertsParams : ExpertsSizes {
+  // Dense weights use only the address.
+  QuantizedWeights weights;
+  const float* x;
+  const float* bias;
+  float* out;
+  Activation activation;
 };
 
 struct DequantizeParams {

@@ -23,4 +23,6 @@ struct Options {
   // Of linears.wgsl. Without a norm it is negative.
   eps: f32,
   has_factors: u32,
+  // Of experts.wgsl, whose workgroups may be spread over several dispatches.
+  first_group: u32,
 }

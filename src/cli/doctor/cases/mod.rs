@@ -3,7 +3,9 @@
 mod attention;
 mod compare;
 mod copy;
+mod delta_rule;
 mod elementwise;
+mod experts;
 mod fused;
 mod index;
 mod matrix;
@@ -185,6 +187,8 @@ pub(super) fn table() -> Vec<Case> {
         quantized::linears,
         quantized::takes,
         quantized::round_trips,
+        experts::all,
+        delta_rule::all,
         fused::linears,
         fused::cache_writes,
         fused::chains,
