@@ -235,6 +235,7 @@ FAMILIES = [
     along_rows,
     attention,
     model_ops,
+    experts_and_states,
     windows,
     random_numbers,
     products,

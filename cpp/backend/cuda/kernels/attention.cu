@@ -40,10 +40,11 @@ struct Head {
   }
 
   // The score, scaled and masked.
-  ANYDEVICE_INLINE C score(C plain, int64_t query, int64_t key) const {
+  ANYDEVICE_INLINE C score(C product, int64_t query, int64_t key) const {
     const bool is_seen =
         key >= p.first_key_of(query, length) && key < p.keys_seen_by(query, length);
     if (query >= p.queries || !is_seen) return -infinity<C>();
+    const C plain = scaled(p, product);
     if (!p.has_mask) return plain;
     const int64_t at = p.mask.offset(batch, head, query, key);
     return biased(plain, with_mask<T>(p, [=](auto bias_at) { return bias_at(at); }));
@@ -106,14 +107,13 @@ ANYDEVICE_INLINE void attention_tile(const Head<T>& own, int64_t first_query,
                                           first_column, p.value_size);
 #pragma unroll
     for (int row = 0; row < kOwnQueries; ++row) left[first_row + row][lane] = products[row];
-    // One row at a time, a cap's tanh of doubles fits in the registers.
+    // One row at a time, the bounds and the cap of doubles fit in the registers.
 #pragma unroll 1
     for (int row = first_row; row < first_row + kOwnQueries; ++row)
-      left[row][lane] = scaled(p, left[row][lane]);
+      left[row][lane] = own.score(left[row][lane], first_query + row, key + lane);
 #pragma unroll
     for (int row = 0; row < kOwnQueries; ++row) {
-      const C score =
-          own.score(left[first_row + row][lane], first_query + first_row + row, key + lane);
+      const C score = left[first_row + row][lane];
       const C top =
           fmax(largest[row], across_team(score, kWarp, [](C a, C b) { return fmax(a, b); }));
       const C shift = shift_for(top);
