@@ -306,7 +306,7 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
     launches = "".join(result.stderr for result in large_grids(env))
 
     def kinds(names):
-        return {re.sub(r"(_([a-z]*\d+|int|[rc]{2}|Q.*))+$", "", name) for name in names}
+        return {re.sub(r"(_([a-z]*\d+|int|[rc]{2}|[A-Z].*))+$", "", name) for name in names}
 
     grids = re.findall(r"^(\w+) (\d+)$", launches, re.M)
     largest = max(int(blocks) for _, blocks in grids)
