@@ -1,7 +1,7 @@
 //! Pooling.
 
 use super::dtypes::common_dtype;
-use super::window::{PerAxis, Sliding, as_planes, planes_of_result};
+use super::window::{LONGEST, PerAxis, Sliding, as_planes, planes_of_result};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{node, run_op};
@@ -98,6 +98,9 @@ pub(crate) fn run_pool(
                     "a padding of {padding} must be less than the kernel's {taps}"
                 );
             }
+        }
+        if down.taps.saturating_mul(across.taps) > LONGEST {
+            bail!(InvalidArgument, "a window may have at most {LONGEST} positions");
         }
         let input = graph.input(x)?;
         let input = as_planes(graph, input)?;

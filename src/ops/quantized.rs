@@ -57,12 +57,9 @@ pub(crate) fn run_take_rows(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     named(Op::Take.name(), || {
-        let &[count, columns] = weight.shape() else {
-            bail!(
-                Shape,
-                "a quantized tensor must be a matrix, but has shape {}",
-                Tuple(weight.shape())
-            );
+        let &[slices, ref inner @ .., _] = weight.shape() else {
+            let shape = Tuple(weight.shape());
+            bail!(Shape, "a quantized tensor must have two axes or more, but has shape {shape}");
         };
         if options.axis_of(weight.shape())? != 0 {
             bail!(
@@ -71,12 +68,20 @@ pub(crate) fn run_take_rows(
             );
         }
         let beside: Dims<_> = [&weight.bytes].into_iter().chain(out).collect();
-        let rows = Check::of_indices(Op::Take.name(), 0, count).checked(indices, &beside)?;
+        let mut rows = Check::of_indices(Op::Take.name(), 0, slices).checked(indices, &beside)?;
+        if !inner.is_empty() {
+            // Each slice is this many rows, and negative numbers still count from the end.
+            let each: usize = inner.iter().product();
+            let within = Tensor::arange(0, each, 1, DType::Int64, rows.device())?;
+            rows = ((rows.reshape((rows.numel(), 1))? * each)? + within)?;
+        }
+        let (count, taken) = (weight.blocks.rows, rows.numel());
+        let shape = [indices.shape(), &weight.shape()[1..]].concat();
         let (format, as_in_file) = (weight.format(), weight.as_in_file);
         eager(out, |graph| {
             let (weights, rows) = (graph.input(&weight.bytes)?, graph.input_or_upload(&rows)?);
-            let rows = graph.view(rows, |layout| *layout = Layout::row_major(&[indices.numel()]));
-            with_contiguous_output(graph, &[indices.shape(), &[columns]].concat(), |graph, out| {
+            let rows = graph.view(rows, |layout| *layout = Layout::row_major(&[taken]));
+            with_contiguous_output(graph, &shape, |graph, out| {
                 let taken = node::Dequantize { weights, rows, out, format, as_in_file, count };
                 // SAFETY: the rows are contiguous, and the output has a row for each. If there are
                 // any, the check has shown that the weights have some.

@@ -62,14 +62,22 @@ impl Tensor {
                 check_takes(Op::AvgPool, self.dtype())?;
                 x = x.astype(computed_in(self.dtype()))?;
             }
-            for (axis, &old) in sizes.iter().enumerate().rev() {
+            let mut shape = self.shape().to_vec();
+            for (axis, &old) in sizes.iter().enumerate() {
                 let new = size.of("size", axis, sizes.len())?;
                 if new == 0 || new.max(old) > LONGEST {
                     bail!(Shape, "cannot go from {old} to {new}: sizes are from 1 to {LONGEST}");
                 }
+                shape[axis + 2] = new;
+            }
+            if self.numel() == 0 {
+                return Self::zeros(shape, self.dtype(), self.device());
+            }
+            for axis in (2..shape.len()).rev() {
+                let (old, new) = (self.shape()[axis], shape[axis]);
                 x = match mode {
-                    Interpolation::Nearest => nearest(&x, axis as isize + 2, old, new)?,
-                    Interpolation::Linear => blended(&x, axis + 2, old, new)?,
+                    Interpolation::Nearest => nearest(&x, axis as isize, old, new)?,
+                    Interpolation::Linear => blended(&x, axis, old, new)?,
                 };
             }
             x.astype(self.dtype())
@@ -90,12 +98,15 @@ fn nearest(x: &Tensor, axis: isize, old: usize, new: usize) -> Result<Tensor> {
 
 fn blended(x: &Tensor, axis: usize, old: usize, new: usize) -> Result<Tensor> {
     let centres = (Tensor::arange(0, new, 1, DType::Float64, "cpu")? + 0.5)?;
-    let exact = ((centres * (old as f64 / new as f64))? - 0.5)?.maximum(0.0)?;
+    let exact =
+        ((centres * (old as f64 / new as f64))? - 0.5)?.maximum(0.0)?.minimum(old as f64 - 1.0)?;
     let low = exact.floor()?;
     let mut shape = vec![1; x.ndim() - axis];
     shape[0] = new;
     let share = (&exact - &low)?.astype(x.dtype())?.reshape(&*shape)?.to(x.device())?;
     let at = |position: &Tensor| x.take(&position.astype(DType::Int64)?, axis as isize);
-    let (first, second) = (at(&low)?, at(&(&low + 1.0)?.minimum(old as f64 - 1.0)?)?);
-    (first * (1.0 - &share)?)? + (second * share)?
+    let (first, second) = (at(&low)?, at(&exact.ceil()?)?);
+    let blend = ((&first * (1.0 - &share)?)? + (second * &share)?)?;
+    // An infinity times a share of zero would be NaN.
+    super::r#where(&share.equal(0.0)?, &first, &blend)
 }

@@ -1,6 +1,9 @@
 // Products with chosen experts; see kernels/experts.wgsl.
 
 #include "ops/experts.h"
+
+#include <cinttypes>
+
 #include "backend/wgpu/ops.h"
 #include "backend/wgpu/weight_options.h"
 
@@ -22,6 +25,9 @@ enum : uint8_t { kOut, kWeights, kX, kBias, kChosen, kOrder };
 enum : uint8_t { kInner, kColumns, kSlots, kTokens };
 // The places that one workgroup takes.
 constexpr int64_t kPlaces = 4;
+// A thread loops over its share of a row for each place, and drivers end a thread that loops for
+// long.
+constexpr int64_t kLongestRow = 1 << 15;
 
 // `piece` with so many rows of the weights, from the start of a panel.
 Space with_weights(Space piece, const ExpertsCall& call, int64_t first_row, int64_t rows) {
@@ -41,6 +47,11 @@ Space with_weights(Space piece, const ExpertsCall& call, int64_t first_row, int6
 
 void compute(Launcher& launcher, const ExpertsCall& call) {
   const ExpertsSizes sizes = sizes_of(call);
+  if (sizes.k > kLongestRow) {
+    fail(ErrorKind::InvalidArgument,
+         "an expert's rows have %" PRId64 " values, but this device takes at most %" PRId64,
+         sizes.k, kLongestRow);
+  }
   const int64_t slots = call.out.size(1);
   Space space{Operand::of(call.out),
               Operand::unused(DType::Int32),

@@ -50,6 +50,27 @@ def test_experts_take_half_rows_host_indices_and_a_part_of_a_larger_output():
     assert_allclose(host(half), expected, atol=0.01)
 
 
+def test_take_gives_whole_quantized_experts():
+    weight, chosen = ad.quantize(normal(5, 12, 64), "q4_0"), [[4, -5], [2, 2]]
+    np.testing.assert_array_equal(host(ad.take(weight, chosen)), host(weight.dequantize())[chosen])
+    assert ad.take(weight, []).shape == (0, 12, 64)
+    with refused(IndexError, "index 5 is out of range for axis 0, whose size is 5"):
+        ad.take(weight, [5])
+
+
+@pytest.mark.parametrize("kind", ["float32", "q8_0", "q4_0"])
+def test_the_longest_rows_are_summed_whole(kind):
+    def product(length):
+        weight = ad.full((4, 1, length), -8, device=DEVICE)
+        weight = weight if kind == "float32" else ad.quantize(weight, kind)
+        return ad.linear(ad.ones((1, length), device=DEVICE), weight, experts=[0, 1, 2, 3])
+
+    assert_allclose(host(product(2**15)), -(2**18), rtol=2e-3)
+    if DEVICE.startswith(("vulkan", "metal")):
+        with refused(ValueError, "this device takes at most 32768"):
+            product(2**16)
+
+
 def test_a_bad_choice_of_experts_is_named():
     x, weight = normal(1, 8), normal(4, 5, 8)
     with refused(IndexError, "index 4 is out of range for axis 0, whose size is 4"):

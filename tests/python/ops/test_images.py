@@ -74,6 +74,17 @@ def test_resize_matches_torch(torch, size):
         assert_allclose(host(ad.resize(place(x), size, mode=ours)), expected, atol=1e-5)
 
 
+def test_an_infinity_reaches_only_the_results_that_have_a_share_of_it():
+    x = place(np.array([[[1, np.inf, 2]]], np.float32))
+    assert ad.resize(x, 3, mode="linear").tolist() == x.tolist()
+    assert ad.resize(x, 6, mode="linear").tolist() == [[[1, *[np.inf] * 4, 2]]]
+
+
+def test_resizing_an_empty_batch_needs_no_memory():
+    ad.DeviceConfig(max_memory={"cpu": "64MB"}).apply()
+    assert ad.resize(normal(0, 1, 2), 2**31 - 1).shape == (0, 1, 2**31 - 1)
+
+
 @pytest.mark.parametrize("shape", [(3, 6), (2, 6, 5), (2, 6, 4, 3), (0, 6, 2)])
 def test_group_norm_matches_torch(torch, shape):
     given = [normal(*shape), normal(6), normal(7)[1:]]
@@ -123,6 +134,7 @@ X, WEIGHT = normal(1, 4, 5, 5), normal(6, 4, 3, 3)
         (lambda: ad.conv(X, WEIGHT[:, :, :0]), "the kernel must be at least 1"),
         (lambda: ad.conv(X[:, :0], WEIGHT[:, :0]), "only its batch may be empty"),
         (lambda: ad.max_pool(X, 2, padding=2), "a padding of 2 must be less than the kernel's 2"),
+        (lambda: ad.max_pool(X, 2**30, padding=2**29), "at most 2147483647 positions"),
         (lambda: ad.avg_pool(X, 6), "the window spans 6"),
         (lambda: ad.pad(X, 4, mode="reflect"), "cannot reflect 4 values of axis 0"),
         (lambda: ad.pad(X, [(1, 1)] * 2), "there are widths for 2 axes"),

@@ -59,8 +59,11 @@ def test_any_number_of_axes_can_be_held_but_only_a_matrix_multiplied(load, shape
     assert_array_equal(back(weight.dequantize()), values, strict=True)
     with refused(ValueError, "(..., in) and (out, in)"):
         ad.linear(there(normal(256)), weight)
-    with refused(ValueError, "must be a matrix"):
-        ad.take(weight, [0])
+    if len(shape) == 1:
+        with refused(ValueError, "must have two axes or more"):
+            ad.take(weight, [0])
+    else:
+        assert_array_equal(back(ad.take(weight, [2, 0])), values[[2, 0]], strict=True)
 
 
 def as_the_device_rounds(x):
