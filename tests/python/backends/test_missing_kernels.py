@@ -42,7 +42,7 @@ def errors(cpp, source):
 @pytest.mark.parametrize(("family", "file", "source"), PLACES, ids=[place[1] for place in PLACES])
 def test_the_compiler_names_each_op_whose_code_is_gone(cpp, family, file, source):
     # Each function is kept, but for an op that does not exist, so that all are tried in one build.
-    pattern = r"\(OpTag<Op::(\w+)>(?=[,)])"
+    pattern = r"\(OpTag<Op::(\w+)>(?=[,) ])"
     gone = r"(OpTag<static_cast<Op>(128 + static_cast<int>(Op::\1))>"
     (cpp / file).write_text(re.sub(pattern, gone, (cpp / file).read_text()))
     named = re.findall(

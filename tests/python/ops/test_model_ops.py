@@ -46,11 +46,14 @@ def test_values_are_exactly_those_of_gguf(load, name, mmap):
     weight, values = load(name, (37, 512), mmap)
     assert (weight.shape, weight.format, weight.device) == ((37, 512), name, there(0).device)
     assert weight.nbytes == models.random_blocks(name, (37, 512)).nbytes
-    assert_array_equal(back(weight.dequantize()), values, strict=True)
+    # MXFP4's two least scales are subnormal, which a Vulkan or Metal GPU may take as zero.
+    flushed = 1e-37 if name == "mxfp4" and DEVICE.startswith(("vulkan", "metal")) else 0
+    exactly = {"rtol": 0, "atol": flushed, "strict": True}
+    assert_allclose(back(weight.dequantize()), values, **exactly)
     assert_array_equal(weight.to("cpu").dequantize().numpy(), values)
     rows = [[36, 0], [-1, 32], [5, 5]]
     for indices in rows, there(rows, "int16"):
-        assert_array_equal(back(ad.take(weight, indices)), values[rows], strict=True)
+        assert_allclose(back(ad.take(weight, indices)), values[rows], **exactly)
 
 
 @pytest.mark.parametrize("shape", [(256,), (3, 21, 256)])
