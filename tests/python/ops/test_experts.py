@@ -61,7 +61,7 @@ def test_take_gives_whole_quantized_experts():
 @pytest.mark.parametrize("kind", ["float32", "q8_0", "q4_0"])
 def test_the_longest_rows_are_summed_whole(kind):
     def product(length):
-        weight = ad.full((4, 1, length), -8, device=DEVICE)
+        weight = ad.full((4, 1, length), -8.0, device=DEVICE)
         weight = weight if kind == "float32" else ad.quantize(weight, kind)
         return ad.linear(ad.ones((1, length), device=DEVICE), weight, experts=[0, 1, 2, 3])
 
