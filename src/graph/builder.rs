@@ -265,6 +265,26 @@ impl<'a> Graph<'a> {
         }
     }
 
+    /// As [`output`](Self::output), for a kernel that needs it contiguous. `write` adds the node that
+    /// fills the output, or a contiguous stand-in for it.
+    pub fn contiguous_output(
+        &mut self,
+        shape: &[usize],
+        dtype: DType,
+        write: impl FnOnce(&mut Self, Value),
+    ) -> Result<Value> {
+        let out = self.output(shape, dtype)?;
+        if self.is_contiguous(out) {
+            write(self, out);
+            return Ok(out);
+        }
+        let dense = self.temporary(shape, dtype)?;
+        write(self, dense);
+        // SAFETY: both have this shape and dtype.
+        unsafe { self.push(Op::Copy, node::Copy { x: dense, out }) };
+        Ok(out)
+    }
+
     /// A contiguous copy of a value, as `dtype`.
     fn copy_of(&mut self, x: Value, dtype: DType) -> Result<Value> {
         let out = self.temporary(&Dims::from_slice(self.shape(x)), dtype)?;

@@ -64,7 +64,8 @@ pub(crate) fn run_delta_rule(
     options: DeltaRuleOptions,
 ) -> Result<Tensor> {
     named(Op::DeltaRule.name(), || {
-        let scale = options.scale.unwrap_or((key_size(given, state)? as f64).powf(-0.5));
+        let size = key_size(given, state)?;
+        let scale = options.scale.unwrap_or((size as f64).powf(-0.5));
         if !scale.is_finite() {
             bail!(InvalidArgument, "scale must be finite, not {scale}");
         }

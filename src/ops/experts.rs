@@ -1,6 +1,5 @@
 //! `linear` with chosen experts.
 
-use super::quantized::with_contiguous_output;
 use super::{LinearOptions, SortOptions};
 use crate::bridge::Op;
 use crate::error::{bail, named};
@@ -50,7 +49,7 @@ pub(crate) fn run_experts(
             let bias = bias.map(|bias| graph.dense(bias, DType::Float32)).transpose()?;
             let chosen = graph.input_or_upload(&ids)?;
             let order = order.as_ref().map(|order| graph.input_or_upload(order)).transpose()?;
-            with_contiguous_output(graph, &shape, |graph, out| {
+            graph.contiguous_output(&shape, DType::Float32, |graph, out| {
                 let node = node::Experts {
                     x,
                     weights,

@@ -4,7 +4,7 @@ use super::rows::dense_vector;
 use super::{LinearOptions, TakeOptions};
 use crate::bridge::Op;
 use crate::error::{bail, named};
-use crate::graph::{Check, Graph, Scalar, Value, eager, node, run_op};
+use crate::graph::{Check, Scalar, eager, node, run_op};
 use crate::tensor::layout::{Dims, Layout, Tuple};
 use crate::{DType, IntoDevice, QuantizedTensor, Result, Tensor, Weight, runtime};
 
@@ -41,7 +41,7 @@ pub(crate) fn run_linear(
         let x = graph.dense(x, dtype)?;
         let (format, as_in_file) = (weight.format(), weight.as_in_file);
         let activation = options.activation_for_node();
-        with_contiguous_output(graph, &shape, |graph, out| {
+        graph.contiguous_output(&shape, DType::Float32, |graph, out| {
             let product =
                 node::QuantizedLinear { x, weights, bias, out, format, as_in_file, activation };
             // SAFETY: the shapes and dtypes agree, and everything is contiguous.
@@ -81,7 +81,7 @@ pub(crate) fn run_take_rows(
         eager(out, |graph| {
             let (weights, rows) = (graph.input(&weight.bytes)?, graph.input_or_upload(&rows)?);
             let rows = graph.view(rows, |layout| *layout = Layout::row_major(&[taken]));
-            with_contiguous_output(graph, &shape, |graph, out| {
+            graph.contiguous_output(&shape, DType::Float32, |graph, out| {
                 let taken = node::Dequantize { weights, rows, out, format, as_in_file, count };
                 // SAFETY: the rows are contiguous, and the output has a row for each. If there are
                 // any, the check has shown that the weights have some.
@@ -89,24 +89,6 @@ pub(crate) fn run_take_rows(
             })
         })
     })
-}
-
-/// The graph's float32 output. `write` adds the node that fills it, or a contiguous stand-in for it.
-pub(super) fn with_contiguous_output(
-    graph: &mut Graph<'_>,
-    shape: &[usize],
-    write: impl FnOnce(&mut Graph<'_>, Value),
-) -> Result<Value> {
-    let out = graph.output(shape, DType::Float32)?;
-    if graph.is_contiguous(out) {
-        write(graph, out);
-        return Ok(out);
-    }
-    let dense = graph.temporary(shape, DType::Float32)?;
-    write(graph, dense);
-    // SAFETY: both have this shape and dtype.
-    unsafe { graph.push(Op::Copy, node::Copy { x: dense, out }) };
-    Ok(out)
 }
 
 impl QuantizedTensor {

@@ -1,9 +1,9 @@
 //! The geometry that convolution and pooling share.
 
 use crate::error::bail;
-use crate::graph::{Graph, Value, node};
+use crate::graph::{Graph, Value};
 use crate::tensor::layout::Tuple;
-use crate::{Result, Tensor, bridge::Op};
+use crate::{Result, Tensor};
 
 /// GPUs find positions with 32 bits.
 pub(super) const LONGEST: usize = i32::MAX as usize;
@@ -131,8 +131,12 @@ impl Sliding {
 /// A contiguous value of four axes, from one of three or four.
 pub(super) fn as_planes(graph: &mut Graph<'_>, value: Value) -> Result<Value> {
     let value = graph.dense(value, graph.dtype(value))?;
+    Ok(with_four_axes(graph, value))
+}
+
+fn with_four_axes(graph: &mut Graph<'_>, value: Value) -> Value {
     let is_row = graph.shape(value).len() == 3;
-    Ok(if is_row { graph.view(value, |layout| layout.insert_axis(2)) } else { value })
+    if is_row { graph.view(value, |layout| layout.insert_axis(2)) } else { value }
 }
 
 /// The op's result, with so many channels. `fill` gets contiguous planes to write.
@@ -145,14 +149,8 @@ pub(super) fn planes_of_result<'a>(
 ) -> Result<Value> {
     let mut shape = vec![x.shape()[0], channels];
     shape.extend((x.ndim() == 4).then_some(down.steps).into_iter().chain([across.steps]));
-    let result = graph.output(&shape, x.dtype())?;
-    let is_direct = graph.is_contiguous(result);
-    let dense = if is_direct { result } else { graph.temporary(&shape, x.dtype())? };
-    let planes = as_planes(graph, dense)?;
-    fill(graph, planes);
-    if !is_direct {
-        // SAFETY: the shapes are equal.
-        unsafe { graph.push(Op::Copy, node::Copy { x: dense, out: result }) };
-    }
-    Ok(result)
+    graph.contiguous_output(&shape, x.dtype(), |graph, out| {
+        let planes = with_four_axes(graph, out);
+        fill(graph, planes);
+    })
 }
