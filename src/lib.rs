@@ -18,7 +18,7 @@
 //! # Ok::<(), anydevice::Error>(())
 //! ```
 //!
-//! Those three features are on by default, and of them only `runtime` needs a C++ compiler.
+//! `runtime`, `discover` and `config` are on by default, and of them only `runtime` needs a C++ compiler.
 //!
 //! | Feature | Adds |
 //! |---|---|

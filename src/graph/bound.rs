@@ -86,8 +86,8 @@ impl Bound {
     ///
     /// # Safety
     ///
-    /// Those are what this was made from, and the step is as its kernel requires. The memories are still
-    /// there, hold its views, and are ready for the context's stream.
+    /// The step and `start_of` are the ones that were bound, and the step is as its kernel requires. The
+    /// memories are still there, hold its views, and are ready for the context's stream.
     #[inline]
     #[cfg_attr(not(feature = "wgpu"), allow(unused_variables))]
     pub unsafe fn run(

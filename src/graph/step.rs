@@ -29,7 +29,7 @@ impl View {
     ///
     /// # Safety
     ///
-    /// That memory holds the view's elements for as long as the result is used.
+    /// The memory at `start` holds the view's elements for as long as the result is used.
     pub unsafe fn at(&self, start: Location, device: Device) -> TensorRef<'_> {
         let location = start.moved_by(self.layout.offset * self.dtype.itemsize() as isize);
         // SAFETY: the caller's promise.

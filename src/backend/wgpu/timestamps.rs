@@ -16,7 +16,7 @@ pub(crate) struct Timestamps {
     device: Device,
     /// The set that is being filled, and its number of marks.
     open: Option<(QuerySet, u32)>,
-    /// Those of earlier sets. Metal allows only a few sets at once, so each is read when it is full.
+    /// The timestamps of earlier sets. Metal allows only a few sets at once, so each is read when full.
     ticks: Vec<u64>,
 }
 
