@@ -20,7 +20,8 @@ class Conversation:
         decoder, kept = self.decoder, 0
         while kept < min(decoder.lengths[0], len(text) - 1) and text[kept] == self.tokens[kept]:
             kept += 1
-        decoder.lengths[0], self.tokens = kept, list(text)
+        decoder.rewind(kept)
+        self.tokens = list(text)
         for _ in range(most):
             logits = decoder.logits(self.tokens[decoder.lengths[0] :])
             if (token := self.chooser.choose(logits, self.tokens)) in self.chooser.end_tokens:

@@ -1,6 +1,5 @@
 """Reads either kind of file into one form, with GGUF's names for the weights."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import anydevice as ad
 import config_json
 import gguf_keys
+import tensor_names
 from settings import Settings
 from table import Table
 
@@ -34,12 +34,19 @@ def load(path: Path, config: ad.DeviceConfig) -> Checkpoint:
         file = ad.load_gguf(path, config)
         table = Table(path.name, file.metadata)
         settings, stored = gguf_keys.read(table), dict(file.tensors)
+        blocks = range(settings.layers, table.count(f"{settings.architecture}.block_count"))
+        spare = tuple(f"blk.{number}." for number in blocks[: len(stored)])
+        stored = {name: weight for name, weight in stored.items() if not name.startswith(spare)}
+    elif text := config_json.text_model(table := Table.read(folder_of(path) / "config.json")):
+        table, settings = text, config_json.read(text)
+        only = ["model.language_model"] + ["lm_head"] * (not settings.tied)
+        loaded = ad.load_safetensors(path, config, only=only)
+        stored = {name.replace("language_model.", ""): weight for name, weight in loaded.items()}
     else:
-        table = Table.read(folder_of(path) / "config.json")
         settings, stored = config_json.read(table), ad.load_safetensors(path, config)
     factors = stored.pop("rope_freqs.weight", None) if is_gguf else None
     weights = _arrange(stored, settings, is_gguf)
-    pairs = settings.head_size // 2
+    pairs = (settings.turned or settings.head_size) // 2
     factors = 1 if factors is None else _checked("rope_freqs.weight", factors, (pairs,)).to("cpu")
     for layer in range(settings.layers):
         rope = settings.sliding_rope if settings.is_sliding(layer) else settings.rope
@@ -56,45 +63,6 @@ def _is_gguf(path: Path) -> bool:
         return file.read(4) == b"GGUF" or path.suffix.lower() == ".gguf"
 
 
-Names = tuple[str, str, tuple[int, ...]]
-
-
-def _layer_weights(settings: Settings) -> Iterator[Names]:
-    width, inner, head = settings.width, settings.inner_width, settings.head_size
-    queries, keys = settings.heads * head, settings.key_heads * head
-    yield "attn_norm.weight", "input_layernorm.weight", (width,)
-    for part, rows in ("q", queries), ("k", keys), ("v", keys):
-        yield f"attn_{part}.weight", f"self_attn.{part}_proj.weight", (rows, width)
-        if settings.architecture == "qwen2":
-            yield f"attn_{part}.bias", f"self_attn.{part}_proj.bias", (rows,)
-        if settings.architecture in ("qwen3", "qwen3moe", "gemma3") and part != "v":
-            yield f"attn_{part}_norm.weight", f"self_attn.{part}_norm.weight", (head,)
-    yield "attn_output.weight", "self_attn.o_proj.weight", (width, queries)
-    if settings.is_gemma:
-        yield "post_attention_norm.weight", "post_attention_layernorm.weight", (width,)
-        yield "ffn_norm.weight", "pre_feedforward_layernorm.weight", (width,)
-        yield "post_ffw_norm.weight", "post_feedforward_layernorm.weight", (width,)
-    else:
-        yield "ffn_norm.weight", "post_attention_layernorm.weight", (width,)
-    if experts := settings.experts:
-        yield "ffn_gate_inp.weight", "mlp.gate.weight", (experts, width)
-    for part, shape in ("gate", (inner, width)), ("up", (inner, width)), ("down", (width, inner)):
-        if experts:
-            yield f"ffn_{part}_exps.weight", f"mlp.experts.*.{part}_proj.weight", (experts, *shape)
-        else:
-            yield f"ffn_{part}.weight", f"mlp.{part}_proj.weight", shape
-
-
-def _weights(settings: Settings, words: int) -> Iterator[Names]:
-    """Each weight's name in GGUF, its name in transformers, and its shape."""
-    yield "token_embd.weight", "model.embed_tokens.weight", (words, settings.width)
-    yield "output.weight", "lm_head.weight", (words, settings.width)
-    yield "output_norm.weight", "model.norm.weight", (settings.width,)
-    for layer in range(settings.layers):
-        for ours, theirs, shape in _layer_weights(settings):
-            yield f"blk.{layer}.{ours}", f"model.layers.{layer}.{theirs}", shape
-
-
 def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[str, Any]:
     """Renames the tensors, which must be exactly those that the settings call for."""
     embedding, head = "model.embed_tokens.weight", "lm_head.weight"
@@ -106,22 +74,28 @@ def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[
         stored[embedding] = stored[head]
     words = next(iter(stored[embedding].shape), 0) if embedding in stored else 0
     weights = {}
-    for ours, theirs, shape in _weights(settings, words):
+    for ours, theirs, shape in tensor_names.of_model(settings, words, set(stored)):
         name = ours if is_gguf else theirs
         if "*" in name:
             stored[name] = _stacked(stored, name, shape)
         if name not in stored:
             hint = ", and tie_word_embeddings is not set" if name == head else ""
             raise ValueError(f"the model has no tensor {name}{hint}")
-        weights[ours] = _checked(name, stored.pop(name), shape)
-        # transformers stores the weight of each of Gemma's norms less one.
-        if settings.is_gemma and not is_gguf and ours.endswith("norm.weight"):
-            weights[ours] = weights[ours] + 1
+        weight = _checked(name, stored.pop(name), shape)
+        weights[ours] = weight if is_gguf else _as_in_gguf(ours, weight, settings)
     for name in sorted(stored):
         # Old checkpoints keep rope's frequencies, which transformers too computes afresh.
         if not name.endswith("rotary_emb.inv_freq"):
             raise ValueError(f"the model has a tensor {name}, which this example would not use")
     return weights
+
+
+def _as_in_gguf(name: str, weight: ad.Tensor, settings: Settings) -> ad.Tensor:
+    if name.endswith("ssm_a"):
+        return -ad.exp(weight)
+    # transformers stores the weights of these models' norms less one.
+    is_centred = (settings.is_gemma or settings.recurrence) and "ssm_" not in name
+    return weight + 1 if is_centred and name.endswith("norm.weight") else weight
 
 
 def _stacked(stored: dict[str, Any], pattern: str, shape: tuple[int, ...]) -> ad.Tensor:

@@ -6,7 +6,7 @@ from typing import Any
 import anydevice as ad
 from checkpoint import Checkpoint
 
-# One layer's keys and values, each of (sequences, key heads, capacity, head size).
+# What one layer keeps of earlier tokens. The first axis of each part is for the sequences.
 Cache = list[ad.Tensor]
 
 
@@ -27,10 +27,7 @@ class Decoder(ABC):
         ]
         # Each layer runs where its weights are.
         self.devices = [layer["attn_norm.weight"].device for layer in self.layers]
-        shape = (sequences, settings.key_heads, self.capacity, settings.head_size)
-        self.caches = [
-            [ad.empty(shape, settings.cache_dtype, device) for _ in "kv"] for device in self.devices
-        ]
+        self.caches = [self.new_cache(layer) for layer in range(settings.layers)]
         # With the logits on the host, a GPU is waited for once, at the end of a step.
         self.logits_device: ad.Device | str = "cpu"
         # After the first two tokens, each replays the ops that those made.
@@ -39,6 +36,16 @@ class Decoder(ABC):
     @abstractmethod
     def forward(self, tokens: ad.Tensor, positions: ad.Tensor, caches: list[Cache]) -> ad.Tensor:
         """Takes host tensors of (sequences, count), and gives logits of (sequences, words)."""
+
+    def new_cache(self, layer: int) -> Cache:
+        """Room for a layer's keys and its values."""
+        settings = self.settings
+        shape = (len(self.lengths), settings.key_heads, self.capacity, settings.head_size)
+        return [ad.empty(shape, settings.cache_dtype, self.devices[layer]) for _ in "kv"]
+
+    def rewind(self, length: int) -> None:
+        """Forgets the first sequence's tokens past `length`, and more if the cache needs that."""
+        self.lengths[0] = length
 
     def logits(self, tokens: list[int], sequence: int = 0) -> ad.Tensor:
         """Takes the next tokens of one sequence, and scores each token that could follow them."""

@@ -1,16 +1,24 @@
 """Reads a GGUF file's metadata. A setting that the model's code would not honour is refused."""
 
 from rope import Rope
-from settings import ONLY_THESE, Settings, context_length, sliding_pattern
+from settings import ONLY_THESE, Recurrence, Settings, all_but_last, context_length
 from table import Table
 
 GEMMA = {"attention.sliding_window", "attention.sliding_window_pattern", "final_logit_softcapping"}
+SSM = ("time_step_rank", "group_count", "state_size", "inner_size", "conv_kernel")
 # A key under the architecture's name is refused unless one of these three has it.
 ARCHITECTURES = {
     "llama": set(),
     "qwen2": set(),
     "qwen3": set(),
     "qwen3moe": {"expert_count", "expert_feed_forward_length", "expert_used_count"},
+    "qwen35": {
+        "attention.recurrent_layers",
+        "full_attention_interval",
+        "nextn_predict_layers",
+        "rope.dimension_sections",
+        *(f"ssm.{key}" for key in SSM),
+    },
     "gemma2": GEMMA | {"attn_logit_softcapping"},
     "gemma3": GEMMA | {"rope.freq_base_swa"},
 }
@@ -57,9 +65,9 @@ def read(metadata: Table) -> Settings:
     width = metadata.count(f"{name}.embedding_length")
     heads = metadata.count(f"{name}.attention.head_count")
     head_size = metadata.count(f"{name}.attention.key_length", width // heads)
-    metadata.require(
-        {f"{name}.attention.value_length": head_size, f"{name}.rope.dimension_count": head_size}
-    )
+    metadata.require({f"{name}.attention.value_length": head_size})
+    if name != "qwen35":
+        metadata.require({f"{name}.rope.dimension_count": head_size})
     is_mixture = name == "qwen3moe"
     settings = Settings(
         architecture=name,
@@ -69,6 +77,7 @@ def read(metadata: Table) -> Settings:
         heads=heads,
         key_heads=metadata.count(f"{name}.attention.head_count_kv", heads),
         head_size=head_size,
+        turned=metadata.count(f"{name}.rope.dimension_count", head_size),
         eps=metadata.real(f"{name}.attention.layer_norm_rms_epsilon"),
         activation="silu",
         rope=rope,
@@ -81,7 +90,23 @@ def read(metadata: Table) -> Settings:
     )
     if settings.is_gemma:
         _add_gemma(settings, metadata)
+    if name == "qwen35":
+        _add_recurrence(settings, metadata)
     return settings
+
+
+def _add_recurrence(settings: Settings, metadata: Table) -> None:
+    # The last blocks guess further tokens ahead, and have no part in the next one.
+    ahead, listed = "qwen35.nextn_predict_layers", "qwen35.attention.recurrent_layers"
+    if not 0 <= (spare := metadata.get(ahead, int, 0)) < settings.layers:
+        raise metadata.refusal(ahead, "it must be less than block_count")
+    layers = metadata.get(listed, list)
+    if layers is not None and len(layers) != settings.layers:
+        raise metadata.refusal(listed, "it must have a value for each block")
+    settings.layers -= spare
+    heads, key_heads, size, inner, taps = (metadata.count(f"qwen35.ssm.{key}") for key in SSM)
+    layers = layers or all_but_last(metadata, "qwen35.full_attention_interval", 4)
+    settings.recurrence = Recurrence(layers, heads, key_heads, size, inner // heads, taps, True)
 
 
 def _add_gemma(settings: Settings, metadata: Table) -> None:
@@ -97,4 +122,4 @@ def _add_gemma(settings: Settings, metadata: Table) -> None:
         settings.logit_cap = metadata.real_if_present("gemma3.final_logit_softcapping")
         settings.window = metadata.count("gemma3.attention.sliding_window")
         settings.sliding_rope = Rope(metadata.real("gemma3.rope.freq_base_swa", 10_000))
-    settings.slides = sliding_pattern(metadata, f"{name}.attention.sliding_window_pattern", period)
+    settings.slides = all_but_last(metadata, f"{name}.attention.sliding_window_pattern", period)

@@ -7,13 +7,15 @@ from decoder import Cache, Decoder
 
 
 class Llama(Decoder):
+    SECOND_NORM = "ffn_norm.weight"
+
     def forward(self, tokens: ad.Tensor, positions: ad.Tensor, caches: list[Cache]) -> ad.Tensor:
         x = ad.take(self.embedding, tokens.reshape(-1)).astype("float32")
         for layer, cache, device in zip(self.layers, caches, self.devices, strict=True):
             x = x.to(device)
             h = self._norm(x, layer["attn_norm.weight"])
-            x = x + self._attention(layer, h, positions, cache)
-            x = x + self.feed_forward(layer, self._norm(x, layer["ffn_norm.weight"]))
+            x = x + self.mix(layer, h, positions, cache)
+            x = x + self.feed_forward(layer, self._norm(x, layer[self.SECOND_NORM]))
         last = x.reshape(*tokens.shape, -1)[:, -1].to(self.norm.device)
         return ad.linear(self._norm(last, self.norm).to(self.head.device), self.head)
 
@@ -24,7 +26,7 @@ class Llama(Decoder):
     def _norm(self, x: ad.Tensor, weight: ad.Tensor) -> ad.Tensor:
         return ad.rms_norm(x, weight, eps=self.settings.eps)
 
-    def _attention(
+    def mix(
         self, layer: dict[str, Any], x: ad.Tensor, positions: ad.Tensor, cache: Cache
     ) -> ad.Tensor:
         q, k, v = (

@@ -38,6 +38,9 @@ class Table:
         """As in transformers, a key that is given as null does not get its default."""
         return Table(self.origin, defaults | self._given)
 
+    def without(self, *keys: str) -> "Table":
+        return Table(self.origin, {k: v for k, v in self._given.items() if k not in keys})
+
     def inner(self, key: str) -> "Table":
         return Table(f"{key} in {self.origin}", self.get(key, dict, {}))
 

@@ -86,9 +86,10 @@ impl<'a> LinearOptions<'a> {
         }
     }
 
-    /// The dtype of `x`, for a half or quantized weight. The bias may then be half too.
-    pub(super) fn dtype_beside_narrow_weight(self, op: Op, x: &Tensor) -> Result<DType> {
-        common_dtype(op, x, self.bias.filter(|bias| !is_half_beside(x, bias)).as_slice())
+    /// Checks the dtypes beside a half or quantized weight, where the bias may be half too.
+    pub(super) fn check_beside_narrow_weight(self, x: &Tensor) -> Result<()> {
+        let bias = self.bias.filter(|bias| !is_half_beside(x, bias));
+        common_dtype(Op::Matmul, x, bias.as_slice()).map(drop)
     }
 }
 
@@ -114,8 +115,8 @@ ops! {
     /// `activation(x @ weight.T + bias)` in one pass, for a weight of shape (out, in). A weight
     /// of shape (in,) gives a result without that axis, and takes a bias of one element.
     ///
-    /// Beside a float32 `x` the weight may be half or a quantized matrix, and then the bias may be half.
-    /// For a quantized one, the CPU first rounds each 32 values of `x` to 8 bits and a scale, as ggml does.
+    /// Beside a float32 `x` the weight may be half, and then so may the bias. A quantized matrix takes
+    /// a float32 or half `x`, whose dtype the result has. For that, the CPU first rounds each 32 values of `x` to 8 bits and a scale, as ggml does.
     ///
     /// ```
     /// use anydevice::Tensor;
@@ -176,7 +177,7 @@ pub(crate) fn run_linear(
             }
         }
         if is_half_beside(x, weight) {
-            options.dtype_beside_narrow_weight(Op::Matmul, x)?;
+            options.check_beside_narrow_weight(x)?;
         } else {
             common_dtype(Op::Matmul, x, &[weight, options.bias.unwrap_or(x)])?;
         }

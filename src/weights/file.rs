@@ -34,7 +34,19 @@ pub(super) fn with_room<T>(count: u64) -> Result<Vec<T>> {
 pub(super) enum Stored {
     /// With its shape.
     Dense(DType, Vec<usize>),
+    /// Powers of two in one byte each (E8M0), with their shape. They load as bfloat16, which holds
+    /// them all.
+    Exponents(Vec<usize>),
     Quantized(Blocks),
+}
+
+/// The bits of the bfloat16 that equals an E8M0 value. That format has no zero and no infinity.
+fn widen_exponent(exponent: u8) -> u16 {
+    match exponent {
+        0 => 0x0040,
+        u8::MAX => 0x7fc0,
+        _ => u16::from(exponent) << 7,
+    }
 }
 
 /// A tensor whose bytes are known to lie in its file, and to be as many as its shape needs.
@@ -53,9 +65,18 @@ impl Entry {
         Self { name, stored, start, bytes, cast: None }
     }
 
-    /// Its dtype and shape in the file, unless it is quantized.
+    /// Its dtype and shape before any cast, unless it is quantized.
     pub fn dense(&self) -> Option<(DType, &[usize])> {
-        if let Stored::Dense(dtype, shape) = &self.stored { Some((*dtype, shape)) } else { None }
+        match &self.stored {
+            Stored::Dense(dtype, shape) => Some((*dtype, shape)),
+            Stored::Exponents(shape) => Some((DType::BFloat16, shape)),
+            Stored::Quantized(_) => None,
+        }
+    }
+
+    /// Whether the host makes other values of the file's.
+    pub fn is_converted(&self) -> bool {
+        self.cast.is_some() || matches!(self.stored, Stored::Exponents(_))
     }
 
     /// Its size in memory, as `dtype` if it is dense and one is given.
@@ -64,6 +85,9 @@ impl Entry {
         match &self.stored {
             Stored::Dense(stored, _) => {
                 (self.bytes / stored.itemsize()).saturating_mul(dtype.unwrap_or(*stored).itemsize())
+            }
+            Stored::Exponents(_) => {
+                self.bytes.saturating_mul(dtype.unwrap_or(DType::BFloat16).itemsize())
             }
             Stored::Quantized(blocks) => {
                 blocks.packed_shape().into_iter().fold(1, usize::saturating_mul)
@@ -193,6 +217,16 @@ impl OpenFile<'_> {
             Stored::Dense(dtype, shape) => {
                 Weight::Dense(Tensor::filled_by(shape, *dtype, |bytes| read(0, bytes))?)
             }
+            Stored::Exponents(shape) => {
+                Weight::Dense(Tensor::filled_by(shape, DType::BFloat16, |bytes| {
+                    read(0, &mut bytes[..entry.bytes])?;
+                    for at in (0..entry.bytes).rev() {
+                        let wide = widen_exponent(bytes[at]).to_ne_bytes();
+                        bytes[2 * at..][..2].copy_from_slice(&wide);
+                    }
+                    Ok(())
+                })?)
+            }
             Stored::Quantized(blocks) => {
                 Weight::Quantized(QuantizedTensor::packed_from(blocks.clone(), read)?)
             }
@@ -214,8 +248,9 @@ impl OpenFile<'_> {
 pub(super) struct Mapping(Arc<MmapRaw>);
 
 impl Mapping {
-    /// `entry` is one of the mapped file's, and is not asked for twice.
-    pub fn tensor(&self, entry: &Entry) -> Result<Weight> {
+    /// `entry` is one of the mapped file's, and is not asked for twice. It gives nothing for an entry
+    /// whose bytes are no tensor as they lie.
+    pub fn tensor(&self, entry: &Entry) -> Option<Result<Weight>> {
         let view = |shape: &[usize], dtype: DType| -> Result<Tensor> {
             let layout = Layout::contiguous(shape, dtype.itemsize())?;
             let data = self.0.as_mut_ptr().wrapping_add(entry.start as usize);
@@ -224,13 +259,15 @@ impl Mapping {
             // lie within the file.
             Ok(unsafe { Tensor::from_parts(storage, layout, dtype) })
         };
-        Ok(match &entry.stored {
-            Stored::Dense(dtype, shape) => Weight::Dense(view(shape, *dtype)?),
-            Stored::Quantized(blocks) => Weight::Quantized(QuantizedTensor {
-                bytes: view(&[blocks.rows, blocks.row_bytes], DType::UInt8)?,
-                blocks: blocks.clone(),
-                as_in_file: true,
-            }),
-        })
+        match &entry.stored {
+            Stored::Dense(dtype, shape) => Some(view(shape, *dtype).map(Weight::Dense)),
+            Stored::Exponents(_) => None,
+            Stored::Quantized(blocks) => {
+                Some(view(&[blocks.rows, blocks.row_bytes], DType::UInt8).map(|bytes| {
+                    let blocks = blocks.clone();
+                    Weight::Quantized(QuantizedTensor { bytes, blocks, as_in_file: true })
+                }))
+            }
+        }
     }
 }

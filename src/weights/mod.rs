@@ -202,12 +202,12 @@ fn load_tensors(
                     hash_map::Entry::Occupied(known) => known.into_mut(),
                     hash_map::Entry::Vacant(new) => new.insert(Staging::new(device)?),
                 };
-                let weight = match (staging, entry.dense(), &entry.cast) {
-                    (Some(staging), Some(dense), None) => {
+                let weight = match (staging, entry.dense(), entry.is_converted()) {
+                    (Some(staging), Some(dense), false) => {
                         open.read_through(staging, entry, dense, caller)
                     }
-                    _ => (mapping.as_ref())
-                        .map_or_else(|| open.read(entry, caller), |mapping| mapping.tensor(entry))
+                    _ => (mapping.as_ref().and_then(|mapping| mapping.tensor(entry)))
+                        .unwrap_or_else(|| open.read(entry, caller))
                         .and_then(|weight| cast(checkpoint, entry, weight, caller)?.to(device)),
                 };
                 let weight = weight.map_err(|error| error.within(Quoted(&entry.name)))?;

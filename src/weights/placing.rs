@@ -79,7 +79,7 @@ fn check_keys(
 fn items_of<'a>(checkpoint: &'a Checkpoint, options: &LoadOptions<'_>) -> Vec<Item<'a>> {
     let item_of = |entry: &'a Entry| {
         let (cast, is_packed) = (entry.cast.as_ref(), entry.dense().is_none());
-        let (is_cast, bytes) = (cast.is_some(), entry.bytes_as(cast.map(|cast| cast.dtype)));
+        let (is_cast, bytes) = (entry.is_converted(), entry.bytes_as(cast.map(|cast| cast.dtype)));
         let scales = cast.and_then(|cast| cast.scale.as_ref()).map_or(0, |scale| {
             scale.entry.bytes_as(Some(DType::Float64)).saturating_add(scale.entry.bytes)
         });
@@ -178,11 +178,8 @@ fn open_all(
         let device =
             placement.device().map(runtime::open).transpose().map_err(|e| e.within(name))?;
         match device {
-            None if let (Some(_), Some((stored, _))) = (&entry.cast, entry.dense()) => {
-                bail!(
-                    InvalidArgument,
-                    "device_map leaves {name} on disk, where it cannot be cast from {stored}"
-                )
+            None if entry.is_converted() => {
+                bail!(InvalidArgument, "device_map leaves {name} on disk, where it cannot be cast")
             }
             None if !options.mmap => {
                 bail!(

@@ -107,7 +107,10 @@ fn contents(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Contents> {
     let mut contents = Contents { entries: with_room(tensors.len() as u64)?, skipped: Vec::new() };
     for (name, TensorInfo { dtype, shape, data_offsets: (start, end) }) in tensors {
         if filter.admits(&name) {
-            let stored = Stored::Dense(dtype_of(&name, dtype)?, shape);
+            let stored = match dtype {
+                Dtype::F8_E8M0 => Stored::Exponents(shape),
+                _ => Stored::Dense(dtype_of(&name, dtype)?, shape),
+            };
             contents.entries.push(Entry::new(name, stored, data_start + start as u64, end - start));
         } else {
             contents.skipped.push(name);

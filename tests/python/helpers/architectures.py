@@ -1,6 +1,7 @@
 """A tiny random model of each architecture that examples/chat runs, made by transformers."""
 
 import json
+from itertools import product
 from operator import methodcaller
 
 import gguf
@@ -33,6 +34,18 @@ CONFIGS = {
         "moe_intermediate_size": 40,
         "norm_topk_prob": True,
     },
+    "qwen3_5_text": {
+        "num_hidden_layers": 4,
+        "linear_num_key_heads": 2,
+        "linear_num_value_heads": 6,
+        "linear_key_head_dim": 16,
+        "linear_value_head_dim": 16,
+        "rope_parameters": {
+            "rope_theta": 500.0,
+            "mrope_section": [2, 1, 1],
+            "rope_type": "default",
+        },
+    },
     "gemma2": GEMMA | {"attn_logit_softcapping": 2.0, "final_logit_softcapping": 3.0},
     "gemma3_text": GEMMA
     | {
@@ -42,6 +55,10 @@ CONFIGS = {
     },
 }
 TOKENS = np.random.default_rng(2).integers(3, WORDS, 20).tolist()
+
+
+def is_stored_less_one(kind, name):
+    return "norm" in name and kind.startswith(("gemma", "qwen3_5")) and "linear_attn" not in name
 
 
 def write(folder, kind, **changes):
@@ -56,14 +73,24 @@ def write(folder, kind, **changes):
     model = AutoModelForCausalLM.from_config(config, attn_implementation="eager").eval()
     torch.manual_seed(0)
     for name, weight in model.requires_grad_(False).named_parameters():
-        weight.normal_(1 if "norm" in name and "gemma" not in kind else 0, 0.15)
+        weight.normal_(1 if "norm" in name and not is_stored_less_one(kind, name) else 0, 0.15)
     model.save_pretrained(folder)
     (folder / "config.json").rename(folder / "rewritten.json")
     (folder / "config.json").write_text(json.dumps(values))
     return model
 
 
-def write_gguf(path, model):
+def recurrent_weight(name, values):
+    """A weight of Qwen3.5's recurrence as GGUF has it, where the key heads are taken in turn."""
+    values = -np.exp(values) if "A_log" in name else values.squeeze()
+    if "norm" in name:
+        return values
+    axis, start = int("out_proj" in name), 64 if "qkv" in name or "conv1d" in name else 0
+    order = np.arange(start, values.shape[axis]).reshape(2, 3, -1).swapaxes(0, 1)
+    return values.take([*range(start), *order.flat], axis)
+
+
+def write_gguf(path, model, joined=False):
     """Converts a model as llama.cpp does, with the names that PyPI's gguf gives the tensors."""
     config = model.config
     name, size = config.model_type.removesuffix("_text").replace("_", ""), config.head_dim
@@ -84,6 +111,10 @@ def write_gguf(path, model):
         counts["attention.sliding_window"] = config.sliding_window
     if name == "qwen3moe":
         counts |= {"expert_count": 5, "expert_used_count": 2, "expert_feed_forward_length": 40}
+    if name == "qwen35":
+        ssm = {"conv_kernel": 4, "state_size": 16, "group_count": 2, "time_step_rank": 6}
+        counts |= {f"ssm.{key}": count for key, count in (ssm | {"inner_size": 96}).items()}
+        counts["rope.dimension_count"], keys["rope.dimension_sections"] = 8, [2, 1, 1, 0]
     if name == "gemma2":
         keys |= {key: getattr(config, key) for key in CONFIGS[name] if "softcapping" in key}
     if name == "gemma3":
@@ -94,7 +125,9 @@ def write_gguf(path, model):
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH[name.upper()], config.num_hidden_layers)
     tensors = {}
     for theirs, weight in model.named_parameters():
-        values = weight.numpy() + ("gemma" in name and "norm" in theirs)
+        values = weight.numpy() + is_stored_less_one(config.model_type, theirs)
+        if "linear_attn" in theirs:
+            values, theirs = recurrent_weight(theirs, values), theirs.replace("dt_b", "dt_proj.b")
         if name == "llama" and ("q_proj" in theirs or "k_proj" in theirs):
             values = values.reshape(-1, 2, size // 2, 64).swapaxes(1, 2).reshape(-1, 64)
         if ".experts." in theirs:
@@ -103,6 +136,13 @@ def write_gguf(path, model):
                 tensors[f"blk.{theirs.split('.')[2]}.ffn_{part}_exps.weight"] = own.copy()
             continue
         tensors[names.get_name(theirs, (".weight", ".bias"))] = values
+    pairs = {
+        "attn_qkv_gate": ("attn_qkv", "attn_gate"),
+        "ssm_beta_alpha": ("ssm_beta", "ssm_alpha"),
+    }
+    for layer, (whole, parts) in product(range(3 * joined), pairs.items()):
+        parts = [tensors.pop(f"blk.{layer}.{part}.weight") for part in parts]
+        tensors[f"blk.{layer}.{whole}.weight"] = np.concatenate(parts)
     if name == "llama":
         plain = rope["rope_theta"] ** (-np.arange(0, size, 2, dtype="f4") / size)
         tensors["rope_freqs.weight"] = plain / model.model.rotary_emb.inv_freq.numpy()

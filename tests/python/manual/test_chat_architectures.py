@@ -61,6 +61,8 @@ def test_float32_gives_the_logits_of_transformers(made, device):
     [
         *((kind, {}) for kind in CONFIGS),
         ("qwen3_moe", {"norm_topk_prob": False}),
+        ("qwen3_5_text", {"full_attention_interval": 2, "partial_rotary_factor": 0.5}),
+        ("qwen3_5_text", {"linear_value_head_dim": 8, "linear_conv_kernel_dim": 1}),
         ("gemma2", {"attn_logit_softcapping": None, "query_pre_attn_scalar": 9}),
         ("gemma2", {"layer_types": ["full_attention", "sliding_attention"]}),
         ("gemma3_text", {"sliding_window_pattern": 2, "final_logit_softcapping": 2.0}),
@@ -76,6 +78,27 @@ def test_gguf_gives_those_logits_but_for_its_float16_cache(made):
     found = ours([folder / "model.gguf" for folder, _ in made.values()])
     for (kind, (_, model)), logits in zip(made.items(), found, strict=True):
         np.testing.assert_allclose(logits, theirs(model), rtol=0, atol=0.02, err_msg=kind)
+
+
+def test_qwen35_runs_from_a_gguf_file_with_joined_weights(made, tmp_path):
+    model = made["qwen3_5_text"][1]
+    path = architectures.write_gguf(tmp_path / "model.gguf", model, joined=True)
+    np.testing.assert_allclose(ours([path])[0], theirs(model), rtol=0, atol=0.02)
+
+
+@pytest.mark.parametrize("tied", [False, True])
+def test_qwen35_runs_from_a_folder_that_has_a_model_of_images_too(made, tied, tmp_path):
+    from transformers import Qwen3_5Config, Qwen3_5ForConditionalGeneration
+
+    text = made["qwen3_5_text"][1]
+    images = {"depth": 1, "hidden_size": 8, "intermediate_size": 8, "num_heads": 2}
+    config = Qwen3_5Config(
+        text_config=text.config.to_dict(), vision_config=images, tie_word_embeddings=tied
+    )
+    model = Qwen3_5ForConditionalGeneration(config).eval().requires_grad_(False)
+    model.model.language_model.load_state_dict(text.model.state_dict())
+    model.save_pretrained(tmp_path)
+    np.testing.assert_allclose(ours([tmp_path])[0], theirs(model), rtol=0, atol=1e-4)
 
 
 @pytest.mark.slow
@@ -115,7 +138,7 @@ def test_rust_refuses_gemma_by_name(made):
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("vulkan:0", marks=standin.linux_only)])
-@pytest.mark.parametrize("kind", ["qwen2", "gemma2"])
+@pytest.mark.parametrize("kind", ["qwen2", "qwen3_5_text", "gemma2"])
 def test_a_batch_gives_each_prompt_its_own_answer(torch, kind, device, tmp_path):
     model = architectures.write(tmp_path, kind, tie_word_embeddings=False)
     prompts = [TOKENS[1:14], TOKENS[14:15], TOKENS[14:]]
@@ -132,8 +155,9 @@ def test_a_batch_gives_each_prompt_its_own_answer(torch, kind, device, tmp_path)
 
 
 @pytest.mark.parametrize("keeps_answers", [True, False])
-def test_a_further_turn_answers_the_whole_conversation(torch, keeps_answers, tmp_path):
-    model = architectures.write(tmp_path, "qwen3")
+@pytest.mark.parametrize("kind", ["qwen3", "qwen3_5_text"])
+def test_a_further_turn_answers_the_whole_conversation(torch, kind, keeps_answers, tmp_path):
+    model = architectures.write(tmp_path, kind)
     condition = "" if keeps_answers else "if m.role == 'user'"
     template = "{% for m in messages " + condition + " %}{{ m.content }} {% endfor %}"
     write_files(tmp_path, {"chat_template.jinja": template})

@@ -153,8 +153,8 @@ def test_what_does_not_suit_a_quantized_weight_is_refused_and_leaves_out_alone()
         (TypeError, "needs a float dtype", lambda: ad.quantize(np.ones(32, "i1"), "q8_0")),
         (
             TypeError,
-            "needs x in float32, not float16",
-            lambda: ad.linear(x.astype("float16"), weight),
+            "needs x in float32, float16 or bfloat16, not float64",
+            lambda: ad.linear(x.astype("float64"), weight),
         ),
         (
             TypeError,
@@ -240,3 +240,15 @@ def test_rope_refuses_what_does_not_fit():
             ad.rope(*arguments)
     with refused(ValueError, "out overlaps"):
         ad.rope(x, positions, frequencies, out=x[::-1])
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+@pytest.mark.parametrize("rows", [1, 70])
+def test_half_x_beside_a_quantized_weight_gives_half(dtype, rows):
+    weight = ad.quantize(there(normal(40, 64)), "q8_0")
+    x, bias = there(normal(rows, 64, seed=1), dtype), there(normal(40, seed=2), dtype)
+    wide = [back(t.astype("float32")) for t in (x, weight.dequantize(), bias)]
+    out = ad.empty((rows, 40), dtype, DEVICE)
+    for found in ad.linear(x, weight, bias), ad.linear(x, weight, bias, out=out):
+        assert found.dtype == dtype
+        assert_allclose(back(found.astype("float32")), wide[0] @ wide[1].T + wide[2], atol=0.3)

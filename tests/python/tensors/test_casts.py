@@ -58,6 +58,19 @@ def test_an_fp8_weight_gets_its_scales(tmp_path, mmap, weight, scale, shape, sca
     assert plan.bytes == {"cpu": expected.nbytes}
 
 
+@pytest.mark.parametrize("mmap", [False, True])
+def test_powers_of_two_load_as_bfloat16_or_scale_their_weight(tmp_path, mmap):
+    powers = np.arange(256, dtype="u1").view(ml_dtypes.float8_e8m0fnu)
+    saved = {"all": powers, "a.weight": codes(2, 64), "a.scale": powers[120:124].reshape(2, 2)}
+    loaded = load(tmp_path, saved, mmap=mmap)["all"]
+    assert loaded.dtype == "bfloat16"
+    assert_array_equal(loaded.astype("float32").numpy(), powers.astype("float32"))
+    assert ad.DeviceConfig(device="cpu").plan(tmp_path, only="all").bytes == {"cpu": 512}
+    expected = saved["a.weight"].astype("float64") * spread(saved["a.scale"], (1, 32), (2, 64))
+    scaled = load(tmp_path, saved, mmap=mmap, dtype="float32")
+    assert_array_equal(scaled["a.weight"].numpy(), expected)
+
+
 def test_scales_in_another_shard_are_applied_and_those_of_activations_stay(tmp_path):
     shards = {
         "one": {"a.weight": np.array([[2, -4]], E5M2), "a.bias": np.float32([1])},

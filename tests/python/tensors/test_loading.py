@@ -110,7 +110,5 @@ def test_a_tensor_on_disk_cannot_be_cast(tmp_path):
     sharded(tmp_path)
     config = ad.DeviceConfig(device_map={"layer.1": "cpu", "layer.2": "disk"})
     assert len(ad.load_safetensors(tmp_path, config, mmap=True, dtype="float32")) == 2
-    with refused(
-        ValueError, 'leaves "layer.2.weight" on disk, where it cannot be cast from float32'
-    ):
+    with refused(ValueError, 'leaves "layer.2.weight" on disk, where it cannot be cast'):
         ad.load_safetensors(tmp_path, config, mmap=True, dtype="float16")

@@ -46,7 +46,7 @@ def one_tensor(data=b"\0" * 4, **changes):
         (one_tensor(data_offsets=[0, 2**61 + 4]), ValueError, "bad safetensors header"),
         (one_tensor(shape=[1] * 17), ValueError, '"w" has 17 axes; the limit is 16'),
         (one_tensor(shape=[1] * 5000), ValueError, '"w" is over the limit of 4096 bytes'),
-        (one_tensor(dtype="F8_E8M0", shape=[4]), TypeError, '"w" is F8_E8M0'),
+        (one_tensor(dtype="F4", shape=[8]), TypeError, '"w" is F4'),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
