@@ -59,7 +59,7 @@ mod runtime {
     }
 
     const INT8_DOTS: &str = "cpp/backend/cpu/int8_dots.cpp";
-    const EXTENSIONS: [Extension; 4] = [
+    const EXTENSIONS: [Extension; 5] = [
         Extension {
             name: "avxvnni",
             architecture: "x86_64",
@@ -86,6 +86,13 @@ mod runtime {
             architecture: "aarch64",
             base: &[],
             flag: "-march=armv8.2-a+dotprod",
+            source: INT8_DOTS,
+        },
+        Extension {
+            name: "i8mm",
+            architecture: "aarch64",
+            base: &[],
+            flag: "-march=armv8.2-a+dotprod+i8mm",
             source: INT8_DOTS,
         },
     ];

@@ -17,7 +17,7 @@ from timing import Case
 PROMPT = 128
 FAR = 2048
 GENERATED = 16
-TOKENS = np.random.default_rng(0).integers(100, 40_000, FAR + GENERATED).tolist()
+TOKENS = np.random.default_rng(0).integers(100, 40_000, 4096 + GENERATED).tolist()
 QUESTIONS = [
     "Explain how a refrigerator works.",
     "Write a Python function that merges two sorted lists.",
@@ -27,12 +27,14 @@ QUESTIONS = [
 
 
 class Ours:
-    def __init__(self, path: Path, threads: int, capacity: int) -> None:
+    def __init__(self, path: Path, threads: int, capacity: int, sequences: int = 1) -> None:
         import checkpoint
         from llama import Llama
 
         ad.set_num_threads(threads)
-        self.model = Llama(checkpoint.load(path, ad.DeviceConfig(device="cpu")), capacity)
+        self.model = Llama(
+            checkpoint.load(path, ad.DeviceConfig(device="cpu")), capacity, sequences
+        )
 
     def logits(self, position: int, tokens: list[int]) -> Any:
         self.model.lengths[0] = position

@@ -18,6 +18,7 @@ void after_fork(void (*handler)());
 
 // Whether the CPU is an Arm64 with the dot-product instructions.
 bool has_arm_dot_product();
+bool has_arm_i8mm();
 
 // Memory
 

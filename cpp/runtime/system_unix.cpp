@@ -19,6 +19,9 @@
 #ifdef __linux__
 #include <sys/auxv.h>
 #endif
+#ifdef __APPLE__
+#include <sys/sysctl.h>
+#endif
 
 namespace anydevice::system {
 namespace {
@@ -44,6 +47,21 @@ bool has_arm_dot_product() {
   return true;
 #elif defined(__aarch64__) && defined(__linux__)
   return (getauxval(AT_HWCAP) & HWCAP_ASIMDDP) != 0;
+#else
+  return false;
+#endif
+}
+
+bool has_arm_i8mm() {
+#if defined(__aarch64__) && defined(__linux__)
+  // The headers of an old glibc do not name this bit.
+  constexpr unsigned long kI8mm = 1UL << 13;
+  return has_arm_dot_product() && (getauxval(AT_HWCAP2) & kI8mm) != 0;
+#elif defined(__aarch64__) && defined(__APPLE__)
+  int present = 0;
+  size_t size = sizeof present;
+  return sysctlbyname("hw.optional.arm.FEAT_I8MM", &present, &size, nullptr, 0) == 0 &&
+         present != 0;
 #else
   return false;
 #endif

@@ -38,6 +38,7 @@ std::optional<std::string> variable(const char* name) {
 void after_fork(void (*)()) {}
 
 bool has_arm_dot_product() { return false; }
+bool has_arm_i8mm() { return false; }
 
 void* map_pages(size_t bytes) {
   return VirtualAlloc(nullptr, bytes, MEM_RESERVE | MEM_COMMIT, PAGE_READWRITE);

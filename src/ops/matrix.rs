@@ -10,7 +10,7 @@ use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::WeightRef;
 use crate::tensor::layout::{Tuple, broadcast};
 use crate::text::Quoted;
-use crate::{DType, Error, Result, Tensor};
+use crate::{Error, Result, Tensor};
 
 /// A function that [`linear`] applies to its result. It parses from its lower-case name.
 ///

@@ -2,7 +2,8 @@
 //!
 //! It runs one job at a time, and a caller who finds it busy does the work alone. Each thread starts
 //! on its own share of the tasks, so repeated ops find their data in the same core's cache, and then
-//! helps with the others' shares, so nobody waits for a thread that is slow to wake.
+//! helps with the others' shares, so nobody waits for a thread that is slow to wake. With many threads,
+//! only the caller's work grows with their number: one store and two loads for each.
 
 use std::ptr;
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
@@ -19,6 +20,11 @@ use crate::limits::{MAX_THREADS, check_threads};
 
 /// How long an idle worker watches for the next op before it sleeps. Waking takes about as long.
 const WATCH: Duration = Duration::from_micros(200);
+/// Each thread wakes this many others, since a system call for each would hold up the caller.
+const WAKES: usize = 4;
+/// A worker stops looking for tasks after this many finished shares in a row. Each look takes a
+/// cache line from a thread that is still working.
+const LOOKS: usize = 3;
 const STACK_BYTES: usize = 2 << 20;
 
 /// Zero until first read or set.
@@ -27,11 +33,12 @@ static POOL: AtomicPtr<Pool> = AtomicPtr::new(ptr::null_mut());
 
 /// The most threads that one CPU op uses.
 ///
-/// Until it is set, this is the number of CPUs that the process may use, within its affinity mask
-/// and cgroup quota, or `OMP_NUM_THREADS` if that is lower.
+/// Until it is set, this is the number of fast physical cores that the process may use, within its
+/// affinity mask and cgroup quota, or `OMP_NUM_THREADS` if that is lower.
 pub fn get_num_threads() -> usize {
     if THREADS.load(Relaxed) == 0 {
         let allowed = thread::available_parallelism().map_or(1, usize::from).min(MAX_THREADS);
+        let allowed = crate::system::fast_cores().map_or(allowed, |cores| cores.clamp(1, allowed));
         // Launchers such as torchrun and Ray share a host between processes through this variable.
         let share = std::env::var("OMP_NUM_THREADS").ok().and_then(|text| text.trim().parse().ok());
         let threads = share.filter(|share| (1..allowed).contains(share)).unwrap_or(allowed);
@@ -61,14 +68,23 @@ type Body<'a> = &'a (dyn Fn(usize, usize) + Sync);
 
 struct Work<'a> {
     body: Body<'a>,
+    /// Those who have the offer. Worker 0 is the caller, and is not among them.
+    workers: &'a [Worker],
     /// For each thread, the next task of its share and the end of the share.
     shares: SmallVec<[Apart<(AtomicUsize, usize)>; 8]>,
 }
 
 impl Work<'_> {
     fn help(&self, worker: usize) {
+        self.workers.iter().skip(worker * WAKES).take(WAKES).for_each(|next| next.thread.unpark());
         let (before, from_own) = self.shares.split_at(worker);
+        let mut finished = 0;
         for Apart((next, end)) in from_own.iter().chain(before) {
+            finished = if next.load(Relaxed) < *end { 0 } else { finished + 1 };
+            // The caller looks at every share, so no task is left.
+            if finished == LOOKS && worker > 0 {
+                return;
+            }
             while next.load(Relaxed) < *end {
                 let task = next.fetch_add(1, Relaxed);
                 if task < *end {
@@ -179,12 +195,13 @@ pub(super) fn run(tasks: usize, threads: usize, body: Body<'_>) {
     grow(&mut workers, threads - 1);
     let start = |share: usize| share * (tasks / threads) + share.min(tasks % threads);
     let shares = (0..threads).map(|share| Apart((start(share).into(), start(share + 1))));
-    let work = Work { body, shares: shares.collect() };
-    let offer = Offer(&workers[..workers.len().min(threads - 1)]);
-    for worker in offer.0 {
+    let workers = &workers[..workers.len().min(threads - 1)];
+    let work = Work { body, workers, shares: shares.collect() };
+    let offer = Offer(workers);
+    // The last come first, so that a worker wakes only those who already have the offer.
+    for worker in offer.0.iter().rev() {
         worker.mailbox.0.store(ptr::from_ref(&work).cast_mut().cast(), Release);
     }
-    offer.0.iter().for_each(|worker| worker.thread.unpark());
     work.help(0);
 }
 
@@ -214,6 +231,23 @@ mod tests {
             assert!(runs.iter().all(|runs| runs.load(SeqCst) == 1));
             assert!(!shared.load(SeqCst));
         }
+    }
+
+    #[test]
+    fn sleeping_workers_all_wake_each_other() {
+        let is_joined_by_all = || {
+            thread::sleep(10 * WATCH);
+            let (arrived, start) = (AtomicUsize::new(0), Instant::now());
+            run(64, 64, &|_, _| {
+                arrived.fetch_add(1, SeqCst);
+                while arrived.load(SeqCst) < 64 && start.elapsed() < Duration::from_secs(2) {
+                    thread::sleep(WATCH);
+                }
+            });
+            start.elapsed() < Duration::from_secs(2)
+        };
+        // Another test may have the pool, and the caller then works alone.
+        assert_eq!((0..10).filter(|_| is_joined_by_all()).take(2).count(), 2);
     }
 
     #[test]

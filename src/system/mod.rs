@@ -5,6 +5,8 @@
 
 #[cfg(all(unix, feature = "discover"))]
 mod child;
+#[cfg(all(unix, not(target_vendor = "apple")))]
+mod cores;
 #[cfg(feature = "discover")]
 pub(crate) mod exit;
 #[cfg_attr(unix, path = "unix.rs")]

@@ -8,6 +8,8 @@ use std::os::unix::fs::FileExt;
 use super::Handler;
 #[cfg(feature = "discover")]
 pub(crate) use super::child::ask_in_child;
+#[cfg(not(target_vendor = "apple"))]
+pub(crate) use super::cores::fast_cores;
 
 pub(crate) const CUDA_DRIVER: &str = "libcuda.so.1";
 pub(crate) const NVML: &str = "libnvidia-ml.so.1";
@@ -17,6 +19,17 @@ pub(crate) const VULKAN_LOADER: &str =
 /// What to give the system's loader, for one of the libraries above.
 pub(crate) fn driver_path(name: &str) -> OsString {
     name.into()
+}
+
+/// The fast physical cores that the process may use, if that is known.
+#[cfg(target_vendor = "apple")]
+pub(crate) fn fast_cores() -> Option<usize> {
+    let (mut cores, mut size) = (0_u32, size_of::<u32>());
+    let (name, none) = (c"hw.perflevel0.physicalcpu".as_ptr(), std::ptr::null_mut());
+    // SAFETY: the call writes at most `size` bytes to `cores`.
+    let status =
+        unsafe { libc::sysctlbyname(name, (&raw mut cores).cast(), &raw mut size, none, 0) };
+    (status == 0).then_some(cores as usize)
 }
 
 /// Runs the handlers around each `fork`.

@@ -19,6 +19,14 @@ pub(crate) fn driver_path(name: &str) -> OsString {
     Path::new(&root).join("System32").join(name).into()
 }
 
+/// Efficient cores count too.
+pub(crate) fn fast_cores() -> Option<usize> {
+    cfg_select! {
+        feature = "discover" => sysinfo::System::physical_core_count().ok(),
+        _ => None,
+    }
+}
+
 /// There is no `fork`.
 pub(crate) fn at_fork(_: Option<Handler>, _: Option<Handler>, _: Handler) {}
 

@@ -136,6 +136,12 @@ class Attention {
     return Matrix::of(view, heads.offset(batch_, key_head_, key, 0), heads.strides);
   }
 
+  // Keys that are read where they lie ask for their values, and those for the next keys.
+  static int64_t distance(const Matrix& from, const Matrix& to) {
+    return static_cast<int64_t>(reinterpret_cast<uintptr_t>(to.data) -
+                                reinterpret_cast<uintptr_t>(from.data));
+  }
+
   // Leaves the result in the sums.
   template <bool kSkipMasked>
   void take_all_keys() {
@@ -203,7 +209,7 @@ class Attention {
                            width, p_.key_size, false});
       } else {
         multiply_by_columns<C>({scores[0], kKeyBlock, queries, p_.key_size, k.data, k.stride.row,
-                                rows, seen, p_.key_size, false},
+                                rows, seen, p_.key_size, false, distance(k, v)},
                                k.dtype);
       }
       // Each step goes over all the rows before the next, so that their latencies overlap.
@@ -225,7 +231,7 @@ class Attention {
             {sums, pitch_, scores[0], kKeyBlock, values_, count, rows, pitch_, seen, true});
       } else {
         multiply_by_rows<C>({sums, pitch_, scores[0], kKeyBlock, v.data, v.stride.row, rows,
-                             p_.value_size, seen, true},
+                             p_.value_size, seen, true, distance(v, k.from(count, 0))},
                             v.dtype);
       }
     }
@@ -354,7 +360,9 @@ int64_t part_length(const AttentionLoops& p, Spans spans) {
   constexpr int64_t kWantedTasks = 24;
   if (p.queries * p.group > kFewRows) return greater<int64_t>(1, spans.longest);
   const int64_t parts = ceil_div(kWantedTasks, spans.sequences * p.heads / p.group);
-  return greater<int64_t>(128, round_up(ceil_div(spans.longest, parts), 16));
+  // Long texts have work for many more threads, which a part of 512 keys is worth merging for.
+  const int64_t longest_part = greater<int64_t>(512, ceil_div(spans.longest, 8 * parts));
+  return round_up(greater<int64_t>(128, lesser(longest_part, ceil_div(spans.longest, parts))), 16);
 }
 
 template <class C>
@@ -386,12 +394,17 @@ void run_attention(const AttentionCall& call) {
       parts > 1 ? task.save(saved + next * saved_size) : task.write_output();
     }
   };
-  C* scratch = parallel_with_scratch<C>(call.context, heads * blocks * parts, grain, room, run);
-  for (int64_t head = 0; head < heads && parts > 1; ++head) {
-    Attention<C> whole(call, p, scratch, {head, 0, 0, p.keys, false});
-    whole.merge(saved + head * parts * saved_size, parts);
-    whole.write_output();
-  }
+  parallel_with_scratch<C>(call.context, heads * blocks * parts, grain, room, run);
+  if (parts == 1) return;
+  const auto merge = [&](int64_t begin, int64_t end, C* scratch) {
+    for (int64_t head = begin; head < end; ++head) {
+      Attention<C> whole(call, p, scratch, {head, 0, 0, p.keys, false});
+      whole.merge(saved + head * parts * saved_size, parts);
+      whole.write_output();
+    }
+  };
+  parallel_with_scratch<C>(call.context, heads, ceil_div(kGrain / 4, parts * saved_size), room,
+                           merge);
 }
 
 }  // namespace

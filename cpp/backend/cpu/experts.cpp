@@ -5,7 +5,6 @@
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
-#include "backend/cpu/split.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -41,14 +40,13 @@ class Experts {
     starts[runs] = sizes_.pairs;
     // An expert that starts within a panel may reach into one more.
     const int64_t panels = ceil_div(sizes_.n, kPanelRows) + (sizes_.n % kPanelRows != 0 ? 1 : 0);
-    const auto tasks = [&](int64_t begin, int64_t end, uint8_t* packed) {
+    const auto tasks = [&](int64_t begin, int64_t end) {
       for (int64_t task = begin; task < end; ++task) {
         const int64_t* start = starts + task / panels;
-        multiply(start[0], start[1] - start[0], task % panels, packed);
+        multiply(start[0], start[1] - start[0], task % panels);
       }
     };
-    parallel_with_scratch<uint8_t>(call_.context, runs * panels, ceil_div(4096, sizes_.k),
-                                   call_.as_in_file ? panel_bytes_ : 0, tasks);
+    call_.context.parallel_for(runs * panels, ceil_div(4096, sizes_.k), tasks);
   }
 
  private:
@@ -61,7 +59,7 @@ class Experts {
     std::memcpy(to, x, row_bytes_);
   }
 
-  void multiply(int64_t place, int64_t count, int64_t own_panel, uint8_t* packed) const {
+  void multiply(int64_t place, int64_t count, int64_t own_panel) const {
     const int64_t expert = first_row_at(place);
     const int64_t top = (expert / kPanelRows + own_panel) * kPanelRows;
     const int64_t first = greater(top, expert);
@@ -71,11 +69,8 @@ class Experts {
     const char* x = rows_ + place * row_bytes_;
     if (call_.is_quantized) {
       const uint8_t* panel = call_.weights.data<uint8_t>() + top / kPanelRows * panel_bytes_;
-      if (call_.as_in_file) {
-        pack_panel(call_.format, packed, panel, end - top, sizes_.k);
-        panel = packed;
-      }
-      dots_.multiply({sums, x, count, sizes_.k / kBlockValues, {panel}, 1});
+      dots_.multiply(
+          {sums, x, count, sizes_.k / kBlockValues, {panel}, 1, call_.as_in_file ? end - top : 0});
     } else {
       const Matrix weights = Matrix::of(call_.weights, 0, {sizes_.k, 1});
       for (int64_t step = 0; step < sizes_.k; step += kDepth) {

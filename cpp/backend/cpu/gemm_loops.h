@@ -125,21 +125,25 @@ ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column, i
                                const T* const (&b)[4]) {
   const C* a = s.a + row * s.a_pitch;
   Vec<C> sums[kRows][4] = {};
-  const auto take_step = [&](int64_t i, auto width) __attribute__((always_inline)) {
+  const auto take_step = [&](int64_t i, auto width,
+                             bool starts_line) __attribute__((always_inline)) {
     Vec<C> left[kRows];
 #pragma GCC unroll 8
     for (int r = 0; r < kRows; ++r) left[r] = in_register(load(a + r * s.a_pitch + i, width));
 #pragma GCC unroll 4
     for (int c = 0; c < 4; ++c) {
+      if (starts_line) __builtin_prefetch(reinterpret_cast<const char*>(b[c] + i) + s.ahead);
       const Vec<C> right = in_register(load(b[c] + i, width));
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) sums[r][c] = Step::add(left[r], right, sums[r][c]);
     }
   };
   int64_t i = 0;
-#pragma GCC unroll 2
-  for (; i + kLanes<C> <= s.depth; i += kLanes<C>) take_step(i, Whole{});
-  if (i < s.depth) take_step(i, Part{s.depth - i});
+  for (; i + 2 * kLanes<C> <= s.depth; i += 2 * kLanes<C>) {
+    take_step(i, Whole{}, true);
+    take_step(i + kLanes<C>, Whole{}, kLanes<C> * sizeof(T) == kCacheLine);
+  }
+  for (; i < s.depth; i += kLanes<C>) take_step(i, Part{lesser(kLanes<C>, s.depth - i)}, true);
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     C* to = s.c + (row + r) * s.c_pitch + column;
@@ -193,6 +197,8 @@ ANYDEVICE_INLINE void scaled_rows_tile(const Strip<Compute<T>>& s, int64_t row, 
     for (int r = 0; r < kRows; ++r) left[r] = splat<Vec<C>>(load_one(a + r * s.a_pitch + step));
 #pragma GCC unroll 4
     for (int v = 0; v < kVectors; ++v) {
+      if (v * kLanes<C> * sizeof(T) % kCacheLine == 0)
+        __builtin_prefetch(reinterpret_cast<const char*>(b + v * kLanes<C>) + s.ahead);
       const Vec<C> right = in_register(load(b + v * kLanes<C>, width));
 #pragma GCC unroll 8
       for (int r = 0; r < kRows; ++r) sums[r][v] = mul_add(left[r], right, sums[r][v]);

@@ -63,4 +63,16 @@ inline constexpr bool kSignedCodes = true;
 inline constexpr bool kSignedCodes = false;
 #endif
 
+// Arm's i8mm multiplies two rows of eight signed bytes by two others, in the time of half as many
+// products by the instruction above. The sums are those of a's first row, and then of its second.
+#ifdef __ARM_FEATURE_MATMUL_INT8
+inline constexpr bool kMatrixProducts = true;
+
+ANYDEVICE_INLINE Words add_matrix_products(Words sums, Words a, Words b) {
+  return Words(vmmlaq_s32(int32x4_t(sums), int8x16_t(a), int8x16_t(b)));
+}
+#else
+inline constexpr bool kMatrixProducts = false;
+#endif
+
 }  // namespace anydevice::cpu::ANYDEVICE_ISA

@@ -2,6 +2,7 @@
 
 #include "backend/cpu/formats.h"
 #include "backend/cpu/host/dots.h"
+#include "backend/cpu/host/reading.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
 #include "backend/cpu/span.h"
@@ -12,7 +13,7 @@ namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
 
 // The most rows of x that meet a panel at a time. Their sums stay in the first-level cache.
-constexpr int64_t kMostRows = 128;
+constexpr int64_t kMostRows = 132;
 // Multiply-adds that are worth a task of their own, where reading a weight counts as eight.
 constexpr int64_t kTaskWork = 1 << 18;
 
@@ -86,10 +87,10 @@ const char* round_input(const Products& call, const Int8Dots& dots) {
   return rounded;
 }
 
-// As many as leave the busiest thread no more panels than it must have, or nearly so.
-int64_t streams_for(int64_t panels, int64_t threads) {
+// Up to `streams`: as many as leave the busiest thread no more panels than it must have, or nearly
+// so.
+int64_t streams_for(int64_t panels, int64_t threads, int64_t streams) {
   const int64_t least = ceil_div(panels, threads);
-  int64_t streams = kStreams;
   while (round_up(least, streams) > least + least / 8) --streams;
   return streams;
 }
@@ -104,36 +105,35 @@ void multiply(const Products& call) {
   // A task takes the same panel of each of a few stretches of the weights, and a thread's next task
   // goes on from there.
   const int64_t panels = sizes.count_tiles(kPanelRows);
-  const int64_t streams = sizes.m <= kStreamedRows && !call.as_in_file
-                              ? streams_for(panels, call.context.threads())
-                              : 1;
+  const bool has_choice = sizes.m == 1 && !call.as_in_file;
+  const Reading reading(has_choice ? panels * panel_bytes : 0);
+  const int64_t streams =
+      has_choice ? streams_for(panels, call.context.threads(), reading.streams()) : 1;
   const int64_t stretch = ceil_div(panels, streams);
-  const int64_t height = round_up(ceil_div(sizes.m, ceil_div(sizes.m, kMostRows)), 4);
-  const int64_t grain = ceil_div(kTaskWork / kPanelRows / streams / (height + 8), sizes.k + 1);
-  const auto run = [&](int64_t begin, int64_t end, uint8_t* packed) {
+  const int64_t height = round_up(ceil_div(sizes.m, ceil_div(sizes.m, kMostRows)), 12);
+  const int64_t grain =
+      ceil_div(kTaskWork / kPanelRows / streams / (lesser(height, sizes.m) + 8), sizes.k + 1);
+  const auto run = [&](int64_t begin, int64_t end) {
     alignas(kCacheLine) float sums[kMostRows * kPanelRows];
     for (int64_t next = begin; next < end; ++next) {
       const int64_t row = next / stretch * height;
       const int64_t first = next % stretch;
       PanelProduct p{
-          sums, x + row * blocks * dots.block_bytes, lesser(height, sizes.m - row), blocks, {}, 0};
+          sums, x + row * blocks * dots.block_bytes, lesser(height, sizes.m - row), blocks, {}, 0,
+          0};
       LinearsSizes::Tile own[kStreams];
       for (int64_t panel = first; panel < panels; panel += stretch, ++p.count) {
         own[p.count] = sizes.tile(panel, kPanelRows);
         p.panels[p.count] = call.weights[own[p.count].product] + own[p.count].number * panel_bytes;
       }
-      if (call.as_in_file) {
-        pack_panel(call.format, packed, p.panels[0],
-                   lesser<int64_t>(kPanelRows, sizes.n[0] - first * kPanelRows), sizes.k);
-        p.panels[0] = packed;
-      }
+      if (call.as_in_file)
+        p.file_rows = lesser<int64_t>(kPanelRows, sizes.n[0] - first * kPanelRows);
       dots.multiply(p);
       for (int64_t i = 0; i < p.count; ++i)
         finish(call, own[i], sums + i * p.rows * kPanelRows, row, p.rows);
     }
   };
-  parallel_with_scratch<uint8_t>(call.context, ceil_div(sizes.m, height) * stretch, grain,
-                                 call.as_in_file ? panel_bytes : 0, run);
+  call.context.parallel_for(ceil_div(sizes.m, height) * stretch, grain, run);
 }
 
 template <class T>

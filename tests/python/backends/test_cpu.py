@@ -13,7 +13,7 @@ def test_the_op_table_passes(name):
     assert cases_passed(result)
 
 
-@pytest.mark.parametrize("name", ["dotprod", "avxvnni", "avx512vnni", "avx512bf16"])
+@pytest.mark.parametrize("name", ["dotprod", "i8mm", "avxvnni", "avx512vnni", "avx512bf16"])
 def test_the_products_pass_with_each_extension(name):
     if name not in extensions():
         pytest.skip(f"this CPU has no {name}")
@@ -24,7 +24,7 @@ def test_the_products_pass_with_each_extension(name):
 
 
 def test_the_best_instruction_set_is_the_default():
-    order = ["baseline", "dotprod", "avx2", "avxvnni", "avx512", "avx512vnni", "avx512bf16"]
+    order = ["baseline", "dotprod", "i8mm", "avx2", "avxvnni", "avx512", "avx512vnni", "avx512bf16"]
     best = max(instruction_sets() + extensions(), key=order.index)
     result = command("doctor", "--device", "cpu", "--op", "zeros", env={"ANYDEVICE_CPU_ISA": None})
     assert f"on cpu: {best}\n" in result.stdout

@@ -71,8 +71,9 @@ def test_the_arm_wheel_passes_the_op_table_on_glibc_2_28(tmp_path):
     assert "aarch64 neon" in command("cortex-a53", "list").stdout
     result = command("cortex-a53", "doctor", "--device=cpu")
     assert "on cpu: baseline\n" in result.stdout and cases_passed(result)
-    result = command("neoverse-n1", "doctor", "--device=cpu", "--op=linear_quantized")
-    assert "on cpu: dotprod\n" in result.stdout and cases_passed(result)
+    for cpu, extension in ("neoverse-n1", "dotprod"), ("max", "i8mm"):
+        result = command(cpu, "doctor", "--device=cpu", "--op=linear_quantized")
+        assert f"on cpu: {extension}\n" in result.stdout and cases_passed(result)
 
 
 def cargo_for(target, *arguments, **options):

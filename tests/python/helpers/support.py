@@ -154,6 +154,7 @@ def extensions():
     flags = set(info.read_text().split() if info.exists() else [])
     needs = {
         "dotprod": {"asimddp"},
+        "i8mm": {"asimddp", "i8mm"},
         "avxvnni": {"avx_vnni"},
         "avx512vnni": {"avx512_vnni"},
         "avx512bf16": {"avx512_bf16", "AuthenticAMD"},

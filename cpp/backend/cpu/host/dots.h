@@ -6,15 +6,14 @@
 
 namespace anydevice::cpu {
 
-// Memory delivers most when each thread reads from several places at once. The CPU's own
-// prefetching then does better than any that we could ask for.
+// A thread reads weights as one stream, or as several distant ones; see host/reading.h. It asks for
+// each line this many bytes before it is needed.
 inline constexpr int kStreams = 4;
-
-// With up to this many rows of x, reading the weights is most of the cost of a product.
-inline constexpr int64_t kStreamedRows = 2;
+inline constexpr int64_t kOneStreamAhead = 6144;
+inline constexpr int64_t kStreamsAhead = 1280;
 
 // sums (panels, rows, kPanelRows) = x (rows, blocks) times the transposes of some panels. x has
-// been rounded. There are up to kStreams panels for kStreamedRows, and otherwise one.
+// been rounded. There are up to kStreams panels for one row of x, and otherwise one.
 struct PanelProduct {
   float* sums;
   const void* x;
@@ -22,6 +21,8 @@ struct PanelProduct {
   int64_t blocks;
   const uint8_t* panels[kStreams];
   int64_t count;
+  // Unless this is 0, the one panel is really so many rows as a file has them.
+  int64_t file_rows;
 };
 
 // For products with weights of one format.
@@ -46,6 +47,8 @@ struct Strip {
   int64_t columns;
   int64_t depth;
   bool add;
+  // Where b is not packed, the line this many bytes past each one that is read is asked for.
+  int64_t ahead = 0;
 };
 
 // As the functions of gemm.h with these names, where each float is really two bfloat16s that are

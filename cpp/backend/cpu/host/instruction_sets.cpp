@@ -28,6 +28,7 @@ ANYDEVICE_DECLARE(avxvnni)
 ANYDEVICE_DECLARE(avx512vnni)
 ANYDEVICE_DECLARE(avx512bf16)
 ANYDEVICE_DECLARE(dotprod)
+ANYDEVICE_DECLARE(i8mm)
 
 namespace {
 
@@ -75,6 +76,9 @@ constexpr InstructionSet kInstructionSets[] = {
     {"avxvnni", has_avx_vnni, avx2::run_nodes, avx2::pack_panel, avxvnni::int8_dots},
 #endif
     {"avx2", has_avx2, avx2::run_nodes, avx2::pack_panel, avx2::int8_dots},
+#endif
+#ifdef ANYDEVICE_HAS_i8mm
+    {"i8mm", system::has_arm_i8mm, baseline::run_nodes, baseline::pack_panel, i8mm::int8_dots},
 #endif
 #ifdef ANYDEVICE_HAS_dotprod
     {"dotprod", system::has_arm_dot_product, baseline::run_nodes, baseline::pack_panel,
