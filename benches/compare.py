@@ -6,7 +6,7 @@ import re
 import statistics
 import subprocess
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from importlib.metadata import version
 
@@ -16,9 +16,11 @@ import attention_options
 import calls
 import cliffs
 import formats
+import generation
 import gguf_files
 import language_model
 import limits
+import media
 import model
 import overheads
 import portable_gpu
@@ -34,6 +36,7 @@ NON_MATRIX = ["float32", "bfloat16", "odd rows", "strided"]
 TURNS = dict.fromkeys([*NON_MATRIX, "arrays", "sort", "cliffs"], (4, 0.06)) | {
     "calls": (100, 0.0),
     "SmolLM2": (5, 0.1),
+    "models": (5, 0.25),
 }
 
 
@@ -43,7 +46,7 @@ def model_cases(threads: int) -> Iterator[Case]:
         jobs = {name: partial(run, *model.tokens(batch, length)) for name, run in encoders.items()}
         error = abs(jobs["anydevice"]() - jobs["torch"]()).max()
         assert error < 1e-4, error
-        yield Case("MiniLM", f"{batch}x{length} tokens (within {error:.0e})", dict(jobs))
+        yield Case("models", f"MiniLM, {batch}x{length} tokens (within {error:.0e})", dict(jobs))
 
 
 def keep_freed_memory() -> None:
@@ -75,20 +78,6 @@ def peak_memory(script: str, peer: str, *arguments: str) -> str:
     return f"{ours >> 10} MiB, which is {ours / theirs:.0%} of {peer}'s"
 
 
-def generation_rates(results: list[report.Result], bandwidth: float) -> Iterator[tuple[str, str]]:
-    for kind in gguf_files.KINDS:
-        [seconds] = (
-            r.ours for r in results if r.name == language_model.name_of(kind, language_model.PROMPT)
-        )
-        tokens = language_model.GENERATED / seconds
-        weights = ad.load_gguf(gguf_files.path_of(kind), mmap=True).tensors.values()
-        share = tokens * sum(weight.nbytes for weight in weights) / bandwidth
-        yield (
-            f"SmolLM2 {kind}, generation",
-            f"{tokens:.0f} tokens a second, {share:.0%} of that rate",
-        )
-
-
 def summary(
     results: list[report.Result], as_installed: list[report.Result], threads: int
 ) -> Iterator[tuple[str, str]]:
@@ -98,34 +87,49 @@ def summary(
         for name in ("numpy", "torch", "onnxruntime", "apache-tvm-ffi", "llama-cpp-python")
     )
     yield "Machine", f"{cpu.name}, {cpu.architecture}, {threads} threads; {peers}"
-    yield from limits.measure(threads)
-    bandwidth = limits.read_bandwidth(threads)
-    yield "Threaded reading of 512 MB", f"{bandwidth / 1e9:.1f} GB/s"
-    yield from generation_rates(results, bandwidth)
-    yield from language_model.divergences(threads)
-    for kind in gguf_files.KINDS[:4]:
-        yield (
-            f"SmolLM2 {kind}, peak memory",
-            peak_memory(language_model.__file__, "llama.cpp", kind, str(threads)),
-        )
-    yield from formats.measure()
     for label, own in [("fair allocator", results), ("allocator as installed", as_installed)]:
         ratios = [result.ratio for result in own if result.group in NON_MATRIX]
         figure = f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
         yield f"Non-matrix ops, {label}", figure
+
+
+def peak_memories(threads: int) -> Iterator[tuple[str, str]]:
+    for name, kind in [("1B", "Q4_K_M"), *(("SmolLM2", kind) for kind in gguf_files.KINDS[:4])]:
+        figure = peak_memory(language_model.__file__, "llama.cpp", name, kind, str(threads))
+        yield f"{name} {kind}, peak memory", figure
     yield "MiniLM 32x128, peak memory", peak_memory(model.__file__, "torch", str(threads))
-    yield from attention_options.measure()
-    yield from recording.measure(threads)
-    yield from overheads.measure()
-    yield from portable_gpu.measure()
+
+
+# The figures that are no ratio against a peer. Each takes the number of threads.
+MEASURES: dict[str, Callable[[int], Iterator[tuple[str, str]]]] = {
+    "limits": limits.measure,
+    "generation": generation.measure,
+    "divergence": language_model.divergences,
+    "memory": peak_memories,
+    "formats": formats.measure,
+    "attention": lambda _: attention_options.measure(),
+    "recording": recording.measure,
+    "overheads": lambda _: overheads.measure(),
+    "vulkan": lambda _: portable_gpu.measure(),
+}
+
+
+def shown(figures: Iterable[tuple[str, str]]) -> Iterator[tuple[str, str]]:
+    for name, figure in figures:
+        print(f"{name}: {figure}", flush=True)
+        yield name, figure
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("pattern", nargs="?", default="", help="run only the cases that match")
+    parser.add_argument(
+        "pattern", nargs="?", default="", help="run only the cases or measures that match"
+    )
     parser.add_argument("--threads", type=int, default=ad.get_num_threads())
     parser.add_argument("--write", action="store_true", help="update docs/performance.md")
     arguments = parser.parse_args()
+    if arguments.write and arguments.pattern:
+        parser.error("--write needs a whole run")
     threads = arguments.threads
     ad.set_num_threads(threads)
     torch.set_num_threads(threads)
@@ -145,14 +149,15 @@ def main() -> None:
         single_ops.layers,
         calls.cases,
         partial(model_cases, threads),
+        partial(media.cases, threads),
         partial(language_model.cases, threads, partial(re.search, pattern)),
     ]
     results = [result for group in groups for result in run(group(), pattern)]
-    if not pattern:
-        figures = list(summary(results, as_installed, threads))
-        print(*(f"{name}: {figure}" for name, figure in figures), sep="\n")
-        if arguments.write:
-            report.write(results, figures)
+    figures = [] if pattern else list(shown(summary(results, as_installed, threads)))
+    for name, measure in MEASURES.items():
+        figures += shown(measure(threads)) if re.search(pattern, name) else []
+    if arguments.write:
+        report.write(results, figures)
 
 
 if __name__ == "__main__":

@@ -77,8 +77,8 @@ def name_of(kind: str, position: int) -> str:
 
 def cases(threads: int, wanted: Callable[[str], object]) -> Iterator[Case]:
     """`wanted(name)` says whether a case will be run, since each takes long to prepare."""
-    for kind in gguf_files.KINDS:
-        for position in [0, PROMPT, FAR] if kind in ("Q4_0", "F16") else [0, PROMPT]:
+    for kind, positions in {"F16": [0, PROMPT, FAR], "BF16": [0, PROMPT], "Q4_0": [FAR]}.items():
+        for position in positions:
             name = name_of(kind, position)
             if not wanted(f"SmolLM2 {name}"):
                 continue
@@ -127,8 +127,8 @@ def divergences(threads: int) -> Iterator[tuple[str, str]]:
 
 
 if __name__ == "__main__":
-    name, kind, threads = sys.argv[1:]
-    engine = ENGINES[name](gguf_files.path_of(kind), int(threads), 256)
+    name, model, kind, threads = sys.argv[1:]
+    engine = ENGINES[name](gguf_files.path_of(kind, model), int(threads), 256)
     engine.logits(0, TOKENS[:PROMPT])
     generate(engine, PROMPT)
     print(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])

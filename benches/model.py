@@ -29,7 +29,8 @@ def _anydevice(threads: int) -> Encoder:
     ad.set_num_threads(threads)
     hf_hub_download(MODEL, "config.json")
     bert = Bert(Path(hf_hub_download(MODEL, "model.safetensors")), ad.DeviceConfig(device="cpu"))
-    return lambda ids, mask: bert.embed(ad.asarray(ids), ad.asarray(mask, "bool")).numpy()
+    embed = ad.record(bert.embed)
+    return lambda ids, mask: embed(ad.asarray(ids), ad.asarray(mask, "bool")).numpy()
 
 
 def _onnxruntime(threads: int) -> Encoder:

@@ -126,7 +126,7 @@ def non_matrix() -> Iterator[Case]:
 
 
 def products() -> Iterator[Case]:
-    for m, k, n in [(1024, 1024, 1024), (128, 384, 1536), (1, 4096, 4096)]:
+    for m, k, n in [(1024, 1024, 1024), (128, 384, 1536), (1, 4096, 4096), (1, 3000, 5000)]:
         arguments = [torch.randn(m, k), torch.randn(k, n)]
         yield case(
             "matmul", f"matmul, {m}x{k}x{n}", (ad.matmul, np.matmul, torch.matmul), arguments

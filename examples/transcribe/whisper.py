@@ -24,8 +24,7 @@ class Whisper:
         self.of_sound = caches(config["max_source_positions"])
         self.step = ad.record(self._step)
 
-    def listen(self, spectrogram: ad.Tensor) -> None:
-        """Encodes the sound that the next tokens are about."""
+    def encode(self, spectrogram: ad.Tensor) -> ad.Tensor:
         x = ad.conv(spectrogram, *self._pair("encoder.conv1"), padding=1, activation="gelu")
         x = ad.conv(x, *self._pair("encoder.conv2"), stride=2, padding=1, activation="gelu")
         x = x[0].permute(1, 0) + self.weights["encoder.embed_positions.weight"]
@@ -33,7 +32,11 @@ class Whisper:
             h, name = self._norm(x, f"{layer}.self_attn_layer_norm"), f"{layer}.self_attn"
             x = x + self._attend(h, name, [self._heads(h, name, part) for part in "kv"])
             x = x + self._feed_forward(x, layer)
-        x = self._norm(x, "encoder.layer_norm")
+        return self._norm(x, "encoder.layer_norm")
+
+    def listen(self, spectrogram: ad.Tensor) -> None:
+        """Takes the sound that the next tokens are about."""
+        x = self.encode(spectrogram)
         for layer, cache in zip(self.decoder, self.of_sound, strict=True):
             for stored, part in zip(cache, "kv", strict=True):
                 stored[...] = self._heads(x, f"{layer}.encoder_attn", part)

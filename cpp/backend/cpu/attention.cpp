@@ -197,7 +197,10 @@ class Attention {
     alignas(kCacheLine) C bias[kKeyBlock];
     const bool shared_bias =
         !p_.is_banded() && p_.mask.strides.row == 0 && (p_.group == 1 || p_.mask.head_stride == 0);
-    if (shared_bias) fill_bias(bias, 0, key, count);
+    // Most keys need no bias, and their scores are then scaled only as they are exponentiated.
+    const bool has_no_options =
+        !p_.has_mask && p_.softcap == 0 && static_cast<C>(p_.scale) > 0 && !kSkipMasked;
+    if (shared_bias && !has_no_options) fill_bias(bias, 0, key, count);
     for (int64_t row = 0; row < count_; row += kStripRows) {
       const int64_t rows = lesser(kStripRows, count_ - row);
       const int64_t seen = lesser(count, keys_seen_by(row + rows - 1) - key);
@@ -214,7 +217,14 @@ class Attention {
       }
       // Each step goes over all the rows before the next, so that their latencies overlap.
       C shifts[kStripRows];
+      const bool is_plain =
+          has_no_options && keys_seen_by(row) - key >= seen && first_key_of(row + rows - 1) <= key;
+      const C factor = is_plain ? static_cast<C>(p_.scale) : 1;
       for (int64_t i = 0; i < rows; ++i) {
+        if (is_plain) {
+          shifts[i] = greater(largest_[row + i], largest_of(scores[i], seen) * factor);
+          continue;
+        }
         if (p_.softcap != 0) cap(scores[i], width);
         if (!shared_bias) fill_bias(bias, row + i, key, seen);
         shifts[i] = greater(largest_[row + i], add_bias(scores[i], bias, width));
@@ -224,7 +234,7 @@ class Attention {
           add_unmasked_values(scores[i], seen, count, row + i, shifts[i]);
         continue;
       }
-      for (int64_t i = 0; i < rows; ++i) exponentiate(scores[i], width, row + i, shifts[i]);
+      for (int64_t i = 0; i < rows; ++i) exponentiate(scores[i], seen, factor, row + i, shifts[i]);
       C* sums = sums_ + row * pitch_;
       if (packs_values) {
         multiply_strip<C>(
@@ -243,7 +253,7 @@ class Attention {
     constexpr int64_t kWidth = kPanelColumns<C>;
     alignas(kCacheLine) C weights[kKeyBlock];
     std::memcpy(weights, scores, padded(count) * sizeof(C));
-    exponentiate(weights, padded(count), row, shift);
+    exponentiate(weights, count, 1, row, shift);
     for (int64_t column = 0; column < pitch_; column += kLanes<C>) {
       const C* values = values_ + column / kWidth * kWidth * depth + column % kWidth;
       V sum{};
@@ -299,10 +309,21 @@ class Attention {
     return fold(largest, [](auto a, auto b) { return max_or_second(a, b); });
   }
 
-  ANYDEVICE_INLINE void exponentiate(C* scores, int64_t width, int64_t row, C shift) {
+  // As add_bias(), where that would only fill the last vector up with -inf.
+  ANYDEVICE_INLINE static C largest_of(C* scores, int64_t count) {
+    V largest = splat<V>(-kInfinity<C>);
+    for_each_vector<C>(count, [&](int64_t i, auto width) {
+      const V score = pad(load(scores + i), width, -kInfinity<C>);
+      if constexpr (!kSame<decltype(width), Whole>) store(scores + i, score);
+      largest = max_or_second(score, largest);
+    });
+    return fold(largest, [](auto a, auto b) { return max_or_second(a, b); });
+  }
+
+  ANYDEVICE_INLINE void exponentiate(C* scores, int64_t count, C scale, int64_t row, C shift) {
     V total{};
-    for (int64_t i = 0; i < width; i += kLanes<C>) {
-      const V weight = exp_nonpositive(load(scores + i) - shift);
+    for (int64_t i = 0; i < count; i += kLanes<C>) {
+      const V weight = exp_nonpositive(load(scores + i) * scale - shift);
       store(scores + i, weight);
       total += weight;
     }

@@ -17,6 +17,9 @@ inline constexpr int64_t kPanelVectors = kRegisters == 32 ? 4 : 2;
 template <class C>
 inline constexpr int64_t kPanelColumns = kPanelVectors * kLanes<C>;
 
+template <class C>
+inline constexpr DType kComputed = kSame<C, float> ? DType::Float32 : DType::Float64;
+
 // Calls body(Tag<T>{}) with the element type of a dtype that is computed in C.
 template <class C, class Body>
 ANYDEVICE_INLINE void with_stored(DType dtype, const Body& body) {

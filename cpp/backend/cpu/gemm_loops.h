@@ -34,27 +34,27 @@ ANYDEVICE_INLINE void for_each_row_tile(int64_t rows, const Body& body) {
 }
 
 // The loop that nearly all of a product's time is spent in.
-template <class Step, class C, int kRows>
+template <class Step, class C, int kRows, int kVectors>
 ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t a_pitch,
                                      const C* panel, int64_t depth, bool add,
                                      const C* wanted_next) {
   using V = Vec<C>;
-  V sums[kRows][kPanelVectors] = {};
+  V sums[kRows][kVectors] = {};
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
     __builtin_prefetch(c + row * c_pitch + kPanelColumns<C> - 1, 1);
   }
   const auto take_step = [&](int64_t step) __attribute__((always_inline)) {
-    V b[kPanelVectors];
+    V b[kVectors];
 #pragma GCC unroll 4
-    for (int v = 0; v < kPanelVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       b[v] = load(panel + step * kPanelColumns<C> + v * kLanes<C>);
     }
 #pragma GCC unroll 8
     for (int row = 0; row < kRows; ++row) {
       const V value = splat<V>(load_one(a + row * a_pitch + step));
 #pragma GCC unroll 4
-      for (int v = 0; v < kPanelVectors; ++v) sums[row][v] = Step::add(value, b[v], sums[row][v]);
+      for (int v = 0; v < kVectors; ++v) sums[row][v] = Step::add(value, b[v], sums[row][v]);
     }
   };
   constexpr int64_t kLine = kCacheLine / sizeof(C);
@@ -69,23 +69,23 @@ ANYDEVICE_INLINE void multiply_panel(C* c, int64_t c_pitch, const C* a, int64_t 
 #pragma GCC unroll 8
   for (int row = 0; row < kRows; ++row) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kPanelVectors; ++v) {
+    for (int v = 0; v < kVectors; ++v) {
       C* to = c + row * c_pitch + v * kLanes<C>;
       store(to, add ? load(to) + sums[row][v] : sums[row][v]);
     }
   }
 }
 
-template <class Step, class C, int kRows>
+template <class Step, class C, int kRows, int kVectors = kPanelVectors>
 __attribute__((noinline)) void multiply_panels(const Strip<C>& strip) {
   const Strip<C> s = strip;
   for (int64_t column = 0; column < s.columns; column += kPanelColumns<C>) {
     // With few panels, the time would go to waiting for the next strip of a layer's weights. Any
     // sooner than the last panel, that strip could push this one out of the cache.
     const bool last = column + kPanelColumns<C> >= s.columns;
-    multiply_panel<Step, C, kRows>(s.c + column, s.c_pitch, s.a, s.a_pitch,
-                                   static_cast<const C*>(s.b) + column * s.b_pitch, s.depth, s.add,
-                                   last ? s.a + kRows * s.a_pitch : s.a);
+    multiply_panel<Step, C, kRows, kVectors>(s.c + column, s.c_pitch, s.a, s.a_pitch,
+                                             static_cast<const C*>(s.b) + column * s.b_pitch,
+                                             s.depth, s.add, last ? s.a + kRows * s.a_pitch : s.a);
   }
 }
 
@@ -108,9 +108,24 @@ void multiply_by_panels(const Strip<C>& strip) {
 
   alignas(kCacheLine) C last[kStripRows * kWidth];
   C* c = strip.c + part.columns;
-  multiply_whole_panels<Step, C>({last, kWidth, strip.a, strip.a_pitch,
-                                  static_cast<const C*>(strip.b) + part.columns * strip.b_pitch,
-                                  strip.b_pitch, strip.rows, kWidth, strip.depth, false});
+  const Strip<C> narrow{last,
+                        kWidth,
+                        strip.a,
+                        strip.a_pitch,
+                        static_cast<const C*>(strip.b) + part.columns * strip.b_pitch,
+                        strip.b_pitch,
+                        strip.rows,
+                        kWidth,
+                        strip.depth,
+                        false};
+  // Only a whole strip is worth code of its own for the vectors that are in use.
+  if (strip.rows < kStripRows) {
+    multiply_whole_panels<Step>(narrow);
+  } else {
+    with_count<kPanelVectors>(ceil_div(rest, kLanes<C>), [&](auto vectors) {
+      multiply_panels<Step, C, kStripRows, vectors()>(narrow);
+    });
+  }
   for (int64_t row = 0; row < strip.rows; ++row, c += strip.c_pitch) {
     for_each_vector<C>(rest, [&](int64_t i, auto width) {
       const Vec<C> sum = load(last + row * kWidth + i);
@@ -119,31 +134,45 @@ void multiply_by_panels(const Strip<C>& strip) {
   }
 }
 
+// Adds the products of kRows rows of a with four columns of b, from step `i` on, for one vector.
+template <class Step, int kRows, class C, class T, class Width>
+ANYDEVICE_INLINE void dot_step(Vec<C> (&sums)[kRows][4], const C* a, int64_t a_pitch,
+                               const T* const (&b)[4], int64_t i, Width width) {
+  Vec<C> left[kRows];
+#pragma GCC unroll 8
+  for (int r = 0; r < kRows; ++r) left[r] = in_register(load(a + r * a_pitch + i, width));
+#pragma GCC unroll 4
+  for (int c = 0; c < 4; ++c) {
+    const Vec<C> right = in_register(load(b[c] + i, width));
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r) sums[r][c] = Step::add(left[r], right, sums[r][c]);
+  }
+}
+
+// As dot_step(), for two whole vectors.
+template <class Step, int kRows, class C, class T>
+ANYDEVICE_INLINE void dot_steps(Vec<C> (&sums)[kRows][4], const C* a, int64_t a_pitch,
+                                const T* const (&b)[4], int64_t i, int64_t ahead) {
+  constexpr int64_t kLines = 4 * ceil_div(2 * kLanes<C> * sizeof(T), kCacheLine);
+#pragma GCC unroll 8
+  for (int64_t line = 0; line < kLines; ++line)
+    __builtin_prefetch(reinterpret_cast<const char*>(b[line % 4] + i) + ahead +
+                       line / 4 * kCacheLine);
+  dot_step<Step>(sums, a, a_pitch, b, i, Whole{});
+  dot_step<Step>(sums, a, a_pitch, b, i + kLanes<C>, Whole{});
+}
+
 // The dot products of kRows rows of a with four columns of b, which are `apart` from `column` on.
 template <class Step, int kRows, class C, class T>
 ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column, int64_t apart,
                                const T* const (&b)[4]) {
   const C* a = s.a + row * s.a_pitch;
   Vec<C> sums[kRows][4] = {};
-  const auto take_step = [&](int64_t i, auto width,
-                             bool starts_line) __attribute__((always_inline)) {
-    Vec<C> left[kRows];
-#pragma GCC unroll 8
-    for (int r = 0; r < kRows; ++r) left[r] = in_register(load(a + r * s.a_pitch + i, width));
-#pragma GCC unroll 4
-    for (int c = 0; c < 4; ++c) {
-      if (starts_line) __builtin_prefetch(reinterpret_cast<const char*>(b[c] + i) + s.ahead);
-      const Vec<C> right = in_register(load(b[c] + i, width));
-#pragma GCC unroll 8
-      for (int r = 0; r < kRows; ++r) sums[r][c] = Step::add(left[r], right, sums[r][c]);
-    }
-  };
   int64_t i = 0;
-  for (; i + 2 * kLanes<C> <= s.depth; i += 2 * kLanes<C>) {
-    take_step(i, Whole{}, true);
-    take_step(i + kLanes<C>, Whole{}, kLanes<C> * sizeof(T) == kCacheLine);
-  }
-  for (; i < s.depth; i += kLanes<C>) take_step(i, Part{lesser(kLanes<C>, s.depth - i)}, true);
+  for (; i + 2 * kLanes<C> <= s.depth; i += 2 * kLanes<C>)
+    dot_steps<Step>(sums, a, s.a_pitch, b, i, s.ahead);
+  for (; i < s.depth; i += kLanes<C>)
+    dot_step<Step>(sums, a, s.a_pitch, b, i, Part{lesser(kLanes<C>, s.depth - i)});
 #pragma GCC unroll 8
   for (int r = 0; r < kRows; ++r) {
     C* to = s.c + (row + r) * s.c_pitch + column;
@@ -161,16 +190,44 @@ ANYDEVICE_INLINE void dot_tile(const Strip<C>& s, int64_t row, int64_t column, i
   }
 }
 
+// As dot_tile(), for all the whole tiles of columns as short as attention's keys. The work around a
+// tile would otherwise cost as much as its products.
+template <class Step, int kRows, class T>
+__attribute__((noinline)) void dot_short_columns(const Strip<float>& strip, int64_t row) {
+  const auto s = strip;
+  const float* a = s.a + row * s.a_pitch;
+  float* to = s.c + row * s.c_pitch;
+  const T* first = static_cast<const T*>(s.b);
+  for (const float* end = to + s.columns / 4 * 4; to < end; to += 4, first += 4 * s.b_pitch) {
+    const T* const b[4] = {first, first + s.b_pitch, first + 2 * s.b_pitch, first + 3 * s.b_pitch};
+    Vec<float> sums[kRows][4] = {};
+    dot_steps<Step>(sums, a, s.a_pitch, b, 0, s.ahead);
+    for (int64_t i = 2 * kLanes<float>; i < s.depth; i += 2 * kLanes<float>)
+      dot_steps<Step>(sums, a, s.a_pitch, b, i, s.ahead);
+#pragma GCC unroll 8
+    for (int r = 0; r < kRows; ++r)
+      write(to + r * s.c_pitch, fold_each(sums[r], [](auto x, auto y) { return x + y; }));
+  }
+}
+
 template <class Step, class T>
 __attribute__((noinline)) void dot_columns(const Strip<Compute<T>>& strip) {
   const auto s = strip;
   // Each of four long columns comes from another quarter of b, which makes four long streams. Short
   // ones are neighbours, whose results are written together.
-  static_assert(kStreams == 4);
   const int64_t tiles = ceil_div(s.columns, 4);
-  const bool spread = s.depth * sizeof(T) >= 512;
+  const bool spread = s.depth * sizeof(T) > 512;
   const int64_t apart = spread ? tiles : 1;
-  for (int64_t tile = 0; tile < tiles; ++tile) {
+  int64_t tile = 0;
+  if constexpr (kSame<Compute<T>, float>) {
+    if (!spread && !s.add && s.depth > 0 && s.depth % (2 * kLanes<float>) == 0 &&
+        s.rows <= 2 * kStripRows) {
+      for_each_row_tile(
+          s.rows, [&](int64_t row, auto count) { dot_short_columns<Step, count(), T>(s, row); });
+      tile = s.columns / 4;
+    }
+  }
+  for (; tile < tiles; ++tile) {
     const int64_t column = spread ? tile : 4 * tile;
     // Past the last column, that one is read again.
     const T* b[4];

@@ -70,8 +70,8 @@ class Product {
     method_ = method_for<C>(loops_);
     if (pairs_ != nullptr && method_ == Method::Rows) method_ = Method::Columns;
     choose_depth();
-    in_place_ = call.out.dtype() == kComputed && loops_.out.column == 1 && !carries();
-    activation_ = activation_kernel(call.activation, kComputed);
+    in_place_ = call.out.dtype() == kComputed<C> && loops_.out.column == 1 && !carries();
+    activation_ = activation_kernel(call.activation, kComputed<C>);
     choose_blocks();
   }
 
@@ -96,8 +96,6 @@ class Product {
   }
 
  private:
-  static constexpr DType kComputed = kSame<C, float> ? DType::Float32 : DType::Float64;
-
   struct Block {
     Matrix a;
     Matrix b;
@@ -210,9 +208,11 @@ class Product {
     } else {
       strip.b = b.data;
       strip.b_pitch = method_ == Method::Rows ? b.stride.row : b.stride.column;
+      // A long row goes on, and a column is followed by the next.
+      strip.ahead = method_ == Method::Rows ? 1024 : strip.b_pitch * itemsize_of(b.dtype);
     }
     // Dot products read a by whole vectors, many times over, so they want it aligned.
-    const bool reads_a_in_place = block.a.dtype == kComputed && loops_.a.column == 1 &&
+    const bool reads_a_in_place = block.a.dtype == kComputed<C> && loops_.a.column == 1 &&
                                   (method_ != Method::Columns || block.columns < 32);
     for (int64_t row = 0; row < block.rows; row += strip_rows()) {
       const Matrix a = block.a.from(row, step);
@@ -224,7 +224,7 @@ class Product {
       } else {
         widen_rows(a_rows, strip.a_pitch, a, strip.rows, depth);
       }
-      multiply(strip, copies_b() ? kComputed : b.dtype);
+      multiply(strip, copies_b() ? kComputed<C> : b.dtype);
       end_pass(block, step + depth, row, strip.rows);
     }
   }

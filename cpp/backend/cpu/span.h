@@ -105,6 +105,27 @@ ANYDEVICE_INLINE void for_each_vector(int64_t count, Step step) {
   if (i < count) step(i, Part{count - i});
 }
 
+template <class V, size_t... Index>
+ANYDEVICE_INLINE V even_lanes(V a, V b, std::index_sequence<Index...> /*lanes*/) {
+  return shuffle<2 * Index...>(a, b);
+}
+
+// As load(), for `count` elements that are `stride` apart. It reads nothing past the last.
+template <class T>
+ANYDEVICE_INLINE Vec<Compute<T>> load_spaced(const T* from, int64_t stride, int64_t count) {
+  constexpr int64_t kAll = kLanes<Compute<T>>;
+  if (stride == 1) return count == kAll ? load(from) : load(from, Part{count});
+  Vec<Compute<T>> values{};
+  if (stride == 2) {
+    const int64_t span = 2 * count - 1;
+    if (span > kAll) values = load(from + kAll, Part{span - kAll});
+    return even_lanes(span >= kAll ? load(from) : load(from, Part{span}), values,
+                      std::make_index_sequence<kAll>{});
+  }
+  for (int64_t lane = 0; lane < count; ++lane) values[lane] = load_one(from + lane * stride);
+  return values;
+}
+
 // An input that is either a run of elements or one element for all, so that one loop serves both.
 // It must outlive its readers.
 template <class T>

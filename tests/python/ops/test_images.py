@@ -152,3 +152,12 @@ def test_a_bad_argument_is_named(call, text):
 
 def test_a_stride_past_the_input_gives_one_result():
     assert_array_equal(ad.conv(X, WEIGHT, stride=2**62), ad.conv(X, WEIGHT, stride=3))
+
+
+@pytest.mark.parametrize("groups", [1, 2])
+def test_an_infinite_weight_times_the_padding_is_nan(groups):
+    weight = np.ones((2, 2 // groups, 3), "float32")
+    weight[..., 0] = np.inf
+    x, weight = ad.ones((1, 2, 40), device=DEVICE), ad.asarray(weight, device=DEVICE)
+    found = ad.conv(x, weight, padding=1, groups=groups).to("cpu").numpy()
+    assert np.isnan(found[..., 0]).all() and (found[..., 1:] == np.inf).all()

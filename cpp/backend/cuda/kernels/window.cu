@@ -82,10 +82,11 @@ ANYDEVICE_INLINE void fold_planes(const PlanewiseParams& p) {
     for (int64_t tap_y = 0; tap_y < w.y.taps; ++tap_y) {
       const int64_t y = w.y.position(row, tap_y);
 #pragma unroll 1
-      for (int64_t tap_x = 0; w.y.has(y) && tap_x < w.x.taps; ++tap_x) {
+      for (int64_t tap_x = 0; tap_x < w.x.taps; ++tap_x) {
         const int64_t x = w.x.position(column, tap_x);
-        if (!w.x.has(x)) continue;
-        const C value = widen(input[y * w.x.size + x]);
+        const bool inside = w.y.has(y) && w.x.has(x);
+        if (!inside && p.fold != Fold::Weighted) continue;
+        const C value = inside ? widen(input[y * w.x.size + x]) : 0;
         if (p.fold == Fold::Weighted) {
           const int64_t tap = (filter * w.y.taps + tap_y) * w.x.taps + tap_x;
           result += value * widen(static_cast<const T*>(p.weight)[tap]);

@@ -27,6 +27,10 @@ fn run(group: u32) {
         result = value;
       }
       is_first = false;
+    } else if params.options.fold == WEIGHTED {
+      // The padding's zero times a weight that is not finite is NaN, which a driver may not keep.
+      let weight = weight_read(weights + i32(term) * weight_stride(TERMS));
+      result = select(result, nan(), !is_finite(weight));
     }
   }
   if params.options.fold == MEAN {

@@ -48,7 +48,7 @@ fn windows(
 }
 
 pub(super) fn convolutions(cases: &mut Vec<Case>) {
-    let rows: [(Shape, Shape, Steps); 12] = [
+    let rows: [(Shape, Shape, Steps); 15] = [
         (&[1, 1, 1], &[1, 1, 1], [1, 1, 0, 0]),
         (&[0, 2, 5], &[3, 2, 2], [1, 1, 0, 0]),
         (&[2, 3, 150], &[7, 3, 3], [1, 1, 1, 1]),
@@ -60,6 +60,9 @@ pub(super) fn convolutions(cases: &mut Vec<Case>) {
         (&[1, 8, 3, 3], &[70, 8, 1, 1], [5, 1, 0, 0]),
         (&[1, 2, 20, 21], &[2, 2, 20, 20], [1, 1, 0, 1]),
         (&[1, 45, 4, 4], &[200, 45, 3, 3], [1, 1, 0, 0]),
+        (&[1, 3, 14, 14], &[12, 3, 3, 3], [1, 1, 1, 1]),
+        (&[1, 2, 13, 69], &[13, 2, 3, 3], [2, 1, 1, 1]),
+        (&[1, 2, 5, 71], &[2, 1, 3, 3], [2, 1, 1, 1]),
         (&[2, 3, 41, 43], &[3, 1, 3, 3], [1, 1, 1, 1]),
     ];
     for (number, (x, weight, steps)) in rows.into_iter().enumerate() {
@@ -79,8 +82,7 @@ pub(super) fn convolutions(cases: &mut Vec<Case>) {
             })
         };
         let mut case = Case::new(Op::Conv, &[x, weight, &weight[..1]], run, expect);
-        // Kernels differ on whether an infinite weight meets the padding's zeros. With weights of
-        // both signs, large inputs would cancel and leave only their rounding errors.
+        // With weights of both signs, large inputs would cancel and leave only their rounding errors.
         if before + after > 0 {
             (case.inputs[1].tame, case.inputs[1].values) = (true, Values::Between(0, 4));
         }

@@ -1,17 +1,14 @@
-// Convolution and pooling. A convolution is the product of its filters with the patches of its
+// A convolution is the product of its filters with the patches of its
 // input, which are packed straight into the panels of gemm.h, a cache's worth at a time.
 
-#include "ops/window.h"
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
+#include "backend/cpu/planes.h"
 #include "backend/cpu/split.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
-
-template <class C>
-constexpr DType kComputed = kSame<C, float> ? DType::Float32 : DType::Float64;
 
 // Of `count` outputs of a plane from `first`, finds each run in a row for which the tap is on the
 // input. Calls body(the run's place among those outputs, its first input, its length).
@@ -33,22 +30,6 @@ ANYDEVICE_INLINE void for_each_run(const Window& w, int64_t tap, int64_t first, 
   }
 }
 
-// Calls body(i, inputs, width) for each vector of a run whose inputs are `stride` apart.
-template <class T, class Body>
-ANYDEVICE_INLINE void for_each_input(const T* x, int64_t stride, int64_t length, const Body& body) {
-  using C = Compute<T>;
-  if (stride == 1) {
-    return for_each_vector<C>(length,
-                              [&](int64_t i, auto width) { body(i, load(x + i, width), width); });
-  }
-  for_each_vector<C>(length, [&](int64_t i, auto width) {
-    Vec<C> inputs{};
-    for (int64_t lane = 0; lane < kLanes<C>; ++lane)
-      inputs[lane] = load_one(x + lesser(i + lane, length - 1) * stride);
-    body(i, inputs, width);
-  });
-}
-
 template <class T>
 class Convolution {
  public:
@@ -61,18 +42,23 @@ class Convolution {
         filters_(call.out.size(1) / groups_),
         terms_(call.weight.size(1) * window_.taps()),
         depth_(ceil_div(terms_, ceil_div(terms_, kMaxDepth))),
-        across_(ceil_div(window_.outputs(), kColumns)),
+        across_(greater<int64_t>(1, window_.outputs() / kColumns)),
+        pitch_(round_up(window_.outputs() - (across_ - 1) * kColumns, kWidth)),
         activation_(activation_kernel(call.activation, kComputed<C>)) {
     // Blocks of the same columns each pack them, so rows are cut only to occupy the threads.
-    const int64_t wanted = ceil_div(4 * call.context.threads(), images() * across_);
-    const int64_t down = greater(ceil_div(filters_, 512), lesser(wanted, filters_ / 96));
+    const int64_t threads = call.context.threads();
+    const int64_t blocks = images() * across_;
+    int64_t down = ceil_div(filters_, 512);
+    while (blocks * down % threads != 0 && blocks * down < 6 * threads &&
+           filters_ / (down + 1) >= 24)
+      ++down;
     rows_ = round_up(ceil_div(filters_, down), kStripRows);
   }
 
   void run() const {
     const int64_t down = ceil_div(filters_, rows_);
-    const int64_t grain = (1 << 17) / (rows_ * kColumns) / terms_ + 1;
-    const int64_t room = (depth_ + rows_) * kColumns + kStripRows * depth_;
+    const int64_t grain = (1 << 17) / (rows_ * pitch_) / terms_ + 1;
+    const int64_t room = (depth_ + kOwnRows * rows_) * pitch_ + (kStripRows + kMostSpare) * depth_;
     parallel_with_scratch<C>(call_.context, images() * across_ * down, grain, room,
                              [&](int64_t begin, int64_t end, C* scratch) {
                                for (int64_t block = begin; block < end; ++block) {
@@ -83,7 +69,12 @@ class Convolution {
   }
 
  private:
+  // The outputs of a block. The last block of an image also has all that are left over.
   static constexpr int64_t kColumns = 128;
+  // Up to this many outputs past a whole vector are dot products, which waste no lanes.
+  static constexpr int64_t kMostSpare = kLanes<C> / 4;
+  // Whether the sums need rows of their own, since the output is of a narrower type.
+  static constexpr bool kOwnRows = kIsHalf<T>;
   static constexpr int64_t kMaxDepth = 384;
   static constexpr int64_t kWidth = kPanelColumns<C>;
 
@@ -91,10 +82,16 @@ class Convolution {
   int64_t images() const { return call_.x.size(0) * groups_; }
 
   void run_block(int64_t image, int64_t row, int64_t column, C* panels) const {
-    C* sums = panels + depth_ * kColumns;
-    C* widened = sums + rows_ * kColumns;
+    const int64_t start = (image * filters_ + row) * window_.outputs() + column;
+    C* widened = panels + (depth_ + kOwnRows * rows_) * pitch_;
+    C* sums =
+        kOwnRows ? panels + depth_ * pitch_ : reinterpret_cast<C*>(call_.out.data<T>() + start);
+    const int64_t pitch = kOwnRows ? pitch_ : window_.outputs();
+    C* patches = widened + kStripRows * depth_;
     const int64_t rows = lesser(rows_, filters_ - row);
-    const int64_t columns = lesser(kColumns, window_.outputs() - column);
+    const int64_t columns = column / kColumns + 1 < across_ ? kColumns : window_.outputs() - column;
+    const int64_t spare = columns % kLanes<C> <= kMostSpare ? columns % kLanes<C> : 0;
+    const int64_t packed = columns - spare;
     const int64_t filter = image % groups_ * filters_ + row;
     const T* x = call_.x.data<T>() + image * call_.weight.size(1) * window_.inputs();
     const Matrix weights = Matrix::of(call_.weight, filter * terms_, {terms_, 1});
@@ -102,9 +99,22 @@ class Convolution {
       const int64_t depth = lesser(depth_, terms_ - term);
       for (int64_t done = 0; done < columns; done += kWidth)
         pack(panels + done * depth, x, term, depth, column + done, lesser(kWidth, columns - done));
+      const C* rest = panels + packed / kWidth * kWidth * depth + packed % kWidth;
+      for (int64_t i = 0; i < spare; ++i) {
+        for (int64_t step = 0; step < depth; ++step)
+          patches[i * depth + step] = rest[step * kWidth + i];
+      }
       for (int64_t done = 0; done < rows; done += kStripRows) {
-        Strip<C> strip{sums + done * kColumns,          kColumns, widened, depth,   panels, depth,
-                       lesser(kStripRows, rows - done), columns,  depth,   term > 0};
+        Strip<C> strip{sums + done * pitch,
+                       pitch,
+                       widened,
+                       depth,
+                       panels,
+                       depth,
+                       lesser(kStripRows, rows - done),
+                       packed,
+                       depth,
+                       term > 0};
         if constexpr (kSame<T, C>) {
           strip.a = static_cast<const C*>(weights.from(done, term).data);
           strip.a_pitch = terms_;
@@ -112,19 +122,25 @@ class Convolution {
           widen_rows(widened, depth, weights.from(done, term), strip.rows, depth);
         }
         multiply_strip(strip);
+        if (spare == 0) continue;
+        strip.c += packed;
+        strip.b = patches;
+        strip.columns = spare;
+        multiply_by_columns(strip, kComputed<C>);
       }
     }
     for (int64_t done = 0; done < rows; ++done) {
-      C* own = sums + done * kColumns;
+      C* own = sums + done * pitch;
       if (call_.bias != nullptr) {
         const C bias = load_one(call_.bias->data<T>() + filter + done);
-        for (int64_t i = 0; i < columns; ++i) own[i] += bias;
+        for_each_vector<C>(columns, [=](int64_t i, auto width) {
+          store(own + i, load(own + i, width) + bias, width);
+        });
       }
       if (activation_ != nullptr) activation_({own, {own}, columns});
     }
-    const int64_t start = (image * filters_ + row) * window_.outputs() + column;
-    narrow_rows(Matrix::of(call_.out, start, {window_.outputs(), 1}), sums, kColumns, rows,
-                columns);
+    if (kOwnRows)
+      narrow_rows(Matrix::of(call_.out, start, {window_.outputs(), 1}), sums, pitch, rows, columns);
   }
 
   // Fills one panel with `depth` terms of some outputs' patches.
@@ -137,11 +153,16 @@ class Convolution {
     for (int64_t start = 0; start < lesser(taps, depth); ++start) {
       const T* channel = x + (term + start) / taps * plane;
       const auto copy = [=](int64_t to, int64_t from, int64_t length) {
-        for (int64_t step = start; step < depth; step += taps, from += plane) {
-          C* line = panel + step * kWidth + to;
-          for_each_input(channel + from, stride, length,
-                         [=](int64_t i, Vec<C> v, auto width) { store(line + i, v, width); });
-        }
+        for_each_vector<C>(length, [=](int64_t i, auto width) {
+          const int64_t lanes = kSame<decltype(width), Whole> ? kLanes<C> : length - i;
+          // Each usual stride gets a loop of its own.
+          const auto copy_by = [=](int64_t apart) __attribute__((always_inline)) {
+            const T* input = channel + from + i * apart;
+            for (int64_t step = start; step < depth; step += taps, input += plane)
+              store(panel + step * kWidth + to + i, load_spaced(input, apart, lanes), width);
+          };
+          stride == 1 ? copy_by(1) : (stride == 2 ? copy_by(2) : copy_by(stride));
+        });
       };
       for_each_run(window_, (term + start) % taps, first, count, copy);
     }
@@ -156,72 +177,18 @@ class Convolution {
   int64_t terms_;
   int64_t depth_;
   int64_t across_;
+  // The width of the last block, in whole panels.
+  int64_t pitch_;
   RunKernel activation_;
   int64_t rows_;
 };
 
-constexpr int64_t kPlaneBlock = 1024;
-
-template <class T, Fold kFold>
-void fold_block(const Planewise& call, int64_t plane, int64_t first, Compute<T>* results) {
-  using C = Compute<T>;
-  const Window& w = call.window;
-  const int64_t count = lesser(kPlaneBlock, w.outputs() - first);
-  const int64_t filter = plane % call.out.size(1);
-  const T* x = call.x.data<T>() + plane / call.multiplier() * w.inputs();
-  C start = kFold == Fold::Largest ? -kInfinity<C> : 0;
-  if (call.bias != nullptr) start = load_one(call.bias->data<T>() + filter);
-  for (int64_t i = 0; i < count; ++i) results[i] = start;
-  for (int64_t tap = 0; tap < w.taps(); ++tap) {
-    const Vec<C> weight = splat<Vec<C>>(
-        kFold == Fold::Weighted ? load_one(call.weight->data<T>() + filter * w.taps() + tap) : 1);
-    for_each_run(w, tap, first, count, [&](int64_t to, int64_t from, int64_t length) {
-      for_each_input(x + from, w.x.stride, length, [=](int64_t i, Vec<C> v, auto width) {
-        const Vec<C> so_far = load(results + to + i, width);
-        if constexpr (kFold == Fold::Largest) {
-          // NOLINTNEXTLINE(misc-redundant-expression): only a NaN differs from itself
-          store(results + to + i, v != v ? v : max_or_second(v, so_far), width);
-        } else {
-          store(results + to + i, mul_add(v, weight, so_far), width);
-        }
-      });
-    });
-  }
-  if constexpr (kFold == Fold::Mean) {
-    for (int64_t i = 0; i < count; ++i) results[i] /= static_cast<C>(w.taps());
-  }
-  if (const RunKernel activation = activation_kernel(call.activation, kComputed<C>))
-    activation({results, {results}, count});
-  narrow_rows(Matrix::of(call.out, plane * w.outputs() + first, {0, 1}), results, count, 1, count);
-}
-
-template <Fold kFold>
-void fold_planes(const Planewise& call) {
-  const int64_t across = ceil_div(call.window.outputs(), kPlaneBlock);
-  const int64_t blocks = call.out.size(0) * call.out.size(1) * across;
-  const int64_t grain = kGrain / lesser(kPlaneBlock, call.window.outputs()) / call.window.taps();
-  with_float(call.out.dtype(), [&](auto tag) {
-    using T = typename decltype(tag)::type;
-    call.context.parallel_for(blocks, grain + 1, [&](int64_t begin, int64_t end) {
-      Compute<T> results[kPlaneBlock];
-      for (int64_t block = begin; block < end; ++block)
-        fold_block<T, kFold>(call, block / across, block % across * kPlaneBlock, results);
-    });
-  });
-}
-
 }  // namespace
 
 void compute(const ConvCall& call) {
-  if (is_planewise(call)) return fold_planes<Fold::Weighted>(planewise(call));
+  if (is_planewise(call)) return fold_planes(planewise(call));
   with_float(call.out.dtype(),
              [&](auto tag) { Convolution<typename decltype(tag)::type>(call).run(); });
-}
-
-void compute(const PoolCall& call) {
-  const Planewise planes = planewise(call);
-  if (planes.fold == Fold::Largest) return fold_planes<Fold::Largest>(planes);
-  fold_planes<Fold::Mean>(planes);
 }
 
 }  // namespace anydevice::cpu::ANYDEVICE_ISA
