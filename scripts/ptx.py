@@ -13,7 +13,15 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parents[1]
 # PTX from this compiler loads on drivers from CUDA 12.1.
 OPTIONS = ["--std=c++17", "--device-as-default-execution-space"]
-TARGETS = [75, 80, 90, 120]
+# Each target, with a processor's shared memory.
+SHARED_KIB = {75: 64, 80: 164, 90: 228, 120: 100}
+# The threads of a product's or a decoding kernel's block, and how many must be resident at once.
+RESIDENT = {
+    "(tiled|dots|linears)_(?!f64)": (256, 2),
+    "experts_": (256, 4),
+    "quantized_dots_": (256, 2),
+    "quantized_tiles_|tensor_|decode_": (128, 2),
+}
 MOST_BYTES = 10_000_000
 
 
@@ -69,6 +77,14 @@ def compile_ptx(tools: Path, source: Path) -> str:
     return heading + kernels_last(code)
 
 
+def resident_blocks(threads: int, registers: int, shared_bytes: int, capability: int) -> int:
+    """How many blocks fit on a processor. Registers are given to a thread by eights."""
+    by_registers = 65536 // (threads * -(-registers // 8) * 8)
+    # From sm_80, each block also has a kibibyte of the system's.
+    by_memory = (SHARED_KIB[capability] << 10) // (shared_bytes + 1024 * (capability >= 80) or 1)
+    return min(by_registers, by_memory)
+
+
 def assembly_faults(tools: Path, ptx: Path, capability: int) -> list[str]:
     target = f"sm_{capability}"
     ptxas = [str(tools / "nvidia/cu13/bin/ptxas"), "--verbose", f"--gpu-name={target}"]
@@ -76,13 +92,20 @@ def assembly_faults(tools: Path, ptx: Path, capability: int) -> list[str]:
     spills = re.findall(r"properties for (\S+)\n.*?(\d+) bytes spill stores", result.stderr)
     if result.returncode != 0 or not spills:
         return [f"{ptx.name} does not assemble for {target}: {result.stderr}"]
-    return [f"{name} spills {size} bytes on {target}" for name, size in spills if size != "0"]
+    faults = [f"{name} spills {size} bytes on {target}" for name, size in spills if size != "0"]
+    used = r"(?s)entry function '(\w+)'.*?Used (\d+) registers(?:[^\n]*? (\d+) bytes smem)?"
+    for name, registers, shared in re.findall(used, result.stderr):
+        for pattern, (threads, wanted) in RESIDENT.items():
+            found = resident_blocks(threads, int(registers), int(shared or 0), capability)
+            if re.match(pattern, name) and found < wanted:
+                faults.append(f"{name} has {found} resident blocks on {target}, not {wanted}")
+    return faults
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tools", type=Path, help="where scripts/requirements/cuda.txt is installed")
-    parser.add_argument("--check", action="store_true", help="fail if it is stale, or spills")
+    parser.add_argument("--check", action="store_true", help="fail if stale or too large")
     parser.add_argument("--print", type=Path, metavar="FILE", help="only print one file's PTX")
     arguments = parser.parse_args()
     if arguments.print:
@@ -110,7 +133,10 @@ def main() -> None:
             faults.append(f"the PTX has {size} bytes, over the limit of {MOST_BYTES}")
         if arguments.check and not faults:
             jobs = [
-                (arguments.tools, o, t) for o in outputs for t in TARGETS if t >= oldest_target(o)
+                (arguments.tools, o, t)
+                for o in outputs
+                for t in SHARED_KIB
+                if t >= oldest_target(o)
             ]
             faults += [
                 f for found in pool.map(lambda job: assembly_faults(*job), jobs) for f in found

@@ -289,11 +289,6 @@ class RowBlock {
     }
   }
 
-  // For code that decodes the values itself.
-  ANYDEVICE_INLINE uint32_t line(int number) const { return codes_(number); }
-  ANYDEVICE_INLINE float scale(int half) const { return scales_[half]; }
-  ANYDEVICE_INLINE float offset(int half) const { return offsets_[half]; }
-
  private:
   struct Lines {
     const uint32_t* first;

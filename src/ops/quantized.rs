@@ -14,9 +14,8 @@ pub(crate) fn run_linear(
     options: LinearOptions<'_>,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    let is_half = [DType::Float16, DType::BFloat16].contains(&x.dtype());
-    let result = run_op(Op::QuantizedLinear.name(), out.filter(|_| !is_half), |graph| {
-        if x.dtype() != DType::Float32 && !is_half {
+    run_op(Op::QuantizedLinear.name(), out, |graph| {
+        if ![DType::Float32, DType::Float16, DType::BFloat16].contains(&x.dtype()) {
             bail!(
                 DType,
                 "a {} weight needs x in float32, float16 or bfloat16, not {}; convert it with astype",
@@ -25,6 +24,7 @@ pub(crate) fn run_linear(
             );
         }
         options.check_beside_narrow_weight(x)?;
+        let dtype = x.dtype();
         let shape: Dims<usize> = match (x.shape(), weight.shape()) {
             ([rows @ .., given], [n, wanted]) if given == wanted => {
                 rows.iter().chain([n]).copied().collect()
@@ -38,18 +38,17 @@ pub(crate) fn run_linear(
             }
         };
         let (x, weights) = (graph.input(x)?, graph.input(&weight.bytes)?);
-        let bias = dense_vector(graph, "bias", options.bias, weight.blocks.rows, DType::Float32)?;
-        let x = graph.dense(x, DType::Float32)?;
+        let bias = dense_vector(graph, "bias", options.bias, weight.blocks.rows, dtype)?;
+        let x = graph.dense(x, dtype)?;
         let (format, as_in_file) = (weight.format(), weight.as_in_file);
         let activation = options.activation_for_node();
-        graph.contiguous_output(&shape, DType::Float32, |graph, out| {
+        graph.contiguous_output(&shape, dtype, |graph, out| {
             let product =
                 node::QuantizedLinear { x, weights, bias, out, format, as_in_file, activation };
             // SAFETY: the shapes and dtypes agree, and everything is contiguous.
             unsafe { graph.push(Op::QuantizedLinear, product) }
         })
-    })?;
-    if is_half { named("linear", || result.copy_as(x.dtype(), out)) } else { Ok(result) }
+    })
 }
 
 pub(crate) fn run_take_rows(

@@ -1,6 +1,7 @@
 // The ops on quantized weights.
 
 #include "backend/cpu/formats.h"
+#include "backend/cpu/gemm.h"
 #include "backend/cpu/host/dots.h"
 #include "backend/cpu/host/reading.h"
 #include "backend/cpu/kernels.h"
@@ -141,21 +142,37 @@ const T* elements_of(const TensorView* view) {
   return static_cast<const T*>(data_of(view));
 }
 
+// The elements of a contiguous view, widened if they are half.
+const float* as_floats(const Context& context, const TensorView& view) {
+  if (view.dtype() == DType::Float32) return view.data<float>();
+  auto* wide = context.scratch<float>(view.numel());
+  context.parallel_for(view.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    widen_rows(wide + begin, 0, Matrix::of(view, begin, {0, 1}), 1, end - begin);
+  });
+  return wide;
+}
+
 }  // namespace
 
 void compute(const QuantizedLinearCall& call) {
   const QuantizedSizes sizes = sizes_of(call);
+  const bool is_half = call.out.dtype() != DType::Float32;
+  float* out = is_half ? call.context.scratch<float>(call.out.numel()) : call.out.data<float>();
   multiply({call.context,
             {sizes.m, sizes.k, {sizes.n}, 0},
             call.format,
-            call.x.data<float>(),
+            as_floats(call.context, call.x),
             {call.weights.data<uint8_t>()},
-            call.out.data<float>(),
+            out,
             call.activation,
             nullptr,
-            elements_of<float>(call.bias),
+            call.bias != nullptr ? as_floats(call.context, *call.bias) : nullptr,
             nullptr,
             call.as_in_file});
+  if (!is_half) return;
+  call.context.parallel_for(call.out.numel(), kGrain, [&](int64_t begin, int64_t end) {
+    narrow_rows(Matrix::of(call.out, begin, {0, 1}), out + begin, 0, 1, end - begin);
+  });
 }
 
 void compute(const LinearsCall& call) {

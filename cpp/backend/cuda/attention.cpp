@@ -94,7 +94,7 @@ void compute(const AttentionCall& call) {
   p.v_packed = packed(call.v, p.v, gpu::kPackBytes);
 
   const bool fits = out.dtype() != DType::Float64 && p.key_size <= kLargestSize;
-  if (fits && has_tensor_cores(call, out) && p.queries * p.group > kDecodeRows) {
+  if (fits && out.itemsize() == 2 && has_tensor_cores(call) && p.queries * p.group > kDecodeRows) {
     attend_on_tensor_cores(call, p);
   } else if (fits && p.queries <= kFewQueries && p.value_size <= kLargestSize) {
     attend_to_few_queries(call, p);

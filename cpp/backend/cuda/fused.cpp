@@ -1,7 +1,7 @@
 // The families that only a replay has.
 
-#include "backend/cuda/launch.h"
 #include "backend/cuda/ops.h"
+#include "backend/cuda/product.h"
 
 namespace anydevice::cuda {
 
@@ -12,20 +12,17 @@ void compute(const LinearsCall& call) {
                   call.out.data<float>(),
                   static_cast<const float*>(data_of(call.factors)),
                   static_cast<const float*>(data_of(call.addend)),
-                  0,
                   static_cast<float>(call.eps),
                   call.normalises,
                   true,
                   call.activation};
   if (call.is_quantized) {
-    constexpr const char* kNames[] = {
-#define ANYDEVICE_FORMAT(name, ...) "linears_" #name,
-#include "ops/formats.def"
-#undef ANYDEVICE_FORMAT
-    };
-    p.panel_bytes = encoding_of(call.format).panel_bytes(p.k);
-    return launch(call, "linears", kNames[static_cast<int>(call.format)],
-                  blocks_for(call, p.count_tiles(kPanelRows), kRowThreads), p);
+    p.x = aligned_data(call, call.x);
+    if (p.factors != nullptr)
+      p.factors = static_cast<const float*>(aligned_data(call, *call.factors));
+    const ExpertsSizes rows{p.m, 1, 1, 0, p.k, nullptr, nullptr};
+    return launch_quantized_dots(call, call.format,
+                                 {p, rows, nullptr, 0, 0, 1, p.k, DType::Float32});
   }
   for (const TensorView* view : {&call.x, call.factors, &call.first, call.second, call.third})
     p.packed = p.packed && (view == nullptr || is_aligned(*view, {p.k}, gpu::kPackBytes));

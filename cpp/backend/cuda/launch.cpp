@@ -57,8 +57,8 @@ int64_t processors_of(const Call& call) {
   return Gpu::at(call.context.device().index()).processors;
 }
 
-bool has_tensor_cores(const Call& call, const TensorView& out) {
-  return out.itemsize() == 2 && Gpu::at(call.context.device().index()).capability >= 80;
+bool has_tensor_cores(const Call& call) {
+  return Gpu::at(call.context.device().index()).capability >= 80;
 }
 
 bool is_aligned(const TensorView& view, std::initializer_list<int64_t> strides, int bytes) {

@@ -18,8 +18,8 @@ inline Grid blocks_for(const Call& call, int64_t items, int threads) {
   return gpu::grid_for(limits_of(call), items, threads, threads);
 }
 
-// Whether `out` is of a half type, and the GPU runs the kernels of the *_sm80.cu files.
-bool has_tensor_cores(const Call& call, const TensorView& out);
+// Whether the GPU runs the kernels of the *_sm80.cu files.
+bool has_tensor_cores(const Call& call);
 // Tensor cores cut their sums off rather than round them, so longer ones are taken in parts.
 inline constexpr int64_t kLongestTensorSum = 16384;
 

@@ -97,7 +97,8 @@ void compute(const MatmulCall& call) {
   p.b_packed = packed(2, call.b, p.b_strides.row, p.b_strides.column);
 
   const bool by_dots = gpu::suits_dot_products(loops);
-  const bool on_tensor_cores = !by_dots && has_tensor_cores(call, out) && p.k >= kTensorDepth / 2;
+  const bool on_tensor_cores =
+      !by_dots && out.itemsize() == 2 && has_tensor_cores(call) && p.k >= kTensorDepth / 2;
   // A weight's product with a few rows waits on memory alone. And cuBLAS needs a second pass for
   // an activation, which costs more than its faster product saves if the sums are short.
   const bool ours_first = (by_dots && p.a_packed && p.b_packed) ||
@@ -107,8 +108,13 @@ void compute(const MatmulCall& call) {
   if (by_dots) return multiply_by_dots(call, p);
   if (on_tensor_cores) return multiply_on_tensor_cores(call, p);
   const int64_t tiles = p.batches * ceil_div(p.m, kTile) * ceil_div(p.n, kTile);
-  launch(call, "matmul", kernel_name("tiled", call.a, call.b), blocks_for(call, tiles, kThreads),
-         p);
+  // Parts are summed as float32.
+  const int64_t to_fill = lesser(2 * processors_of(call) / tiles, p.k / 256);
+  split_steps(p, out.dtype() == DType::Float64 ? 1 : to_fill, 256);
+  in_parts(call, p, [&](const MatmulParams& sums) {
+    launch(call, "matmul", kernel_name("tiled", call.a, call.b),
+           blocks_for(call, tiles * p.parts, kThreads), sums);
+  });
 }
 
 }  // namespace anydevice::cuda

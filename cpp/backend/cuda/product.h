@@ -29,6 +29,13 @@ void in_parts(const OwnCall& call, const MatmulParams& p, Run run) {
   finish_sums(call, call.out, p, sums);
 }
 
+// The elements of a contiguous view of floats, or a copy of them if they are not aligned to 16
+// bytes.
+const void* aligned_data(const Call& call, const TensorView& view);
+
+// Fills in the rest of `p` from its sizes and parts.
+void launch_quantized_dots(const Call& call, QuantizedFormat format, QuantizedDotsParams p);
+
 // False if cuBLAS is absent, or cannot take the layout.
 bool multiply_by_blas(const MatmulCall& call, const MatmulParams& p);
 

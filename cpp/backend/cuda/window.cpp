@@ -32,6 +32,7 @@ void compute(const ConvCall& call) {
   p.n = params.window.outputs();
   p.k = call.weight.size(1) * params.window.taps();
   p.a_strides = {p.k, 1};
+  p.parts = 1;
   const int64_t inputs = call.weight.size(1) * params.window.inputs();
   p.batch = Loop{{{groups, {p.m * p.n, p.m * p.k, inputs, p.m}},
                   {call.x.size(0), {groups * p.m * p.n, 0, groups * inputs, 0}}},

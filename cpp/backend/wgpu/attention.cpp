@@ -133,7 +133,7 @@ class Attention {
   }
 
   int64_t work_of(const Space& piece) const {
-    const int64_t per_key = decodes_ ? (loops_.key_size + loops_.value_size) * kWorkPerElement
+    const int64_t per_key = decodes_ ? (loops_.key_size + loops_.value_size) * streaming_work(8, 4)
                                      : (loops_.key_size + 2 * kTile) * kTile;
     return groups_per_part(piece) * per_key * greater(kTile, piece.levels[kKeys].size);
   }

@@ -19,6 +19,7 @@ Traits& traits_of(Device device) {
 
 void add_commands(Launcher& launcher, const Node& node) {
   launcher.op = node.op;
+  launcher.format = {};
   visit(launcher.context, node, [&](const auto& call) { compute(launcher, call); });
 }
 
@@ -54,8 +55,8 @@ class Wgpu final : public Backend {
 
 void set_traits(Device device, const Traits& traits) noexcept { traits_of(device) = traits; }
 
-ShaderText shader_text(const Variant& variant, int32_t subgroup) {
-  return {name_of(variant), source_of(variant, subgroup)};
+ShaderText shader_text(const Variant& variant, const Traits& traits) {
+  return {name_of(variant), source_of(variant, traits)};
 }
 
 size_t variants_for(const Context& context, const Node& node, const Traits& traits,

@@ -11,7 +11,7 @@ namespace anydevice::wgpu {
 struct ShaderText;
 
 void set_traits(Device device, const Traits& traits) noexcept;
-ShaderText shader_text(const Variant& variant, int32_t subgroup);
+ShaderText shader_text(const Variant& variant, const Traits& traits);
 size_t variants_for(const Context& context, const Node& node, const Traits& traits,
                     rust::Slice<Variant> found);
 

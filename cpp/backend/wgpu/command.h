@@ -7,12 +7,13 @@
 
 #include "anydevice/dtype.h"
 #include "ops/op.h"
+#include "ops/quantized.h"
 
 namespace anydevice::wgpu {
 
 // The most storage buffers of one shader, which is what WebGPU promises of every device.
 inline constexpr int kMaxBindings = 8;
-// An output is bound twice.
+// The shaders' parameters have room for this many operands' strides.
 inline constexpr int kMaxOperands = kMaxBindings - 1;
 
 // What the dividing of ops needs to know of a device.
@@ -26,6 +27,10 @@ struct Traits {
   // How many threads may run in step.
   int32_t widest_subgroup;
   bool float64;
+  // Whether it has a fast instruction for dot products of bytes.
+  bool byte_dots;
+  // Whether its own conversion from float16 keeps subnormals.
+  bool float16;
 };
 
 struct Shader;
@@ -36,12 +41,22 @@ struct Variant {
   Op op;
   // One for each of the shader's operands, and then Bool.
   DType dtypes[kMaxOperands];
+  // For each operand, the one whose binding it uses: itself, an earlier one in the same buffer, or
+  // kNoBinding.
+  uint8_t owners[kMaxOperands];
+  // Only of a shader that has quantized weights.
+  QuantizedFormat format;
 };
+
+// For an absent operand that would be written. With a placeholder, it would need a barrier.
+inline constexpr uint8_t kNoBinding = kMaxOperands;
 
 // A buffer from `offset` on, as far as a binding reaches. Buffer 0 is a placeholder.
 struct Binding {
   size_t buffer;
   uint64_t offset;
+  // wgpu puts a barrier around a buffer only where it may be written.
+  bool is_written;
 };
 
 enum class Action : uint8_t {

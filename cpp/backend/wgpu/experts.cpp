@@ -19,12 +19,10 @@ constexpr Shader kQuantizedExpertsShader{
     "quantized_experts",
     {"out", "weights", "x", "bias", "chosen", "order"},
     1,
-    "team elementary activation weight_options quantized experts quantized_experts"};
+    "team elementary activation weight_options quantized quantized_row experts quantized_experts"};
 
 enum : uint8_t { kOut, kWeights, kX, kBias, kChosen, kOrder };
 enum : uint8_t { kInner, kColumns, kSlots, kTokens };
-// The places that one workgroup takes.
-constexpr int64_t kPlaces = 4;
 // A thread loops over its share of a row for each place, and drivers end a thread that loops for
 // long.
 constexpr int64_t kLongestRow = 1 << 15;
@@ -36,7 +34,7 @@ Space with_weights(Space piece, const ExpertsCall& call, int64_t first_row, int6
                                                 : kPanelRows * k * call.weights.itemsize();
   Location start = Location::of(call.weights);
   start.offset += first_row / kPanelRows * panel_bytes;
-  piece.operands[kWeights] = {start, call.is_quantized ? DType::Int32 : call.weights.dtype()};
+  piece.operands[kWeights] = {start, call.is_quantized ? kWeightWords : call.weights.dtype()};
   const int64_t length = call.is_quantized ? panel_bytes / 4 : k;
   piece.add(Level{length, {0, 1}});
   piece.add(Level{call.is_quantized ? ceil_div(rows, kPanelRows) : rows, {0, length}});
@@ -78,14 +76,18 @@ void compute(Launcher& launcher, const ExpertsCall& call) {
   const Bytes panel = with_weights(space, call, 0, kPanelRows).bytes_of(kWeights);
   const int64_t rows = kPanelRows * greater<int64_t>(1, launcher.traits.binding_bytes / 2 /
                                                             (panel.end - panel.begin));
-  const int64_t work = kPlaces * kPanelRows * sizes.k * kWorkPerElement / 4;
+  // The places that one workgroup takes.
+  const int64_t places = call.is_quantized ? 1 : 4;
+  const int64_t work =
+      places * kPanelRows * sizes.k * (call.is_quantized ? kWorkPerWeight : streaming_work(1, 12));
   const int64_t most_groups = greater<int64_t>(1, launcher.traits.work / work);
-  WeightOptions options(encoding_of(call.format));
+  if (call.is_quantized) launcher.format = call.format;
+  WeightOptions options;
   options.activation = static_cast<uint32_t>(call.activation);
   options.has_bias = call.bias != nullptr ? 1 : 0;
   split(space, choose, [&](const Space& piece) {
     const int64_t groups =
-        ceil_div(piece.count(kSlots, kTokens + 1), kPlaces) * ceil_div(sizes.n, kPanelRows);
+        ceil_div(piece.count(kSlots, kTokens + 1), places) * ceil_div(sizes.n, kPanelRows);
     for (int64_t row = 0; row < all_rows; row += rows) {
       const Space whole = with_weights(piece, call, row, lesser(rows, all_rows - row));
       options.first_panel = static_cast<uint32_t>(row / kPanelRows);

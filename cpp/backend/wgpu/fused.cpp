@@ -17,7 +17,7 @@ constexpr Shader kQuantizedLinearsShader{
     "quantized_linears",
     {"out", "x", "factors", "first", "second", "third", "addend"},
     1,
-    "team elementary activation weight_options quantized linears quantized_linears"};
+    "team elementary activation weight_options quantized quantized_row linears quantized_linears"};
 constexpr Shader kCacheWriteShader{"cache_write",
                                    {"out", "x", "positions", "frequencies", "rows"},
                                    1,
@@ -29,7 +29,7 @@ Operand optional(const TensorView* view, DType dtype) {
 
 // The levels of the weights, the output and the addend only say how far those reach.
 Space space_of(const LinearsCall& call, const LinearsSizes& sizes) {
-  const DType dtype = call.is_quantized ? DType::Int32 : call.first.dtype();
+  const DType dtype = call.is_quantized ? kWeightWords : call.first.dtype();
   const TensorView* weights[] = {&call.first, call.second, call.third};
   Space space{Operand::of(call.out),
               Operand::of(call.x),
@@ -54,8 +54,10 @@ Space space_of(const LinearsCall& call, const LinearsSizes& sizes) {
   return space;
 }
 
-int64_t work_of(const LinearsSizes& sizes) {
-  return sizes.count_tiles(kPanelRows) * kPanelRows * sizes.k * (kWorkPerElement / 4);
+int64_t work_of(const LinearsCall& call, const LinearsSizes& sizes) {
+  const int64_t each =
+      call.is_quantized ? sizes.m * kWorkPerWeight : streaming_work(sizes.m, call.first.itemsize());
+  return sizes.count_tiles(kPanelRows) * kPanelRows * sizes.k * each;
 }
 
 Space space_of(const CacheWriteCall& call) {
@@ -89,7 +91,7 @@ bool is_one_dispatch(const Launcher& launcher, const LinearsCall& call) {
   // A thread adds up to 256 packs one after another, as in the plain kernels.
   constexpr int64_t kLongestRow = 1 << 15;
   const LinearsSizes sizes = sizes_of(call);
-  return sizes.k <= kLongestRow && work_of(sizes) <= launcher.traits.work &&
+  return sizes.k <= kLongestRow && work_of(call, sizes) <= launcher.traits.work &&
          all_fit(launcher, space_of(call, sizes));
 }
 
@@ -101,14 +103,17 @@ void compute(Launcher& launcher, const LinearsCall& call) {
   // TILE of dense_linears.wgsl.
   constexpr int64_t kDenseTile = 8;
   const LinearsSizes sizes = sizes_of(call);
-  WeightOptions options(encoding_of(call.format));
+  if (call.is_quantized) launcher.format = call.format;
+  WeightOptions options;
   options.activation = static_cast<uint32_t>(call.activation);
   options.adds = call.addend != nullptr ? 1 : 0;
   options.has_factors = call.factors != nullptr ? 1 : 0;
   if (call.normalises) options.eps = static_cast<float>(call.eps);
-  launcher.run(call.is_quantized ? kQuantizedLinearsShader : kDenseLinearsShader,
-               space_of(call, sizes), options,
-               sizes.count_tiles(call.is_quantized ? kPanelRows : kDenseTile), work_of(sizes));
+  launcher.run(
+      call.is_quantized ? kQuantizedLinearsShader : kDenseLinearsShader, space_of(call, sizes),
+      options,
+      call.is_quantized ? sizes.m * sizes.count_tiles(kPanelRows) : sizes.count_tiles(kDenseTile),
+      work_of(call, sizes));
 }
 
 void compute(Launcher& launcher, const CacheWriteCall& call) {

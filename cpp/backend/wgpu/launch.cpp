@@ -26,6 +26,39 @@ int64_t binding_start(Bytes bytes, int64_t binding_bytes) {
   return bytes.end <= binding_bytes ? 0 : bytes.begin / kBindingAlignment * kBindingAlignment;
 }
 
+// Operands that lie in one buffer share a binding, if one reaches them all. Metal forbids binding
+// memory twice where it is written, and wgpu a buffer that is both read-only and not.
+struct Bindings {
+  uint8_t owners[kMaxOperands];
+  // What each owner's binding must reach.
+  Bytes reach[kMaxOperands];
+  // An operand that cannot be bound beside the others, or -1.
+  int misfit = -1;
+
+  Bindings(const Shader& shader, const Space& space, int64_t binding_bytes) {
+    const auto fits = [=](Bytes bytes) {
+      return bytes.end - binding_start(bytes, binding_bytes) <= binding_bytes;
+    };
+    for (int number = 0; number < shader.operand_count() && misfit < 0; ++number) {
+      const size_t buffer = space.operands[number].start.buffer;
+      owners[number] = buffer == 0 && shader.writes(number) ? kNoBinding : number;
+      if (buffer == 0) continue;
+      const Bytes own = reach[number] = space.bytes_of(number);
+      if (!fits(own)) misfit = number;
+      for (int other = 0; other < number && owners[number] == number; ++other) {
+        if (space.operands[other].start.buffer != buffer || owners[other] != other) continue;
+        const Bytes both{lesser(own.begin, reach[other].begin), greater(own.end, reach[other].end)};
+        if (fits(both) && !shader.writes(number)) {
+          owners[number] = other;
+          reach[other] = both;
+        } else if (shader.writes(other) || shader.writes(number)) {
+          misfit = number;
+        }
+      }
+    }
+  }
+};
+
 }  // namespace
 
 DType moved_as(DType dtype) {
@@ -66,6 +99,7 @@ bool Launcher::fits(const Space& space, int operand) const {
   return bytes.end - binding_start(bytes, traits.binding_bytes) <= traits.binding_bytes;
 }
 
+// NOLINTBEGIN(misc-no-recursion): each copy takes one operand out of its buffer
 void Launcher::map(const Shader& shader, Op op, const Space& space, MapOptions options,
                    int64_t cost) {
   const auto choose = [&](const Space& piece) {
@@ -77,9 +111,9 @@ void Launcher::map(const Shader& shader, Op op, const Space& space, MapOptions o
   split(space, choose, [&](const Space& piece) {
     const int64_t packs = ceil_div(piece.levels[0].size, 4) * piece.count(1);
     options.packs = packs;
-    dispatch({shader, op, &options, sizeof options, groups_for(packs),
-              piece.count() * cost * kWorkPerElement},
-             piece);
+    run_with_copies({shader, op, &options, sizeof options, groups_for(packs),
+                     piece.count() * cost * kWorkPerElement},
+                    piece);
   });
 }
 
@@ -97,35 +131,29 @@ void Launcher::copy(const Space& to, const Space& from, int operand) {
 }
 
 void Launcher::run_with_copies(const Job& job, const Space& space) {
+  const int operand = Bindings(job.shader, space, traits.binding_bytes).misfit;
+  if (operand < 0) return dispatch(job, space);
+  const DType dtype = space.operands[operand].dtype;
+  const int64_t count = space.elements_of(operand);
+  if (count * itemsize_of(dtype) > traits.binding_bytes) {
+    fail(ErrorKind::InvalidArgument,
+         "one step needs %" PRId64 " elements at once, but the device binds only %" PRId64 " bytes",
+         count, traits.binding_bytes);
+  }
   Space staged = space;
-  bool copied[kMaxOperands] = {};
-  for (int operand = 0; operand < space.operand_count; ++operand) {
-    if (fits(space, operand)) continue;
-    const DType dtype = space.operands[operand].dtype;
-    const int64_t count = space.elements_of(operand);
-    if (count * itemsize_of(dtype) > traits.binding_bytes) {
-      fail(ErrorKind::InvalidArgument,
-           "one step needs %" PRId64 " elements at once, but the device binds only %" PRId64
-           " bytes",
-           count, traits.binding_bytes);
-    }
-    staged.make_dense(operand, copies_[operand].get(context, count, dtype));
-    // An output is copied too, since the dispatch may write only some of it.
-    copy(staged, space, operand);
-    copied[operand] = true;
-  }
-  dispatch(job, staged);
-  for (int operand = 0; operand < job.shader.output_count; ++operand) {
-    if (copied[operand]) copy(space, staged, operand);
-  }
+  staged.make_dense(operand, copies_[operand].get(context, count, dtype));
+  // An output is copied too, since the dispatch may write only some of it.
+  copy(staged, space, operand);
+  run_with_copies(job, staged);
+  if (job.shader.writes(operand)) copy(space, staged, operand);
 }
 
+// NOLINTEND(misc-no-recursion)
+
 void Launcher::dispatch(const Job& job, const Space& space) {
-  const int operands = job.shader.operand_count();
-  if (operands + job.shader.output_count > kMaxBindings)
-    fail(ErrorKind::Kernel, "the shader %s has too many bindings", job.shader.name);
+  const Bindings bindings(job.shader, space, traits.binding_bytes);
   Command& command = list_.commands.emplace_back();
-  command.variant = {&job.shader, job.op, {}};
+  command.variant = {&job.shader, job.op, {}, {}, job.op == op ? format : QuantizedFormat{}};
   command.work = job.work;
   command.groups = static_cast<uint32_t>(job.groups);
   Params params;
@@ -137,23 +165,24 @@ void Launcher::dispatch(const Job& job, const Space& space) {
     params.levels[index][kMaxOperands] = static_cast<int32_t>(space.levels[index].size);
   }
 
-  for (int number = 0; number < operands; ++number) {
+  for (int number = 0; number < job.shader.operand_count(); ++number) {
     const Operand& operand = space.operands[number];
+    const uint8_t owner = command.variant.owners[number] = bindings.owners[number];
     command.variant.dtypes[number] = operand.dtype;
     int64_t start = 0;
     if (operand.start.buffer != 0) {
       // The operand fits in a binding, so its offsets there fit in 32 bits. A level of one step may
       // have a larger stride, which is only ever multiplied by 0.
-      start = binding_start(space.bytes_of(number), traits.binding_bytes);
+      start = binding_start(bindings.reach[owner], traits.binding_bytes);
       params.starts[number] =
           static_cast<int32_t>((operand.start.offset - start) / itemsize_of(operand.dtype));
       for (int index = 0; index < space.depth; ++index) {
         params.levels[index][number] = static_cast<int32_t>(space.levels[index].stride[number]);
       }
     }
-    const Binding binding{operand.start.buffer, static_cast<uint64_t>(start)};
-    command.bindings[command.binding_count++] = binding;
-    if (number < job.shader.output_count) command.bindings[command.binding_count++] = binding;
+    if (owner != number) continue;
+    command.bindings[command.binding_count++] = {operand.start.buffer, static_cast<uint64_t>(start),
+                                                 job.shader.writes(number)};
   }
 
   command.params_start = list_.params.size();
@@ -165,7 +194,7 @@ void Launcher::dispatch(const Job& job, const Space& space) {
 void Launcher::add(Action action, Location buffer) {
   Command& command = list_.commands.emplace_back();
   command.action = action;
-  command.bindings[command.binding_count++] = {buffer.buffer, 0};
+  command.bindings[command.binding_count++] = {buffer.buffer, 0, true};
 }
 
 }  // namespace anydevice::wgpu

@@ -11,8 +11,15 @@ namespace anydevice::wgpu {
 
 // THREADS of common.wgsl.
 inline constexpr int kThreads = 256;
-// Work is counted in multiply-adds, and moving one element takes about as long as this many.
+// Work is counted in the multiply-adds that the slowest GPUs do meanwhile, at 50 billion a second.
+// An elementwise op is allowed this many for each element.
 inline constexpr int64_t kWorkPerElement = 256;
+
+// The work of multiplying `rows` rows by one value of a matrix that has so many bytes for each. The
+// slowest GPUs read about 10 GB a second.
+constexpr int64_t streaming_work(int64_t rows, int64_t bytes) { return 5 * bytes + 2 * rows; }
+// The same for one row and a quantized weight.
+inline constexpr int64_t kWorkPerWeight = 6;
 
 inline constexpr Shader kCopyShader{"copy", {"out", "x"}, 1, "map cast copy", Doubles::AsBits};
 
@@ -77,7 +84,7 @@ class Launcher {
   }
 
   // Adds one dispatch of the variant for `op`. `options` is the shader's `Options`. An operand
-  // that does not fit is replaced by a contiguous copy, which is copied back if it is an output.
+  // that cannot be bound is replaced by a contiguous copy, which is copied back if it is an output.
   template <class Options>
   void run(const Shader& shader, const Space& space, const Options& options, int64_t groups,
            int64_t work) {
@@ -99,6 +106,7 @@ class Launcher {
   const Context& context;
   // The present node's, unless that uses another op's shaders.
   Op op{};
+  QuantizedFormat format{};
   const Traits traits;
   // How many elements of each operand a dispatch should have. It is a power of two, and a binding
   // has 16 bytes for each.

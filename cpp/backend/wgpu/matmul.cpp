@@ -92,8 +92,11 @@ class Product {
 
   // It counts the multiply-adds of whole tiles or workgroups, which is what the GPU does.
   int64_t work_of(const Space& piece) const {
+    // Values that are not neighbours take a cache line each.
+    const Level& along = piece.levels[options_.across != 0 ? kColumns : kInner];
+    const int64_t bytes = along.stride[kB] == 1 ? itemsize_of(piece.operands[kB].dtype) : 48;
     const int64_t per_step =
-        by_vectors_ ? kThreads / options_.width * kWorkPerElement : kTile * kTile;
+        by_vectors_ ? kThreads / options_.width * streaming_work(4, bytes) : kTile * kTile;
     return groups_per_part(piece) * per_step * greater<int64_t>(16, piece.levels[kInner].size);
   }
 

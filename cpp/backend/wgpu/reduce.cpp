@@ -5,7 +5,11 @@
 namespace anydevice::wgpu {
 namespace {
 
-constexpr Shader kReduceShader{"reduce", {"out", "x", "partials"}, 1, "team elementary reduce"};
+constexpr int kInput = 1;
+constexpr int kPartials = 2;
+
+constexpr Shader kReduceShader{
+    "reduce", {"out", "x", "partials"}, 1, "team elementary reduce", Doubles::Computed, kPartials};
 
 // NOLINTNEXTLINE(performance-enum-size): the shader reads a whole word
 enum class Stage : uint32_t { Along, Across, MergeParts };
@@ -22,9 +26,6 @@ struct ReduceOptions {
   uint32_t first_part;
   uint32_t all_parts;
 };
-
-constexpr int kInput = 1;
-constexpr int kPartials = 2;
 
 // Reduces to the outputs of `space`. It has few enough elements for one dispatch, or one output.
 void reduce_outputs(Launcher& launcher, Space space, int first_kept, Scratch& scratch) {

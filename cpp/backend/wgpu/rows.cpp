@@ -5,10 +5,16 @@
 namespace anydevice::wgpu {
 namespace {
 
+constexpr int kSaved = 2;
+
 constexpr Shader kSoftmaxShader{
-    "softmax", {"out", "x", "saved"}, 1, "team elementary rows softmax"};
-constexpr Shader kNormShader{
-    "norm", {"out", "x", "saved", "weight", "bias"}, 1, "team elementary rows norm"};
+    "softmax", {"out", "x", "saved"}, 1, "team elementary rows softmax", Doubles::Computed, kSaved};
+constexpr Shader kNormShader{"norm",
+                             {"out", "x", "saved", "weight", "bias"},
+                             1,
+                             "team elementary rows norm",
+                             Doubles::Computed,
+                             kSaved};
 
 // NOLINTNEXTLINE(performance-enum-size): the shader reads a whole word
 enum class Stage : uint32_t { Whole, Save, Finish };
@@ -24,8 +30,6 @@ struct RowOptions {
   uint32_t has_weight;
   uint32_t has_bias;
 };
-
-constexpr int kSaved = 2;
 
 const Shader* shader_of(OpTag<Op::Softmax>) { return &kSoftmaxShader; }
 const Shader* shader_of(OpTag<Op::LogSoftmax>) { return &kSoftmaxShader; }

@@ -15,15 +15,21 @@ enum class Doubles : uint8_t {
   AsBits,
 };
 
+// The dtype of an operand that has quantized weights.
+inline constexpr DType kWeightWords = DType::UInt32;
+
 struct Shader {
   const char* name;
   // The names by which the WGSL knows them, outputs first.
   const char* operands[kMaxOperands];
-  // An output takes two bindings, and any other operand one.
   int output_count;
   // Its files in kernels/, beyond those that every shader has.
   const char* files;
   Doubles doubles = Doubles::Computed;
+  // An operand in scratch memory that is written too, and read by whole packs.
+  int scratch = -1;
+
+  constexpr bool writes(int operand) const { return operand < output_count || operand == scratch; }
 
   constexpr int operand_count() const {
     int count = 0;
@@ -34,7 +40,7 @@ struct Shader {
 
 // Such as "unary_Exp_f32_f32".
 std::string name_of(const Variant& variant);
-// The WGSL. `subgroup` is the device's least subgroup size, or 1 to use no subgroups.
-std::string source_of(const Variant& variant, int subgroup);
+// The WGSL.
+std::string source_of(const Variant& variant, const Traits& traits);
 
 }  // namespace anydevice::wgpu

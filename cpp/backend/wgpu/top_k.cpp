@@ -8,9 +8,9 @@ namespace anydevice::wgpu {
 namespace {
 
 constexpr Shader kSortRunsShader{
-    "sort_runs", {"runs", "x"}, 0, "candidates sort_runs", Doubles::AsBits};
+    "sort_runs", {"runs", "x"}, 1, "candidates sort_runs", Doubles::AsBits};
 constexpr Shader kMergeRunsShader{
-    "merge_runs", {"merged", "left", "right"}, 0, "candidates merge_runs", Doubles::AsBits};
+    "merge_runs", {"merged", "left", "right"}, 1, "candidates merge_runs", Doubles::AsBits};
 constexpr Shader kWriteTopKShader{
     "write_top_k", {"values", "positions", "runs"}, 2, "write_top_k", Doubles::AsBits};
 

@@ -53,6 +53,11 @@ pub(super) fn find(device: Device) -> Result<Adapter> {
     let instance = wgpu::Instance::new(wgpu::InstanceDescriptor {
         backends,
         flags: wgpu::InstanceFlags::empty(),
+        // Past its budget a driver may move buffers to the host's memory, where they are far slower.
+        memory_budget_thresholds: wgpu::MemoryBudgetThresholds {
+            for_resource_creation: Some(97),
+            for_device_loss: None,
+        },
         ..wgpu::InstanceDescriptor::new_without_display_handle()
     });
     let is_it = |adapter: &Adapter| {
@@ -75,6 +80,42 @@ pub(super) fn find(device: Device) -> Result<Adapter> {
     }
 }
 
+/// The least and the greatest size. On Metal wgpu gives the range of every GPU that a Mac has had, but
+/// `mps` is Apple's own, whose subgroups all have 32 threads.
+fn subgroup_sizes(backend: wgpu::Backend, least: u32, greatest: u32) -> (i32, i32) {
+    match backend {
+        wgpu::Backend::Metal => (32, 32),
+        _ => (least.max(1) as i32, greatest.clamp(4, 128) as i32),
+    }
+}
+
+/// Whether `dot4I8Packed` is one instruction, which wgpu does not say. A software driver has no better
+/// way either, and so tests this one.
+#[cfg(not(target_vendor = "apple"))]
+fn has_byte_dots(adapter: &Adapter) -> bool {
+    use ash::{khr, vk};
+
+    // SAFETY: the adapter is only asked for its properties, in a structure that its driver knows.
+    unsafe { adapter.as_hal::<wgpu::hal::api::Vulkan>() }.is_some_and(|card| {
+        let known = card.physical_device_capabilities();
+        if !known.supports_extension(khr::shader_integer_dot_product::NAME) {
+            return false;
+        }
+        let mut dots = vk::PhysicalDeviceShaderIntegerDotProductProperties::default();
+        let mut all = vk::PhysicalDeviceProperties2::default().push_next(&mut dots);
+        let instance = card.shared_instance().raw_instance();
+        // SAFETY: as above. The extension needs Vulkan 1.1, which has this function.
+        unsafe { instance.get_physical_device_properties2(card.raw_physical_device(), &mut all) };
+        dots.integer_dot_product4x8_bit_packed_signed_accelerated == vk::TRUE
+            || known.properties().device_type == vk::PhysicalDeviceType::CPU
+    })
+}
+
+#[cfg(target_vendor = "apple")]
+fn has_byte_dots(_: &Adapter) -> bool {
+    false
+}
+
 /// What to ask the adapter for, and what the device will then be like.
 pub(super) fn choose_traits(adapter: &Adapter) -> Result<(Features, Limits, Traits)> {
     let (offered, limits, info) = (adapter.features(), adapter.limits(), adapter.get_info());
@@ -86,17 +127,18 @@ pub(super) fn choose_traits(adapter: &Adapter) -> Result<(Features, Limits, Trai
     }
     // The shaders move a float64's bits through a 64-bit integer, and its tiles take twice the room.
     let for_float64 = Features::SHADER_F64 | Features::SHADER_INT64;
+    let subgroups = subgroup_sizes(info.backend, info.subgroup_min_size, info.subgroup_max_size);
     let mut traits = Traits {
         // Shaders index bytes with 32-bit signed integers.
         binding_bytes: 1 << limits.max_storage_buffer_binding_size.min(1 << 30).ilog2(),
         // About a third of a second on the slowest GPUs. amdgpu resets a GPU after two seconds.
         work: 1 << 34,
-        subgroup: if offered.contains(Features::SUBGROUP) {
-            info.subgroup_min_size.max(1) as i32
-        } else {
-            1
-        },
-        widest_subgroup: info.subgroup_max_size.clamp(4, 128) as i32,
+        subgroup: if offered.contains(Features::SUBGROUP) { subgroups.0 } else { 1 },
+        widest_subgroup: subgroups.1,
+        // The tiles of bytes take more than WebGPU's least workgroup memory.
+        byte_dots: has_byte_dots(adapter) && limits.max_compute_workgroup_storage_size >= 32 << 10,
+        // The connection tries it.
+        float16: true,
         float64: offered.contains(for_float64)
             && limits.max_compute_workgroup_storage_size >= 32 << 10,
     };
@@ -113,12 +155,25 @@ fn lower(traits: &mut Traits, settings: &str) -> Result<()> {
             "small" => (traits.binding_bytes, traits.work) = (1 << 18, 1 << 24),
             "no-subgroups" => traits.subgroup = 1,
             "no-float64" => traits.float64 = false,
+            "no-float16" => traits.float16 = false,
+            "no-dots" => traits.byte_dots = false,
             _ => bail!(
                 InvalidArgument,
-                "{LIMITS} has {}, but may list only small, no-subgroups and no-float64",
+                "{LIMITS} has {}, but may list only small, no-subgroups, no-float64, no-float16 and no-dots",
                 Quoted(setting)
             ),
         }
     }
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn apples_subgroups_have_32_threads_whatever_wgpu_reports() {
+        assert_eq!(subgroup_sizes(wgpu::Backend::Metal, 4, 64), (32, 32));
+        assert_eq!(subgroup_sizes(wgpu::Backend::Vulkan, 32, 64), (32, 64));
+    }
 }

@@ -90,11 +90,10 @@ impl State {
         // One more step ends the batch.
         let usage = BufferUsages::UNIFORM | BufferUsages::COPY_DST;
         let params_buffer = pool::create(device, (BATCH_COMMANDS as u64 + 1) * PARAMS_BYTES, usage);
-        let pipelines = Pipelines::new(device);
         Ok(Self {
             pool: Pool::new(device),
-            ledger: Ledger::new(device, queue, &pipelines, &params_buffer)?,
-            pipelines,
+            ledger: Ledger::new(device, queue, &params_buffer)?,
+            pipelines: Pipelines::default(),
             counters: Counters::default(),
             staged_bytes: 0,
             readback: None,
@@ -188,7 +187,7 @@ impl State {
         if let Some(known) = self.bind_groups.get(bindings) {
             return Ok(known.clone());
         }
-        let new = self.new_bind_group(gpu, &self.params_buffer, bindings)?;
+        let new = self.new_bind_group(gpu, &self.params_buffer.clone(), bindings)?;
         if self.bind_groups.len() == MOST_BIND_GROUPS {
             self.bind_groups.clear();
         }
@@ -197,14 +196,15 @@ impl State {
     }
 
     pub fn new_bind_group(
-        &self,
+        &mut self,
         gpu: &Connection,
         params: &Buffer,
         bindings: &[Binding],
     ) -> Result<BindGroup> {
+        let layout = &self.pipelines.layout(&gpu.device, bindings);
         let mut ranges = vec![(params, 0, PARAMS_BYTES)];
-        for &Binding { buffer, offset } in bindings {
-            let buffer = self.pool.get(buffer)?;
+        for (slot, &Binding { buffer, offset, .. }) in bindings.iter().enumerate() {
+            let buffer = self.pool.get(if buffer == 0 { slot } else { buffer })?;
             ranges.push((
                 buffer,
                 offset,
@@ -220,7 +220,6 @@ impl State {
             }),
         };
         let entries: Vec<_> = ranges.into_iter().zip(0..).map(entry).collect();
-        let layout = self.pipelines.layout(bindings.len());
         Ok(gpu.device.create_bind_group(&wgpu::BindGroupDescriptor {
             label: None,
             layout,

@@ -26,7 +26,7 @@ mod ffi {
         /// The device has an index, and no node runs on it yet.
         unsafe fn set_traits(device: Device, traits: &Traits);
         /// The variant is one that C++ made.
-        unsafe fn shader_text(variant: &Variant, subgroup: i32) -> Result<ShaderText>;
+        unsafe fn shader_text(variant: &Variant, traits: &Traits) -> Result<ShaderText>;
         /// Writes to `found` the variant of each dispatch that a built-in node would need on a device
         /// with these traits, and gives their count. The node is as for `run`.
         #[allow(dead_code, reason = "only tests make shaders for other GPUs")]

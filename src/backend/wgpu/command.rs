@@ -17,6 +17,8 @@ pub(super) struct Traits {
     pub subgroup: i32,
     pub widest_subgroup: i32,
     pub float64: bool,
+    pub byte_dots: bool,
+    pub float16: bool,
 }
 
 assert_layout!(Traits = "anydevice::wgpu::Traits", size 32, {
@@ -25,6 +27,8 @@ assert_layout!(Traits = "anydevice::wgpu::Traits", size 32, {
     subgroup = "subgroup" at 16,
     widest_subgroup = "widest_subgroup" at 20,
     float64 = "float64" at 24,
+    byte_dots = "byte_dots" at 25,
+    float16 = "float16" at 26,
 });
 
 /// Only C++ reads its fields.
@@ -35,12 +39,16 @@ pub(super) struct Variant {
     shader: usize,
     op: u8,
     dtypes: [u8; MOST_BINDINGS - 1],
+    owners: [u8; MOST_BINDINGS - 1],
+    format: u8,
 }
 
-assert_layout!(Variant = "anydevice::wgpu::Variant", size 16, {
+assert_layout!(Variant = "anydevice::wgpu::Variant", size 24, {
     shader = "shader" at 0,
     op = "op" at 8,
     dtypes = "dtypes" at 9,
+    owners = "owners" at 16,
+    format = "format" at 23,
 });
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -48,11 +56,13 @@ assert_layout!(Variant = "anydevice::wgpu::Variant", size 16, {
 pub(super) struct Binding {
     pub buffer: usize,
     pub offset: u64,
+    pub is_written: bool,
 }
 
-assert_layout!(Binding = "anydevice::wgpu::Binding", size 16, {
+assert_layout!(Binding = "anydevice::wgpu::Binding", size 24, {
     buffer = "buffer" at 0,
     offset = "offset" at 8,
+    is_written = "is_written" at 16,
 });
 
 #[derive(Clone, Copy)]
@@ -75,15 +85,15 @@ pub(super) struct Command {
     pub action: Action,
 }
 
-assert_layout!(Command = "anydevice::wgpu::Command", size 176, {
+assert_layout!(Command = "anydevice::wgpu::Command", size 248, {
     variant = "variant" at 0,
-    bindings = "bindings" at 16,
-    work = "work" at 144,
-    params_start = "params_start" at 152,
-    params_bytes = "params_bytes" at 160,
-    groups = "groups" at 164,
-    binding_count = "binding_count" at 168,
-    action = "action" at 169,
+    bindings = "bindings" at 24,
+    work = "work" at 216,
+    params_start = "params_start" at 224,
+    params_bytes = "params_bytes" at 232,
+    groups = "groups" at 236,
+    binding_count = "binding_count" at 240,
+    action = "action" at 241,
 });
 
 // SAFETY: `Traits` has the layout of its twin, as asserted above.

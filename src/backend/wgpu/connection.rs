@@ -4,6 +4,7 @@ use std::sync::{Arc, OnceLock, mpsc};
 
 use super::adapter::{self, ready};
 use super::command::Traits;
+use super::probe;
 use crate::error::bail;
 use crate::text::Printable;
 use crate::{Device, Error, ErrorKind, Result};
@@ -22,6 +23,20 @@ pub(super) struct Connection {
 
 pub(super) fn one_line(message: &str) -> String {
     Printable(&message.split_whitespace().collect::<Vec<_>>().join(" ")).to_string()
+}
+
+fn describe(info: &wgpu::AdapterInfo, traits: &Traits) -> String {
+    let subgroups = match traits.subgroup {
+        1 => "no subgroups".to_owned(),
+        size => format!("subgroups of {size}"),
+    };
+    let [float64, float16, dots] =
+        [traits.float64, traits.float16, traits.byte_dots].map(|has| if has { "" } else { "no " });
+    let wgpu::AdapterInfo { name, driver, driver_info, .. } = info;
+    format!(
+        "{name}, {driver} {driver_info}; {subgroups}, {float64}float64, {float16}float16, {dots}8-bit dots, bindings of {} KiB",
+        traits.binding_bytes >> 10,
+    )
 }
 
 impl Connection {
@@ -47,27 +62,11 @@ impl Connection {
             drop(on_loss.set(format!("it was lost: {message}")))
         });
 
-        let info = adapter.get_info();
-        let description = format!(
-            "{}, {} {}; {}, {}float64, bindings of {} KiB",
-            info.name,
-            info.driver,
-            info.driver_info,
-            match traits.subgroup {
-                1 => "no subgroups".to_owned(),
-                size => format!("subgroups of {size}"),
-            },
-            if traits.float64 { "" } else { "no " },
-            traits.binding_bytes >> 10,
-        );
-        Ok(Self {
-            device,
-            queue,
-            traits,
-            largest_buffer,
-            description: one_line(&description),
-            fault,
-        })
+        let mut gpu =
+            Self { device, queue, traits, largest_buffer, description: String::new(), fault };
+        gpu.traits.float16 = traits.float16 && probe::keeps_float16_subnormals(&gpu)?;
+        gpu.description = one_line(&describe(&adapter.get_info(), &gpu.traits));
+        Ok(gpu)
     }
 
     /// Fails if the device has.

@@ -137,7 +137,7 @@ impl Gpu {
             Some(pipeline) => pipeline,
             None => {
                 // Compiling takes long, so it is done without the lock.
-                let layout = state.pipelines.layout(bindings.len()).clone();
+                let layout = state.pipelines.layout(&self.device, bindings);
                 drop(state);
                 let ((name, source), is_custom) = (text()?, matches!(key, Key::Custom { .. }));
                 let pipeline = pipelines::compile(&self.device, &layout, &name, &source, is_custom)

@@ -92,7 +92,7 @@ fn bind(gpu: &Gpu, collected: Vec<Collected>, params: &[u8]) -> Result<Vec<(Queu
     let Some(buffer) = gpu.unless_full(|| pool::create(&gpu.device, size, usage))? else {
         bail!(OutOfMemory, "out of memory for the parameters of a recording");
     };
-    let state = gpu.state();
+    let mut state = gpu.state();
     gpu.queue.write_buffer(&buffer, 0, params);
     let bound = collected.into_iter().map(|command| match command {
         Collected::Dispatch { pipeline, bindings, params_offset, groups, work } => {

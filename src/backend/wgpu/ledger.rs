@@ -12,7 +12,7 @@ use wgpu::{BindGroup, Buffer, BufferUsages, CommandEncoder, ComputePass, Compute
 
 use super::command::PARAMS_BYTES;
 use super::connection::Connection;
-use super::pipelines::{self, Pipelines};
+use super::pipelines;
 use super::pool;
 use crate::Result;
 use crate::error::bail;
@@ -48,13 +48,9 @@ fn receipt_buffer(device: &wgpu::Device) -> Buffer {
 
 impl Ledger {
     /// `params` is the buffer that each batch's parameters are written to.
-    pub fn new(
-        device: &wgpu::Device,
-        queue: &wgpu::Queue,
-        pipelines: &Pipelines,
-        params: &Buffer,
-    ) -> Result<Self> {
-        let (buffer, layout) = (pool::create_storage(device, 2 * WORD), pipelines.layout(1));
+    pub fn new(device: &wgpu::Device, queue: &wgpu::Queue, params: &Buffer) -> Result<Self> {
+        let buffer = pool::create_storage(device, 2 * WORD);
+        let layout = &pipelines::layout_with(device, &[true]);
         queue.write_buffer(&buffer, 0, [FIRST_COUNT, 1].map(u32::to_le_bytes).as_flattened());
         let tick =
             wgpu::BufferBinding { buffer: params, offset: 0, size: NonZero::new(PARAMS_BYTES) };

@@ -13,6 +13,7 @@ mod kept;
 mod ledger;
 mod pipelines;
 mod pool;
+mod probe;
 mod queue;
 #[cfg(all(test, feature = "cli"))]
 pub(super) mod shader_tests;

@@ -5,7 +5,7 @@ use smallvec::SmallVec;
 use wgpu::{BindGroupLayout, BufferBindingType, ComputePipeline};
 
 use super::adapter::ready;
-use super::command::{MOST_BINDINGS, Variant};
+use super::command::{Binding, MOST_BINDINGS, Variant};
 use crate::error::bail;
 use crate::{DType, Result};
 
@@ -18,17 +18,20 @@ pub(super) enum Key {
         op: usize,
         /// For each operand that is a tensor, its dtype and its number of axes.
         tensors: SmallVec<[Option<(DType, u8)>; 16]>,
+        /// For each tensor, the number of its binding.
+        bindings: SmallVec<[u8; MOST_BINDINGS]>,
     },
 }
 
+#[derive(Default)]
 pub(super) struct Pipelines {
-    /// Indexed by the number of storage bindings, which follow that of the parameters.
-    layouts: Vec<BindGroupLayout>,
+    /// By whether each storage binding is written. Those follow the binding of the parameters.
+    layouts: FxHashMap<SmallVec<[bool; MOST_BINDINGS]>, BindGroupLayout>,
     /// Each with its shader's name.
     compiled: FxHashMap<Key, (String, ComputePipeline)>,
 }
 
-fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
+pub(super) fn layout_with(device: &wgpu::Device, written: &[bool]) -> BindGroupLayout {
     let entry = |binding| wgpu::BindGroupLayoutEntry {
         binding,
         visibility: wgpu::ShaderStages::COMPUTE,
@@ -36,14 +39,14 @@ fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
             ty: if binding == 0 {
                 BufferBindingType::Uniform
             } else {
-                BufferBindingType::Storage { read_only: false }
+                BufferBindingType::Storage { read_only: !written[binding as usize - 1] }
             },
             has_dynamic_offset: binding == 0,
             min_binding_size: None,
         },
         count: None,
     };
-    let entries: Vec<_> = (0..=bindings as u32).map(entry).collect();
+    let entries: Vec<_> = (0..=written.len() as u32).map(entry).collect();
     device.create_bind_group_layout(&wgpu::BindGroupLayoutDescriptor {
         label: None,
         entries: &entries,
@@ -51,13 +54,9 @@ fn layout_with(device: &wgpu::Device, bindings: usize) -> BindGroupLayout {
 }
 
 impl Pipelines {
-    pub fn new(device: &wgpu::Device) -> Self {
-        let layouts = (0..=MOST_BINDINGS).map(|bindings| layout_with(device, bindings)).collect();
-        Self { layouts, compiled: FxHashMap::default() }
-    }
-
-    pub fn layout(&self, bindings: usize) -> &BindGroupLayout {
-        &self.layouts[bindings]
+    pub fn layout(&mut self, device: &wgpu::Device, bindings: &[Binding]) -> BindGroupLayout {
+        let written = bindings.iter().map(|binding| binding.is_written).collect();
+        self.layouts.entry(written).or_insert_with_key(|key| layout_with(device, key)).clone()
     }
 
     pub fn get(&self, key: &Key) -> Option<&ComputePipeline> {

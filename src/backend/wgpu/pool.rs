@@ -7,6 +7,7 @@ use std::collections::BTreeMap;
 
 use wgpu::{Buffer, BufferUsages};
 
+use super::command::MOST_BINDINGS;
 use crate::Result;
 use crate::error::bail;
 
@@ -14,7 +15,8 @@ use crate::error::bail;
 const GRAIN: u64 = 256;
 
 pub(super) struct Pool {
-    /// Indexed by handle. Handle 0 is the placeholder for an operand that a shader does not touch.
+    /// Indexed by handle. The first are placeholders for operands that a shader does not touch, one for
+    /// each binding, so that none is bound twice.
     buffers: Vec<Option<Buffer>>,
     unused_handles: Vec<usize>,
     /// The handles of freed buffers, by size.
@@ -48,7 +50,7 @@ pub(super) fn create_storage(device: &wgpu::Device, size: u64) -> Buffer {
 
 impl Pool {
     pub fn new(device: &wgpu::Device) -> Self {
-        let buffers = vec![Some(create_storage(device, GRAIN))];
+        let buffers = (0..MOST_BINDINGS).map(|_| Some(create_storage(device, GRAIN))).collect();
         Self { buffers, unused_handles: Vec::new(), freed: BTreeMap::new(), bytes: 0 }
     }
 

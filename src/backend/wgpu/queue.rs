@@ -40,7 +40,7 @@ fn run(gpu: &Gpu, command: &Command, params: &[u8]) -> Result<()> {
             let params = &params[command.params_start..][..command.params_bytes as usize];
             let text = || {
                 // SAFETY: C++ has made the command.
-                let text = unsafe { bridge::shader_text(&command.variant, gpu.traits.subgroup) }?;
+                let text = unsafe { bridge::shader_text(&command.variant, &gpu.traits) }?;
                 Ok((text.name, text.source))
             };
             let key = Key::Builtin(command.variant);

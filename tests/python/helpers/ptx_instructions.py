@@ -86,6 +86,7 @@ formula(f"rcp.rn.{FLOAT}", "1 / {}")
 formula(f"sqrt.rn.{FLOAT}", "std::sqrt({})")
 formula(f"rcp.approx.ftz.{FLOAT}", "rough_reciprocal({})")
 formula("ex2.approx.ftz.(f32)", "flushed(std::exp2({}))")
+formula("dp4a.u32.(s32)", "add_byte_products({}, {}, {})")
 formula("prmt.(b32)", "permute_bytes({}, {}, {})")
 
 
@@ -277,6 +278,12 @@ def multiply_matrices(t, half, results, a, b, c):
         f"{{{read_all(t, *pair)}}}" for pair in [(a, "b32"), (b, "b32"), (c, "f32")]
     )
     return write_all(t, results, "f32", f"multiply_matrices(from_{half}, {operands})")
+
+
+@instruction("mma.sync.aligned.m16n8k32.row.col(?:.satfinite)?.s32.s8.s8.s32")
+def multiply_bytes(t, results, a, b, c):
+    operands = ", ".join(f"{{{read_all(t, registers, 'b32')}}}" for registers in (a, b, c))
+    return write_all(t, results, "b32", f"multiply_bytes({operands})")
 
 
 # Control.

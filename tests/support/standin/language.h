@@ -34,6 +34,8 @@ uint32_t atomicAdd(uint32_t* to, uint32_t value);
 float half_bits_to_float(uint16_t bits);
 uint16_t float_to_half_bits(float value);
 float quick_exp2(float x);
+float quick_reciprocal(float x);
+int add_byte_products(int sum, uint32_t levels, uint32_t codes);
 template <class T>
 T* dynamic_shared();
 template <class T>
@@ -46,6 +48,7 @@ template <bool kTransposed>
 void load_matrices(uint32_t (&to)[4], const void* row);
 template <class T>
 void multiply_matrices(float (&sums)[4], const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
+void multiply_bytes(int (&sums)[4], int start, const uint32_t (&a)[4], uint32_t b0, uint32_t b1);
 
 namespace anydevice {
 enum class Op : uint8_t;

@@ -1,6 +1,7 @@
 #include "tensor_cores.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "threads.h"
 
@@ -53,6 +54,28 @@ std::array<float, 4> multiply_matrices(float (*widen)(uint16_t), std::array<uint
              lanes[column * 4 + k % 8 / 2].b[k / 8][k % 2];
     }
     c[i] = toward_zero(sum);
+  }
+  return c;
+}
+
+std::array<uint32_t, 4> multiply_bytes(std::array<uint32_t, 4> a, std::array<uint32_t, 2> b,
+                                       std::array<uint32_t, 4> c) {
+  struct Elements {
+    int8_t a[4][4];
+    int8_t b[2][4];
+  } own;
+  std::memcpy(own.a, a.data(), sizeof own.a);
+  std::memcpy(own.b, b.data(), sizeof own.b);
+  const auto lanes = gather(own);
+  const unsigned lane = threadIdx.x % kWarp;
+  for (unsigned i = 0; i < 4; ++i) {
+    const unsigned row = lane / 4 + i / 2 * 8;
+    const unsigned column = lane % 4 * 2 + i % 2;
+#pragma GCC unroll 32
+    for (unsigned k = 0; k < 32; ++k) {
+      c[i] += lanes[row % 8 * 4 + k % 16 / 4].a[k / 16 * 2 + row / 8][k % 4] *
+              lanes[column * 4 + k % 16 / 4].b[k / 16][k % 4];
+    }
   }
   return c;
 }

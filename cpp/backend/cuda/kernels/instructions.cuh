@@ -24,6 +24,18 @@ ANYDEVICE_INLINE float quick_exp2(float x) {
   return x;
 }
 
+// 1 / x within a unit in the last place, for a normal x whose result is normal too.
+ANYDEVICE_INLINE float quick_reciprocal(float x) {
+  asm("rcp.approx.ftz.f32 %0, %0;" : "+f"(x));
+  return x;
+}
+
+// `sum` plus the products of four unsigned bytes with four signed ones.
+ANYDEVICE_INLINE int add_byte_products(int sum, uint32_t levels, uint32_t codes) {
+  asm("dp4a.u32.s32 %0, %1, %2, %0;" : "+r"(sum) : "r"(levels), "r"(codes));
+  return sum;
+}
+
 // The shared memory that the launch asks for, aligned to 16 bytes.
 template <class T>
 ANYDEVICE_INLINE T* dynamic_shared() {
@@ -98,6 +110,17 @@ ANYDEVICE_INLINE void multiply_matrices(float (&sums)[4], const uint32_t (&a)[4]
     ANYDEVICE_MULTIPLY("bf16");
   }
 #undef ANYDEVICE_MULTIPLY
+}
+
+// The product of 16 by 32 and 32 by 8 signed bytes, with `start` added to each sum. Two bytes lie
+// where a half would.
+ANYDEVICE_INLINE void multiply_bytes(int (&sums)[4], int start, const uint32_t (&a)[4], uint32_t b0,
+                                     uint32_t b1) {
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.s8.s8.s32 "
+      "{%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%10, %10, %10, %10};"
+      : "=r"(sums[0]), "=r"(sums[1]), "=r"(sums[2]), "=r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b0), "r"(b1), "r"(start));
 }
 
 #endif

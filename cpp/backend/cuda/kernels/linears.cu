@@ -1,6 +1,6 @@
-// Products of a few rows, fused with what comes before and after them.
+// Products of a few rows with dense weights, fused with what comes before and after them.
 
-#include "backend/cuda/kernels/quantized.cuh"
+#include "backend/cuda/kernels/product.cuh"
 #include "ops/norm.h"
 
 namespace anydevice::cuda {
@@ -13,7 +13,7 @@ class Input {
     __shared__ Scales scales[kFewRows];
 #pragma unroll 1
     for (int row = 0; row < p.m; ++row) {
-      const Scales found = p.normalises ? scales_of(p.x + row * p.k) : Scales{1, 1};
+      const Scales found = p.normalises ? scales_of(row_of(row)) : Scales{1, 1};
       if (threadIdx.x == 0) scales[row] = found;
     }
     __syncthreads();
@@ -24,15 +24,10 @@ class Input {
   template <int N>
   ANYDEVICE_INLINE Pack<float, N> at(int row, int64_t column) const {
     const auto load = [&](const float* first) {
-      if constexpr (N == 1) {
-        return Pack<float, 1>{{first[column]}};
-      } else {
-        return load_pack<N>(first + column, 1, p_.k - column, p_.packed);
-      }
+      return load_pack<N>(first + column, 1, p_.k - column, p_.packed);
     };
     const Scales own = scales_[row];
-    const auto x =
-        each(load(p_.x + row * p_.k), [=](float x) { return x * own.shrink * own.scale; });
+    const auto x = each(load(row_of(row)), [=](float x) { return x * own.shrink * own.scale; });
     if (p_.factors == nullptr) return x;
     return pairwise(x, load(p_.factors + row * p_.factors_stride),
                     [](float a, float b) { return a * b; });
@@ -43,6 +38,10 @@ class Input {
     float shrink;
     float scale;
   };
+
+  ANYDEVICE_INLINE const float* row_of(int row) const {
+    return static_cast<const float*>(p_.x) + row * p_.k;
+  }
 
   ANYDEVICE_INLINE Scales scales_of(const float* x) const {
 #pragma unroll 1
@@ -66,7 +65,7 @@ ANYDEVICE_INLINE void write_sum(const LinearsParams& p, const LinearsSizes::Tile
                                 int64_t column, float sum) {
   const int64_t at = tile.start + row * p.n[tile.product] + column;
   if (tile.product == 0) sum = activate(p.activation, sum);
-  p.out[at] = p.addend != nullptr ? p.addend[at] + sum : sum;
+  static_cast<float*>(p.out)[at] = p.addend != nullptr ? p.addend[at] + sum : sum;
 }
 
 // A warp takes one column.
@@ -116,66 +115,10 @@ ANYDEVICE_INLINE void dense_linears(const LinearsParams& p) {
   });
 }
 
-// As quantized_dots(). Every lane needs the same 32 values of the input, so each computes one of
-// them.
-template <QuantizedFormat kFormat>
-ANYDEVICE_INLINE void quantized_linears(const LinearsParams& p) {
-  constexpr int kWarps = kRowThreads / kWarp;
-  constexpr int kAtOnce = blocks_at_once(kFormat);
-  static_assert(kBlockValues == kWarp);
-  // For each warp: the input of a block, and in the end its sums.
-  alignas(16) __shared__ float shared[kWarps][kFewRows][kWarp];
-  const int lane = threadIdx.x % kWarp;
-  const int warp = threadIdx.x / kWarp;
-  const auto rows = static_cast<int>(p.m);
-  const int64_t end = p.k / kBlockValues;
-  const Input input(p);
-  for (int64_t item = blockIdx.x; item < p.count_tiles(kPanelRows); item += gridDim.x) {
-    const LinearsSizes::Tile tile = p.tile(item, kPanelRows);
-    const auto* panel =
-        static_cast<const uint8_t*>(p.weights[tile.product]) + tile.number * p.panel_bytes;
-    float sums[kFewRows] = {};
-#pragma unroll 1
-    for (int64_t first = warp; first < end; first += kWarps * kAtOnce) {
-      HeldBlock<kFormat> held[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i)
-        held[i].load(panel, lane, lesser(first + i * kWarps, end - 1));
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int64_t block = first + i * kWarps;
-        if (block >= end) break;
-#pragma unroll 1
-        for (int row = 0; row < rows; ++row)
-          shared[warp][row][lane] = input.at<1>(row, block * kBlockValues + lane).of[0];
-        __syncwarp();
-        held[i].multiply(shared[warp][0], kWarp, rows, sums);
-        __syncwarp();
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kFewRows; ++i) shared[warp][i][lane] = sums[i];
-    __syncthreads();
-    const int64_t column = tile.number * kPanelRows + lane;
-    if (warp < rows && column < p.n[tile.product]) {
-      float sum = 0;
-      for (const auto& own : shared) sum += own[warp][lane];
-      write_sum(p, tile, warp, column, sum);
-    }
-    __syncthreads();
-  }
-}
-
 #define ANYDEVICE_DEFINE(suffix, W) \
   ANYDEVICE_RESIDENT_KERNEL(linears_##suffix, kThreads, 2, LinearsParams) { dense_linears<W>(p); }
 ANYDEVICE_DEFINE(f16, Float16)
 ANYDEVICE_DEFINE(bf16, BFloat16)
 ANYDEVICE_DEFINE(f32, float)
-
-#define ANYDEVICE_FORMAT(format, ...)                              \
-  ANYDEVICE_KERNEL(linears_##format, kRowThreads, LinearsParams) { \
-    quantized_linears<QuantizedFormat::format>(p);                 \
-  }
-#include "ops/formats.def"
 
 }  // namespace anydevice::cuda

@@ -120,8 +120,10 @@ ANYDEVICE_KERNEL(batch_addresses, kThreads, AddressParams) {
   });
 }
 
-#define ANYDEVICE_DEFINE_PRODUCTS(suffix, T, B)                                \
-  ANYDEVICE_KERNEL(tiled_##suffix, kThreads, MatmulParams) { tiles<T, B>(p); } \
+#define ANYDEVICE_DEFINE_PRODUCTS(suffix, T, B)                                              \
+  ANYDEVICE_RESIDENT_KERNEL(tiled_##suffix, kThreads, sizeof(T) < 8 ? 2 : 1, MatmulParams) { \
+    tiles<T, B>(p);                                                                          \
+  }                                                                                          \
   ANYDEVICE_RESIDENT_KERNEL(dots_##suffix, kThreads, 2, MatmulParams) { dots<T, B>(p); }
 #define ANYDEVICE_DEFINE(suffix, T)       \
   ANYDEVICE_DEFINE_PRODUCTS(suffix, T, T) \

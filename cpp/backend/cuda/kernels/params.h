@@ -215,17 +215,51 @@ struct QuantizedWeights {
   Encoding encoding;
 };
 
-// The weights take the place of b.
-struct QuantizedParams : MatmulParams {
-  QuantizedWeights weights;
+// x, rounded. Each block has 32 bytes of codes, and four factors: its scale, and the sums of its
+// values, of its first half's and of its second half's.
+struct RoundedRows {
+  uint32_t* codes;
+  float* factors;
+};
+
+struct RealignParams {
+  uint16_t* to;
+  const uint16_t* from;
+  int64_t count;
+};
+
+struct RoundParams {
+  RoundedRows rounded;
+  const void* x;
+  int64_t count;
+  DType dtype;
+};
+
+// Without experts, `chosen` and `order` are null, and each pair is a row of x.
+struct QuantizedTilesParams : ExpertsSizes {
+  RoundedRows x;
+  const void* weights;
+  int64_t panel_bytes;
+  const void* bias;
+  void* out;
+  int64_t groups;
+  // As in MatmulParams.
+  int64_t parts;
+  int64_t part_length;
+  // Of the bias and the output.
+  DType dtype;
+  // Whether the output's rows are whole, aligned packs of four.
+  bool packed;
+  Activation activation;
 };
 
 struct ExpertsParams : ExpertsSizes {
-  // Dense weights use only the address.
-  QuantizedWeights weights;
+  const void* weights;
   const float* x;
   const float* bias;
   float* out;
+  // Whether the rows of x and of the weights are whole, aligned packs.
+  bool packed;
   Activation activation;
 };
 
@@ -239,18 +273,38 @@ struct DequantizeParams {
 };
 
 struct LinearsParams : LinearsSizes {
-  const float* x;
+  // x and the output are float32, but for a QuantizedDotsParams.
+  const void* x;
   const void* weights[kMost];
-  float* out;
+  void* out;
   // Either may be null.
   const float* factors;
   const float* addend;
-  int64_t panel_bytes;
   float eps;
   bool normalises;
   // Whether each row of x, of the factors and of dense weights is whole, aligned packs.
   bool packed;
   Activation activation;
+};
+
+// The columns that a warp of the quantized dot products takes at a time.
+inline constexpr int kChunk = 256;
+
+// A block of the quantized tiles takes this many rows of x, by kTensorTile of the weights.
+inline constexpr int kQuantizedRows = 64;
+
+// It may have any number of rows. x and the factors are aligned to 16 bytes.
+struct QuantizedDotsParams : LinearsParams {
+  // Each row of the output is a pair. Without experts, `chosen` and `order` are null.
+  ExpertsSizes experts;
+  const void* bias;
+  int64_t panel_bytes;
+  int64_t items;
+  // As in MatmulParams.
+  int64_t parts;
+  int64_t part_length;
+  // Of x, the bias and the output.
+  DType dtype;
 };
 
 struct CacheWriteParams : CacheWriteLoops {

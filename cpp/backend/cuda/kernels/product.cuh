@@ -77,7 +77,7 @@ class Slab {
 };
 
 // slab_of_b(start, column) gives the slab of b for the tile that starts at that column, and
-// write(the product's offsets, row, column, sum) finishes a result.
+// write(the product's offsets, part, row, column, sum) finishes a result.
 template <class T, class SlabOfB, class Write>
 ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write write) {
   using C = Compute<T>;
@@ -87,8 +87,11 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write writ
   const int own_column = threadIdx.x % (kTile / kSide) * kSide;
   const int64_t across = ceil_div(p.n, kTile);
   const int64_t down = ceil_div(p.m, kTile);
-  for (int64_t tile = blockIdx.x; tile < p.batches * down * across; tile += gridDim.x) {
-    const Loop::Offsets at = p.batch.at(tile / across / down);
+  for (int64_t tile = blockIdx.x; tile < p.parts * p.batches * down * across; tile += gridDim.x) {
+    const Loop::Offsets at = p.batch.at(tile / across / down / p.parts);
+    const int64_t part = tile / across / down % p.parts;
+    const int64_t begin = part * p.part_length;
+    const int64_t end = p.parts > 1 ? lesser(p.k, begin + p.part_length) : p.k;
     const int64_t row = tile / across % down * kTile;
     const int64_t column = tile % across * kTile;
     Slab<T> a(p.a, at.of[1] + row * p.a_strides.row, p.a_strides, p.m - row);
@@ -96,15 +99,15 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write writ
     const bool has_results = row + own_row < p.m && column + own_column < p.n;
     C sums[kSide][kSide] = {};
     C carried[kSide][kSide] = {};
-    a.fetch(0, p.k);
-    b.fetch(0, p.k);
-    for (int64_t first = 0; first < p.k; first += kDepth) {
+    a.fetch(begin, end);
+    b.fetch(begin, end);
+    for (int64_t first = begin; first < end; first += kDepth) {
       a.publish(left);
       b.publish(right);
       __syncthreads();
       // The next slabs are on their way while these are multiplied.
-      a.fetch(first + kDepth, p.k);
-      b.fetch(first + kDepth, p.k);
+      a.fetch(first + kDepth, end);
+      b.fetch(first + kDepth, end);
       if (has_results) {
 #pragma unroll
         for (int step = 0; step < kDepth; ++step) {
@@ -127,16 +130,18 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write writ
       const int64_t r = row + own_row + i / kSide;
       const int64_t c = column + own_column + i % kSide;
       const C sum = carried[i / kSide][i % kSide] + sums[i / kSide][i % kSide];
-      if (r < p.m && c < p.n) write(at, r, c, sum);
+      if (r < p.m && c < p.n) write(at, part, r, c, sum);
     }
   }
 }
 
 template <class T, class SlabOfB>
 ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b) {
-  tiled<T>(p, slab_of_b, [&](const Loop::Offsets& at, int64_t row, int64_t column, Compute<T> sum) {
-    write_result<T>(p, at.of[0], row, column, sum);
-  });
+  tiled<T>(p, slab_of_b,
+           [&](const Loop::Offsets& at, int64_t part, int64_t row, int64_t column, Compute<T> sum) {
+             if (p.parts == 1) return write_result<T>(p, at.of[0], row, column, sum);
+             partial_sums(p, part)[at.of[0] + row * p.n + column] = static_cast<float>(sum);
+           });
 }
 
 }  // namespace anydevice::cuda

@@ -1,8 +1,12 @@
-// The ops on quantized weights, which are decoded in registers. x is not rounded.
+// Decoding quantized weights, and rounding x for tensor cores.
 
 #include "backend/cuda/kernels/quantized.cuh"
 
 namespace anydevice::cuda {
+
+struct WidenFloat16 {
+  ANYDEVICE_INLINE float operator()(uint16_t bits) const { return half_bits_to_float(bits); }
+};
 
 ANYDEVICE_INLINE RowBlock<WidenFloat16> block_of(const QuantizedWeights& w, int64_t row,
                                                  int64_t block) {
@@ -22,89 +26,22 @@ ANYDEVICE_KERNEL(dequantize, kThreads, DequantizeParams) {
   });
 }
 
-// As Slab, for the tile of weights that starts at `first_row`. A thread has one step of one row.
-class QuantizedSlab {
- public:
-  ANYDEVICE_INLINE QuantizedSlab(const QuantizedWeights& weights, int64_t first_row, int64_t rows)
-      : weights_(weights), row_(lesser(first_row + threadIdx.x % kTile, rows - 1)) {}
-
-  ANYDEVICE_INLINE void fetch(int64_t first_column, int64_t columns) {
-    if (first_column >= columns) return;
-    const int64_t step = first_column / 4 + threadIdx.x / kTile;
-    block_of(weights_, row_, step / kBlockSteps)
-        .decode(static_cast<int>(step % kBlockSteps), values_);
-  }
-
-  ANYDEVICE_INLINE void publish(Slab<float>::Shared& shared) const {
-#pragma unroll
-    for (int i = 0; i < 4; ++i)
-      shared[threadIdx.x / kTile * 4 + i][threadIdx.x % kTile] = values_[i];
-  }
-
- private:
-  const QuantizedWeights& weights_;
-  int64_t row_;
-  float values_[4] = {};
-};
-
-ANYDEVICE_KERNEL(quantized_tiled, kThreads, QuantizedParams) {
-  tiled<float>(
-      p, [&](int64_t /*start*/, int64_t column) { return QuantizedSlab(p.weights, column, p.n); });
+ANYDEVICE_KERNEL(realign, kThreads, RealignParams) {
+  for_each_index(p.count, [&](int64_t i) { p.to[i] = p.from[i]; });
 }
 
-// For few rows of x, which is aligned. A block takes kFewRows of those and one part of a panel. A
-// lane takes one row of the panel, and each warp some of the row's blocks.
-template <QuantizedFormat kFormat>
-ANYDEVICE_INLINE void quantized_dots(const QuantizedParams& p) {
-  constexpr int kWarps = kRowThreads / kWarp;
-  constexpr int kAtOnce = blocks_at_once(kFormat);
-  static_assert(kPanelRows == kWarp && kFewRows <= kWarps);
-  __shared__ float partials[kWarps][kFewRows][kWarp];
-  const int lane = threadIdx.x % kWarp;
-  const int warp = threadIdx.x / kWarp;
-  const int64_t groups = ceil_div(p.m, kFewRows);
-  const int64_t items = ceil_div(p.n, kPanelRows) * p.parts * groups;
-  for (int64_t item = blockIdx.x; item < items; item += gridDim.x) {
-    const int64_t row = item % groups * kFewRows;
-    const int64_t part = item / groups % p.parts;
-    const int64_t panel = item / groups / p.parts;
-    const int rows = static_cast<int>(lesser<int64_t>(kFewRows, p.m - row));
-    const float* x = static_cast<const float*>(p.a) + row * p.k;
-    const int64_t end = lesser(p.k, (part + 1) * p.part_length) / kBlockValues;
-    float sums[kFewRows] = {};
-#pragma unroll 1
-    for (int64_t first = part * p.part_length / kBlockValues + warp; first < end;
-         first += kWarps * kAtOnce) {
-      HeldBlock<kFormat> held[kAtOnce];
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        held[i].load(p.weights.data + panel * p.weights.panel_bytes, lane,
-                     lesser(first + i * kWarps, end - 1));
-      }
-#pragma unroll
-      for (int i = 0; i < kAtOnce; ++i) {
-        const int64_t block = first + i * kWarps;
-        if (block < end) held[i].multiply(x + block * kBlockValues, p.k, rows, sums);
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kFewRows; ++i) partials[warp][i][lane] = sums[i];
-    __syncthreads();
-    const int64_t column = panel * kPanelRows + lane;
-    if (warp < rows && column < p.n) {
-      float sum = 0;
-      for (const auto& own : partials) sum += own[warp][lane];
-      if (p.parts > 1) partial_sums(p, part)[(row + warp) * p.n + column] = sum;
-      if (p.parts == 1) write_result<float>(p, 0, row + warp, column, sum);
-    }
-    __syncthreads();
-  }
+ANYDEVICE_KERNEL(round_blocks, kThreads, RoundParams) {
+  // A warp stays together.
+  for_each_index(round_up(p.count / kLaneValues, kWarp), [&](int64_t i) {
+    const bool inside = i * kLaneValues < p.count;
+    const RoundedValues own(inside ? load_values(p.x, i * kLaneValues, p.dtype) : LaneValues{});
+    if (!inside) return;
+    store_pack(p.rounded.codes + 2 * i, 1, 2, true, own.codes);
+    if (i % 4 != 0) return;
+    const Pack<float, 4> factors{{own.scale, own.scaled(own.own_total + own.other_total),
+                                  own.scaled(own.own_total), own.scaled(own.other_total)}};
+    store_pack(p.rounded.factors + i, 1, 4, true, factors);
+  });
 }
-
-#define ANYDEVICE_FORMAT(format, ...)                                       \
-  ANYDEVICE_KERNEL(quantized_dots_##format, kRowThreads, QuantizedParams) { \
-    quantized_dots<QuantizedFormat::format>(p);                             \
-  }
-#include "ops/formats.def"
 
 }  // namespace anydevice::cuda

@@ -83,16 +83,16 @@ class alignas(128) Tile {
     return result;
   }
 
- private:
-  static constexpr int kHalves = kPack<uint16_t>;
-  static constexpr int kPacks = kColumns / kHalves;
-
   // Each row has its packs in another order, so that the eight rows that are loaded together lie
   // in different banks.
   ANYDEVICE_INLINE uint16_t* at(unsigned row, unsigned column) {
     const unsigned twist = kPacks >= 8 ? row % 8 : row * kPacks / 8 % kPacks;
     return &elements_[row][column ^ twist * kHalves];
   }
+
+ private:
+  static constexpr int kHalves = kPack<uint16_t>;
+  static constexpr int kPacks = kColumns / kHalves;
 
   uint16_t elements_[kRows][kColumns];
 };

@@ -57,7 +57,7 @@ ANYDEVICE_INLINE void convolve(const ConvParams& p) {
       [&](int64_t start, int64_t column) {
         return Patches<T>(p.window, static_cast<const T*>(product.b) + start, column);
       },
-      [&](const Loop::Offsets& at, int64_t row, int64_t column, Compute<T> sum) {
+      [&](const Loop::Offsets& at, int64_t /*part*/, int64_t row, int64_t column, Compute<T> sum) {
         if (product.bias != nullptr)
           sum += widen(static_cast<const T*>(product.bias)[at.of[3] + row]);
         static_cast<T*>(product.out)[at.of[0] + row * product.n + column] =

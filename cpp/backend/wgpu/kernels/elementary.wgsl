@@ -4,20 +4,23 @@
 const ZERO = Real(0);
 const ONE = Real(1);
 
+// Metal's compiler takes every float to be finite, and would drop a constant or a test that says
+// otherwise. So in these four, the bits pass through opaque_bits().
+
 fn infinity() -> Real {
-  return real_from(infinity_bits(REAL));
+  return real_from(opaque_bits(infinity_bits(REAL)));
 }
 
 fn nan() -> Real {
-  return real_from(nan_bits(REAL));
+  return real_from(opaque_bits(nan_bits(REAL)));
 }
 
 fn is_nan(x: Real) -> bool {
-  return are_nan_bits(bits_of(x), REAL);
+  return are_nan_bits(opaque_bits(bits_of(x)), REAL);
 }
 
 fn is_finite(x: Real) -> bool {
-  return is_below(bits_of(x) & ~sign_bit(REAL), infinity_bits(REAL));
+  return is_below(opaque_bits(bits_of(x)) & ~sign_bit(REAL), infinity_bits(REAL));
 }
 
 // Flips the sign if `flip` is set, even that of a zero.
@@ -51,7 +54,12 @@ fn is_odd(x: Real) -> bool {
 // x itself, since the depth is small, but the compiler cannot know that. Drivers regroup sums as if
 // they were exact, and this keeps a difference apart from the terms that are added to it later.
 fn opaque(x: Real) -> Real {
-  return real_from(bits_of(x) ^ U64(params.depth >> 16u, 0u));
+  return real_from(opaque_bits(bits_of(x)));
+}
+
+// No compiler can know that the depth is small.
+fn opaque_bits(bits: U64) -> U64 {
+  return bits ^ U64(params.depth >> 16u, 0u);
 }
 
 fn opaque4(x: Real4) -> Real4 {

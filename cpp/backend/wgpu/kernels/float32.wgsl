@@ -22,6 +22,9 @@ fn bits_of(x: Real) -> U64 {
 }
 
 fn widen(bits: Bits, dtype: u32) -> Real4 {
+  if dtype == FLOAT16 && HAS_FLOAT16 {
+    return Real4(unpack2x16float(bits.low.x).x, unpack2x16float(bits.low.y).x, unpack2x16float(bits.low.z).x, unpack2x16float(bits.low.w).x);
+  }
   if dtype == FLOAT16 {
     return anydevice_widen_float16(bits.low);
   }

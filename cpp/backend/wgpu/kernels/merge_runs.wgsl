@@ -22,12 +22,12 @@ struct Options {
 fn candidate(on_left: bool, row: u32, pair: u32, offset: u32) -> Candidate {
   let o = params.options;
   if on_left {
-    return left_packs[o.left.first + row * o.left.row_stride + pair * o.left.pair_stride + offset];
+    return left_pack(o.left.first + row * o.left.row_stride + pair * o.left.pair_stride + offset);
   }
   if pair >= o.whole_pairs {
     return PADDING;
   }
-  return right_packs[o.right.first + row * o.right.row_stride + pair * o.right.pair_stride + offset];
+  return right_pack(o.right.first + row * o.right.row_stride + pair * o.right.pair_stride + offset);
 }
 
 fn run(group: u32) {
@@ -55,6 +55,6 @@ fn run(group: u32) {
     }
   }
   if offset + low < o.length {
-    merged_packs[item / both * o.length + offset + low] = own;
+    merged_set_pack(item / both * o.length + offset + low, own);
   }
 }

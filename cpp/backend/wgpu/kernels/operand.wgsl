@@ -1,10 +1,7 @@
 // Reading one operand. This is repeated for each, with the words that start with $ filled in.
-// Indices count elements from the start of the binding.
+// shader.cpp adds $NAME_word() and $NAME_pack(), which read its memory. Indices count elements from the start of the binding.
 
 const $NAME_dtype = $DTYPE;
-
-// wgpu lets one buffer be bound twice, as an op in place needs, only if both bindings may write.
-@group(0) @binding($BINDING) var<storage, read_write> $NAME_packs: array<Pack$SIZE>;
 
 fn $NAME_stride(level: u32) -> i32 {
   return params.levels[level].strides[$NUMBER / 4][$NUMBER % 4];
@@ -31,11 +28,10 @@ fn $NAME_at(step: u32, first: u32) -> i32 {
 }
 
 fn $NAME_load(index: i32) -> U64 {
-  let pack = u32(index) / 4u;
-  let byte = u32(index) % 4u * $SIZEu;
-  let word = $NAME_packs[pack][byte / 4u];
+  let byte = u32(index) * $SIZEu;
+  let word = $NAME_word(byte / 4u);
   if $SIZE == 8 {
-    return U64(word, $NAME_packs[pack][byte / 4u + 1u]);
+    return U64(word, $NAME_word(byte / 4u + 1u));
   }
   return U64(extractBits(word, byte % 4u * 8u, min(32u, $SIZEu * 8u)), 0u);
 }
@@ -46,7 +42,7 @@ fn $NAME_load_pack(start: i32, level: u32, position: u32) -> Bits {
   let index = start + i32(position) * stride;
   let present = within(level, position);
   if stride == 1 && present.w && index % 4 == 0 {
-    return unpack$SIZE($NAME_packs[index / 4]);
+    return unpack$SIZE($NAME_pack(u32(index) / 4u));
   }
   var bits = Bits();
   if present.x {
@@ -61,6 +57,21 @@ fn $NAME_load_pack(start: i32, level: u32, position: u32) -> Bits {
 
 fn $NAME_read(index: i32) -> Real {
   return widen(repeated($NAME_load(index)), $DTYPE).x;
+}
+
+// Eight contiguous elements.
+fn $NAME_read_eight(index: i32) -> array<Real4, 2> {
+  var packs: array<Real4, 2>;
+  if index % 4 == 0 {
+    packs[0] = widen(unpack$SIZE($NAME_pack(u32(index) / 4u)), $DTYPE);
+    packs[1] = widen(unpack$SIZE($NAME_pack(u32(index) / 4u + 1u)), $DTYPE);
+  } else {
+    // The loop's end is hidden, so that this rare way stays short.
+    for (var i = 0; i < 8 + i32(params.depth >> 16u); i++) {
+      packs = array(Real4(packs[0].yzw, packs[1].x), Real4(packs[1].yzw, $NAME_read(index + i)));
+    }
+  }
+  return packs;
 }
 
 fn $NAME_read_pack(start: i32, level: u32, position: u32) -> Real4 {

@@ -1,5 +1,4 @@
-// Writing one operand. This follows operand.wgsl and library/store.wgsl for each output. The latter
-// binds the same memory as $NAME_packs, for writing less than a whole pack.
+// Writing one operand. This follows operand.wgsl for each output.
 
 fn $NAME_store(index: i32, value: U64) {
   anydevice_store_in_$NAME(u32(index) * $SIZEu, value);
@@ -10,7 +9,7 @@ fn $NAME_store_pack(start: i32, level: u32, position: u32, bits: Bits) {
   let stride = $NAME_stride(level);
   let index = start + i32(position) * stride;
   if stride == 1 && within(level, position).w && index % 4 == 0 {
-    $NAME_packs[index / 4] = pack$SIZE(bits);
+    $NAME_set_pack(u32(index) / 4u, pack$SIZE(bits));
     return;
   }
   for (var lane = 0u; lane < 4u && position + lane < size(level); lane++) {

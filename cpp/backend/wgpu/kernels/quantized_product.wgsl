@@ -1,4 +1,4 @@
-// What the two kernels of products with quantized weights share. x is not rounded.
+// What the plain products with quantized weights share.
 
 const INNER = 0u;
 const COLUMNS = 1u;

@@ -1,4 +1,5 @@
-// A workgroup makes one tile of a product with quantized weights.
+// A workgroup makes one tile of a product with quantized weights, on a device without dot products of
+// bytes. x is not rounded.
 
 fn run(group: u32) {
   let column_tiles = ceil_div(size(COLUMNS), TILE);

@@ -1,33 +1,29 @@
-// A product of at most four rows with quantized weights. A workgroup takes a panel. Neighbouring
-// threads have its rows, and each such set of threads has some of the blocks.
+// A product of a few rows with quantized weights. Neighbouring workgroups have the same panel, which
+// they then find in the cache.
 
-fn row_product(row: u32, column: u32, weights: Real4) -> Real {
-  if row >= size(ROWS) {
-    return ZERO;
-  }
-  return sum_of(x_read_pack(x_at(0u, INNER) + i32(row) * x_stride(ROWS), INNER, column) * weights);
+var<private> x_start: i32;
+
+fn input_at(column: u32) -> array<Real4, 2> {
+  return x_read_eight(x_start + i32(column));
+}
+
+fn chunk_of(panel: u32, lane: u32, chunk: u32, last: u32) -> Chunk {
+  return weights_chunk(panel, lane, chunk, last);
 }
 
 fn run(group: u32) {
-  let column = group * PANEL_ROWS + thread % PANEL_ROWS;
-  var sums = Real4();
-  for (var block = thread / PANEL_ROWS; block < size(INNER) / BLOCK_VALUES; block += THREADS / PANEL_ROWS) {
-    let own = row_block(column, block);
-    var terms = Real4();
-    for (var step = 0u; step < 8u; step++) {
-      let weights = decode_step(own, step);
-      let at = block * BLOCK_VALUES + step * 4u;
-      terms += Real4(
-        row_product(0u, at, weights),
-        row_product(1u, at, weights),
-        row_product(2u, at, weights),
-        row_product(3u, at, weights),
-      );
-    }
-    sums += terms;
-  }
-  sums = team_sum(sums, Team(PANEL_ROWS, THREADS));
+  let row = group % size(ROWS);
+  let column = group / size(ROWS) * PANEL_ROWS + thread % PANEL_ROWS;
+  x_start = x_at(row, ROWS);
+  var sum = row_product(weights_panel(column), thread % PANEL_ROWS);
   if thread < PANEL_ROWS && column < size(COLUMNS) {
-    write_sums(sums, out_at(column, COLUMNS), bias_at(column, COLUMNS), ROWS, 0u);
+    let at = out_at(row, ROWS) + i32(column);
+    if params.options.adds != 0u {
+      sum += out_read(at);
+    }
+    if params.options.has_bias != 0u {
+      sum += bias_read(bias_at(column, COLUMNS));
+    }
+    out_write(at, activate(sum));
   }
 }

@@ -98,7 +98,7 @@ fn write_part(output: u32, part: u32, state: State) {
   if o.all_parts == 1u {
     write_result(output, state);
   } else {
-    partials_packs[output * o.all_parts + o.first_part + part] = state;
+    partials_set_pack(output * o.all_parts + o.first_part + part, state);
   }
 }
 
@@ -162,7 +162,7 @@ fn merge_parts(group: u32) {
   let share = share_of(group, o.outputs, o.width);
   var state = NOTHING;
   for (var part = share.lane; part < o.all_parts; part += o.width) {
-    state = merge(state, partials_packs[share.item * o.all_parts + part]);
+    state = merge(state, partials_pack(share.item * o.all_parts + part));
   }
   state = merge_team(state, share.team);
   if share.writes && share.lane == 0u {

@@ -30,7 +30,7 @@ struct Span {
 
 // The saved statistics of a row's part. Each op has its own meaning for the four values.
 fn saved(row: u32, part: u32) -> Real4 {
-  return widen_pack(saved_packs[row * params.options.all_parts + part]);
+  return widen_pack(saved_pack(row * params.options.all_parts + part));
 }
 
 fn run(group: u32) {
@@ -53,7 +53,7 @@ fn run(group: u32) {
   }
   if o.stage == SAVE {
     if share.lane == 0u {
-      saved_packs[row * o.all_parts + o.first_part + part] = narrow_pack(found);
+      saved_set_pack(row * o.all_parts + o.first_part + part, narrow_pack(found));
     }
     return;
   }

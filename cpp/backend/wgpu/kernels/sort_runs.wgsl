@@ -50,7 +50,7 @@ fn run(group: u32) {
   for (var slot = thread; slot < SLOTS; slot += THREADS) {
     let own_run = first_run + slot / o.chunk;
     if own_run < o.runs && slot % o.chunk < o.length {
-      runs_packs[own_run * o.length + slot % o.chunk] = slots[slot];
+      runs_set_pack(own_run * o.length + slot % o.chunk, slots[slot]);
     }
   }
 }

@@ -13,7 +13,7 @@ fn run(group: u32) {
   if item >= o.items {
     return;
   }
-  let best = runs_packs[item];
+  let best = runs_pack(item);
   if o.has_values != 0u {
     let key = best.xy ^ select(U64(), ALL_ONES, o.ascending != 0u);
     values_store(values_at(item, 0u), select(from_key(key, values_dtype), sign_bit(values_dtype), best.w != 0u));

@@ -1,19 +1,19 @@
 //! Running a custom op's WGSL body. Its text is followed by the library that built-in shaders have
 //! too, by `common.wgsl`, and by functions for each of its operands.
 
+mod bindings;
+
 use smallvec::SmallVec;
 
-use super::command::{Binding, MOST_BINDINGS, PARAMS_BYTES};
+use self::bindings::bind;
+use super::command::{Binding, PARAMS_BYTES};
 use super::gpu;
 use super::pipelines::Key;
 use crate::abi::Location;
 use crate::error::bail;
-use crate::text::ExactAmount;
 use crate::types::Kind;
 use crate::{DType, Device, Result};
 
-/// Every device allows a binding to start at a multiple of this.
-const BINDING_ALIGNMENT: usize = 256;
 /// `kWorkPerElement` of cpp/backend/wgpu/launch.h.
 const WORK_PER_ELEMENT: i64 = 256;
 
@@ -52,10 +52,9 @@ impl<'a> Operand<'a> {
     }
 }
 
-/// The arguments of one dispatch.
+/// The parameters of one dispatch.
 #[derive(Default)]
 struct Dispatch {
-    bindings: SmallVec<[Binding; MOST_BINDINGS]>,
     /// The number of workgroups, and then the words of each operand.
     words: Vec<u32>,
     /// Where each operand's words start.
@@ -65,23 +64,13 @@ struct Dispatch {
 
 impl Dispatch {
     /// A tensor's words are the index of its first element, and the size and stride of each axis.
-    fn add_tensor(&mut self, name: &str, array: Array<'_>, binding_bytes: usize) -> Result<()> {
+    fn add_tensor(&mut self, name: &str, array: Array<'_>, binding: Binding) -> Result<()> {
         let Array { location, shape, strides, dtype, bytes } = array;
         if dtype == DType::Float64 || dtype.kind() == Kind::Float8 {
             bail!(DType, "{name} is {dtype}, which a WGSL body cannot take");
         }
-        let (mut binding, mut first) = (Binding::default(), 0);
-        if let Some((low, high)) = bytes {
-            // Bindings that start at 0 are the same from call to call, and so are reused.
-            let start = if high < binding_bytes { 0 } else { low - low % BINDING_ALIGNMENT };
-            if high - start >= binding_bytes {
-                let [span, most] = [high + 1 - start, binding_bytes].map(ExactAmount);
-                bail!(InvalidArgument, "{name} spans {span}, but the device binds only {most}");
-            }
-            binding = Binding { buffer: location.buffer, offset: start as u64 };
-            first = (location.offset - start) / dtype.itemsize();
-        }
-        self.bindings.push(binding);
+        let first =
+            bytes.map_or(0, |_| (location.offset - binding.offset as usize) / dtype.itemsize());
         self.words.push(first as u32);
         for (&size, &stride) in shape.iter().zip(strides) {
             let Ok(size) = i32::try_from(size) else {
@@ -95,14 +84,20 @@ impl Dispatch {
         Ok(())
     }
 
-    fn add(&mut self, name: &str, operand: Operand<'_>, binding_bytes: usize) -> Result<()> {
+    /// `bindings` has those of this tensor and the later ones.
+    fn add(
+        &mut self,
+        name: &str,
+        operand: Operand<'_>,
+        bindings: &mut impl Iterator<Item = Binding>,
+    ) -> Result<()> {
         self.starts.push(self.words.len());
         let word = match operand {
             Operand::Read(Some(array)) | Operand::Written(array) => {
-                return self.add_tensor(name, array, binding_bytes);
+                return self.add_tensor(name, array, bindings.next().unwrap_or_default());
             }
             Operand::Read(None) => {
-                self.bindings.push(Binding::default());
+                bindings.next();
                 0
             }
             Operand::Bool(value) => value.into(),
@@ -134,21 +129,39 @@ fn tensor_functions(array: Option<Array<'_>>, access: &str, binding: usize) -> S
         .replace("$SIZE", &dtype.itemsize().to_string())
         .replace("$VALUE", value)
         .replace("$FORMAT", format)
-        .replace("$WORDS_BINDING", &binding.to_string())
+        .replace("$BINDING", &binding.to_string())
 }
 
 /// The author's text comes first, so that the compiler's messages have its line numbers.
-fn shader(body: &str, operands: &[(&str, Operand<'_>)], starts: &[usize]) -> String {
-    let (mut text, mut binding) = (format!("{body}\n{HALVES}{}", include_str!("common.wgsl")), 0);
+fn shader(
+    body: &str,
+    operands: &[(&str, Operand<'_>)],
+    starts: &[usize],
+    bindings: &[Binding],
+    numbers: &[u8],
+) -> String {
+    let mut text = format!("{body}\n{HALVES}{}", include_str!("common.wgsl"));
+    for (number, binding) in (1..).zip(bindings) {
+        let memory = if binding.is_written {
+            include_str!("written.wgsl")
+        } else {
+            include_str!("read.wgsl")
+        };
+        text += &memory.replace("$BINDING", &format!("{number}"));
+    }
+    let mut numbers = numbers.iter();
     for (&(name, operand), start) in operands.iter().zip(starts) {
         let scalar = |of, value| format!("fn $NAME_value() -> {of} {{ return {value}; }}\n");
         let mut tensor = |access: &str| {
-            binding += 1;
-            tensor_functions(operand.array(), access, binding)
+            tensor_functions(
+                operand.array(),
+                access,
+                numbers.next().map_or(0, |&n| usize::from(n) + 1),
+            )
         };
         let functions = match operand {
-            Operand::Read(_) => tensor(include_str!("read.wgsl")),
-            Operand::Written(_) => tensor(&[STORE, include_str!("written.wgsl")].concat()),
+            Operand::Read(_) => tensor(""),
+            Operand::Written(_) => tensor(&[STORE, include_str!("result.wgsl")].concat()),
             Operand::Bool(_) => scalar("bool", "anydevice_word($START) != 0u"),
             Operand::Integer(_) => scalar("i32", "bitcast<i32>(anydevice_word($START))"),
             Operand::Real(_) => scalar("f32", "bitcast<f32>(anydevice_word($START))"),
@@ -171,22 +184,22 @@ pub(crate) fn run(
         bail!(Overflow, "cannot run {groups} workgroups; the limit is {}", i32::MAX);
     };
     gpu::with(device, |gpu| {
+        let (bindings, numbers) = bind(operands, gpu.traits.binding_bytes as usize)?;
+        let mut own_bindings = numbers.iter().map(|&number| bindings[usize::from(number)]);
         let mut dispatch = Dispatch { words: vec![groups], ..Dispatch::default() };
         for &(name, operand) in operands {
-            dispatch.add(name, operand, gpu.traits.binding_bytes as usize)?;
+            dispatch.add(name, operand, &mut own_bindings)?;
         }
-        let Dispatch { bindings, words, starts, elements } = dispatch;
-        if bindings.len() > MOST_BINDINGS {
-            bail!(InvalidArgument, "a WGSL body takes at most {MOST_BINDINGS} tensors");
-        }
+        let Dispatch { words, starts, elements } = dispatch;
         let params: Vec<u8> = words.into_iter().flat_map(u32::to_le_bytes).collect();
         if params.len() > PARAMS_BYTES as usize {
             bail!(InvalidArgument, "its tensors have too many axes in all for a WGSL body");
         }
         let arrays = operands.iter().map(|(_, operand)| operand.array());
         let tensors = arrays.map(|array| array.map(|array| (array.dtype, array.shape.len() as u8)));
-        let key = Key::Custom { op, tensors: tensors.collect() };
-        let text = || Ok(("its shader".into(), shader(body, operands, &starts)));
+        let key = Key::Custom { op, tensors: tensors.collect(), bindings: numbers.clone() };
+        let text =
+            || Ok(("its shader".into(), shader(body, operands, &starts, &bindings, &numbers)));
         let work = elements.saturating_mul(WORK_PER_ELEMENT).min(gpu.traits.work);
         gpu.dispatch(&key, text, &bindings, &params, groups, work)
     })

@@ -1,7 +1,7 @@
-// The memory of a tensor that a custom op only reads. This follows tensor.wgsl.
+// A binding that a custom op only reads.
 
-@group(0) @binding($WORDS_BINDING) var<storage, read_write> anydevice_words_of_$NAME: array<u32>;
+@group(0) @binding($BINDING) var<storage, read> anydevice_words_$BINDING: array<u32>;
 
-fn anydevice_read_$NAME(word: u32) -> u32 {
-  return anydevice_words_of_$NAME[word];
+fn anydevice_read_$BINDING(word: u32) -> u32 {
+  return anydevice_words_$BINDING[word];
 }

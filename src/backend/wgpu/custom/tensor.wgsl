@@ -38,11 +38,11 @@ fn anydevice_byte_of_$NAME(index: i32) -> u32 {
 
 fn $NAME_load(index: i32) -> $VALUE {
   let byte = anydevice_byte_of_$NAME(index);
-  var bits = vec2(anydevice_read_$NAME(byte / 4u), 0u);
+  var bits = vec2(anydevice_read_$BINDING(byte / 4u), 0u);
   if $SIZE < 4 {
     bits.x = (bits.x >> (byte % 4u * 8u)) & select(0xffffu, 0xffu, $SIZE == 1);
   } else if $SIZE == 8 {
-    bits.y = anydevice_read_$NAME(byte / 4u + 1u);
+    bits.y = anydevice_read_$BINDING(byte / 4u + 1u);
   }
   return anydevice_from_$FORMAT(bits, $SIZEu);
 }

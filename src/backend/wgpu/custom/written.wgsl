@@ -1,9 +1,7 @@
-// The memory of a tensor that a custom op writes. This follows tensor.wgsl and the library's store.wgsl.
+// A binding that a custom op writes.
 
-fn anydevice_read_$NAME(word: u32) -> u32 {
-  return atomicLoad(&anydevice_words_of_$NAME[word]);
-}
+@group(0) @binding($BINDING) var<storage, read_write> anydevice_words_$BINDING: array<atomic<u32>>;
 
-fn $NAME_store(index: i32, value: $VALUE) {
-  anydevice_store_in_$NAME(anydevice_byte_of_$NAME(index), anydevice_to_$FORMAT(value));
+fn anydevice_read_$BINDING(word: u32) -> u32 {
+  return atomicLoad(&anydevice_words_$BINDING[word]);
 }

@@ -115,7 +115,7 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
             expect,
         );
         for mut case in [normed, gated] {
-            // The CPU rounds the input to 8 bits, which these values survive.
+            // Kernels round the input to 8 bits, which these values survive.
             (case.inputs[0].values, case.inputs[1].values) = (Values::Bytes, Values::Constant);
             cases.push(Case { tolerance: tolerance(columns), ..case });
         }

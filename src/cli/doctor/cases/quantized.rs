@@ -131,7 +131,7 @@ impl Weights {
 
 pub(super) fn linears(cases: &mut Vec<Case>) {
     // The axes of x before its last, and the weight's rows and columns.
-    let shapes: [(&[usize], usize, usize); 8] = [
+    let shapes: [(&[usize], usize, usize); 9] = [
         (&[], 1, 256),
         (&[0], 3, 256),
         (&[5], 3, 0),
@@ -140,9 +140,11 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
         (&[7], 64, 1280),
         (&[133], 35, 256),
         (&[2], 3, 8448),
+        (&[17], 132, 1280),
     ];
     for (number, format) in QuantizedFormat::ALL.iter().copied().enumerate() {
-        let odd = (format.superblock().0 == 32).then_some((&[6][..], 5, 96));
+        let odd: [(&[usize], _, _); 2] = [(&[3], 5, 96), (&[9], 5, 352)];
+        let odd = odd.into_iter().filter(|_| format.superblock().0 == 32);
         for (turn, (outer, rows, columns)) in (number..).zip(shapes.into_iter().chain(odd)) {
             let (weights, (activation, f)) =
                 (Weights { format, rows, columns }, ACTIVATIONS[turn % 4]);
@@ -166,6 +168,11 @@ pub(super) fn linears(cases: &mut Vec<Case>) {
             );
             (case.inputs[0].values, case.inputs[0].tame) = (Values::Bytes, true);
             let detail = format!("with {format} and {activation:?}");
+            // The kernels for each format differ only in how they read the weights.
+            case.only = match number {
+                0 => |dtype| dtype != DType::Float64,
+                _ => |dtype| dtype == DType::Float32,
+            };
             cases.push(Case {
                 name: "linear_quantized",
                 detail,
