@@ -20,6 +20,19 @@ fn main() {
     build_api();
     #[cfg(feature = "runtime")]
     runtime::build();
+    if std::env::var("DEBUG").is_ok_and(|debug| debug == "false") {
+        strip_by_linker();
+    }
+}
+
+/// macOS 27 may refuse to load what rustc itself has stripped (rust-lang/rust#157750).
+fn strip_by_linker() {
+    let is_apple = std::env::var("CARGO_CFG_TARGET_VENDOR").is_ok_and(|vendor| vendor == "apple");
+    let flag = if is_apple { "-Wl,-S,-x" } else { "-s" };
+    println!("cargo::rustc-link-arg-bins={flag}");
+    if cfg!(feature = "python-module") {
+        println!("cargo::rustc-link-arg={flag}");
+    }
 }
 
 #[cfg(all(feature = "extension", not(feature = "runtime")))]

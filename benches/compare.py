@@ -18,6 +18,7 @@ import cliffs
 import formats
 import generation
 import gguf_files
+import gpu_counts
 import language_model
 import limits
 import media
@@ -110,6 +111,7 @@ MEASURES: dict[str, Callable[[int], Iterator[tuple[str, str]]]] = {
     "attention": lambda _: attention_options.measure(),
     "recording": recording.measure,
     "overheads": lambda _: overheads.measure(),
+    "counts": lambda _: gpu_counts.measure(),
     "vulkan": lambda _: portable_gpu.measure(),
 }
 

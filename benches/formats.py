@@ -71,7 +71,8 @@ def _figure(path: Path, name: str, threads: int) -> str:
     by_experts = read / times["experts"] * layers * experts[0].nbytes / size
     many = 2 * ROWS * WIDTH**2 / times["many"] * times["peak"] / operations
     return (
-        f"one row at {read / times['one']:.0%} of a plain read, {read / times['mapped']:.0%} mapped "
+        f"one row at {read / times['one']:.0%} of a plain read, "
+        f"{read / times['mapped']:.0%} mapped "
         f"and {by_experts:.0%} by experts; {ROWS} rows at {many:.0%} of the peak"
     )
 

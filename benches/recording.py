@@ -1,39 +1,15 @@
-"""What replaying a recorded step gains over its eager ops, and what it asks of a GPU's driver.
+"""What replaying a recorded step gains over its eager ops."""
 
-As a script with a device it prints one Llama's counts there, and otherwise all the figures.
-"""
-
-import ctypes
-import os
 import statistics
-import subprocess
-import sys
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
-from pathlib import Path
-from typing import Any
 
 import anydevice as ad
 import gguf_files
 import language_model
-from anydevice._native import _gpu_counters
 from timing import duration, race
 
-# With this many slots, attention is divided into parts, which takes a second launch.
 CAPACITY = 512
-
-
-def _llama(device: str, layers: int | None = None) -> Any:
-    import checkpoint
-    from llama import Llama
-
-    model = Llama(
-        checkpoint.load(gguf_files.path_of("Q4_0"), ad.DeviceConfig(device=device)), CAPACITY
-    )
-    for each_layers in model.layers, model.caches, model.devices:
-        del each_layers[layers or len(each_layers) :]
-    return model
 
 
 def _generation(threads: int) -> Iterator[tuple[str, str]]:
@@ -83,68 +59,6 @@ def _tiny_ops() -> Iterator[tuple[str, str]]:
         )
 
 
-def _counted(model: Any, counters: Callable[[], tuple[int, ...]]) -> list[int]:
-    """What the counters gain in one replayed token."""
-    for _ in range(3):
-        model.logits([1])
-    before = counters()
-    ad.argmax(model.logits([1])).item()
-    return [now - earlier for now, earlier in zip(counters(), before, strict=True)]
-
-
-def _on_standin() -> Iterator[tuple[str, str]]:
-    """Its kernels are slow, and the counts for more layers follow from those for two and three."""
-    driver, launches = ctypes.CDLL("libcuda.so.1"), []
-    for layers in 2, 3:
-        [calls] = _counted(_llama("cuda", layers), lambda: (driver.standin_calls(),))
-        launches.append(driver.standin_last_graph_size())
-    yield (
-        "A replayed token on the CUDA stand-in",
-        f"{launches[1] - launches[0]} launches a layer, {calls} driver calls in all",
-    )
-
-
-def _on_vulkan() -> Iterator[tuple[str, str]]:
-    counters, model = partial(_gpu_counters, "vulkan"), _llama("vulkan")
-    dispatches, submissions, waits = _counted(model, counters)
-    each = (dispatches - _counted(_llama("vulkan", 1), counters)[0]) / (len(model.layers) - 1)
-    # A software driver computes on other threads.
-    samples = []
-    for _ in range(9):
-        start = time.thread_time()
-        model.logits([1])
-        samples.append(time.thread_time() - start)
-    yield (
-        "A replayed SmolLM2 token on Vulkan",
-        f"{each:g} dispatches a layer, submissions {submissions}, waits {waits}; "
-        f"{duration(statistics.median(samples))} of host time",
-    )
-
-
-def _in_own_process(device: str, variables: dict[str, Any]) -> Iterator[tuple[str, str]]:
-    env = {
-        name: str(value) for name, value in (os.environ | variables).items() if value is not None
-    }
-    for line in subprocess.check_output(
-        [sys.executable, __file__, device], env=env, text=True
-    ).splitlines():
-        name, _, figure = line.partition(": ")
-        yield name, figure
-
-
 def measure(threads: int) -> Iterator[tuple[str, str]]:
-    sys.path.insert(0, str(Path(__file__).parents[1] / "tests/python/helpers"))
-    import standin
-    import vulkan
-
     yield from _generation(threads)
     yield from _tiny_ops()
-    yield from _in_own_process("cuda", standin.running_machine("H,16,90,1,wide"))
-    yield from _in_own_process("vulkan", vulkan.machine(GALLIVM_PERF=None))
-
-
-if __name__ == "__main__":
-    parts = {"cuda": _on_standin, "vulkan": _on_vulkan}
-    figures = parts[sys.argv[1]]() if sys.argv[1:] else measure(ad.get_num_threads())
-    for name, figure in figures:
-        print(f"{name}: {figure}", flush=True)

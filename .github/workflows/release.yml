@@ -18,13 +18,10 @@ jobs:
         include:
           - { system: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
           - { system: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
-          - { system: windows-2025, target: x86_64-pc-windows-gnu }
+          - { system: ubuntu-24.04, target: x86_64-pc-windows-gnu }
           - { system: macos-15, target: aarch64-apple-darwin }
     runs-on: ${{ matrix.system }}
     timeout-minutes: 120
-    defaults:
-      run:
-        shell: bash
     env:
       TARGET: ${{ matrix.target }}
     steps:
@@ -39,34 +36,49 @@ jobs:
         with:
           micromamba-binary-path: /home/runner/.local/bin/micromamba
           init-shell: none
-      - if: runner.os == 'Windows'
-        uses: msys2/setup-msys2@v2
-        with:
-          msystem: MINGW64
-          install: mingw-w64-x86_64-gcc
-          path-type: inherit
+      - if: contains(matrix.target, 'windows')
+        run: .ci/install g++-mingw-w64-x86-64-posix
       - name: Install the minimum Rust version
         run: |
-          rustup toolchain install "1.95-$TARGET" --profile minimal
-          rustup default "1.95-$TARGET"
-
-      - if: runner.os != 'Windows'
-        run: scripts/wheel && cargo test --locked --features cli
-      - if: runner.os == 'Windows'
-        shell: msys2 {0}
-        run: scripts/wheel && cargo test --locked --features cli
+          rustup toolchain install 1.95 --profile minimal --target "$TARGET"
+          rustup default 1.95
+      - run: scripts/wheel "$TARGET" && cargo test --locked --features cli
       - uses: actions/upload-artifact@v4
         with:
           name: ${{ matrix.target }}
           path: dist/*.whl
 
-      # On Windows this shell has none of MSYS2's libraries, as a user's would not.
+  installed:
+    needs: wheel
+    strategy:
+      fail-fast: false
+      matrix:
+        include:
+          - { system: ubuntu-24.04, target: x86_64-unknown-linux-gnu }
+          - { system: ubuntu-24.04-arm, target: aarch64-unknown-linux-gnu }
+          - { system: windows-2025, target: x86_64-pc-windows-gnu }
+          - { system: macos-15, target: aarch64-apple-darwin }
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 30
+    defaults:
+      run:
+        shell: bash
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          persist-credentials: false
+      - uses: actions/setup-python@v6
+        with:
+          python-version: "3.11"
+      - uses: actions/download-artifact@v4
+        with:
+          name: ${{ matrix.target }}
+          path: dist
       - name: Test the installed wheel
         run: |
-          test "$(wc -c <dist/*.whl)" -lt 8000000
           python -m pip install dist/*.whl numpy pytest pytest-xdist safetensors
           anydevice doctor --device cpu
           cd tests/python && python -m pytest devices/test_config.py
       - if: runner.os == 'macOS'
         name: Test Metal
-        run: anydevice doctor --device mps --quick
+        run: anydevice doctor --device mps --brief

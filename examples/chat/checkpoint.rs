@@ -61,6 +61,16 @@ impl Checkpoint {
             .ok_or_else(|| Error::new(ErrorKind::Format, format!("the model has no {module}")))
     }
 
+    /// The half type that all of a layer's matrices have. Quantized ones round x for themselves.
+    pub fn half_of(&self, layer: usize) -> Option<DType> {
+        let prefix = format!("blk.{layer}.");
+        [DType::BFloat16, DType::Float16].into_iter().find(|&half| {
+            let own = self.weights.iter().filter(|(name, _)| name.starts_with(&prefix));
+            let mut matrices = own.map(|(_, weight)| weight).filter(|w| w.shape().len() > 1);
+            matrices.all(|weight| matches!(weight, Weight::Dense(w) if w.dtype() == half))
+        })
+    }
+
     pub fn bias(&self, module: &str) -> Option<&Tensor> {
         self.dense(&format!("{module}.bias")).ok()
     }

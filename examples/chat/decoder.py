@@ -5,6 +5,7 @@ from typing import Any
 
 import anydevice as ad
 from checkpoint import Checkpoint
+from precision import FEW_ROWS, half_of, with_tensor_cores
 
 # What one layer keeps of earlier tokens. The first axis of each part is for the sequences.
 Cache = list[ad.Tensor]
@@ -27,6 +28,10 @@ class Decoder(ABC):
         ]
         # Each layer runs where its weights are.
         self.devices = [layer["attn_norm.weight"].device for layer in self.layers]
+        self.tensor_cores = with_tensor_cores(self.devices)
+        for layer, device in zip(self.layers, self.devices, strict=True):
+            if device in self.tensor_cores:
+                layer["half"] = half_of(layer, settings.is_gemma)
         self.caches = [self.new_cache(layer) for layer in range(settings.layers)]
         # With the logits on the host, a GPU is waited for once, at the end of a step.
         self.logits_device: ad.Device | str = "cpu"
@@ -41,7 +46,16 @@ class Decoder(ABC):
         """Room for a layer's keys and its values."""
         settings = self.settings
         shape = (len(self.lengths), settings.key_heads, self.capacity, settings.head_size)
-        return [ad.empty(shape, settings.cache_dtype, self.devices[layer]) for _ in "kv"]
+        dtype = self.layers[layer].get("half") or settings.cache_dtype
+        return [ad.empty(shape, dtype, self.devices[layer]) for _ in "kv"]
+
+    def branch(self, layer: dict[str, Any], x: ad.Tensor, norm: str) -> ad.Tensor:
+        """The input of a part of a layer. The sum of the parts' results stays float32."""
+        x = self.norm_of(x, layer[norm])
+        return x.astype(layer["half"]) if layer.get("half") and x.shape[0] > FEW_ROWS else x
+
+    def norm_of(self, x: ad.Tensor, weight: ad.Tensor) -> ad.Tensor:
+        return ad.rms_norm(x, weight.astype(x.dtype), eps=self.settings.eps)
 
     def rewind(self, length: int) -> None:
         """Forgets the first sequence's tokens past `length`, and more if the cache needs that."""
@@ -81,8 +95,11 @@ class Decoder(ABC):
         sequences, count = positions.shape
         for stored, new in zip(cache, qkv[1:], strict=True):
             ad.put_along_axis(stored, positions.reshape(sequences, 1, count, 1), new, axis=2)
-        mixed = ad.attention(qkv[0], *cache, lengths=positions[:, -1] + 1, causal=True, **options)
-        return mixed.permute(0, 2, 1, 3).reshape(sequences * count, -1)
+        q = qkv[0]
+        if q.device in self.tensor_cores and count > FEW_ROWS:
+            q = q.astype(cache[0].dtype)
+        mixed = ad.attention(q, *cache, lengths=positions[:, -1] + 1, causal=True, **options)
+        return mixed.permute(0, 2, 1, 3).astype(qkv[0].dtype).reshape(sequences * count, -1)
 
     def _step(self, tokens: ad.Tensor, positions: ad.Tensor) -> ad.Tensor:
         return self.forward(tokens, positions, self.caches).to(self.logits_device)

@@ -1,9 +1,10 @@
 //! Llama; Qwen2, which adds biases; and Qwen3, which normalizes each head's query and key.
 
-use anydevice::ops::{AttentionOptions, LinearOptions, Out};
+use anydevice::ops::{AttentionOptions, Out};
 use anydevice::{DType, Device, Recorded, Result, Tensor};
 
 use crate::checkpoint::Checkpoint;
+use crate::precision::{FEW_ROWS, with_tensor_cores};
 
 pub struct Llama<'a> {
     model: &'a Checkpoint,
@@ -19,7 +20,8 @@ impl<'a> Llama<'a> {
     /// The cache holds `capacity` tokens, or the model's context length if that is less.
     pub fn new(model: &'a Checkpoint, capacity: usize) -> Result<Self> {
         let capacity = capacity.min(model.settings.context);
-        let layers = (0..model.settings.layers).map(|number| Layer::new(model, number, capacity));
+        let fast = with_tensor_cores();
+        let layers = (0..model.settings.layers).map(|n| Layer::new(model, n, capacity, &fast));
         let mut layers = layers.collect::<Result<Vec<_>>>()?;
         let devices = layers.iter().map(|layer| layer.frequencies.device()).collect();
         // The arguments and the result are on the host, so a GPU is waited for only at the end.
@@ -54,20 +56,27 @@ impl<'a> Llama<'a> {
 struct Layer<'a> {
     model: &'a Checkpoint,
     number: usize,
+    has_tensor_cores: bool,
+    /// The dtype of a prompt's activations.
+    dtype: DType,
     frequencies: Tensor,
     keys: Tensor,
     values: Tensor,
 }
 
 impl<'a> Layer<'a> {
-    fn new(model: &'a Checkpoint, number: usize, capacity: usize) -> Result<Self> {
+    fn new(model: &'a Checkpoint, number: usize, capacity: usize, fast: &[Device]) -> Result<Self> {
         let (settings, device) =
             (&model.settings, model.weight(&format!("blk.{number}.attn_norm"))?.device());
         let shape = [1, settings.key_heads, capacity, settings.head_size];
-        let cache = || Tensor::zeros(shape, settings.cache_dtype, device);
+        let has_tensor_cores = fast.contains(&device);
+        let half = model.half_of(number).filter(|_| has_tensor_cores);
+        let cache = || Tensor::zeros(shape, half.unwrap_or(settings.cache_dtype), device);
         Ok(Self {
             model,
             number,
+            has_tensor_cores,
+            dtype: half.unwrap_or(DType::Float32),
             frequencies: model.frequencies.to(device)?,
             keys: cache()?,
             values: cache()?,
@@ -76,11 +85,16 @@ impl<'a> Layer<'a> {
 
     fn run(&mut self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
         let x = x.to(self.frequencies.device())?;
-        let x = (&x + self.attend(&self.norm(&x, "attn_norm")?, positions)?)?;
-        let h = self.norm(&x, "ffn_norm")?;
+        // The sum of the parts' results stays float32.
+        let dtype = if x.shape()[0] > FEW_ROWS { self.dtype } else { DType::Float32 };
+        let h = self.norm(&x, "attn_norm")?.astype(dtype)?;
+        let x = (&x + self.attend(&h, positions)?.astype(DType::Float32)?)?;
+        let h = self.norm(&x, "ffn_norm")?.astype(dtype)?;
         let gate =
             h.linear(self.model.weight(&self.name("ffn_gate"))?, self.model.settings.activation)?;
-        x + self.project(&(gate * self.project(&h, "ffn_up")?)?, "ffn_down")?
+        x + self
+            .project(&(gate * self.project(&h, "ffn_up")?)?, "ffn_down")?
+            .astype(DType::Float32)?
     }
 
     fn attend(&mut self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {
@@ -99,7 +113,9 @@ impl<'a> Layer<'a> {
         Out::new(&mut self.keys).put_along_axis(&rows, k, 2)?;
         Out::new(&mut self.values).put_along_axis(&rows, v, 2)?;
         let options = AttentionOptions::default().lengths(&lengths).causal(true);
-        let mixed = q.attention(&self.keys, &self.values, options)?;
+        let is_half = self.has_tensor_cores && count > FEW_ROWS;
+        let q = if is_half { q.astype(self.keys.dtype())? } else { q };
+        let mixed = q.attention(&self.keys, &self.values, options)?.astype(x.dtype())?;
         self.project(&mixed.transpose(1, 2)?.reshape((count, -1))?, "attn_output")
     }
 
@@ -108,11 +124,15 @@ impl<'a> Layer<'a> {
     }
 
     fn norm(&self, x: &Tensor, part: &str) -> Result<Tensor> {
-        x.rms_norm((self.model.dense(&self.name(part))?, self.model.settings.eps))
+        x.rms_norm((
+            &self.model.dense(&self.name(part))?.astype(x.dtype())?,
+            self.model.settings.eps,
+        ))
     }
 
     fn project(&self, x: &Tensor, part: &str) -> Result<Tensor> {
         let name = self.name(part);
-        x.linear(self.model.weight(&name)?, LinearOptions::default().bias(self.model.bias(&name)))
+        let bias = self.model.bias(&name).map(|bias| bias.astype(x.dtype())).transpose()?;
+        x.linear(self.model.weight(&name)?, bias.as_ref())
     }
 }

@@ -7,6 +7,7 @@ mod greedy;
 mod hub;
 mod llama;
 mod locate;
+mod precision;
 mod prompt;
 mod rope;
 mod settings;

@@ -35,8 +35,8 @@ class Qwen35(Llama):
             return self._recur(layer, x.reshape(*positions.shape, -1), sizes, cache)
         q, k, v = (self.heads(ad.linear(x, layer[f"attn_{p}.weight"]), positions) for p in "qkv")
         q, gate = q[:, ::2], q[:, 1::2].permute(0, 2, 1, 3).reshape(x.shape[0], -1)
-        q = self._norm(q, layer["attn_q_norm.weight"])
-        k = self._norm(k, layer["attn_k_norm.weight"])
+        q = self.norm_of(q, layer["attn_q_norm.weight"])
+        k = self.norm_of(k, layer["attn_k_norm.weight"])
         q, k = (ad.rope(part, positions.to(x.device), layer["rope_frequencies"]) for part in (q, k))
         mixed = self.attend((q, k, v), positions, cache) * ad.sigmoid(gate)
         return ad.linear(mixed, layer["attn_output.weight"])
@@ -63,13 +63,15 @@ class Qwen35(Llama):
         decay = layer["ssm_a"] * (ad.relu(alpha) + ad.log(1 + ad.exp(-ad.abs(alpha))))
         decay, beta = decay.permute(0, 2, 1), ad.sigmoid(beta).permute(0, 2, 1)
         mixed = ad.gated_delta_rule(q, k, v, decay, beta, state).permute(0, 2, 1, 3)
-        mixed = self._norm(mixed, layer["ssm_norm.weight"]).reshape(gate.shape) * ad.silu(gate)
-        return ad.linear(mixed.reshape(sequences * count, -1), layer["ssm_out.weight"])
+        mixed = self.norm_of(mixed, layer["ssm_norm.weight"]).reshape(gate.shape) * ad.silu(gate)
+        return ad.linear(
+            mixed.astype(x.dtype).reshape(sequences * count, -1), layer["ssm_out.weight"]
+        )
 
 
 def _project(layer: dict[str, Any], x: ad.Tensor, pair: str, first: int) -> list[ad.Tensor]:
-    """The products with a pair of weights, whether the file holds them joined or apart."""
+    """The float32 products with a pair of weights, which the file holds joined or apart."""
     if f"{pair}.weight" not in layer:
-        return [ad.linear(x, layer[f"{name}.weight"]) for name in JOINED[pair]]
-    both = ad.linear(x, layer[f"{pair}.weight"])
+        return [ad.linear(x, layer[f"{name}.weight"]).astype("float32") for name in JOINED[pair]]
+    both = ad.linear(x, layer[f"{pair}.weight"]).astype("float32")
     return [both[..., :first], both[..., first:]]

@@ -116,7 +116,8 @@ ops! {
     /// of shape (in,) gives a result without that axis, and takes a bias of one element.
     ///
     /// Beside a float32 `x` the weight may be half, and then so may the bias. A quantized matrix takes
-    /// a float32 or half `x`, whose dtype the result has. For that, the CPU first rounds each 32 values of `x` to 8 bits and a scale, as ggml does.
+    /// a float32 or half `x`, whose dtype the result has. For that, most devices first round each
+    /// 32 values of `x` to 8 bits and a scale, as ggml does.
     ///
     /// ```
     /// use anydevice::Tensor;

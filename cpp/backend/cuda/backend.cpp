@@ -163,7 +163,7 @@ class Cuda final : public NativeBackend {
   std::string describe(int index) override {
     const Current on(index);
     return on.gpu.name + ", sm_" + std::to_string(on.gpu.capability) + "; matmul by " +
-           blas(index).description;
+           blas(index, true).description;
   }
 
   Location allocate(int index, size_t bytes, void* stream, size_t keep) override {
@@ -243,6 +243,7 @@ class Cuda final : public NativeBackend {
   void upload(int index, Location to, const void* from, size_t bytes, void* stream,
               bool wait) override {
     const Current on(index);
+    if (!wait && upload_by_launches(index, to.address(), from, bytes, stream)) return;
     check(on.calls.upload(to.offset, from, bytes, as_stream(stream)), "copy to the device");
     if (wait) check(on.calls.synchronize_stream(as_stream(stream)), "finish its work");
   }
@@ -277,10 +278,12 @@ class Cuda final : public NativeBackend {
                          const_cast<void*>(launch.arguments),
                          reinterpret_cast<void*>(kArgumentBufferSize), &bytes, nullptr};
     // NOLINTEND(performance-no-int-to-ptr)
-    const Status status = on.calls.launch(
-        on.gpu.function(launch.program.data(), launch.program.size(), launch.name),
-        launch.grid.blocks, 1, 1, launch.grid.threads, 1, 1, launch.grid.shared_bytes,
-        as_stream(launch.stream), nullptr, bytes > 0 ? arguments : nullptr);
+    CUfunc_st* function =
+        on.gpu.function(launch.program.data(), launch.program.size(), launch.name);
+    if (launch.grid.shared_bytes > 0) on.gpu.allow_all_shared_memory(function);
+    const Status status = on.calls.launch(function, launch.grid.blocks, 1, 1, launch.grid.threads,
+                                          1, 1, launch.grid.shared_bytes, as_stream(launch.stream),
+                                          nullptr, bytes > 0 ? arguments : nullptr);
     if (status != 0) check(status, ("launch " + std::string(launch.name)).c_str());
   }
 };

@@ -1,5 +1,6 @@
 #include "backend/cuda/blas.h"
 
+#include <memory>
 #include <vector>
 
 #include "runtime/system.h"
@@ -118,6 +119,7 @@ void open(Blas& blas, const Library& library) {
   if (status == 0 && library.has_lt) status = library.lt_calls.create(&blas.lt_handle);
   if (status != 0) {
     blas.description += " failed with status " + std::to_string(status);
+    blas.may_work_later = handle == nullptr;
     return;
   }
   blas.handle = handle;
@@ -126,12 +128,19 @@ void open(Blas& blas, const Library& library) {
 
 }  // namespace
 
-Blas& blas(int index) {
+Blas& blas(int index, bool may_start) {
+  // Other threads read a Blas without the lock, so none changes once it has been given out.
+  static auto* const kAbsent = new Blas;
   State& all = state();
   const std::lock_guard lock(all.lock);
+  Blas*& own = all.by_gpu[index];
+  if (own != nullptr && !own->may_work_later) return *own;
+  if (!may_start) return *kAbsent;
   if (all.library == nullptr) all.library = new Library(load());
-  if (all.by_gpu[index] == nullptr) open(*(all.by_gpu[index] = new Blas), *all.library);
-  return *all.by_gpu[index];
+  auto fresh = std::make_unique<Blas>();
+  open(*fresh, *all.library);
+  if (own == nullptr || !fresh->may_work_later) own = fresh.release();
+  return *own;
 }
 
 void add_package_folder(std::string folder) {

@@ -44,6 +44,7 @@ ANYDEVICE_BLAS_CONSTANTS(ANYDEVICE_DECLARE_CONSTANT)
   X(create, cublasCreate_v2, cublasContext**)                                                    \
   X(version, cublasGetVersion_v2, cublasContext*, int*)                                          \
   X(set_stream, cublasSetStream_v2, cublasContext*, Stream)                                      \
+  X(set_workspace, cublasSetWorkspace_v2, cublasContext*, void*, size_t)                         \
   X(set_math_mode, cublasSetMathMode, cublasContext*, int)                                       \
   X(multiply, cublasGemmStridedBatchedEx, cublasContext*, int, int, int, int, int, const void*,  \
     const void*, int, int, long long, const void*, int, int, long long, const void*, void*, int, \
@@ -99,11 +100,14 @@ struct Blas {
   cublasLtContext* lt_handle = nullptr;
   // What is used, or why nothing is.
   std::string description;
+  // Whether making the handle failed, as it does on a full GPU, and is worth another try.
+  bool may_work_later = false;
   std::mutex lock;
 };
 
-// Loads cuBLAS on first use. The GPU's context must be current.
-Blas& blas(int index);
+// Loads cuBLAS on first use. The GPU's context must be current. Making a handle would spoil a
+// capture, so without `may_start` the result has none unless it was made before.
+Blas& blas(int index, bool may_start);
 
 // A site-packages folder, in which pip may have put cuBLAS.
 void add_package_folder(std::string folder);

@@ -7,6 +7,7 @@
 #include "backend/cuda/blas.h"
 #include "backend/cuda/gpu.h"
 #include "backend/cuda/product.h"
+#include "runtime/backend.h"
 
 namespace anydevice::cuda {
 namespace {
@@ -52,6 +53,8 @@ bool succeeded(Status status) {
        "cuBLAS failed with status %d", status);
 }
 
+constexpr int64_t kWorkspaceBytes = 4 << 20;
+
 // One product, as the libraries see it: the transpose of b times that of a.
 class Product {
  public:
@@ -74,8 +77,9 @@ class Product {
       return multiply_listed(p, blas_type(out_dtype), {out_size, in_size, in_size});
     }
     const Loop::Level inner = p.batch.level(0);
+    void* workspace = call_.context.scratch<uint8_t>(kWorkspaceBytes);
     const std::lock_guard lock(library_.lock);
-    Status status = library_.calls->set_stream(library_.handle, stream_);
+    Status status = prepare(workspace);
     const int64_t piece = p.k > kLongestWhole ? kPiece : p.k;
     const int64_t pieces = ceil_div(p.k, piece);
     for (int64_t turn = 0; status == 0 && turn < p.batch.count(1) * pieces; ++turn) {
@@ -122,7 +126,7 @@ class Product {
     set(lt.set_in_product, product, kEpilogue, kAddBias);
     set(lt.set_in_product, product, kBiasAddress, p.bias);
     const auto preference = made(lt.create_preference, lt.destroy_preference);
-    set(lt.set_in_preference, preference, kMostWorkspace, uint64_t{4} << 20);
+    set(lt.set_in_preference, preference, kMostWorkspace, uint64_t{kWorkspaceBytes});
     set(lt.set_in_preference, preference, kReductions, kInComputeType);
     for (const int operand : {kAlignmentOfA, kAlignmentOfB, kAlignmentOfC, kAlignmentOfD})
       set(lt.set_in_preference, preference, operand, gpu::kPackBytes);
@@ -142,6 +146,14 @@ class Product {
   }
 
  private:
+  // The handle's own workspace would be shared by all streams, and be allocated inside a captured
+  // graph. Setting the stream goes back to that one, so it comes first.
+  Status prepare(void* workspace) const {
+    const Status status = library_.calls->set_stream(library_.handle, stream_);
+    return status != 0 ? status
+                       : library_.calls->set_workspace(library_.handle, workspace, kWorkspaceBytes);
+  }
+
   static int out_leading(const MatmulParams& p) {
     return static_cast<int>(p.m == 1 ? p.n : p.out_strides.row);
   }
@@ -165,8 +177,9 @@ class Product {
     launch(call_, "matmul", "batch_addresses",
            gpu::grid_for(limits_of(call_), p.batches, 1, kThreads), list);
     auto* outs = reinterpret_cast<void* const*>(list.addresses);
+    void* workspace = call_.context.scratch<uint8_t>(kWorkspaceBytes);
     const std::lock_guard lock(library_.lock);
-    return succeeded(library_.calls->set_stream(library_.handle, stream_)) &&
+    return succeeded(prepare(workspace)) &&
            succeeded(library_.calls->multiply_listed(
                library_.handle, b_.operation, a_.operation, static_cast<int>(p.n),
                static_cast<int>(p.m), static_cast<int>(p.k), number(1), outs + 2 * p.batches, type_,
@@ -195,7 +208,11 @@ bool multiply_by_blas(const MatmulCall& call, const MatmulParams& p) {
   if (!a || !b || inner.stride[1] < 0 || inner.stride[2] < 0) return false;
   // cuBLAS may allocate memory.
   const RelaxedCapture relaxed;
-  Blas& library = blas(call.context.device().index());
+  const int index = call.context.device().index();
+  Blas* found = &blas(index, false);
+  if (found->calls == nullptr)
+    found = &blas(index, cuda_backend().capture_of(index, call.context.stream()) == 0);
+  Blas& library = *found;
   if (library.handle == nullptr) return false;
   const Product product(call, library, *a, *b);
 

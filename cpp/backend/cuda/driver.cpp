@@ -69,6 +69,13 @@ void after_fork() {
 // At load time, for the reason that src/runtime/fork.rs gives.
 __attribute__((constructor)) void watch_forks() { system::after_fork(after_fork); }
 
+// The driver gives these even before it has started.
+const char* text_of(Status status) {
+  const char* text = nullptr;
+  loaded.error_text(status, &text);
+  return text != nullptr ? text : "unknown";
+}
+
 void initialise() {
   const Status status = loaded.init(0);
   // Another library started CUDA in the parent.
@@ -77,7 +84,8 @@ void initialise() {
     fail(ErrorKind::Unavailable, "the driver sees no GPU; CUDA_VISIBLE_DEVICES may hide them all");
   }
   if (status != 0)
-    fail(ErrorKind::Unavailable, "the NVIDIA driver failed to start, with error %d", status);
+    fail(ErrorKind::Unavailable, "the NVIDIA driver failed to start: %s (error %d)",
+         text_of(status), status);
 }
 
 void start() {
@@ -104,10 +112,8 @@ const Driver& driver() {
 
 void check(Status status, const char* action) {
   if (status == 0) return;
-  const char* text = nullptr;
-  loaded.error_text(status, &text);
   fail(status == kOutOfMemory ? ErrorKind::OutOfMemory : ErrorKind::Kernel,
-       "CUDA could not %s: %s (error %d)", action, text != nullptr ? text : "unknown", status);
+       "CUDA could not %s: %s (error %d)", action, text_of(status), status);
 }
 
 }  // namespace anydevice::cuda

@@ -26,30 +26,33 @@ using Event = CUevent_st*;
 using Pool = CUmemPoolHandle_st*;
 
 // Ours, then the driver's name for it.
-#define ANYDEVICE_DRIVER_CONSTANTS(X)                                   \
-  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                          \
-  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                     \
-  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                          \
-  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                               \
-  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                               \
-  X(kImplicitlyCaptured, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)       \
-  X(kProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)      \
-  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75) \
-  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76) \
-  X(kPoolsSupported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)   \
-  X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)            \
-  X(kReservedMemory, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)           \
-  X(kNonBlockingStream, CU_STREAM_NON_BLOCKING, 1)                      \
-  X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                \
-  X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                    \
-  X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                    \
-  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                    \
-  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                 \
-  X(kUnorderedDestructor, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)         \
-  X(kMoveReference, CU_GRAPH_USER_OBJECT_MOVE, 1)                       \
-  X(kErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                              \
-  X(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)               \
-  X(kArgumentBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)          \
+#define ANYDEVICE_DRIVER_CONSTANTS(X)                                             \
+  X(kOutOfMemory, CUDA_ERROR_OUT_OF_MEMORY, 2)                                    \
+  X(kNotInitialized, CUDA_ERROR_NOT_INITIALIZED, 3)                               \
+  X(kStubLibrary, CUDA_ERROR_STUB_LIBRARY, 34)                                    \
+  X(kNoDevice, CUDA_ERROR_NO_DEVICE, 100)                                         \
+  X(kNotReady, CUDA_ERROR_NOT_READY, 600)                                         \
+  X(kImplicitlyCaptured, CUDA_ERROR_STREAM_CAPTURE_IMPLICIT, 906)                 \
+  X(kProcessorCount, CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, 16)                \
+  X(kCapabilityMajor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR, 75)           \
+  X(kCapabilityMinor, CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR, 76)           \
+  X(kPoolsSupported, CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, 115)             \
+  X(kMostSharedMemory, CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 97) \
+  X(kStaticSharedMemory, CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES, 1)                  \
+  X(kDynamicSharedMemory, CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES, 8)     \
+  X(kReleaseThreshold, CU_MEMPOOL_ATTR_RELEASE_THRESHOLD, 4)                      \
+  X(kReservedMemory, CU_MEMPOOL_ATTR_RESERVED_MEM_CURRENT, 5)                     \
+  X(kNonBlockingStream, CU_STREAM_NON_BLOCKING, 1)                                \
+  X(kPinnedAllocation, CU_MEM_ALLOCATION_TYPE_PINNED, 1)                          \
+  X(kDeviceLocation, CU_MEM_LOCATION_TYPE_DEVICE, 1)                              \
+  X(kEventWithoutTiming, CU_EVENT_DISABLE_TIMING, 2)                              \
+  X(kNotCapturing, CU_STREAM_CAPTURE_STATUS_NONE, 0)                              \
+  X(kRelaxedCapture, CU_STREAM_CAPTURE_MODE_RELAXED, 2)                           \
+  X(kUnorderedDestructor, CU_USER_OBJECT_NO_DESTRUCTOR_SYNC, 1)                   \
+  X(kMoveReference, CU_GRAPH_USER_OBJECT_MOVE, 1)                                 \
+  X(kErrorLog, CU_JIT_ERROR_LOG_BUFFER, 5)                                        \
+  X(kErrorLogSize, CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES, 6)                         \
+  X(kArgumentBuffer, CU_LAUNCH_PARAM_BUFFER_POINTER_AS_INT, 1)                    \
   X(kArgumentBufferSize, CU_LAUNCH_PARAM_BUFFER_SIZE_AS_INT, 2)
 
 #define ANYDEVICE_DECLARE_CONSTANT(ours, theirs, value) inline constexpr int ours = value;
@@ -117,6 +120,8 @@ struct PoolProperties {
   X(wait_for_event, cuStreamWaitEvent, Stream, Event, unsigned)                                  \
   X(load_module, cuModuleLoadDataEx, CUmod_st**, const void*, unsigned, int*, void**)            \
   X(find_function, cuModuleGetFunction, CUfunc_st**, CUmod_st*, const char*)                     \
+  X(function_attribute, cuFuncGetAttribute, int*, int, CUfunc_st*)                               \
+  X(set_function_attribute, cuFuncSetAttribute, CUfunc_st*, int, int)                            \
   X(launch, cuLaunchKernel, CUfunc_st*, unsigned, unsigned, unsigned, unsigned, unsigned,        \
     unsigned, unsigned, Stream, void**, void**)
 

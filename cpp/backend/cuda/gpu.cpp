@@ -80,6 +80,7 @@ Gpu::Gpu(int index) {
   name = text;
   capability = 10 * attribute(kCapabilityMajor) + attribute(kCapabilityMinor);
   processors = attribute(kProcessorCount);
+  most_shared_bytes_ = attribute(kMostSharedMemory);
   if (capability < kOldestCapability) {
     fail(ErrorKind::Unavailable, "%s is sm_%d, and anydevice's kernels need sm_75 or later", text,
          capability);
@@ -146,6 +147,18 @@ void Gpu::connect_to(const Gpu& peer) {
   // driver takes copies through the host.
   driver().can_access_peer(&can_connect, device, peer.device);
   if (can_connect != 0) driver().enable_peer_access(peer.context, 0);
+}
+
+void Gpu::allow_all_shared_memory(CUfunc_st* kernel) {
+  const std::lock_guard lock(modules_lock_);
+  if (with_all_shared_memory_.count(kernel) != 0) return;
+  int static_bytes = 0;
+  check(driver().function_attribute(&static_bytes, kStaticSharedMemory, kernel),
+        "describe a kernel");
+  check(driver().set_function_attribute(kernel, kDynamicSharedMemory,
+                                        most_shared_bytes_ - static_bytes),
+        "give a kernel shared memory");
+  with_all_shared_memory_.insert(kernel);
 }
 
 bool Gpu::has_used(std::string_view kernel) {

@@ -4,6 +4,7 @@
 #include <atomic>
 #include <map>
 #include <mutex>
+#include <set>
 #include <string>
 
 #include "backend/cuda/driver.h"
@@ -24,6 +25,9 @@ class Gpu {
   // The kernel `name` of a PTX text or fatbin, which is loaded on first use and known by its
   // address. Meanwhile only other users of the same image wait.
   CUfunc_st* function(const void* image, size_t bytes, const char* name);
+
+  // Unless it asks, a kernel has 48 KiB of shared memory, its static arrays included.
+  void allow_all_shared_memory(CUfunc_st* kernel);
 
   // Whether function() has given this kernel, from any image.
   bool has_used(std::string_view kernel);
@@ -54,6 +58,8 @@ class Gpu {
   // It guards the modules and their functions, but is not held while one is compiled.
   std::mutex modules_lock_;
   std::map<std::pair<const void*, size_t>, Module> modules_;
+  std::set<CUfunc_st*> with_all_shared_memory_;
+  int most_shared_bytes_ = 0;
 };
 
 // A scope in which a GPU's context is current.

@@ -82,6 +82,20 @@ void launch(const Call& call, std::string_view file, const std::string& name, Gr
                                                         call.context.stream(), argument, bytes});
 }
 
+bool upload_by_launches(int index, void* to, const void* from, size_t bytes, void* stream) {
+  constexpr size_t kMostLaunches = 16;
+  UploadParams p{};
+  if (bytes > kMostLaunches * sizeof p.bytes) return false;
+  for (size_t done = 0; done < bytes; done += sizeof p.bytes) {
+    p.to = static_cast<uint8_t*>(to) + done;
+    p.count = static_cast<int64_t>(std::min(sizeof p.bytes, bytes - done));
+    std::memcpy(p.bytes, static_cast<const uint8_t*>(from) + done, p.count);
+    cuda_backend().launch(
+        index, {program_of("copy", "upload"), "upload", {1, kThreads}, stream, &p, sizeof p});
+  }
+  return true;
+}
+
 std::string list_kernels(int index) {
   std::string lines;
   for (const EmbeddedFile* file = kPtxFiles; file->name != nullptr; ++file) {

@@ -42,6 +42,10 @@ void launch(const Call& call, std::string_view file, const std::string& name, Gr
   launch(call, file, name, grid, &params, sizeof params);
 }
 
+// Copies a few bytes to the device as the arguments of launches, or returns false if they are many.
+// The driver's own copy from memory that is not pinned may first wait for the stream.
+bool upload_by_launches(int index, void* to, const void* from, size_t bytes, void* stream);
+
 // For Backend::list_kernels.
 std::string list_kernels(int index);
 

@@ -19,11 +19,16 @@ const TRAITS: Traits = Traits {
     subgroup: 32,
     widest_subgroup: 64,
     float64: true,
+    byte_dots: true,
+    float16: true,
 };
+/// Those of one that needs the plain paths.
+const PLAIN: Traits = Traits { byte_dots: false, float16: false, ..TRAITS };
 
 thread_local! {
-    /// The variants that this thread's nodes would have needed on wgpu, while they are being gathered.
-    static NEEDED: RefCell<Option<HashSet<Variant>>> = const { RefCell::new(None) };
+    /// The variants that this thread's nodes would have needed on wgpu, with and without the plain
+    /// paths, while they are being gathered.
+    static NEEDED: RefCell<Option<[HashSet<Variant>; 2]>> = const { RefCell::new(None) };
 }
 
 /// # Safety
@@ -33,24 +38,32 @@ pub(crate) unsafe fn observe(context: &Context, nodes: &[RawNode]) {
     NEEDED.with_borrow_mut(|needed| {
         let Some(needed) = needed else { return };
         let mut found = [Variant::default(); 64];
-        for node in nodes {
-            // SAFETY: the caller's promise.
-            let count = unsafe { variants_for(context, node, &TRAITS, &mut found) }.unwrap();
-            needed.extend(&found[..count]);
+        for (traits, needed) in [TRAITS, PLAIN].iter().zip(needed) {
+            for node in nodes {
+                // SAFETY: the caller's promise.
+                let count = unsafe { variants_for(context, node, traits, &mut found) }.unwrap();
+                needed.extend(&found[..count]);
+            }
         }
     });
 }
 
 /// The shaders that the op table needs, which has every op on each of its dtypes.
 fn all_shaders() -> Vec<ShaderText> {
-    NEEDED.set(Some(HashSet::new()));
-    assert_eq!(
-        crate::cli::run(["anydevice", "doctor", "--device=cpu", "--no-huge"].map(Into::into)),
-        0
-    );
+    shaders_of(&["--no-huge"])
+}
+
+/// Those that `doctor` needs with these options.
+fn shaders_of(options: &[&str]) -> Vec<ShaderText> {
+    NEEDED.set(Some(Default::default()));
+    let command = ["anydevice", "doctor", "--device=cpu"].iter().chain(options);
+    assert_eq!(crate::cli::run(command.map(Into::into)), 0);
     // SAFETY: C++ has made the variants.
-    let text = |variant| unsafe { shader_text(&variant, TRAITS.subgroup) }.unwrap();
-    let shaders: Vec<_> = NEEDED.take().unwrap().into_iter().map(text).collect();
+    let text = |variant, traits| unsafe { shader_text(variant, traits) }.unwrap();
+    let [usual, plain] = NEEDED.take().unwrap();
+    let mut shaders: Vec<_> = usual.iter().map(|variant| text(variant, &TRAITS)).collect();
+    let others = plain.iter().map(|variant| text(variant, &PLAIN));
+    shaders.extend(others.filter(|shader| shader.name.contains("quantize")));
     shaders.iter().for_each(|shader| println!("shader {}", shader.name));
     shaders
 }
@@ -144,8 +157,11 @@ impl Compiler {
         }
     }
 
-    /// The compiler's figures for a shader, by name.
-    fn statistics_of(&self, shader: &ShaderText) -> Vec<(String, u64)> {
+    fn compile(
+        &self,
+        shader: &ShaderText,
+        kept: vk::PipelineCreateFlags,
+    ) -> vk::PipelineExecutableInfoKHR<'_> {
         let (mut module, _) = parse(shader, Capabilities::all());
         naga::compact::compact(&mut module, naga::compact::KeepUnused::No);
         let info =
@@ -157,8 +173,7 @@ impl Compiler {
             ..Default::default()
         };
         let words = spv::write_vec(&module, &info, &options, None).unwrap();
-        // SAFETY: the code is valid and fits the layout, and every figure is read as the integer
-        // that RADV gives.
+        // SAFETY: the code is valid and fits the layout.
         unsafe {
             let code = vk::ShaderModuleCreateInfo::default().code(&words);
             let stage = vk::PipelineShaderStageCreateInfo::default()
@@ -166,20 +181,56 @@ impl Compiler {
                 .module(self.device.create_shader_module(&code, None).unwrap())
                 .name(c"main");
             let request = vk::ComputePipelineCreateInfo::default()
-                .flags(vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR)
+                .flags(kept)
                 .stage(stage)
                 .layout(self.layout);
             let pipelines =
                 self.device.create_compute_pipelines(vk::PipelineCache::null(), &[request], None);
-            let executable =
-                vk::PipelineExecutableInfoKHR::default().pipeline(pipelines.unwrap()[0]);
+            vk::PipelineExecutableInfoKHR::default().pipeline(pipelines.unwrap()[0])
+        }
+    }
+
+    /// The compiler's figures for a shader, by name.
+    fn statistics_of(&self, shader: &ShaderText) -> Vec<(String, u64)> {
+        let executable = self.compile(shader, vk::PipelineCreateFlags::CAPTURE_STATISTICS_KHR);
+        let name = |figure: &vk::PipelineExecutableStatisticKHR<'_>| {
+            figure.name_as_c_str().unwrap().to_string_lossy().into_owned()
+        };
+        // SAFETY: the pipeline has kept its figures, and each is read as the integer that RADV gives.
+        unsafe {
             let figures = self.statistics.get_pipeline_executable_statistics(&executable).unwrap();
-            let name = |figure: &vk::PipelineExecutableStatisticKHR<'_>| {
-                figure.name_as_c_str().unwrap().to_string_lossy().into_owned()
-            };
             figures.iter().map(|figure| (name(figure), figure.value.u64)).collect()
         }
     }
+
+    /// The shader's machine code, as text.
+    fn listing_of(&self, shader: &ShaderText) -> String {
+        let kept = vk::PipelineCreateFlags::CAPTURE_INTERNAL_REPRESENTATIONS_KHR;
+        let executable = self.compile(shader, kept);
+        // The last of RADV's three forms is the machine code.
+        let mut forms = [vk::PipelineExecutableInternalRepresentationKHR::default(); 3];
+        let mut text = vec![0_u8; 1 << 22];
+        (forms[2].data_size, forms[2].p_data) = (text.len(), text.as_mut_ptr().cast());
+        let read = self.statistics.fp().get_pipeline_executable_internal_representations_khr;
+        // SAFETY: the pipeline has kept its forms, and only the last one has a buffer, of that size.
+        unsafe { read(self.device.handle(), &raw const executable, &mut 3, forms.as_mut_ptr()) }
+            .result()
+            .unwrap();
+        std::ffi::CStr::from_bytes_until_nul(&text).unwrap().to_string_lossy().into_owned()
+    }
+}
+
+#[test]
+#[ignore = "needs RADV_FORCE_FAMILY; benches/gpu_counts.py sets it, and counts the instructions"]
+fn amds_listing_of_a_one_row_product_has_8_bit_dots() {
+    let is_it = |name: &str| {
+        name.starts_with("quantized_vector") && name.contains("Q4_K") && !name.contains("16")
+    };
+    let shaders = shaders_of(&["--quick", "--op=linear_quantized"]);
+    let listing =
+        Compiler::new().listing_of(shaders.iter().find(|shader| is_it(&shader.name)).unwrap());
+    println!("{listing}");
+    assert!(listing.contains("v_dot4"));
 }
 
 #[test]

@@ -5,6 +5,7 @@ mod compare;
 mod placed;
 mod reference;
 mod table;
+mod timings;
 mod values;
 
 use std::io::Write;
@@ -22,6 +23,9 @@ pub(super) struct Arguments {
     /// The device to check, as a request
     #[arg(long, default_value = "auto")]
     device: String,
+    /// Print a short report for an issue: the small cases' total, and the speed of quantized weights
+    #[arg(long)]
+    brief: bool,
     /// Leave out the large cases
     #[arg(long)]
     quick: bool,
@@ -54,7 +58,7 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
     writeln!(out, "anydevice {} on {device}: {kernels}", env!("CARGO_PKG_VERSION"))?;
 
     let (mut passed, mut failed) = (0, 0);
-    let largest = match (arguments.quick, arguments.no_huge) {
+    let largest = match (arguments.quick || arguments.brief, arguments.no_huge) {
         (true, _) => Size::Small,
         (false, true) => Size::Large,
         (false, false) => Size::Huge,
@@ -67,8 +71,12 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
             (0, _, _) => "ok, but some dtypes are not supported",
         };
         let cases = outcome.passed + outcome.failures.len();
-        writeln!(out, "  {:<14} {cases:>5} cases  {verdict}", outcome.op)?;
-        for failure in outcome.failures.iter().take(SHOWN_FAILURES) {
+        if !arguments.brief || !outcome.failures.is_empty() {
+            writeln!(out, "  {:<14} {cases:>5} cases  {verdict}", outcome.op)?;
+        }
+        for failure in
+            outcome.failures.iter().take(if arguments.brief { 1 } else { SHOWN_FAILURES })
+        {
             writeln!(out, "    {failure}")?;
         }
         passed += outcome.passed;
@@ -82,6 +90,13 @@ pub(super) fn run(arguments: &Arguments, out: &mut dyn Write) -> Result<(), Fail
     writeln!(out, "{passed} passed, {failed} failed")?;
     if failed > 0 {
         bail!(Kernel, "{failed} kernel checks failed on {device}");
+    }
+    if arguments.brief {
+        timings::report(
+            device,
+            if arguments.no_huge { timings::TINY } else { timings::LLAMA_8B },
+            out,
+        )?;
     }
     Ok(())
 }

@@ -288,7 +288,7 @@ fn matmul<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyRe
 /// ``activation(x @ weight.T + bias)`` in one pass, for a weight of shape (out, in) or (in,).
 ///
 /// ``activation`` is None, ``"relu"``, ``"gelu"`` or ``"silu"``. Beside a float32 ``x`` the weight
-/// may be half, or a ``QuantizedTensor``. For that, the CPU first rounds ``x`` to blocks of 8 bits.
+/// may be half, or a ``QuantizedTensor``. For that, most devices round ``x`` to blocks of 8 bits.
 ///
 /// With integer ``experts`` of (..., S), the weight is (E, out, in), a bias is (E, out), ``x`` is
 /// (..., 1 or S, in), and the result is (..., S, out).

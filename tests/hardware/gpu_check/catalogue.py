@@ -1,6 +1,7 @@
 """Every check, in the order of a run.
 
-The op table is first, since it names a faulty kernel most exactly. The slowest tools are last.
+What says most in the least time is first: whether the kernels and a model are right, and then a
+model's speed. The slowest tools are last.
 """
 
 from dataclasses import dataclass, field
@@ -23,6 +24,20 @@ class Check:
 
 # fmt: off
 CHECKS = [
+    Check("doctor", "small_cases", "the op table's small cases match a float64 reference",
+          seconds=50, torch=False, rehearses=True),
+    Check("chat", "chat_model", "the recorded chat model gives the CPU's logits",
+          torch=False, rehearses=True),
+    Check("model", "layer_timings", "an 8B model's layer in each format, beside torch and a copy",
+          seconds=25, rehearses=True),
+    Check("model", "token_and_prompt", "a replayed token and a prompt of that model",
+          seconds=20, rehearses=True),
+    Check("vulkan", "vulkan_small_cases", "the small cases pass on the card's Vulkan driver too",
+          seconds=50, torch=False, rehearses=True),
+    Check("vulkan", "vulkan_chat_model", "so does the chat model",
+          torch=False, rehearses=True),
+    Check("vulkan", "vulkan_model_timings", "the layers, the token and the prompt on Vulkan",
+          seconds=40, rehearses=True),
     Check("doctor", "op_table", "every op, dtype and layout matches a float64 reference",
           seconds=80, torch=False, rehearses=True),
     Check("doctor", "products_without_cublas", "so do our own kernels for matmul and linear",
@@ -52,11 +67,9 @@ CHECKS = [
           rehearses=True, variables={"ANYDEVICE_CUBLAS": "0"}),
     Check("timings", "first_use", "the time of each op's first call, beside torch's",
           seconds=20, rehearses=True, variables={"CUDA_CACHE_DISABLE": "1"}),
-    Check("model", "quantized_timings", "the time of a row times quantized weights",
-          rehearses=True),
     Check("model", "whole_model", "examples/chat generates beside eager transformers",
           seconds=40, rehearses=True),
-    Check("vulkan", "vulkan_op_table", "the op table passes on the card's Vulkan driver too",
+    Check("vulkan", "vulkan_op_table", "the whole op table passes on Vulkan",
           seconds=80, torch=False, rehearses=True),
     Check("vulkan", "vulkan_timings", "each Vulkan kernel's time and result, beside torch's",
           seconds=40, rehearses=True),

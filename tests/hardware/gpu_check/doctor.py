@@ -8,13 +8,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .process import describe_exit
-from .protocol import Settings, SkippedError, fail
+from .protocol import Settings, SkippedError, fail, headline
 
 FAILED_OP = re.compile(r"  (\S+) +\d+ cases +FAILED")
 KERNEL = re.compile(r"^  kernel (\S+) (launched|not launched)$", re.MULTILINE)
 TOTAL = re.compile(r"^[1-9]\d* passed, 0 failed$", re.MULTILINE)
 SANITIZER_REPORT = re.compile(r"^={9} +(?!COMPUTE-SANITIZER)(\S.*)$", re.MULTILINE)
-ONLY_WITH_CUBLAS = {"epilogue_f32", "epilogue_f64", "batch_addresses"}
+ONLY_WITH_CUBLAS = {"epilogue_f64", "batch_addresses"}
 USES_CUBLAS = "matmul by cuBLAS"
 
 
@@ -77,6 +77,15 @@ def run_table(settings: Settings, check: str, ops: Sequence[str] = (), **variabl
     # If the run is cut short, the empty file tells kernel_coverage not to try it again.
     saved_output(settings, check).touch()
     saved_output(settings, check).write_text(run(command(settings.device, *options), **variables))
+
+
+def run_small_cases(settings: Settings, device: str) -> None:
+    lines = run(command(device, "--quick", *op_options(settings))).splitlines()
+    headline(lines[0] if lines else f"doctor printed nothing for {device}")
+
+
+def small_cases(settings: Settings) -> None:
+    run_small_cases(settings, settings.device)
 
 
 def op_table(settings: Settings) -> None:

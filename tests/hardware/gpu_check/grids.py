@@ -125,21 +125,35 @@ def model_ops(blocks: int, device: str) -> Iterator[Case]:
         own = ad.from_dlpack(weight)
         return ad.quantize(own.to("cpu"), "q8_0").to(own.device)
 
-    def residual(weight: ad.QuantizedTensor, x: ad.Tensor, y: ad.Tensor) -> ad.Tensor:
+    def residual(weight: Any, x: ad.Tensor, y: ad.Tensor) -> ad.Tensor:
         return ad.add(ad.linear(x, weight), y)
 
-    # A block takes 32 rows of the weight, or a tile of 64; a thread dequantizes four values.
-    weight = whole_numbers(64 * blocks)
+    def product(x: Any, weight: torch.Tensor) -> ad.Tensor:
+        return ad.linear(x, quantized(weight))
+
+    def misaligned(x: torch.Tensor, weight: torch.Tensor) -> ad.Tensor:
+        flat = ad.from_dlpack(x).reshape(-1)
+        return product(ad.concat([flat[:1], flat])[1:].reshape(-1, 32), weight)
+
+    # A block takes 32 rows of the weight, or a tile of 128. A thread rounds eight values of x,
+    # and dequantizes four.
+    weight = whole_numbers(128 * blocks)
     for rows in (1, 17):
-        inputs = [whole_numbers(rows), weight]
-        yield Case(
-            f"quantized, {rows} rows", inputs, lambda x, w: ad.linear(x, quantized(w)), F.linear
-        )
+        yield Case(f"quantized, {rows} rows", [whole_numbers(rows), weight], product, F.linear)
+    yield Case(
+        "quantized, misaligned", [whole_numbers(64 * blocks), weight[:8]], misaligned, F.linear
+    )
     yield Case("dequantize", [weight], lambda w: quantized(w).dequantize(), lambda w: w)
     yield Case(
         "a fused product",
         [whole_numbers(1), weight, torch.randn(1, len(weight), device=device)],
         lambda x, w, y: replayed(partial(residual, quantized(w)))(x, y),
+        lambda x, w, y: F.linear(x, w) + y,
+    )
+    yield Case(
+        "a fused dense product",
+        [whole_numbers(1), weight, torch.randn(1, len(weight), device=device)],
+        lambda x, w, y: replayed(partial(residual, ad.from_dlpack(w)))(x, y),
         lambda x, w, y: F.linear(x, w) + y,
     )
     chain = replayed(lambda x: ad.exp(ad.multiply(x, 0.5)))

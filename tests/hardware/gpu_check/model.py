@@ -1,36 +1,93 @@
-"""Times quantized weights, and a whole language model beside transformers."""
+"""Times a language model: a layer in each format, a token and a prompt, and beside transformers."""
 
 import importlib.util
-import sys
+import re
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import anydevice as ad
 import torch
+import torch.nn.functional as F
 
-from .protocol import Settings, SkippedError, fail
-from .timings import MEMORY_TARGET, copy_rate, measure, sample, verdict
+from . import doctor, llamas
+from .protocol import Settings, SkippedError, fail, headline
+from .timings import copy_rate, measure, sample, verdict
 
-EXAMPLE = Path(__file__).resolve().parents[3] / "examples/chat"
 PROMPT = list(range(1, 33))
 NEW_TOKENS = 8
+# Generation's share of a plain copy's speed, and a quantized prompt's of torch's in bfloat16.
+TOKEN_TARGET, PROMPT_TARGET = 0.8, 0.6
+LAYER = re.compile(
+    r"^  (\w+) +1 row +(\S+) us, +(\d+)% of the copy(?:; (\d+) rows (\S+) ms)?", re.M
+)
 
 
-def quantized_timings(settings: Settings) -> None:
-    weight = sample(settings.device, torch.float32)
-    rate, x = copy_rate(weight, settings.device), ad.from_dlpack(weight[0])
-    on_host = ad.from_dlpack(weight).to("cpu")
-    for name in ("q8_0", "q4_0"):
-        own = ad.quantize(on_host, name).to(settings.device)
-        seconds, result = measure(partial(ad.linear, x, own), settings.device)
-        expected = torch.from_dlpack(own.dequantize()) @ weight[0]
-        # The CPU rounds x to 8 bits.
-        if not (torch.from_dlpack(result) - expected).norm() < 0.01 * expected.norm():
-            fail(f"linear with {name} differs from torch's with the same values")
-        share = own.nbytes / seconds / rate
-        line = f"linear of one row, {name} {seconds * 1e6:9.1f} us  {share:4.0%} of the copy"
-        print(line + verdict(share, MEMORY_TARGET))
+def torch_layer(sizes: llamas.Sizes, rows: int, device: str, attends: bool) -> float:
+    """The seconds that torch takes for one layer in bfloat16, without rope or a cache."""
+    randn = partial(torch.randn, dtype=torch.bfloat16, device=device)
+    width, inner, size = sizes.width, sizes.inner_width, sizes.width // sizes.heads
+    projections = [randn(heads * size, width) for heads in (sizes.heads, *[sizes.key_heads] * 2)]
+    output, gate, up, down = randn(width, width), *randn(2, inner, width), randn(width, inner)
+
+    def layer(x: torch.Tensor) -> torch.Tensor:
+        h = F.rms_norm(x, (width,))
+        q, k, v = (F.linear(h, w).view(1, rows, -1, size).transpose(1, 2) for w in projections)
+        if attends:
+            q = F.scaled_dot_product_attention(q, k, v, is_causal=True, enable_gqa=True)
+        x = x + F.linear(q.transpose(1, 2).reshape(rows, width), output)
+        h = F.rms_norm(x, (width,))
+        return x + F.linear(F.silu(F.linear(h, gate)) * F.linear(h, up), down)
+
+    return measure(partial(layer, randn(rows, width)), device)[0]
+
+
+def time_layers(device: str, own_device: str) -> None:
+    """torch runs on `device`."""
+    options = ["--brief", "--op=negative", *["--no-huge"] * (device == "cpu")]
+    sizes = llamas.SMALL if device == "cpu" else llamas.LLAMA_8B
+    found = LAYER.findall(doctor.run(doctor.command(own_device, *options)))
+    theirs = {
+        rows: torch_layer(sizes, int(rows or 1), device, False) for rows in {f[3] for f in found}
+    }
+    one_row = torch_layer(sizes, 1, device, False)
+    headline(
+        f"{own_device}, a layer's products: one row's share of a copy, then speeds over torch's"
+    )
+    for name, micro, share, rows, milli in found:
+        line = f"  {name:<7} {share:>3}%  1 row {one_row / float(micro) * 1e6:4.2f}x"
+        headline(
+            line + (f"  {rows} rows {theirs[rows] / float(milli) * 1e3:4.2f}x" if rows else "")
+        )
+
+
+def time_model(device: str, own_device: str) -> None:
+    sizes, length = (llamas.SMALL, 32) if device == "cpu" else (llamas.LLAMA_8B, 512)
+    # Four layers' weights fit in no cache, and leave room on a small card.
+    model = llamas.random_llama(sizes, "q4_0", own_device, 2 * length, 4, own_device)
+
+    def run(start: int, tokens: list[int]) -> int:
+        model.lengths[0] = start
+        return int(ad.argmax(model.logits(tokens)))
+
+    prompt = measure(partial(run, 0, list(range(length))), own_device, calls=2)[0]
+    token = measure(partial(run, length, [1]), own_device)[0]
+    weights = [model.head, *(w for layer in model.layers for w in layer.values())]
+    size = sum(w.nbytes for w in weights if isinstance(w, ad.QuantizedTensor))
+    share = size / token / copy_rate(sample(device, torch.float32), device)
+    ratio = sizes.layers * torch_layer(sizes, length, device, True) / prompt
+    name = f"{own_device}, a Q4_0 Llama of {size / 1e9:.1f} GB"
+    line = f"{name}: {1 / token:.0f} tokens a second, {share:.0%} of the copy"
+    headline(line + verdict(share, TOKEN_TARGET))
+    line = f"{name}: a prompt at {length / prompt:.0f} tokens a second, {ratio:.2f}x torch"
+    headline(line + verdict(ratio, PROMPT_TARGET))
+
+
+def layer_timings(settings: Settings) -> None:
+    time_layers(settings.device, settings.device)
+
+
+def token_and_prompt(settings: Settings) -> None:
+    time_model(settings.device, settings.device)
 
 
 def random_llama(device: str) -> Any:
@@ -54,7 +111,6 @@ def random_llama(device: str) -> Any:
 def whole_model(settings: Settings) -> None:
     device, theirs = settings.device, random_llama(settings.device)
     theirs.save_pretrained(settings.scratch / "model")
-    sys.path.insert(0, str(EXAMPLE))
     checkpoint, llama = map(importlib.import_module, ["checkpoint", "llama"])
     loaded = checkpoint.load(settings.scratch / "model", ad.DeviceConfig(device=device))
     ours = llama.Llama(loaded, len(PROMPT) + NEW_TOKENS)
@@ -80,5 +136,7 @@ def whole_model(settings: Settings) -> None:
         cache.crop(-NEW_TOKENS)
 
     own, peer = (NEW_TOKENS / measure(job, device)[0] for job in (generate_ours, generate_theirs))
-    line = f"generation: {own:.0f} tokens a second, transformers {peer:.0f}, {own / peer:.2f}x"
-    print(line + verdict(own / peer, 2))
+    line = (
+        f"135M in bfloat16: {own:.0f} tokens a second, transformers {peer:.0f}, {own / peer:.2f}x"
+    )
+    headline(line + verdict(own / peer, 2))

@@ -3,9 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-# A line that starts with one of these gives a failure, or the reason for a skip.
+# A line that starts with one of these gives a failure, a reason to skip or a line of the report.
 FAILED = "FAILED: "
 SKIPPED = "SKIPPED: "
+HEADLINE = "REPORT: "
 
 NO_TORCH_GPU = "torch sees no CUDA device"
 
@@ -27,3 +28,8 @@ class SkippedError(Exception):
 def fail(text: str) -> None:
     """Fails the check and lets it go on. The line is out at once, so a later hang can't lose it."""
     print(f"{FAILED}{text}", flush=True)
+
+
+def headline(text: str) -> None:
+    """Adds a line to the report that ends the run."""
+    print(f"{HEADLINE}{text}", flush=True)

@@ -1,5 +1,6 @@
 """The output of a run, which goes to the terminal and to the log."""
 
+import textwrap
 from dataclasses import dataclass
 from typing import Literal, TextIO
 
@@ -24,6 +25,7 @@ class Report:
     def __init__(self, log: TextIO) -> None:
         self.log = log
         self.outcomes: list[Outcome] = []
+        self.headlines: list[str] = []
 
     def say(self, line: str) -> None:
         print(line, file=self.log, flush=True)
@@ -38,12 +40,17 @@ class Report:
         return [outcome for outcome in self.outcomes if outcome.verdict == verdict]
 
     def finish(self) -> int:
-        """Prints the summary, and gives the exit status."""
-        self.say(f"\nSummary (the whole output is in {self.log.name})")
-        for outcome in self.outcomes:
-            row = f"{outcome.name:<26} {outcome.verdict:<7} {outcome.seconds:3.0f} s"
-            self.say(f"  {row}  {outcome.detail[:100]}".rstrip())
+        """Prints the report, and gives the exit status."""
+        self.say(f"\nReport, to paste into an issue (the whole output is in {self.log.name})")
+        for line in self.headlines:
+            self.say(f"  {line}")
         passed, failed, skipped = map(self.having, ("passed", "failed", "skipped"))
+        groups: dict[str, list[str]] = {}
+        for outcome in self.outcomes:
+            label = outcome.verdict + (f" ({outcome.detail[:100]})" if outcome.detail else "")
+            groups.setdefault(label, []).append(outcome.name)
+        for label, names in groups.items():
+            self.say(textwrap.fill(f"{label}: {', '.join(names)}", 140, subsequent_indent="  "))
         status = 0
         if failed:
             self.say(f"First failure: {failed[0].name}: {failed[0].detail}")

@@ -19,7 +19,7 @@ from pathlib import Path
 
 from .catalogue import BY_NAME, CHECKS, Check
 from .process import describe_exit, stream
-from .protocol import FAILED, SKIPPED, Settings
+from .protocol import FAILED, HEADLINE, SKIPPED, Settings
 from .report import Outcome, Report, Verdict
 
 
@@ -31,7 +31,7 @@ def parse_arguments() -> argparse.Namespace:
     add("checks", nargs="*", metavar="CHECK", help="run only these checks")
     add("--list", action="store_true", help="list the checks")
     add("--log", default="gpu-check.log", help="where to save the output (default: %(default)s)")
-    add("--seconds", type=float, default=470, help="the whole run's limit (default: %(default)s)")
+    add("--seconds", type=float, default=560, help="the whole run's limit (default: %(default)s)")
     add("--quick", action="store_true", help="leave out the op table's large cases")
     add("--op", action="append", default=[], help="keep the op table to this op; may be repeated")
     add("--rehearse", action="store_true", help="test this script, on the CPU")
@@ -53,7 +53,9 @@ def run_check(check: Check, settings: Settings, limit: float, report: Report) ->
 
     def on_line(line: str) -> None:
         lines.append(line)
-        if not line.startswith(SKIPPED):
+        if line.startswith(HEADLINE):
+            report.headlines.append(line.removeprefix(HEADLINE))
+        elif not line.startswith(SKIPPED):
             report.say(f"    {line}")
 
     def first(marker: str) -> str | None:

@@ -11,24 +11,24 @@ import torch
 import torch.nn.functional as F
 
 from .compare import Case, as_tuple, grouped_attention, stable_top_k
-from .protocol import Settings, fail
+from .protocol import Settings, fail, headline
 
 # The share of a plain copy's speed that a memory-bound op aims for.
 MEMORY_TARGET = 0.85
 
 
-def measure(job: Callable[[], Any], device: str) -> tuple[float, Any]:
+def measure(job: Callable[[], Any], device: str, calls: int = 20) -> tuple[float, Any]:
     """The seconds that a call takes in the best of three batches, and the last call's result."""
     times = []
     # The first batch only warms up.
-    for calls in (3, 20, 20, 20):
+    for count in (3, calls, calls, calls):
         ad.synchronize(device)
         start = time.perf_counter()
-        for _ in range(calls - 1):
+        for _ in range(count - 1):
             job()
         result = job()
         ad.synchronize(device)
-        times.append((time.perf_counter() - start) / calls)
+        times.append((time.perf_counter() - start) / count)
     return min(times[1:]), result
 
 
@@ -168,7 +168,7 @@ def time_kernels(
         print(line + verdict(peer / own, target))
     if ratios:
         mean = statistics.geometric_mean(ratios)
-        print(f"{len(ratios)} memory-bound kernels: geometric mean {mean:.2f}x torch")
+        headline(f"{own_device}, {dtype}: {len(ratios)} memory-bound kernels, {mean:.2f}x torch")
 
 
 def time_both_dtypes(device: str, own_device: str) -> None:
@@ -198,4 +198,4 @@ def first_use(settings: Settings) -> None:
             seconds.append(time.perf_counter() - start)
         totals = [total + own for total, own in zip(totals, seconds, strict=True)]
         print(f"{case.name:<25} {seconds[0] * 1e3:7.1f} ms, torch {seconds[1] * 1e3:7.1f} ms")
-    print(f"first calls in all: {totals[0]:.2f} s, torch {totals[1]:.2f} s")
+    headline(f"first calls in all: {totals[0]:.2f} s, torch {totals[1]:.2f} s")

@@ -111,7 +111,7 @@ def test_weights_are_read_into_pinned_memory_piece_by_piece(tmp_path, mmap):
     safetensors.numpy.save_file(saved, path := tmp_path / "model.safetensors")
     before = cuda.standin_uploaded_from_pinned()
     weights = ad.load_safetensors(path, ad.DeviceConfig(device="cuda:0"), mmap=mmap)
-    assert (cuda.standin_uploaded_from_pinned() - before, cuda.standin_pinned()) == (20_000_028, 0)
+    assert (cuda.standin_uploaded_from_pinned() - before, cuda.standin_pinned()) == (20_000_004, 0)
     for name, array in saved.items():
         assert_array_equal(weights[name].to("cpu"), array)
 
@@ -274,6 +274,13 @@ def test_take_checks_indices_that_are_on_the_host_there_and_does_not_wait():
     assert out.tolist() == [7, 5]
     with refused(ValueError, "cannot mix tensors on cpu and cuda:0"):
         ad.take(np.ones(3), ad.asarray([0], device="cuda"))
+
+
+def test_indices_from_the_host_need_no_copy_that_could_wait_for_the_stream():
+    table, indices = on_gpu(range(5000)), np.arange(5000)[::-1]
+    before = cuda.standin_uploaded_from_pageable()
+    assert ad.take(table, indices).tolist() == indices.tolist()
+    assert cuda.standin_uploaded_from_pageable() == before
 
 
 def test_empty_cache_empties_the_pool_and_keeps_the_budget():

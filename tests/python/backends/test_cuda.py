@@ -11,6 +11,7 @@ import standin
 from standin import machine, running_machine
 from support import (
     CXX,
+    HELPERS,
     ON_ANY_DEVICE,
     ROOT,
     SOME_DTYPES,
@@ -35,7 +36,7 @@ def doctor(env, *arguments, **options):
 def test_the_op_table_passes_and_launches_every_kernel_that_does_not_serve_cublas():
     result = doctor(running_machine(), "--kernels")
     unused = re.findall(r"kernel (\w+) not launched", result.stdout)
-    assert set(unused) <= {"epilogue_f32", "epilogue_f64", "batch_addresses"}
+    assert set(unused) <= {"epilogue_f64", "batch_addresses"}
     assert "kernel tensor_attention_256_bf16 launched" in result.stdout
     assert "not supported" not in result.stdout
     assert "on cuda:0: Stand-in GPU, sm_90; matmul by anydevice's own kernel" in result.stdout
@@ -128,6 +129,31 @@ def test_a_bias_and_a_batch_of_permuted_heads_each_take_one_call_of_cublas():
     assert python(code, env=env).split() == ["8.0", "1", "1032.0", "1", "1", "0"]
 
 
+def test_cublas_starts_outside_a_capture_and_is_tried_again_after_a_failure():
+    code = """
+        import ctypes, os, anydevice as ad, framework
+        library = ctypes.CDLL(os.environ["ANYDEVICE_CUBLAS"])
+        x, framework.current_stream = ad.ones((8, 8), device="cuda"), framework.new_stream()
+        row = framework.Array([1] * 8)
+        with framework.capture(framework.current_stream) as graph:
+            y = ad.add(x, row) @ x
+        framework.replay(graph)
+        print(float(ad.min(y)), library.standin_blas_products())
+        library.standin_blas_fail_to_start(1)
+        for _ in range(2):
+            print(float(ad.min(x @ x)), library.standin_blas_products())
+    """
+    env = running_machine(ANYDEVICE_CUBLAS=standin.blas() / "libcublas.so.13", PYTHONPATH=HELPERS)
+    assert python(code, env=env).splitlines() == ["16.0 0", "8.0 0", "8.0 1"]
+
+
+def test_a_brief_report_has_the_total_and_each_formats_speed():
+    lines = doctor(running_machine(), "--brief", "--no-huge", "--op=add").stdout.splitlines()
+    assert re.fullmatch(r"\d+ passed, 0 failed", lines[1])
+    speeds = [re.fullmatch(r"  (\w+) +1 row .* of the copy(; 8 rows .* ms)?", x) for x in lines[3:]]
+    assert {"Q4_K", "Q8_0", "MXFP4"} < {found[1].upper() for found in speeds}
+
+
 @pytest.fixture
 def with_pips_cublas(tmp_path):
     """An environment with cuBLAS 13.1 from pip, and another version's cuBLASLt on the path."""
@@ -179,6 +205,7 @@ def test_a_tensor_of_billions_of_elements():
     ("settings", "text"),
     [
         ({"STANDIN_FAULT": "stub"}, "libcuda.so.1 is a stub for linking"),
+        ({"STANDIN_FAULT": "mismatch"}, "the two drivers differ (error 803)"),
         ({"STANDIN_VERSION": 11080}, "the driver is for CUDA 11.8"),
         ({"gpus": "V100,16,70,1"}, "V100 is sm_70"),
         ({"CUDA_VISIBLE_DEVICES": ""}, "the driver sees no GPU"),

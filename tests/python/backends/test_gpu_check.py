@@ -36,7 +36,9 @@ def gpu_check(*arguments, env=None, status=0):
 
 
 def verdicts(output):
-    return dict(re.findall(r"^  (\w+) +(passed|failed|skipped) +\d+ s", output, re.M))
+    report = output.partition("Report, to paste")[2]
+    groups = re.findall(r"(?ms)^(passed|failed|skipped)(?: \(.*?\))?:\s+(\w+(?:,\s+\w+)*)$", report)
+    return {name: verdict for verdict, names in groups for name in re.findall(r"\w+", names)}
 
 
 def first_failure(output):
@@ -62,7 +64,7 @@ def test_a_fault_planted_in_add_is_the_first_failure_named():
     output = gpu_check("--quick", "--op=negative", "--op=subtract", "--op=add", env=env, status=1)
     failures = re.findall(r"FAILED: (\w+)", output)
     assert failures[:2] == ["add", "subtract"]
-    assert re.match(r"op_table: add .* element \d+ is ", first_failure(output))
+    assert re.match(r"small_cases: add .* element \d+ is ", first_failure(output))
     assert re.search(r"negative +\d+ cases +ok", output)
 
 
@@ -73,6 +75,13 @@ def test_chosen_checks_run_alone_and_all_the_output_is_in_the_log():
     assert verdicts(output) == dict.fromkeys(chosen, "passed")
     assert re.findall(r"(\w+) +\d+ cases +ok", output) == ["add", "linear", "linear"]
     assert Path("gpu-check.log").read_text() == output
+
+
+@standin.linux_only
+def test_the_chat_model_gives_the_cpus_logits_on_the_stand_in():
+    output = gpu_check("chat_model", env=running_machine())
+    assert verdicts(output) == {"chat_model": "passed"}
+    assert output.count("the logits are within") == 4
 
 
 def test_the_list_has_the_names_that_can_be_chosen():
@@ -171,7 +180,7 @@ def listing_kernels(matmul_by, with_cublas, without_cublas):
         print("run", file=open("runs", "a"))
         launched = {without_cublas!r} if os.environ["ANYDEVICE_CUBLAS"] == "0" else {with_cublas!r}
         print("anydevice 0.1.0 on cuda:0: GPU, sm_90; matmul by {matmul_by}")
-        for name in ["unary_f32", "tiled_f32", "epilogue_f32"] * ("--kernels" in sys.argv):
+        for name in ["unary_f32", "tiled_f32", "epilogue_f64"] * ("--kernels" in sys.argv):
             print("  kernel", name, "launched" if name[:-4] in launched else "not launched")
         print("9 passed, 0 failed")
     """
@@ -184,8 +193,8 @@ def listing_kernels(matmul_by, with_cublas, without_cublas):
     [
         ("cuBLAS", "unary epilogue", "tiled", 0, "3 of 3 kernels were launched"),
         ("cuBLAS", "epilogue", "", 1, "kernel_coverage: never launched: unary_f32, tiled_f32\n"),
-        ("cuBLAS", "unary", "tiled", 1, "kernel_coverage: never launched: epilogue_f32\n"),
-        ("our kernel", "unary tiled", "tiled", None, "and epilogue_f32 run only with it"),
+        ("cuBLAS", "unary", "tiled", 1, "kernel_coverage: never launched: epilogue_f64\n"),
+        ("our kernel", "unary tiled", "tiled", None, "and epilogue_f64 run only with it"),
     ],
 )
 def test_every_kernel_must_be_launched_with_cublas_or_without(
@@ -225,6 +234,10 @@ def test_cublas_that_is_present_must_be_used():
 def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
     found = verdicts(gpu_check("--rehearse", "--quick", env=NO_VULKAN))
     assert [name for name in found if found[name] != "skipped"] == [
+        "small_cases",
+        "chat_model",
+        "layer_timings",
+        "token_and_prompt",
         "op_table",
         "products_without_cublas",
         "edge_cases",
@@ -233,7 +246,6 @@ def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
         "timings",
         "timings_without_cublas",
         "first_use",
-        "quantized_timings",
         "whole_model",
     ]
 
@@ -241,7 +253,7 @@ def test_the_gpu_check_runs_as_far_as_it_can_without_a_gpu():
 @standin.linux_only
 @pytest.mark.peers
 def test_the_vulkan_checks_run_on_a_software_driver():
-    checks = ["vulkan_op_table", "vulkan_timings"]
+    checks = ["vulkan_small_cases", "vulkan_chat_model", "vulkan_op_table", "vulkan_timings"]
     output = gpu_check("--rehearse", "--quick", "--op=add", *checks, env=vulkan.machine())
     assert verdicts(output) == dict.fromkeys(checks, "passed")
     assert "on vulkan:0: llvmpipe" in output
@@ -315,7 +327,8 @@ def test_the_large_grids_give_every_kind_of_kernel_its_largest_grid():
         in (ROOT / "tests/hardware/gpu_check/grids.py").read_text()
     )
     full = [name for name, blocks in grids if int(blocks) == largest]
-    assert kinds(full) == kinds(name for name, _ in entries)
+    # An upload is one block, and a fused dense product has a lower limit of its own.
+    assert kinds(full) == kinds(name for name, _ in entries) - {"upload", "linears"}
 
 
 @standin.linux_only

@@ -18,7 +18,7 @@ PLACES = [
     ("Reduce", "ops/reduction.h", "backend/gpu_common/schedule.cpp"),
     ("Unary", "backend/cuda/kernels/unary.cuh", "backend/cuda/kernels/unary.cu"),
     ("Binary", "backend/cuda/kernels/binary.cuh", "backend/cuda/kernels/binary.cu"),
-    ("Pool", "ops/window.h", "backend/cpu/window.cpp"),
+    ("Pool", "ops/window.h", "backend/cpu/planes.cpp"),
     ("Rows", "backend/cuda/ops.cpp", "backend/cuda/ops.cpp"),
     ("Rows", "backend/wgpu/rows.cpp", "backend/wgpu/rows.cpp"),
 ]

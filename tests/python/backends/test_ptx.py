@@ -8,7 +8,7 @@ import ptx
 import pytest
 import standin
 from ptx_instructions import UnknownPtxError
-from support import HELPERS, ROOT, command, run
+from support import HELPERS, ROOT, command, python, run
 
 pytestmark = standin.linux_only
 SHIPPED = ROOT / "cpp/backend/cuda/ptx"
@@ -54,13 +54,15 @@ def test_a_change_to_one_instruction_fails_the_table(file, op, right, wrong):
 
 
 @pytest.mark.peers
-@pytest.mark.parametrize(("dtype", "b_order"), [("fp16", "rows"), ("bf16", "columns")])
+@pytest.mark.parametrize(
+    ("dtype", "b_order"), [("fp16", "rows"), ("bf16", "columns"), ("i8", "columns")]
+)
 def test_tritons_matmul_gives_the_right_product(dtype, b_order, tmp_path):
     """Triton's use of the tensor-core instructions is independent of our reading of them."""
     script = [sys.executable, HELPERS / "triton_matmul.py"]
     module = run(*script, "compile", dtype, b_order, env={"TRITON_CACHE_DIR": tmp_path}).stdout
     for used in [
-        "mma.sync.aligned.m16n8k16",
+        f"mma.sync.aligned.m16n8k{32 if dtype == 'i8' else 16}",
         "ldmatrix.sync.aligned.m8n8.x4.shared",
         "cp.async.cg",
     ]:
@@ -68,6 +70,31 @@ def test_tritons_matmul_gives_the_right_product(dtype, b_order, tmp_path):
     assert ("x4.trans" in module) == (b_order == "rows")
     env = standin.machine(STANDIN_KERNELS=standin.kernel_library(module))
     assert run(*script, "run", dtype, b_order, env=env, input=module).stdout == "equal\n"
+
+
+@pytest.mark.peers
+def test_dp4a_computes_the_sum_that_nvidias_compiler_turns_into_it(tmp_path):
+    (tmp_path / "dot.cu").write_text("""
+        extern "C" __global__ void dot(int* sums, const uchar4* a, const char4* b) {
+          const uchar4 x = a[threadIdx.x];
+          const char4 y = b[threadIdx.x];
+          sums[threadIdx.x] += x.x * y.x + x.y * y.y + x.z * y.z + x.w * y.w;
+        }
+    """)
+    nvcc = Path(sys.prefix, "cuda-tools/nvidia/cu13/bin/nvcc")
+    run(nvcc, "-arch=sm_80", "-ptx", "dot.cu", cwd=tmp_path)
+    module = (tmp_path / "dot.ptx").read_text()
+    assert "dp4a." in module and "mad.lo" not in module
+    code = """
+        import sys, framework, numpy as np
+        a, b = np.random.default_rng(0).integers(0, 256, (2, 256, 4), "u1")
+        a[0], b[0], sums = 255, 128, np.arange(256, dtype="i4")
+        expected = sums + (a.astype(int) * b.view("i1")).sum(1)
+        framework.launch(sys.argv[1], "dot", 256, [x.ctypes.data for x in (sums, a, b)])
+        print((sums == expected).all())
+    """
+    env = standin.machine(STANDIN_KERNELS=standin.kernel_library(module), PYTHONPATH=HELPERS)
+    assert python(code, module, env=env) == "True"
 
 
 @pytest.mark.peers

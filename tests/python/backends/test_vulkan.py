@@ -53,7 +53,14 @@ def test_the_op_table_passes_under_the_validation_layer_and_uses_every_shader(dt
     assert "not supported" not in result.stdout
     assert cases_passed(result)
     launched = re.findall(r"kernel ([a-z_]+)_[A-Z]\w+ launched", result.stdout)
-    assert set(launched) == vulkan.declared_shaders()
+    assert set(launched) == vulkan.declared_shaders() - {"quantized_tiles"}
+
+
+def test_quantized_weights_pass_without_8_bit_dots_or_float16():
+    env = vulkan.machine(ANYDEVICE_GPU_LIMITS="no-dots,no-float16")
+    result = doctor(env, "--kernels", "--quick", "--dtype=float32", "--op=linear_quantized")
+    assert "kernel quantized_tiles_" in result.stdout and "byte_tiles" not in result.stdout
+    assert cases_passed(result)
 
 
 def test_the_validation_layer_reports_a_planted_fault():
@@ -89,7 +96,7 @@ def test_the_validation_layer_reports_a_planted_fault():
 def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen):
     env = vulkan.validated(ANYDEVICE_GPU_LIMITS="small,no-subgroups,no-float64")
     result = doctor(env, "--no-huge", *chosen)
-    assert "no subgroups, no float64, bindings of 256 KiB" in result.stdout
+    assert re.search("no subgroups, no float64, .* bindings of 256 KiB", result.stdout)
     assert cases_passed(result)
 
 

@@ -124,6 +124,37 @@ def test_a_full_device_gives_an_error_and_goes_on(tmp_path):
     assert results == ["0", "[2.0, 4.0]"]
 
 
+def test_memory_past_the_drivers_budget_is_refused_though_the_driver_would_give_it(tmp_path):
+    code = """
+        ad.zeros(1, device="vulkan").tolist()
+        ctypes.CDLL(os.environ["DISGUISE"]).standin_vulkan_set_budget(1 << 27)
+        attempt(lambda: ad.zeros(1 << 28, "uint8", "vulkan"))
+        attempt(lambda: ad.zeros(1 << 20, "uint8", "vulkan")[-1].tolist())
+    """
+    refusal, result = quiet(code, vulkan.disguised(tmp_path))
+    assert refusal.startswith("out_of_memory zeros: ") and result == "0"
+
+
+def test_only_a_dispatch_that_needs_a_result_has_a_barrier_and_no_buffer_is_bound_twice(tmp_path):
+    code = """
+        driver = ctypes.CDLL(os.environ["DISGUISE"])
+        x, *outs = (ad.ones((8, 32), device="vulkan") for _ in range(4))
+        weight = ad.quantize(ad.ones((32, 32)), "q8_0").to("vulkan")
+        for inputs in [x, x, x], [x, *outs]:
+            ad.synchronize("vulkan")
+            before = driver.standin_vulkan_barriers()
+            ad.linear(inputs[0][:1], weight, out=outs[0][:1])
+            ad.add(inputs[1], x, out=outs[1])
+            ad.linear(inputs[2][:1], weight, out=outs[2][:1])
+            ad.synchronize("vulkan")
+            print(driver.standin_vulkan_barriers() - before)
+        x[:4] += x[4:]
+        ad.attention(*[x[None, None]] * 3).tolist()
+        print(driver.standin_vulkan_bound_twice())
+    """
+    assert quiet(code, vulkan.disguised(tmp_path)) == ["0", "2", "0"]
+
+
 def test_a_dtype_that_the_device_lacks_is_refused_by_name():
     code = """
         attempt(lambda: ad.asarray([1.0], "float64", "vulkan"))

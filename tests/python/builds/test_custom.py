@@ -121,6 +121,8 @@ def test_editing_a_kernel_rebuilds_it(project, installed, edit, tmp_path):
 @pytest.mark.peers
 def test_editing_a_cuda_kernel_needs_a_toolkit_once(project, edit, tmp_path):
     edit("norm.h", "scale[row] = factor", "scale[row] = -factor")
+    # This is more shared memory than a kernel gets unless the driver is asked for it.
+    edit("norm.cpp", "kThreads}", "kThreads, 64 << 10}")
     with pytest.raises(AssertionError, match=r"needs nvcc .*norm.ptx. is from other sources"):
         install(project, tmp_path, NVCC="absent")
     nvcc = Path(sys.prefix) / "cuda-tools/nvidia/cu13/bin/nvcc"

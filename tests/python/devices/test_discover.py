@@ -107,7 +107,14 @@ def test_cuda_without_its_library_is_an_error_never_the_cpu():
     assert "cuda is not available: no NVIDIA driver" in result.stderr
 
 
-@pytest.mark.parametrize(("fault", "text"), [("crash", "crashed"), ("hang", "did not answer")])
+@pytest.mark.parametrize(
+    ("fault", "text"),
+    [
+        ("crash", "crashed"),
+        ("hang", "did not answer"),
+        ("mismatch", "two drivers differ (error 803)"),
+    ],
+)
 def test_a_driver_that_fails_in_the_child_hides_nothing_else(fault, text):
     lines = command("select", "--explain", env=machine(UNLIKE, STANDIN_FAULT=fault)).stdout
     assert lines.startswith("cpu\n")
@@ -232,7 +239,7 @@ CGROUPS = {
     [
         (CGROUPS["v2"], [4, 4, 90 * 10**9, 80 * 10**9]),
         (CGROUPS["v1"], [4, 4, 90 * 10**9, 80 * 10**9]),
-        ({}, [64, 64, 1008 * GIB, 900000000 * 1024]),
+        ({}, [32, 64, 1008 * GIB, 900000000 * 1024]),
     ],
     ids=["v2", "v1", "none"],
 )
@@ -242,7 +249,10 @@ def test_the_cpu_is_what_the_cgroup_allows(tmp_path, files, expected):
         cpu = ad.select("cpu").info
         print([ad.get_num_threads(), cpu.cores, cpu.memory_total, cpu.memory_free])
     """
-    assert json.loads(python(code, env=sysroot(tmp_path, HOST | files))) == expected
+    siblings = "sys/devices/system/cpu/cpu{}/topology/thread_siblings_list"
+    cores = {siblings.format(cpu): f"{cpu % 32},{cpu % 32 + 32}" for cpu in range(64)}
+    cores["proc/self/status"] = "Cpus_allowed_list:\t0-63"
+    assert json.loads(python(code, env=sysroot(tmp_path, HOST | cores | files))) == expected
 
 
 def use(anonymous, files=0, shared=0):

@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes as c
+import re
 import sys
 from types import SimpleNamespace
 
@@ -44,6 +45,18 @@ def capture(stream):
 
 def replay(graph):
     call("standin_replay", graph, current_stream)
+    call("cuCtxSynchronize")
+
+
+def launch(module, name, threads, words, shared_bytes=0):
+    """Runs one block of a PTX text's kernel, which can use the host's memory. Each argument takes
+    eight bytes, and those that `words` leaves out are zero."""
+    arguments = (c.c_uint64 * len(re.findall(r"^\s*\.param ", module, re.M)))(*words)
+    size = c.c_size_t(c.sizeof(arguments))
+    extra = (handle * 5)(1, c.addressof(arguments), 2, c.addressof(size), 0)
+    loaded = made_by("cuModuleLoadDataEx", module.encode(), 0, None, None)
+    function = made_by("cuModuleGetFunction", loaded, name.encode())
+    call("cuLaunchKernel", function, 1, 1, 1, threads, 1, 1, shared_bytes, None, None, extra)
     call("cuCtxSynchronize")
 
 

@@ -86,7 +86,8 @@ formula(f"rcp.rn.{FLOAT}", "1 / {}")
 formula(f"sqrt.rn.{FLOAT}", "std::sqrt({})")
 formula(f"rcp.approx.ftz.{FLOAT}", "rough_reciprocal({})")
 formula("ex2.approx.ftz.(f32)", "flushed(std::exp2({}))")
-formula("dp4a.u32.(s32)", "add_byte_products({}, {}, {})")
+formula("dp4a.u32.(s32)", "add_byte_products<u8, s8>({}, {}, {})")
+formula("dp4a.(s32).u32", "add_byte_products<s8, u8>({}, {}, {})")
 formula("prmt.(b32)", "permute_bytes({}, {}, {})")
 
 

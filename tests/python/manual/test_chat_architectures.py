@@ -27,7 +27,7 @@ LOGITS = """
 
 
 def ours(paths, device="cpu"):
-    env = vulkan.machine() if device == "vulkan:0" else None
+    env = {"cpu": dict, "vulkan:0": vulkan.machine, "cuda:0": standin.running_machine}[device]()
     given = [ROOT / "examples/chat", device, json.dumps([TOKENS, ENDS]), *paths]
     return [np.array(json.loads(line)) for line in python(LOGITS, *given, env=env).splitlines()]
 
@@ -72,6 +72,30 @@ def test_a_config_gives_those_logits_as_transformers_rewrites_it(torch, kind, ch
     expected = theirs(architectures.write(tmp_path, kind, **changes))
     (tmp_path / "rewritten.json").replace(tmp_path / "config.json")
     np.testing.assert_allclose(ours([tmp_path])[0], expected, rtol=0, atol=1e-4)
+
+
+@standin.linux_only
+def test_on_tensor_cores_a_prompt_of_halves_gives_those_logits_but_for_its_roundings(
+    torch, tmp_path
+):
+    expected = {}
+    for kind in ["qwen2", "qwen3_moe", "qwen3_5_text", "gemma2"]:
+        (folder := tmp_path / kind).mkdir()
+        model = architectures.write(folder, kind).to(
+            torch.bfloat16 if "gemma" in kind else torch.half
+        )
+        model.save_pretrained(folder)
+        expected[folder] = theirs(
+            type(model)
+            .from_pretrained(folder, dtype=torch.float32, attn_implementation="eager")
+            .requires_grad_(False)
+        )
+    for (folder, wanted), found in zip(expected.items(), ours(expected, "cuda:0"), strict=True):
+        error = np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+        assert 1e-4 < error < (0.05 if "gemma" in folder.name else 0.01), (folder.name, error)
+    arguments = [text(TOKENS), "--model", tmp_path / "qwen2", "--tokens=2", "--device"]
+    on_gpu = rust_example("chat", *arguments, "cuda", env=standin.running_machine())
+    assert on_gpu.stdout == rust_example("chat", *arguments, "cpu").stdout
 
 
 def test_gguf_gives_those_logits_but_for_its_float16_cache(made):

@@ -69,9 +69,7 @@ def test_any_number_of_axes_can_be_held_but_only_a_matrix_multiplied(load, shape
         assert_array_equal(back(ad.take(weight, [2, 0])), values[[2, 0]], strict=True)
 
 
-def as_the_device_rounds(x):
-    if DEVICE != "cpu":
-        return x
+def rounded_to_blocks(x):
     blocks = x.reshape(-1, 32)
     largest = abs(blocks).max(1, keepdims=True)
     return (np.rint(blocks * (127 / largest)) * (largest / 127)).reshape(x.shape)
@@ -83,7 +81,7 @@ def test_a_product_is_that_of_the_values_and_the_rounded_x(load, name, rows):
     weight, values = load(name, (141, 768))
     # Outliers, as a model's activations have, must not cost other blocks their digits.
     x = normal(rows, 768) * np.where(np.arange(768) % 300 == 7, 1000, 1).astype("f4")
-    rounded = as_the_device_rounds(x).astype(float)
+    rounded = rounded_to_blocks(x).astype(float)
     error = back(ad.linear(there(x), weight)) - rounded @ values.T
     assert (abs(error) <= 2e-6 * abs(rounded) @ abs(values.T)).all()
 

@@ -8,11 +8,13 @@ struct cublasContext {
   CUcontext context;
   CUstream stream = nullptr;
   int math_mode = 0;
+  bool has_workspace = false;
 };
 
 namespace {
 
 int products = 0;
+int failures_left = 0;
 
 // Also finds the handle's stream.
 bool is_valid(const cublasContext& handle, CUstream& stream, const Product& product, int compute,
@@ -22,7 +24,7 @@ bool is_valid(const cublasContext& handle, CUstream& stream, const Product& prod
   stream = handle.stream;
   // Any other mode could use TF32 or sum in half precision.
   return handle.context == current() && find(stream) == CUDA_SUCCESS &&
-         check_capture_mode() == CUDA_SUCCESS && handle.math_mode == 16 &&
+         check_capture_mode() == CUDA_SUCCESS && handle.math_mode == 16 && handle.has_workspace &&
          is_exact(compute, type) && scalar(alpha, type) == 1 && product.right.type == type &&
          (out_type == type || (out_type == kFloat && size_of(type) == 2));
 }
@@ -33,8 +35,13 @@ extern "C" {
 
 // For tests.
 int standin_blas_products() { return products; }
+void standin_blas_fail_to_start(int times) { failures_left = times; }
 
 int cublasCreate_v2(cublasContext** handle) {
+  constexpr int kAllocationFailed = 3;
+  if (failures_left > 0 && failures_left-- > 0) return kAllocationFailed;
+  // The real one waits for the device, which spoils any capture.
+  if (cuCtxSynchronize() != CUDA_SUCCESS) return 1;
   *handle = new cublasContext{standin::current()};
   return standin::current() != nullptr ? 0 : 1;
 }
@@ -51,7 +58,14 @@ int cublasGetVersion_v2(cublasContext* /*handle*/, int* version) {
 
 int cublasSetStream_v2(cublasContext* handle, CUstream stream) {
   handle->stream = stream;
+  handle->has_workspace = false;
   return 0;
+}
+
+int cublasSetWorkspace_v2(cublasContext* handle, void* workspace, size_t bytes) {
+  const std::lock_guard lock(standin::driver_lock());
+  handle->has_workspace = is_device_memory(reinterpret_cast<CUdeviceptr>(workspace), bytes);
+  return handle->has_workspace ? 0 : kInvalidValue;
 }
 
 int cublasSetMathMode(cublasContext* handle, int mode) {

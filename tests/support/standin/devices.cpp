@@ -79,6 +79,7 @@ CUresult cuInit(unsigned flags) {
   if (is_stub() || started_by != 0) return status();
   if (setting("STANDIN_FAULT") == "hang") pause();
   if (setting("STANDIN_FAULT") == "crash") _exit(1);
+  if (setting("STANDIN_FAULT") == "mismatch") return CUDA_ERROR_SYSTEM_DRIVER_MISMATCH;
   visible() = in_cuda_order();
   if (visible().empty()) return CUDA_ERROR_NO_DEVICE;
   started_by = getpid();
@@ -122,6 +123,7 @@ CUresult cuDeviceGetAttribute(int* value, CUdevice_attribute attribute, CUdevice
       // So few that the op table's large cases need every kernel's outer loop.
       {CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT, card.is("wide") ? 132 : 1},
       {CU_DEVICE_ATTRIBUTE_MEMORY_POOLS_SUPPORTED, !card.is("poolless")},
+      {CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN, 99 << 10},
       {CU_DEVICE_ATTRIBUTE_PCI_BUS_ID, card.bus},
       {CU_DEVICE_ATTRIBUTE_PCI_DEVICE_ID, 0},
       {CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID, 0},

@@ -42,6 +42,7 @@ std::map<const char*, size_t>& pinned() {
   return *all;
 }
 size_t uploaded_from_pinned = 0;
+size_t uploaded_from_pageable = 0;
 
 bool is_pinned(const void* data, size_t bytes) {
   const auto* first = static_cast<const char*>(data);
@@ -88,6 +89,7 @@ extern "C" uint64_t standin_threshold() { return threshold; }
 extern "C" int standin_direct_copies() { return direct_copies; }
 extern "C" size_t standin_pinned() { return pinned().size(); }
 extern "C" size_t standin_uploaded_from_pinned() { return uploaded_from_pinned; }
+extern "C" size_t standin_uploaded_from_pageable() { return uploaded_from_pageable; }
 
 CUresult cuMemAlloc(CUdeviceptr* address, size_t bytes) {
   STANDIN_ENTER();
@@ -233,6 +235,7 @@ CUresult cuMemcpyHtoDAsync(CUdeviceptr to, const void* from, size_t bytes, CUstr
   STANDIN_TRY(resolve(stream));
   STANDIN_TRY(check_range(to, bytes));
   uploaded_from_pinned += is_pinned(from, bytes) ? bytes : 0;
+  uploaded_from_pageable += is_pinned(from, bytes) ? 0 : bytes;
   stream->work.emplace_back([=] { std::memcpy(host(to), from, bytes); });
   return CUDA_SUCCESS;
 }

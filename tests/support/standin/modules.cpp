@@ -16,6 +16,7 @@ struct CUfunc_st {
   std::string name;
   size_t argument_bytes = 0;
   unsigned most_threads = 1024;
+  unsigned most_shared_bytes = 48 << 10;
   const standin::Kernel* kernel = nullptr;
 };
 
@@ -28,6 +29,8 @@ namespace {
 
 int modules_loaded = 0;
 size_t kernels_loaded = 0;
+// Launches can be counted without the time that running them would take.
+bool skips_work = false;
 // A test can stall the compiler, to see what goes on meanwhile.
 std::atomic<bool> stalling{false};
 std::atomic<bool> stalled{false};
@@ -87,6 +90,8 @@ extern "C" size_t standin_kernels_loaded() { return kernels_loaded; }
 extern "C" void standin_stall_loads(int stall) { stalling = stall != 0; }
 extern "C" int standin_is_stalled() { return stalled ? 1 : 0; }
 
+extern "C" void standin_skip_work() { skips_work = true; }
+
 CUresult cuModuleLoadDataEx(CUmodule* module, const void* image, unsigned count,
                             CUjit_option* options, void** values) {
   // It gives up after ten seconds, so that a test fails rather than hangs.
@@ -121,6 +126,21 @@ CUresult cuModuleGetFunction(CUfunction* function, CUmodule module, const char* 
                   std::string(name) + " has no translation that fits its PTX");
 }
 
+// Static arrays are not counted.
+CUresult cuFuncGetAttribute(int* value, CUfunction_attribute which, CUfunction /*function*/) {
+  STANDIN_ENTER();
+  *value = 0;
+  return which == CU_FUNC_ATTRIBUTE_SHARED_SIZE_BYTES ? CUDA_SUCCESS : CUDA_ERROR_NOT_SUPPORTED;
+}
+
+CUresult cuFuncSetAttribute(CUfunction function, CUfunction_attribute which, int value) {
+  STANDIN_ENTER();
+  if (which != CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES) return CUDA_ERROR_NOT_SUPPORTED;
+  if (static_cast<unsigned>(value) > kMostSharedBytes) return CUDA_ERROR_INVALID_VALUE;
+  function->most_shared_bytes = value;
+  return CUDA_SUCCESS;
+}
+
 CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, unsigned grid_z,
                         unsigned block_x, unsigned block_y, unsigned block_z, unsigned shared,
                         CUstream stream, void** separate, void** extra) {
@@ -133,7 +153,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
                     "only flat launches with one argument buffer are emulated");
   }
   if (grid_x == 0 || grid_x > INT32_MAX || block_x == 0 || block_x > function->most_threads ||
-      shared > kMostSharedBytes) {
+      shared > function->most_shared_bytes) {
     return complain(CUDA_ERROR_INVALID_VALUE, function->name + " is launched past its limits");
   }
   if (extra == nullptr || extra[0] != CU_LAUNCH_PARAM_BUFFER_POINTER ||
@@ -145,7 +165,7 @@ CUresult cuLaunchKernel(CUfunction function, unsigned grid_x, unsigned grid_y, u
   }
   const char* first = static_cast<const char*>(extra[1]);
   stream->add([=, arguments = std::vector(first, first + function->argument_bytes)] {
-    if (function->context->fault != CUDA_SUCCESS) return;
+    if (function->context->fault != CUDA_SUCCESS || skips_work) return;
     dynamic_shared_bytes = shared;
     if (run_grid(*function->kernel, arguments.data(), grid_x, block_x)) return;
     function->context->fault = complain(CUDA_ERROR_LAUNCH_FAILED,

@@ -152,10 +152,11 @@ T flushed(T x) {
   return std::abs(x) < std::numeric_limits<T>::min() ? std::copysign(T{0}, x) : x;
 }
 
-// dp4a.u32.s32. A test compares it with what NVIDIA's assembler makes of constants.
-inline s32 add_byte_products(u32 a, u32 b, u32 sum) {
+// dp4a, where A and B are the bytes' types. A test holds it to what NVIDIA's compiler uses it for.
+template <class A, class B>
+s32 add_byte_products(u32 a, u32 b, u32 sum) {
   for (int shift = 0; shift < 32; shift += 8)
-    sum += static_cast<u8>(a >> shift) * static_cast<s8>(b >> shift);
+    sum += static_cast<A>(a >> shift) * static_cast<B>(b >> shift);
   return static_cast<s32>(sum);
 }
 

@@ -101,6 +101,7 @@ extern "C" size_t standin_queued(CUstream stream) {
 
 CUresult cuGetErrorString(CUresult error, const char** text) {
   *text = error == CUDA_ERROR_OUT_OF_MEMORY ? "out of memory" : "the stand-in driver refused";
+  if (error == CUDA_ERROR_SYSTEM_DRIVER_MISMATCH) *text = "the two drivers differ";
   return CUDA_SUCCESS;
 }
 

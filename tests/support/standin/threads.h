@@ -17,8 +17,8 @@ struct Kernel {
 };
 
 inline constexpr unsigned kWarp = 32;
-// A launch's dynamic shared memory, at most.
-inline constexpr unsigned kMostSharedBytes = 48 << 10;
+// A launch's dynamic shared memory, at most, once its kernel has asked for it.
+inline constexpr unsigned kMostSharedBytes = 99 << 10;
 extern unsigned dynamic_shared_bytes;
 
 // Runs every block, one after another in a shuffled order. False if only part of a warp comes to

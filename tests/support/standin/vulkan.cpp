@@ -66,6 +66,15 @@ struct Submission {
   uint32_t signal_count;
   const void* signals;
 };
+struct DescriptorWrite {
+  int32_t type;
+  const void* next;
+  const void* set;
+  uint32_t fields[4];
+  const void* image;
+  const void* const* buffer;
+  const void* texels;
+};
 constexpr int32_t kPciBusInfo = 1000212000;
 constexpr int32_t kIds = 1000071004;
 constexpr int32_t kMemoryBudget = 1000237000;
@@ -79,6 +88,8 @@ const bool hyper_v = std::getenv("STANDIN_HYPER_V") != nullptr;  // NOLINT(concu
 const bool is_portability = std::getenv("STANDIN_PORTABILITY") != nullptr;
 std::atomic<bool> full{false};
 std::atomic<bool> lost{false};
+// If not 0, what the driver says that the process may use of each heap.
+std::atomic<uint64_t> budget{0};
 // How many more command buffers run before one is dropped without a word, as Metal's can be.
 std::atomic<int> until_drop{-1};
 
@@ -126,6 +137,12 @@ void get_memory2(void* card, Chained* memory) {
       std::memcpy(reinterpret_cast<char*>(link) + offsetof(Chained, fields), budgets_and_uses,
                   sizeof budgets_and_uses);
     }
+    if (budget != 0 && link->type == kMemoryBudget) {
+      auto* figures =
+          reinterpret_cast<uint64_t*>(reinterpret_cast<char*>(link) + offsetof(Chained, fields));
+      std::fill_n(figures, 16, budget.load());
+      std::fill_n(figures + 16, 16, 0);
+    }
   }
 }
 
@@ -164,6 +181,43 @@ int wait(void* device, const void* semaphores, uint64_t timeout) {
   return lost ? kDeviceLost : result;
 }
 
+// What a test can count, and whether dispatches of several workgroups are left out to save time.
+int dispatches_after_barriers = 0;
+bool skips_work = false;
+// The command buffer that had the latest dispatch, and whether it has had a barrier since.
+void* dispatching = nullptr;
+bool has_barrier = false;
+
+void barrier(void* commands, uint32_t before, uint32_t after, uint32_t flags,
+             uint32_t general_count, const void* general, uint32_t buffer_count,
+             const void* buffers, uint32_t image_count, const void* images) {
+  has_barrier = has_barrier || (commands == dispatching && general_count + buffer_count > 0);
+  real<barrier>(commands, before, after, flags, general_count, general, buffer_count, buffers,
+                image_count, images);
+}
+
+void dispatch(void* commands, uint32_t x, uint32_t y, uint32_t z) {
+  dispatches_after_barriers += commands == dispatching && has_barrier ? 1 : 0;
+  dispatching = commands;
+  has_barrier = false;
+  if (!skips_work || x == 1) real<dispatch>(commands, x, y, z);
+}
+
+int end_commands(void* commands) {
+  if (commands == dispatching) dispatching = nullptr;
+  return real<end_commands>(commands);
+}
+
+int buffers_bound_twice = 0;
+
+void update_descriptors(void* device, uint32_t count, const DescriptorWrite* writes,
+                        uint32_t copy_count, const void* copies) {
+  for (uint32_t i = 0; i < count; ++i)
+    for (uint32_t j = 0; j < i; ++j)
+      buffers_bound_twice += *writes[i].buffer == *writes[j].buffer ? 1 : 0;
+  real<update_descriptors>(device, count, writes, copy_count, copies);
+}
+
 Function find_for_device(void* device, const char* name);
 
 template <auto kOurs>
@@ -182,6 +236,10 @@ Function disguise(const std::string& name, Function found) {
   intercept<list_extensions>(name, "vkEnumerateDeviceExtensionProperties", found);
   intercept<allocate_memory>(name, "vkAllocateMemory", found);
   intercept<submit>(name, "vkQueueSubmit", found);
+  intercept<barrier>(name, "vkCmdPipelineBarrier", found);
+  intercept<dispatch>(name, "vkCmdDispatch", found);
+  intercept<update_descriptors>(name, "vkUpdateDescriptorSets", found);
+  intercept<end_commands>(name, "vkEndCommandBuffer", found);
   intercept<wait>(name, "vkWaitSemaphores", found);
   return found;
 }
@@ -210,6 +268,10 @@ Function vk_icdGetPhysicalDeviceProcAddr(void* instance, const char* name) {
 }
 
 void standin_vulkan_set_full(bool is_full) { full = is_full; }
+void standin_vulkan_set_budget(int bytes) { budget = bytes; }
+int standin_vulkan_bound_twice() { return buffers_bound_twice; }
+int standin_vulkan_barriers() { return dispatches_after_barriers; }
+void standin_vulkan_skip_work() { skips_work = true; }
 void standin_vulkan_lose_device() { lost = true; }
 void standin_vulkan_drop_commands(int after) { until_drop = after; }
 bool standin_vulkan_has_dropped() { return until_drop < 0; }

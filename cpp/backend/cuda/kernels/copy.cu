@@ -149,4 +149,8 @@ ANYDEVICE_KERNEL(cast_f64, kThreads, MapParams) { cast<double>(p); }
 ANYDEVICE_KERNEL(cast_i64, kThreads, MapParams) { cast<int64_t>(p); }
 ANYDEVICE_KERNEL(cast_u64, kThreads, MapParams) { cast<uint64_t>(p); }
 
+ANYDEVICE_KERNEL(upload, kThreads, UploadParams) {
+  for_each_index(p.count, [&](int64_t i) { p.to[i] = p.bytes[i]; });
+}
+
 }  // namespace anydevice::cuda

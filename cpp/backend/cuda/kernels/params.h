@@ -94,6 +94,13 @@ struct TakeParams : gpu::Take {
   bool is_put;
 };
 
+// A launch may have 4,096 bytes of arguments.
+struct UploadParams {
+  uint8_t* to;
+  int64_t count;
+  uint8_t bytes[4080];
+};
+
 // A tile of the transpose has this side.
 inline constexpr int kTransposeTile = 64;
 

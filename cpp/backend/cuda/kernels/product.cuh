@@ -45,13 +45,15 @@ class Slab {
 
   // `strides.row` is from line to line.
   ANYDEVICE_INLINE Slab(const void* data, int64_t start, Strides strides, int64_t lines)
-      : data_(data), start_(start), strides_(strides), lines_(lines) {}
+      : data_(static_cast<const T*>(data) + start),
+        strides_(strides),
+        lines_(static_cast<int>(lesser<int64_t>(lines, kTile))) {}
 
   ANYDEVICE_INLINE void fetch(int64_t first_step, int64_t steps) {
 #pragma unroll
     for (int i = 0; i < kEach; ++i) {
       const bool inside = line(i) < lines_ && first_step + step(i) < steps;
-      values_[i] = inside ? element<T>(data_, start_, strides_, line(i), first_step + step(i)) : 0;
+      values_[i] = inside ? element<T>(data_, 0, strides_, line(i), first_step + step(i)) : 0;
     }
   }
 
@@ -69,10 +71,9 @@ class Slab {
     return strides_.column == 1 ? threadIdx.x % kDepth : (i * kThreads + threadIdx.x) / kTile;
   }
 
-  const void* data_;
-  int64_t start_;
+  const T* data_;
   Strides strides_;
-  int64_t lines_;
+  int lines_;
   C values_[kEach];
 };
 
@@ -83,6 +84,11 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write writ
   using C = Compute<T>;
   alignas(16) __shared__ typename Slab<T>::Shared left;
   alignas(16) __shared__ typename Slab<T>::Shared right;
+  // Where a tile's results go waits here, since the loop over slabs has no registers to spare.
+  __shared__ struct {
+    Loop::Offsets at;
+    int64_t part, row, column;
+  } place;
   const int own_row = threadIdx.x / (kTile / kSide) * kSide;
   const int own_column = threadIdx.x % (kTile / kSide) * kSide;
   const int64_t across = ceil_div(p.n, kTile);
@@ -97,6 +103,8 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write writ
     Slab<T> a(p.a, at.of[1] + row * p.a_strides.row, p.a_strides, p.m - row);
     auto b = slab_of_b(at.of[2], column);
     const bool has_results = row + own_row < p.m && column + own_column < p.n;
+    if (threadIdx.x == 0) place = {at, part, row, column};
+    __syncthreads();
     C sums[kSide][kSide] = {};
     C carried[kSide][kSide] = {};
     a.fetch(begin, end);
@@ -127,11 +135,12 @@ ANYDEVICE_INLINE void tiled(const MatmulParams& p, SlabOfB slab_of_b, Write writ
     }
 #pragma unroll
     for (int i = 0; i < kSide * kSide; ++i) {
-      const int64_t r = row + own_row + i / kSide;
-      const int64_t c = column + own_column + i % kSide;
+      const int64_t r = place.row + own_row + i / kSide;
+      const int64_t c = place.column + own_column + i % kSide;
       const C sum = carried[i / kSide][i % kSide] + sums[i / kSide][i % kSide];
-      if (r < p.m && c < p.n) write(at, part, r, c, sum);
+      if (r < p.m && c < p.n) write(place.at, place.part, r, c, sum);
     }
+    __syncthreads();
   }
 }
 

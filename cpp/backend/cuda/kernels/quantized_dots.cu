@@ -76,7 +76,7 @@ ANYDEVICE_INLINE Totals multiply(const QuantizedDotsParams& p, const Item& item,
   using Held = HeldBlock<kFormat>;
   constexpr Encoding kEncoding = encoding_of(kFormat);
   // Registers hold this many blocks beside x.
-  constexpr int kAhead = kEncoding.blocks > 1 ? kChunkBlocks : (kEncoding.bits == 8 ? 4 : 6);
+  constexpr int kAhead = kEncoding.blocks > 1 ? kChunkBlocks : (kEncoding.bits == 8 ? 2 : 6);
   __shared__ SharedBlock rounded[kMostWarps][kChunkBlocks];
   const unsigned lane = threadIdx.x % kWarp;
   const unsigned warp = threadIdx.x / kWarp;
@@ -121,7 +121,10 @@ ANYDEVICE_INLINE Totals multiply(const QuantizedDotsParams& p, const Item& item,
 #pragma unroll
     for (int i = 0; i < kChunkBlocks; ++i) {
       sum = add_block(sum, held[i], rounded[warp][i]);
-      if (i + kAhead < kChunkBlocks) load(i + kAhead);
+      if (i + kAhead >= kChunkBlocks) continue;
+      // The barrier keeps the assembler from loading sooner, for which it would spill.
+      __syncwarp();
+      load(i + kAhead);
     }
     totals.sum += sum;
     __syncwarp();

@@ -253,9 +253,15 @@ ANYDEVICE_INLINE void quantized_tiles(const QuantizedTilesParams& p) {
   }
 }
 
-#define ANYDEVICE_FORMAT(format, ...)                                                            \
-  ANYDEVICE_RESIDENT_KERNEL(quantized_tiles_##format, kTensorThreads, 3, QuantizedTilesParams) { \
-    quantized_tiles<QuantizedFormat::format>(p);                                                 \
+// The formats with the most to hold leave no registers for a third block.
+constexpr int resident_blocks(QuantizedFormat format) {
+  return encoding_of(format).has_offset && encoding_of(format).bits > 4 ? 2 : 3;
+}
+
+#define ANYDEVICE_FORMAT(format, ...)                                                         \
+  ANYDEVICE_RESIDENT_KERNEL(quantized_tiles_##format, kTensorThreads,                         \
+                            resident_blocks(QuantizedFormat::format), QuantizedTilesParams) { \
+    quantized_tiles<QuantizedFormat::format>(p);                                              \
   }
 #include "ops/formats.def"
 

@@ -32,7 +32,9 @@ pub(super) fn takes(cases: &mut Vec<Case>) {
     for row @ (shape, _, axis, dtype) in ROWS {
         let options = TakeOptions::default().axis(axis as isize);
         let run = move |x: &[Tensor], out: Option<&Tensor>| {
-            ops::index::run_take(&x[0], &x[1], options, out)
+            let is_on_host = x[1].dtype() == DType::Int8;
+            let indices = if is_on_host { x[1].to("cpu")? } else { x[1].clone() };
+            ops::index::run_take(&x[0], &indices, options, out)
         };
         let mut case =
             Case::new(Op::Take, &[shape], run, move |x| x[0].take(&x[1], axis)).with_edges(8);

@@ -16,6 +16,7 @@ mod rows;
 mod sort;
 mod window;
 
+pub(super) use self::quantized::Weights;
 use super::compare::Tolerance;
 use super::reference::Array;
 use super::values::{Input, Values};

@@ -75,7 +75,7 @@ fn decode(format: QuantizedFormat, bytes: &[u8]) -> Vec<f64> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Weights {
+pub(crate) struct Weights {
     pub format: QuantizedFormat,
     pub rows: usize,
     pub columns: usize,

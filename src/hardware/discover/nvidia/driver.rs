@@ -26,6 +26,7 @@ pub(super) struct Driver {
     pub version: c_int,
     path: String,
     init: unsafe extern "system" fn(c_uint) -> c_int,
+    error_text: unsafe extern "system" fn(c_int, *mut *const c_char) -> c_int,
     count: unsafe extern "system" fn(*mut c_int) -> c_int,
     get: unsafe extern "system" fn(*mut c_int, c_int) -> c_int,
     name: unsafe extern "system" fn(*mut c_char, c_int, c_int) -> c_int,
@@ -65,6 +66,7 @@ impl Driver {
         let mut driver = Self {
             version: 0,
             init: symbol!("cuInit"),
+            error_text: symbol!("cuGetErrorString"),
             count: symbol!("cuDeviceGetCount"),
             get: symbol!("cuDeviceGet"),
             name: symbol!("cuDeviceGetName"),
@@ -84,7 +86,18 @@ impl Driver {
             STUB_LIBRARY => {
                 Err(format!("{} is a stub for linking, not a driver (error 34)", self.path))
             }
-            _ => Err(format!("the NVIDIA driver failed with error {status}")),
+            _ => {
+                let mut text = std::ptr::null();
+                // SAFETY: it writes null or the address of a static string, even before `cuInit`.
+                let text = unsafe {
+                    (self.error_text)(status, &raw mut text);
+                    if text.is_null() { c"unknown" } else { CStr::from_ptr(text) }
+                };
+                Err(format!(
+                    "the NVIDIA driver failed: {} (error {status})",
+                    text.to_string_lossy()
+                ))
+            }
         }
     }
 
