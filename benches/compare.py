@@ -28,13 +28,14 @@ import portable_gpu
 import recording
 import report
 import single_ops
+import standard
 import threadpoolctl
 import torch
 from timing import Case, race
 
 NON_MATRIX = ["float32", "bfloat16", "odd rows", "strided"]
 # Rounds, and the pause before each turn. Small calls start no threads to wait for.
-TURNS = dict.fromkeys([*NON_MATRIX, "arrays", "sort", "cliffs"], (4, 0.06)) | {
+TURNS = dict.fromkeys([*NON_MATRIX, "arrays", "standard", "sort", "cliffs"], (4, 0.06)) | {
     "calls": (100, 0.0),
     "SmolLM2": (5, 0.1),
     "models": (5, 0.25),
@@ -92,6 +93,9 @@ def summary(
         ratios = [result.ratio for result in own if result.group in NON_MATRIX]
         figure = f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
         yield f"Non-matrix ops, {label}", figure
+    ratios = [result.ratio for result in results if result.group == "standard"]
+    figure = f"geometric mean {statistics.geometric_mean(ratios):.2f}, least {min(ratios):.2f}"
+    yield "The array API's other functions", figure
 
 
 def peak_memories(threads: int) -> Iterator[tuple[str, str]]:
@@ -145,6 +149,7 @@ def main() -> None:
     groups = [
         *non_matrix,
         array_ops.cases,
+        standard.cases,
         cliffs.cases,
         single_ops.with_out,
         single_ops.products,

@@ -26,6 +26,10 @@ def log_rest(z: mp.mpf) -> mp.mpf:
     return 2 * mp.hyp2f1(1, 1.5, 2.5, z) / 3
 
 
+def atan_rest(z: mp.mpf) -> mp.mpf:
+    return -mp.hyp2f1(1, 1.5, 2.5, -z) / 3
+
+
 def scaled_tail(t: mp.mpf) -> mp.mpf:
     a = TAIL_PIVOT * (1 + t) / (1 - t)
     return mp.ncdf(-a) * mp.exp(a * a / 2) * (a + TAIL_PIVOT)
@@ -68,6 +72,12 @@ def tables(kind: str) -> str:
             "kLog",
             "(2 atanh(s) - 2s) / s^3 in terms of s^2, for |s| up to 3 - 2 sqrt(2).",
             chebyshev(log_rest, 0, 0.02944, 3 if single else 7),
+        ),
+        table(
+            kind,
+            "kAtan",
+            "(atan(t) - t) / t^3 in terms of t^2, for |t| up to tan(pi / 8).",
+            chebyshev(atan_rest, 0, 0.1716, 5 if single else 11),
         ),
         f"static constexpr {kind} kTailEnd = {end:g};",
     ]

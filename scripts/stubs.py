@@ -16,7 +16,7 @@ HEADER = """\
 
 from typing import SupportsIndex
 
-from ._native import Tensor, _Array, _Integers, _Operand
+from ._native import Tensor, _Array, _DType, _Integers, _Operand
 """
 
 # The arguments before `out` of each family, as src/python/module/generated.rs defines them.
@@ -39,6 +39,8 @@ def stubs() -> str:
         arguments = ARGUMENTS[family]
         if name in ("argmax", "argmin"):
             arguments = arguments.replace("_Integers", "SupportsIndex")
+        if name in ("sum", "prod", "mean"):
+            arguments = arguments.replace("keepdims", "dtype: _DType = None, keepdims")
         text += f"def {name}({arguments}, out: _Array | None = None) -> Tensor:\n"
         text += f'    """{doc}"""\n'
     formatter = ["ruff", "format", "--stdin-filename", str(STUBS)]

@@ -107,13 +107,13 @@ pub use hardware::discover::mask::Mask;
 pub use placement::Plan;
 #[cfg(feature = "python")]
 pub use python::TorchDevice;
-#[cfg(custom_ops)]
-pub use types::DType;
 pub use types::{
     ComputeDevice, CpuDevice, CudaDevice, Device, DeviceId, DeviceParseError, DeviceType,
     IntoDevice, NativeRuntimeBackendKind, NativeRuntimeFlavorParseError, ProcessorTarget,
     RuntimeDevice,
 };
+#[cfg(custom_ops)]
+pub use types::{DType, FloatInfo};
 #[cfg(all(fuzzing, feature = "runtime"))]
 pub use weights::gguf::gguf_ranges;
 #[cfg(feature = "runtime")]

@@ -25,7 +25,8 @@ constexpr Comparison comparison_of(OpTag<Op::Less>) { return {kLess}; }
 constexpr Comparison comparison_of(OpTag<Op::LessEqual>) { return {kLess | kEqual}; }
 constexpr Comparison comparison_of(OpTag<Op::Greater>) { return {kGreater}; }
 constexpr Comparison comparison_of(OpTag<Op::GreaterEqual>) { return {kGreater | kEqual}; }
-// For these two, b is infinity.
+// For these three, b is infinity.
+constexpr Comparison comparison_of(OpTag<Op::IsInf>) { return {kEqual, true}; }
 constexpr Comparison comparison_of(OpTag<Op::IsNan>) { return {kUnordered}; }
 constexpr Comparison comparison_of(OpTag<Op::IsFinite>) { return {kLess, true}; }
 

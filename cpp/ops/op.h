@@ -31,11 +31,20 @@ inline constexpr bool kInFloats = kIsFloat<T>;
 template <class T>
 inline constexpr bool kInFloat32 = kSame<T, float>;
 template <class T>
+inline constexpr bool kInWideFloats = kSame<T, float> || kSame<T, double>;
+template <class T>
 inline constexpr bool kInBools = kSame<T, Bool>;
 template <class T>
 inline constexpr bool kInOrdered = !kIsFloat8<T>;
 template <class T>
 inline constexpr bool kInArithmetic = kInOrdered<T> && !kSame<T, Bool>;
+template <class T>
+inline constexpr bool kInIntegers = kInArithmetic<T> && !kIsFloat<T>;
+
+// The functions that are long and seldom used. Kernels keep them out of the way of the others.
+ANYDEVICE_INLINE constexpr bool is_rare(Op op) {
+  return (op >= Op::Atan2 && op <= Op::NextAfter) || (op >= Op::Expm1 && op <= Op::Atanh);
+}
 
 // An op as a type. A kernel has one overload for each of its ops, with this as the first parameter.
 template <Op kOp>

@@ -13,6 +13,9 @@ struct Polynomials<float> {
                                    1.666657700e-01F, 5.000000000e-01F};
   // (2 atanh(s) - 2s) / s^3 in terms of s^2, for |s| up to 3 - 2 sqrt(2).
   static constexpr float kLog[] = {2.958004617e-01F, 3.998877843e-01F, 6.666668504e-01F};
+  // (atan(t) - t) / t^3 in terms of t^2, for |t| up to tan(pi / 8).
+  static constexpr float kAtan[] = {-6.451597259e-02F, 1.074363163e-01F, -1.426394636e-01F,
+                                    1.999954022e-01F, -3.333333176e-01F};
   static constexpr float kTailEnd = 14;
   // 2^f, for |f| up to 1/2.
   static constexpr float kExp2[] = {1.545316295e-04F, 1.339086336e-03F, 9.618082557e-03F,
@@ -20,7 +23,7 @@ struct Polynomials<float> {
                                     1.000000000e+00F};
   // log2(Phi(-a)), for a up to kTailEnd.
   static constexpr float kTail[] = {-1.383388507e-06F, 2.287682778e-05F,  -1.126188194e-04F,
-                                    -3.010133556e-04F, 7.256841731e-03F,  -5.261286677e-02F,
+                                    -3.010133555e-04F, 7.256841731e-03F,  -5.261286677e-02F,
                                     -4.591764502e-01F, -1.151107968e+00F, -1.000000000e+00F};
 };
 
@@ -37,6 +40,12 @@ struct Polynomials<double> {
                                     1.81828894337575153e-01, 2.22222111305607262e-01,
                                     2.85714286260014272e-01, 3.99999999998994493e-01,
                                     6.66666666666666963e-01};
+  // (atan(t) - t) / t^3 in terms of t^2, for |t| up to tan(pi / 8).
+  static constexpr double kAtan[] = {
+      -1.91745435720213318e-02, 3.92297445366122308e-02,  -5.08538348884283106e-02,
+      5.85813625190614654e-02,  -6.66450998981804460e-02, 7.69218308734202633e-02,
+      -9.09090457366906052e-02, 1.11111110151467143e-01,  -1.42857142846651797e-01,
+      1.99999999999955130e-01,  -3.33333333333333315e-01};
   static constexpr double kTailEnd = 39;
   static constexpr double kPivot = 4;
   // Phi(-a) e^(a^2 / 2) (a + kPivot) in terms of (a - kPivot) / (a + kPivot).

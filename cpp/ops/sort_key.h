@@ -30,6 +30,14 @@ struct SortOrder {
     const Bits of_integer = lesser<Bits>(bits ^ top, static_cast<Bits>(highest));
     return (infinity != 0 ? of_float : of_integer) ^ static_cast<Bits>(reverse);
   }
+
+  // The bits that have this key. Of those that share one, it gives 0, or any at all for NaN.
+  template <class Bits>
+  ANYDEVICE_INLINE Bits value(Bits key) const {
+    const Bits top = static_cast<Bits>(sign);
+    const Bits number = key ^ static_cast<Bits>(reverse);
+    return infinity != 0 && number < top ? Bits(top - number) | top : number ^ top;
+  }
 };
 
 #ifndef __CUDACC_RTC__

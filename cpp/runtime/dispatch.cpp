@@ -32,7 +32,7 @@ const Row* find_row(DeviceType type) {
 // were the first. Have a family's kernels choose by with_op() before adding it to this list.
 constexpr Family kFamiliesOfSeveralOps[] = {Family::Pool,    Family::Unary,    Family::Binary,
                                             Family::Compare, Family::Classify, Family::Reduce,
-                                            Family::Rows};
+                                            Family::Scan,    Family::Rows};
 
 constexpr bool kernels_tell_their_ops_apart() {
   for (const Family family : kFamilies) {

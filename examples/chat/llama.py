@@ -14,9 +14,9 @@ class Llama(Decoder):
         for layer, cache, device in zip(self.layers, caches, self.devices, strict=True):
             x = x.to(device)
             h = self.branch(layer, x, "attn_norm.weight")
-            x = x + self.mix(layer, h, positions, cache).astype("float32")
+            x = x + self.mix(layer, h, positions, cache)
             h = self.branch(layer, x, self.SECOND_NORM)
-            x = x + self.feed_forward(layer, h).astype("float32")
+            x = x + self.feed_forward(layer, h)
         last = x.reshape(*tokens.shape, -1)[:, -1].to(self.norm.device)
         return ad.linear(self.norm_of(last, self.norm).to(self.head.device), self.head)
 

@@ -88,13 +88,11 @@ impl<'a> Layer<'a> {
         // The sum of the parts' results stays float32.
         let dtype = if x.shape()[0] > FEW_ROWS { self.dtype } else { DType::Float32 };
         let h = self.norm(&x, "attn_norm")?.astype(dtype)?;
-        let x = (&x + self.attend(&h, positions)?.astype(DType::Float32)?)?;
+        let x = (&x + self.attend(&h, positions)?)?;
         let h = self.norm(&x, "ffn_norm")?.astype(dtype)?;
         let gate =
             h.linear(self.model.weight(&self.name("ffn_gate"))?, self.model.settings.activation)?;
-        x + self
-            .project(&(gate * self.project(&h, "ffn_up")?)?, "ffn_down")?
-            .astype(DType::Float32)?
+        x + self.project(&(gate * self.project(&h, "ffn_up")?)?, "ffn_down")?
     }
 
     fn attend(&mut self, x: &Tensor, positions: &Tensor) -> Result<Tensor> {

@@ -60,7 +60,7 @@ class Qwen35(Llama):
             q, k = (ad.concat([p] * (sizes.heads // sizes.key_heads), axis=1) for p in (q, k))
         beta, alpha = _project(layer, x, "ssm_beta_alpha", sizes.heads)
         alpha = alpha + layer["ssm_dt.bias"]
-        decay = layer["ssm_a"] * (ad.relu(alpha) + ad.log(1 + ad.exp(-ad.abs(alpha))))
+        decay = layer["ssm_a"] * ad.logaddexp(alpha, 0)
         decay, beta = decay.permute(0, 2, 1), ad.sigmoid(beta).permute(0, 2, 1)
         mixed = ad.gated_delta_rule(q, k, v, decay, beta, state).permute(0, 2, 1, 3)
         mixed = self.norm_of(mixed, layer["ssm_norm.weight"]).reshape(gate.shape) * ad.silu(gate)

@@ -2,7 +2,7 @@
 
 from typing import SupportsIndex
 
-from ._native import Tensor, _Array, _Integers, _Operand
+from ._native import Tensor, _Array, _DType, _Integers, _Operand
 
 def add(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
     """`a + b`, broadcast. Either may be a number. Integers wrap."""
@@ -14,7 +14,7 @@ def multiply(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
     """`a * b`, broadcast. Either may be a number. Integers wrap."""
 
 def divide(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
-    """`a / b` for floats, broadcast. Either may be a number."""
+    """`a / b`, broadcast. Either may be a number. Integers give float32."""
 
 def floor_divide(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
     """`a / b` rounded down, broadcast. An integer over an element that is zero gives 0."""
@@ -32,10 +32,40 @@ def minimum(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
     """The smaller of two elements, broadcast, or NaN if either is."""
 
 def logical_and(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
-    """Whether both bools are true, broadcast."""
+    """Whether both elements are true or not zero, broadcast."""
 
 def logical_or(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
-    """Whether either bool is true, broadcast."""
+    """Whether either element is true or not zero, broadcast."""
+
+def logical_xor(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Whether just one of two elements is true or not zero, broadcast."""
+
+def bitwise_and(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a & b` of integers or bools, broadcast."""
+
+def bitwise_or(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a | b` of integers or bools, broadcast."""
+
+def bitwise_xor(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a ^ b` of integers or bools, broadcast."""
+
+def bitwise_left_shift(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a << b` of integers, broadcast. A count that is negative or past the dtype's bits gives 0."""
+
+def bitwise_right_shift(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`a >> b` of integers, broadcast. A count that is negative or past the dtype's bits leaves the sign."""
+
+def copysign(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The magnitude of `a` with the sign of `b`, broadcast."""
+
+def atan2(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The angle of the point whose height is `a` and whose width is `b`, from -pi to pi, broadcast."""
+
+def hypot(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`sqrt(a * a + b * b)` without its overflow, broadcast."""
+
+def logaddexp(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`log(exp(a) + exp(b))` without its overflow, broadcast."""
 
 def equal(a: _Operand, b: _Operand, *, out: _Array | None = None) -> Tensor:
     """`a == b` as bools, broadcast. NaN equals nothing."""
@@ -61,6 +91,9 @@ def isnan(x: _Operand, *, out: _Array | None = None) -> Tensor:
 def isfinite(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """Whether each element is neither infinite nor NaN."""
 
+def isinf(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Whether each element is infinite."""
+
 def negative(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """`-x`. Integers wrap."""
 
@@ -76,8 +109,17 @@ def ceil(x: _Operand, *, out: _Array | None = None) -> Tensor:
 def round(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """Each element rounded to the nearest whole number, with ties to even, in the same dtype."""
 
+def trunc(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """Each element without its fraction, in the same dtype."""
+
+def sign(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """-1, 0 or 1 as each element is below, at or above zero, in the same dtype. NaN stays NaN."""
+
+def bitwise_invert(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`~x` of integers or bools."""
+
 def logical_not(x: _Operand, *, out: _Array | None = None) -> Tensor:
-    """The opposite of each bool."""
+    """Whether each element is false or zero."""
 
 def exp(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """e to the power of each element."""
@@ -97,6 +139,45 @@ def cos(x: _Operand, *, out: _Array | None = None) -> Tensor:
 def tanh(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """The hyperbolic tangent of each element."""
 
+def expm1(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`exp(x) - 1`, with all its digits near zero."""
+
+def log1p(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """`log(1 + x)`, with all its digits near zero."""
+
+def log2(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The logarithm of each element to base 2."""
+
+def log10(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The logarithm of each element to base 10."""
+
+def tan(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The tangent of each element, which is in radians."""
+
+def asin(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The inverse sine of each element, from -pi / 2 to pi / 2."""
+
+def acos(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The inverse cosine of each element, from 0 to pi."""
+
+def atan(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The inverse tangent of each element, from -pi / 2 to pi / 2."""
+
+def sinh(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The hyperbolic sine of each element."""
+
+def cosh(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The hyperbolic cosine of each element."""
+
+def asinh(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The inverse hyperbolic sine of each element."""
+
+def acosh(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The inverse hyperbolic cosine of each element."""
+
+def atanh(x: _Operand, *, out: _Array | None = None) -> Tensor:
+    """The inverse hyperbolic tangent of each element."""
+
 def sigmoid(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """`1 / (1 + exp(-x))`."""
 
@@ -107,15 +188,36 @@ def silu(x: _Operand, *, out: _Array | None = None) -> Tensor:
     """`x * sigmoid(x)`."""
 
 def sum(
-    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+    x: _Array,
+    *,
+    axis: _Integers | None = None,
+    dtype: _DType = None,
+    keepdims: bool = False,
+    out: _Array | None = None,
 ) -> Tensor:
     """The sum over some axes, or all. That of unsigned integers is a uint64, and that of other integers
     or of bools an int64. Both wrap."""
 
-def mean(
-    x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None
+def prod(
+    x: _Array,
+    *,
+    axis: _Integers | None = None,
+    dtype: _DType = None,
+    keepdims: bool = False,
+    out: _Array | None = None,
 ) -> Tensor:
-    """The mean of floats over some axes, or all. That of no elements is NaN."""
+    """The product over some axes, or all, in the dtype that `sum` gives. A float overflows only if the
+    whole product does."""
+
+def mean(
+    x: _Array,
+    *,
+    axis: _Integers | None = None,
+    dtype: _DType = None,
+    keepdims: bool = False,
+    out: _Array | None = None,
+) -> Tensor:
+    """The mean over some axes, or all. That of integers or bools is a float32, and that of no elements NaN."""
 
 def max(
     x: _Array, *, axis: _Integers | None = None, keepdims: bool = False, out: _Array | None = None

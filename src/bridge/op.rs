@@ -14,6 +14,9 @@ pub(crate) enum DTypes {
     /// The floats of 16 to 64 bits, and the integers.
     Arithmetic,
     Floats,
+    /// float32 and float64.
+    WideFloats,
+    Integers,
     Bools,
     Float32,
 }

@@ -97,6 +97,13 @@ impl<'a> Graph<'a> {
         }
     }
 
+    /// An argument, which is cast if it has another dtype.
+    #[inline]
+    pub fn input_as(&mut self, tensor: &'a Tensor, dtype: DType) -> Result<Value> {
+        let value = self.input(tensor)?;
+        if tensor.dtype() == dtype { Ok(value) } else { self.copy_of(value, dtype) }
+    }
+
     /// An argument that is never copied.
     #[inline]
     pub fn input_as_it_is(&mut self, tensor: &'a Tensor) -> Result<Value> {

@@ -2,10 +2,10 @@
 
 use smallvec::SmallVec;
 
-use super::dtypes::common_dtype;
-use super::elementwise::dtype_of_numbers;
+use super::dtypes::{check_takes, common_dtype};
 use super::number::{Number, fill};
 use super::operand::{Operand, Resolved};
+use super::promotion::{of_operands, of_tensors};
 use crate::bridge::Op;
 use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::layout::broadcast_all;
@@ -37,12 +37,30 @@ pub(crate) fn run_classification(op: Op, x: Operand<'_>, out: Option<&Tensor>) -
     })
 }
 
-fn compare<'a>(graph: &mut Graph<'a>, op: Op, values: [Resolved<'a>; 2]) -> Result<Value> {
+/// An integer that `op` finds on the same side of every other integer as it does `real`.
+fn whole_bound(op: Op, real: f64, is_on_right: bool) -> i128 {
+    const BEYOND_ALL: i128 = 1 << 100;
+    let rounds_up = matches!(op, Op::Less | Op::GreaterEqual) == is_on_right;
+    match op {
+        Op::Equal | Op::NotEqual if real.fract() != 0.0 => BEYOND_ALL,
+        _ if real.is_nan() && matches!(op, Op::Less | Op::LessEqual) == is_on_right => -BEYOND_ALL,
+        _ if real.is_nan() => BEYOND_ALL,
+        _ => (if rounds_up { real.ceil() } else { real.floor() }) as i128,
+    }
+}
+
+fn compare<'a>(graph: &mut Graph<'a>, op: Op, mut values: [Resolved<'a>; 2]) -> Result<Value> {
     let tensors: SmallVec<[_; 2]> = values.iter().filter_map(|value| value.tensor()).collect();
-    let dtype = match tensors.first() {
-        Some(first) => common_dtype(op, first, &tensors)?,
-        None => dtype_of_numbers(op, &values),
+    let dtype = match of_tensors(tensors.iter().copied())? {
+        Some(dtype) => check_takes(op, dtype).and(Ok(dtype))?,
+        None => of_operands(op, &values)?,
     };
+    // Beside integers a number compares by its value, which a promotion to float32 would round.
+    for (side, value) in values.iter_mut().enumerate().filter(|_| !dtype.is_float()) {
+        if let Resolved::Number(Number::Real(real)) = *value {
+            *value = Resolved::Number(Number::Integer(whole_bound(op, real, side == 1)));
+        }
+    }
     let shape = broadcast_all(tensors.iter().map(|tensor| tensor.shape()))?;
     // Every element is on the same side of an integer that the dtype cannot hold, as is zero.
     let [a, b] = values.map(|value| value.number().and_then(Number::integer).unwrap_or(0));

@@ -249,6 +249,17 @@ fn sequence(numbers: [Number; 3], dtype: DType, device: Device) -> Result<Tensor
         }
         _ => bail!(DType, "needs integers for {dtype}, not {start:?}, {stop:?} and {step:?}"),
     };
+    counted(count, bits, counted_in, dtype, device)
+}
+
+/// `bits` are those of the start and the step, in float64 for a float dtype and otherwise int64.
+pub(super) fn counted(
+    count: usize,
+    bits: [u64; 2],
+    counted_in: DType,
+    dtype: DType,
+    device: Device,
+) -> Result<Tensor> {
     new_on(device, &[count], dtype, |graph, out| {
         let [start, step] = bits.map(|bits| graph.scalar(Scalar { bits, dtype: counted_in }));
         // SAFETY: the output is a new vector, and the scalars are of the type that its dtype counts in.

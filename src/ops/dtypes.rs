@@ -13,6 +13,8 @@ impl DTypes {
             Self::Ordered => dtype.kind() != Kind::Float8,
             Self::Arithmetic => dtype.is_float() || dtype.is_integer(),
             Self::Floats => dtype.is_float(),
+            Self::WideFloats => matches!(dtype, DType::Float32 | DType::Float64),
+            Self::Integers => dtype.is_integer(),
             Self::Bools => dtype == DType::Bool,
             Self::Float32 => dtype == DType::Float32,
         }
@@ -43,7 +45,8 @@ pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
         _ if dtype.kind() == Kind::Float8 => {
             bail!(DType, "{dtype} can only be held and cast; convert it with astype")
         }
-        DTypes::Floats => "a float dtype",
+        DTypes::Floats | DTypes::WideFloats => "a float dtype",
+        DTypes::Integers => "an integer dtype",
         DTypes::Bools => "bool",
         DTypes::Float32 => "float32",
         DTypes::Arithmetic | DTypes::Ordered | DTypes::Any => "an integer or float dtype",

@@ -2,10 +2,10 @@
 
 use std::str::FromStr;
 
-use super::dtypes::{check_takes, common_dtype};
 use super::number::Number;
 use super::operand::{Operand, Resolved};
-use crate::bridge::{DTypes, Op};
+use super::promotion::promote;
+use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{node, run_op};
 use crate::tensor::layout::broadcast_all;
@@ -89,27 +89,14 @@ ops! {
     fn gelu(x: Operand; options: GeluOptions) = |out| run_unary(options.op(), x.as_operand(), out);
 }
 
-/// The dtype in which `op` takes these values, if they are all numbers.
-pub(super) fn dtype_of_numbers(op: Op, values: &[Resolved<'_>]) -> DType {
-    let numbers = || values.iter().filter_map(|value| value.number());
-    match op.dtypes() {
-        DTypes::Bools => DType::Bool,
-        group if group.contains(DType::Int64) && numbers().all(|n| n.integer().is_some()) => {
-            Number::integer_dtype(numbers())
-        }
-        _ => DType::Float64,
-    }
-}
-
 pub(crate) fn run_unary(op: Op, x: Operand<'_>, out: Option<&Tensor>) -> Result<Tensor> {
     run_op(op.name(), out, |graph| {
         let x = x.resolve(out)?;
-        let dtype = match x.tensor().map_or_else(|| dtype_of_numbers(op, &[x]), Tensor::dtype) {
+        let (op, dtype) = match promote(op, &[x])? {
             // The negative of a number past int64 would wrap in uint64.
-            DType::UInt64 if op == Op::Negative && x.number().is_some() => DType::Int64,
-            dtype => dtype,
+            (Op::Negative, DType::UInt64) if x.number().is_some() => (op, DType::Int64),
+            promoted => promoted,
         };
-        check_takes(op, dtype)?;
         let shape = x.tensor().map_or(&[][..], Tensor::shape);
         let x = x.add_to(graph, dtype)?;
         let out = graph.output_in_place(shape, dtype)?;
@@ -128,25 +115,23 @@ pub(crate) fn run_binary(
     run_op(op.name(), out, |graph| {
         let sides = [a.resolve(out)?, b.resolve(out)?];
         let both;
-        let (shape, dtype) = match sides.map(Resolved::tensor) {
-            [Some(a), Some(b)] => {
-                let dtype = common_dtype(op, a, &[b])?;
-                if a.shape().iter().eq(b.shape()) {
-                    (a.shape(), dtype)
-                } else {
-                    both = broadcast_all([a.shape(), b.shape()].into_iter())?;
-                    (&both[..], dtype)
-                }
+        let (op, dtype) = promote(op, &sides)?;
+        let shape = match sides.map(Resolved::tensor) {
+            [Some(a), Some(b)] if !a.shape().iter().eq(b.shape()) => {
+                both = broadcast_all([a.shape(), b.shape()].into_iter())?;
+                &both[..]
             }
-            [Some(x), None] | [None, Some(x)] => (x.shape(), common_dtype(op, x, &[])?),
-            [None, None] => (&[][..], dtype_of_numbers(op, &sides)),
+            [Some(x), _] | [_, Some(x)] => x.shape(),
+            [None, None] => &[],
         };
         if let Some(right) = sides[1].number().filter(|_| dtype.is_integer()) {
             check_right_number(op, right)?;
         }
         let mut add = |side| match side {
-            Resolved::Tensor(tensor) => graph.input(tensor),
-            Resolved::Number(number) => Ok(graph.scalar(number.operand_for(dtype)?)),
+            Resolved::Number(number) if dtype != DType::Bool => {
+                Ok(graph.scalar(number.operand_for(dtype)?))
+            }
+            _ => Resolved::add_to(side, graph, dtype),
         };
         let (a, b) = (add(sides[0])?, add(sides[1])?);
         let out = graph.output_in_place(shape, dtype)?;
@@ -161,6 +146,9 @@ fn check_right_number(op: Op, number: Number) -> Result<()> {
     match (op, number.integer()) {
         (Op::FloorDivide | Op::Remainder, Some(0)) => {
             bail!(InvalidArgument, "cannot divide integers by zero")
+        }
+        (Op::LeftShift | Op::RightShift, Some(..0)) => {
+            bail!(InvalidArgument, "cannot shift by {number}")
         }
         (Op::Pow, Some(..0)) => {
             bail!(InvalidArgument, "integers have no power {number}; convert them with astype")

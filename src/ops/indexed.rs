@@ -4,12 +4,15 @@ use super::assign::{detached_from, fitted};
 use super::index::{TakeOptions, run_take};
 use super::operand::{Operand, Resolved};
 use super::put::put;
+use super::search::{check_mask, select};
 use super::ternary::run_where;
 use crate::bridge::Op;
-use crate::error::bail;
+use crate::error::{bail, named};
 use crate::graph::Check;
-use crate::tensor::layout::{Layout, Tuple, broadcast_all};
+use crate::tensor::layout::{Layout, broadcast_all};
 use crate::{DType, Device, Result, Tensor};
+
+const BY_MASK: &str = "indexing by a mask";
 
 /// A key that has arrays in it.
 pub(crate) struct Key {
@@ -30,29 +33,52 @@ struct Flat {
 
 impl Key {
     pub fn read(&self) -> Result<Tensor> {
-        let Flat { base, axis, indices } = self.flatten(None)?;
+        if let Some((axis, mask)) = self.lone_mask() {
+            return named(BY_MASK, || select(&self.view, axis, mask));
+        }
+        let Flat { base, axis, indices } = self.without_masks()?.flatten(None)?;
         run_take(&base, &indices, TakeOptions::default().axis(axis as isize), None)
     }
 
     pub fn write(&self, value: Operand<'_>) -> Result<()> {
-        if let [(axis, mask)] = &self.arrays[..]
-            && mask.dtype() == DType::Bool
+        if let Some((axis, mask)) = self.lone_mask()
+            && self.write_masked(axis, mask, value)?
         {
-            return self.write_masked(*axis, mask, value);
+            return Ok(());
         }
         let given =
             value.resolve(None)?.tensor().filter(|given| given.device() == self.view.device());
-        let Flat { base, axis, indices } = self.flatten(given)?;
+        let Flat { base, axis, indices } = self.without_masks()?.flatten(given)?;
         // The base may not show that the view overlaps itself.
         self.view.view().check_writable("out", base.device() == Device::CPU)?;
         put(&base, &indices, value, axis as isize)
     }
 
+    fn lone_mask(&self) -> Option<(usize, &Tensor)> {
+        match &self.arrays[..] {
+            [(axis, mask)] if mask.dtype() == DType::Bool && (*axis == 0 || !self.apart) => {
+                Some((*axis, mask))
+            }
+            _ => None,
+        }
+    }
+
+    /// The same key, with an array of positions for each axis of each mask.
+    fn without_masks(&self) -> Result<Self> {
+        let mut arrays = Vec::new();
+        for (axis, array) in &self.arrays {
+            if array.dtype() == DType::Bool {
+                let positions = check_mask(&self.view, *axis, array).and_then(|()| array.nonzero());
+                arrays.extend((*axis..).zip(named(BY_MASK, || positions)?));
+            } else {
+                arrays.push((*axis, array.clone()));
+            }
+        }
+        Ok(Self { view: self.view.clone(), arrays, apart: self.apart })
+    }
+
     /// `values` are those that are to be written, if any.
     fn flatten(&self, values: Option<&Tensor>) -> Result<Flat> {
-        if self.arrays.iter().any(|(_, array)| array.dtype() == DType::Bool) {
-            bail!(DType, "indexing by a mask gives a shape that depends on its values; use where");
-        }
         // The arrays' axes move side by side, to where the result has the arrays' own.
         let indexed: Vec<_> = self.arrays.iter().map(|(axis, _)| *axis as isize).collect();
         let axis = if self.apart { 0 } else { self.arrays[0].0 };
@@ -129,18 +155,12 @@ impl Key {
         terms.iter().try_fold(zero, |sum, term| sum + term.moved(device)?)
     }
 
-    /// `value` is the same for every true element of `mask`, so the shapes are known.
-    fn write_masked(&self, axis: usize, mask: &Tensor, value: Operand<'_>) -> Result<()> {
+    /// Writes a value that is the same for every true element of `mask`, which needs no wait, and says
+    /// whether `value` was one.
+    fn write_masked(&self, axis: usize, mask: &Tensor, value: Operand<'_>) -> Result<bool> {
         let view = &self.view;
-        let (covered, after) = view.shape()[axis..].split_at(mask.ndim());
-        if mask.shape() != covered {
-            bail!(
-                Index,
-                "a mask of shape {} does not fit axes of shape {}",
-                Tuple(mask.shape()),
-                Tuple(covered)
-            );
-        }
+        check_mask(view, axis, mask)?;
+        let after = &view.shape()[axis + mask.ndim()..];
         let mask = if mask.overlaps(view) { mask.copy()? } else { mask.clone() };
         let mask = after.iter().try_fold(mask, |mask, _| mask.expanded(-1))?;
         let fitting;
@@ -151,14 +171,9 @@ impl Key {
                     fitting = values;
                     Operand::from(&fitting)
                 }
-                Err(_) => bail!(
-                    Shape,
-                    "with a mask, the value must broadcast to {}, which {} does not; use where",
-                    Tuple(after),
-                    Tuple(values.shape())
-                ),
+                Err(_) => return Ok(false),
             },
         };
-        run_where(&mask, value, view.into(), Some(view)).map(drop)
+        run_where(&mask, value, view.into(), Some(view)).and(Ok(true))
     }
 }

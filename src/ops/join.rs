@@ -1,6 +1,6 @@
 //! Joining tensors into one.
 
-use super::dtypes::common_dtype;
+use super::promotion::of_tensors;
 use crate::bridge::Op;
 use crate::error::{bail, named};
 use crate::graph::{Graph, Value, eager, node, run_op};
@@ -30,7 +30,7 @@ axis_options! {
 }
 
 ops! {
-    /// The tensors one after another along an axis, the first by default. They have one dtype, and
+    /// The tensors one after another along an axis, the first by default. They have
     /// the same size along every other axis.
     ///
     /// ```
@@ -43,7 +43,7 @@ ops! {
     #[doc(alias = "cat")]
     fn concat(tensors: Tensors; options: ConcatOptions) =
         |out| with_references(tensors, |tensors| run_concat(tensors, options, out));
-    /// Tensors of one shape and dtype along a new axis, the first by default.
+    /// Tensors of one shape along a new axis, the first by default.
     ///
     /// ```
     /// use anydevice::Tensor;
@@ -96,7 +96,7 @@ fn join<'a>(graph: &mut Graph<'a>, tensors: &[&'a Tensor], axis: isize) -> Resul
     let Some(first) = tensors.first() else {
         bail!(InvalidArgument, "needs at least one tensor");
     };
-    let dtype = common_dtype(Op::Copy, first, tensors)?;
+    let dtype = of_tensors(tensors.iter().copied())?.unwrap_or(first.dtype());
     let axis = resolve_axis(axis, first.shape())?;
     let mut shape = Dims::from_slice(first.shape());
     shape[axis] = 0;

@@ -2,10 +2,12 @@
 
 use std::str::FromStr;
 
-use super::dtypes::{common_dtype, is_half_beside};
+use super::contract::integer_product;
+use super::dtypes::{check_takes, common_dtype, is_half_beside};
+use super::promotion::of_tensors;
 use super::rows::dense_vector;
 use crate::bridge::Op;
-use crate::error::bail;
+use crate::error::{bail, named};
 use crate::graph::{Graph, Value, node, run_op};
 use crate::tensor::WeightRef;
 use crate::tensor::layout::{Tuple, broadcast};
@@ -149,9 +151,13 @@ ops! {
 }
 
 pub(crate) fn run_matmul(a: &Tensor, b: &Tensor, out: Option<&Tensor>) -> Result<Tensor> {
+    let dtype = named(Op::Matmul.name(), || of_tensors([a, b]))?.unwrap_or(a.dtype());
+    if dtype.is_integer() {
+        return named(Op::Matmul.name(), || integer_product(a, b, dtype, out));
+    }
     run_op(Op::Matmul.name(), out, |graph| {
-        common_dtype(Op::Matmul, a, &[b])?;
-        let (a, b) = (graph.input(a)?, graph.input(b)?);
+        check_takes(Op::Matmul, dtype)?;
+        let (a, b) = (graph.input_as(a, dtype)?, graph.input_as(b, dtype)?);
         product(graph, a, b, LinearOptions::default())
     })
 }

@@ -17,8 +17,8 @@
 //!
 //! # Errors
 //!
-//! Any op fails, naming itself and the values at fault, for mixed devices or dtypes (nothing is
-//! moved or promoted), a dtype that it does not take, shapes that don't fit, an axis out of range,
+//! Any op fails, naming itself and the values at fault, for mixed devices (nothing is moved), dtypes
+//! that it does not take or cannot [promote](crate::DType::result_type), shapes that don't fit, an axis out of range,
 //! or too little memory.
 
 #[macro_use]
@@ -29,15 +29,18 @@ mod examples;
 pub(crate) mod assign;
 pub(crate) mod attention;
 pub(crate) mod compare;
+mod contract;
 pub(crate) mod conv;
 mod convert;
 mod create;
 pub(crate) mod delta_rule;
+pub(crate) mod derived;
 mod display;
 mod dtypes;
 pub(crate) mod elementwise;
 pub(crate) mod experts;
 mod generated;
+mod grids;
 pub(crate) mod group_norm;
 pub(crate) mod index;
 #[cfg(feature = "python")]
@@ -55,17 +58,22 @@ mod out;
 mod pad;
 mod panels;
 pub(crate) mod pool;
+mod promotion;
 pub(crate) mod put;
 mod quantize;
 pub(crate) mod quantized;
 pub(crate) mod random;
+mod rearrange;
 pub(crate) mod reduce;
 mod resize;
 pub(crate) mod rope;
 pub(crate) mod rows;
 pub(crate) mod scan;
+mod search;
 pub(crate) mod sort;
+mod statistics;
 pub(crate) mod ternary;
+mod unique;
 mod unpack;
 mod window;
 
@@ -75,6 +83,7 @@ pub use crate::custom::parameters::RustArgument;
 pub use attention::{AttentionOptions, attention};
 pub use conv::{ConvOptions, conv};
 pub use delta_rule::DeltaRuleOptions;
+pub use derived::{nextafter, reciprocal, signbit, square};
 pub use elementwise::{Approximation, GeluOptions, gelu};
 pub use generated::*;
 pub use index::{TakeAlongAxisOptions, TakeOptions, take, take_along_axis};
@@ -86,11 +95,14 @@ pub use out::Out;
 pub use pool::{PoolOptions, avg_pool, max_pool};
 pub use put::{PutAlongAxisOptions, PutOptions};
 pub use quantize::quantize;
+pub use rearrange::DiffOptions;
 pub use reduce::{KeepDims, ReduceOptions};
 pub use resize::Interpolation;
 pub use rope::{RopeOptions, rope};
 pub use rows::{LayerNormOptions, RmsNormOptions, SoftmaxOptions, layer_norm, rms_norm};
-pub use scan::{CumulativeSumOptions, cumulative_sum};
+pub use scan::{CumulativeProdOptions, CumulativeSumOptions, cumulative_prod, cumulative_sum};
+pub use search::Side;
 pub use sort::{SortOptions, TopKOptions, argsort, sort, top_k};
 pub use ternary::{ClipOptions, clip, r#where};
+pub use unique::Unique;
 pub use window::PerAxis;

@@ -5,12 +5,12 @@ use half::{bf16, f16};
 use super::number::Number;
 use crate::error::bail;
 use crate::graph::{Graph, Value};
-use crate::{DType, Result, Tensor};
+use crate::{DType, Device, Result, Tensor};
 
 /// What an elementwise op or an operator takes: a tensor, a number, a bool, an [`Operand`], or a
 /// reference to one.
 ///
-/// A number takes the dtype of the tensor beside it. With none beside it, it is a float64 or a
+/// A number takes the dtype of the tensor beside it, or is a float32 beside integers. With none beside it, it is a float64 or a
 /// 64-bit integer on the CPU.
 ///
 /// ```
@@ -80,12 +80,23 @@ impl<'a> Resolved<'a> {
         if let Self::Number(number) = self { Some(number) } else { None }
     }
 
-    /// The tensor as an input of `graph`, or the number as a scalar of `dtype`.
+    /// The tensor as an input of `graph`, or the number as a scalar, in `dtype`.
     #[inline]
     pub fn add_to(self, graph: &mut Graph<'a>, dtype: DType) -> Result<Value> {
         match self {
-            Self::Tensor(tensor) => graph.input(tensor),
+            Self::Tensor(tensor) => graph.input_as(tensor, dtype),
+            Self::Number(number) if dtype == DType::Bool => {
+                Ok(graph.scalar(number.cast_to(dtype)?.scalar(dtype)?))
+            }
             Self::Number(number) => Ok(graph.scalar(number.scalar(dtype)?)),
+        }
+    }
+
+    /// The tensor as `dtype`, or the number as a tensor of that on `device`.
+    pub fn to_tensor(self, dtype: DType, device: Device) -> Result<Tensor> {
+        match self {
+            Self::Tensor(tensor) => tensor.astype(dtype),
+            Self::Number(number) => Tensor::full([], Operand::number(number), dtype, device),
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Rust's operators on tensors. There is no `%`, since `remainder` rounds otherwise than Rust's.
 
-use std::ops::{Add, BitAnd, BitOr, Div, Mul, Neg, Not, Sub};
+use std::ops::{Add, BitAnd, BitOr, BitXor, Div, Mul, Neg, Not, Shl, Shr, Sub};
 
 use super::AsOperand;
 use crate::{Result, Tensor};
@@ -54,8 +54,11 @@ operator!(Add add = add, f64, i64);
 operator!(Sub sub = subtract, f64, i64);
 operator!(Mul mul = multiply, f64, i64);
 operator!(Div div = divide, f64, i64);
-operator!(BitAnd bitand = logical_and, bool);
-operator!(BitOr bitor = logical_or, bool);
+operator!(BitAnd bitand = bitwise_and, bool, i64);
+operator!(BitOr bitor = bitwise_or, bool, i64);
+operator!(BitXor bitxor = bitwise_xor, bool, i64);
+operator!(Shl shl = bitwise_left_shift, i64);
+operator!(Shr shr = bitwise_right_shift, i64);
 
 macro_rules! prefix_operators {
     ($($tensor:ty: $trait:ident $method:ident = $op:ident;)*) => {$(
@@ -73,6 +76,6 @@ macro_rules! prefix_operators {
 prefix_operators! {
     Tensor: Neg neg = negative;
     &Tensor: Neg neg = negative;
-    Tensor: Not not = logical_not;
-    &Tensor: Not not = logical_not;
+    Tensor: Not not = bitwise_invert;
+    &Tensor: Not not = bitwise_invert;
 }

@@ -154,7 +154,12 @@ impl Indexing {
     }
 
     /// The kernel alone. `indices` are our own and contiguous, and a tensor of values has the target's dtype.
-    fn scatter(self, target: &Tensor, indices: &Tensor, values: Resolved<'_>) -> Result<()> {
+    pub(super) fn scatter(
+        self,
+        target: &Tensor,
+        indices: &Tensor,
+        values: Resolved<'_>,
+    ) -> Result<()> {
         let (dtype, slices) = (target.dtype(), self.shape_of_slices(target, indices)?);
         eager(Some(target), |graph| {
             graph.on(target.device())?;

@@ -3,7 +3,7 @@
 use std::ops::RangeFull;
 
 use super::compare::constant;
-use super::dtypes::common_dtype;
+use super::dtypes::check_takes;
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{node, run_op};
@@ -23,6 +23,8 @@ use crate::{Axes, DType, Result, Tensor};
 pub struct ReduceOptions {
     axes: Option<Dims<isize>>,
     keepdims: bool,
+    pub(super) dtype: Option<DType>,
+    pub(super) correction: f64,
 }
 
 impl ReduceOptions {
@@ -44,8 +46,21 @@ impl ReduceOptions {
         Self { keepdims, ..self }
     }
 
+    /// For `sum`, `prod` and `mean`: casts the elements to this dtype first, and gives a result of it.
+    #[must_use]
+    pub fn dtype(self, dtype: impl Into<Option<DType>>) -> Self {
+        Self { dtype: dtype.into(), ..self }
+    }
+
+    /// For `var` and `std`: divides by the count less this. It is 1 for a sample's variance.
+    #[must_use]
+    #[doc(alias = "ddof")]
+    pub fn correction(self, correction: f64) -> Self {
+        Self { correction, ..self }
+    }
+
     /// One bit for each reduced axis of `shape`.
-    fn mask(&self, shape: &[usize]) -> Result<u32> {
+    pub(super) fn mask(&self, shape: &[usize]) -> Result<u32> {
         self.axes.as_ref().map_or(Ok((1 << shape.len()) - 1), |axes| resolve_axes(axes, shape))
     }
 }
@@ -98,11 +113,23 @@ pub(crate) fn run_reduction(
     run_op(op.name(), out, |graph| {
         let (is_position, is_truth) =
             (matches!(op, Op::Argmax | Op::Argmin), matches!(op, Op::Any | Op::All));
-        let dtype = match op {
+        if options.dtype.is_some() && !matches!(op, Op::Sum | Op::Prod | Op::Mean) {
+            bail!(InvalidArgument, "takes no dtype; convert x with astype");
+        }
+        if options.correction != 0.0 {
+            bail!(InvalidArgument, "takes no correction");
+        }
+        let terms = match (op, options.dtype) {
+            (_, Some(dtype)) => dtype,
+            (Op::Mean, None) => x.dtype().as_float(),
             _ if is_truth => DType::Bool,
-            Op::Sum => common_dtype(op, x, &[])?.of_sum(),
-            _ if is_position => common_dtype(op, x, &[]).and(Ok(DType::Int64))?,
-            _ => common_dtype(op, x, &[])?,
+            _ => x.dtype(),
+        };
+        check_takes(op, terms)?;
+        let computed = match op {
+            Op::Sum | Op::Prod => terms.of_sum(),
+            _ if is_position => DType::Int64,
+            _ => terms,
         };
         if let Some(axes) = options.axes.as_ref().filter(|axes| is_position && axes.len() != 1) {
             bail!(InvalidArgument, "takes one axis or none, not {}", Tuple(axes));
@@ -112,7 +139,7 @@ pub(crate) fn run_reduction(
         for (axis, &size) in x.shape().iter().enumerate() {
             if axes & 1 << axis == 0 {
                 shape.push(size);
-            } else if size == 0 && !is_truth && !matches!(op, Op::Sum | Op::Mean) {
+            } else if size == 0 && !is_truth && !matches!(op, Op::Sum | Op::Prod | Op::Mean) {
                 bail!(Shape, "axis {axis} of shape {} is empty", Tuple(x.shape()));
             } else if options.keepdims {
                 shape.push(1);
@@ -121,11 +148,18 @@ pub(crate) fn run_reduction(
         if is_truth && x.numel() == 0 {
             return constant(graph, op == Op::All, &[x], &shape);
         }
-        let x = graph.input(x)?;
-        let out = graph.output(&shape, dtype)?;
-        let x = if is_truth { graph.cast(x, DType::Bool)? } else { x };
-        // SAFETY: the output has the shape that is left of `x`, and the dtype of the op's result.
-        unsafe { graph.push(op, node::Reduce { x, out, axes }) };
+        let x = graph.input_as(x, terms)?;
+        let out = graph.output(&shape, options.dtype.unwrap_or(computed))?;
+        // Integers are summed in 64 bits, which a narrower result then gets a copy of.
+        let is_direct = graph.dtype(out) == computed;
+        let wide = if is_direct { out } else { graph.temporary(&shape, computed)? };
+        // SAFETY: both have the shape that is left of `x`, and `wide` the dtype of the op's result.
+        unsafe {
+            graph.push(op, node::Reduce { x, out: wide, axes });
+            if !is_direct {
+                graph.push(Op::Copy, node::Copy { x: wide, out });
+            }
+        }
         Ok(out)
     })
 }

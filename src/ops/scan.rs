@@ -1,12 +1,13 @@
-//! Cumulative sums.
+//! Cumulative sums and products.
 
 use super::dtypes::check_takes;
 use super::number::{Number, fill};
+use super::rearrange::ends_cut;
 use crate::bridge::Op;
-use crate::error::bail;
-use crate::graph::{node, run_op};
+use crate::error::{bail, named};
+use crate::graph::{eager, node};
 use crate::tensor::layout::{Dims, Tuple, resolve_axis};
-use crate::{DType, Result, Tensor};
+use crate::{DType, Device, Result, Tensor};
 
 /// The options of [`cumulative_sum`]. Its method also takes an axis.
 ///
@@ -36,12 +37,15 @@ impl CumulativeSumOptions {
         Self { dtype: Some(dtype), ..self }
     }
 
-    /// Whether the result starts with a zero, and so is one longer.
+    /// Whether the result starts with the result of no elements, and so is one longer.
     #[must_use]
     pub fn include_initial(self, include_initial: bool) -> Self {
         Self { include_initial, ..self }
     }
 }
+
+/// The options of [`cumulative_prod`].
+pub type CumulativeProdOptions = CumulativeSumOptions;
 
 bare_options!(CumulativeSumOptions {
     () => |options, ()| options;
@@ -58,16 +62,66 @@ ops! {
     /// # Ok::<(), anydevice::Error>(())
     /// ```
     #[doc(alias = "cumsum")]
-    fn cumulative_sum(x: Tensor; options: CumulativeSumOptions) = |out| run_cumulative_sum(x, options, out);
+    fn cumulative_sum(x: Tensor; options: CumulativeSumOptions) = |out| run_scan(Op::CumulativeSum, x, options, out);
+    /// The product of the elements up to each one along an axis, in the dtype that
+    /// [`sum`](fn@super::sum) gives.
+    ///
+    /// ```
+    /// let x = anydevice::Tensor::new([2, 3, 4], "cpu")?;
+    /// assert_eq!(x.cumulative_prod(())?.to_vec::<i64>()?, [2, 6, 24]);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    #[doc(alias = "cumprod")]
+    fn cumulative_prod(x: Tensor; options: CumulativeProdOptions) = |out| run_scan(Op::CumulativeProd, x, options, out);
 }
 
-pub(crate) fn run_cumulative_sum(
+pub(crate) fn run_scan(
+    op: Op,
     x: &Tensor,
     options: CumulativeSumOptions,
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
-    let op = Op::CumulativeSum;
-    run_op(op.name(), out, |graph| {
+    let is_of_floats = options.dtype.unwrap_or(x.dtype()).is_float();
+    named(op.name(), || {
+        match op == Op::CumulativeProd && is_of_floats && x.device() != Device::CPU {
+            true => balanced_product(x, options, out),
+            false => scan(op, x, options, out),
+        }
+    })
+}
+
+/// A GPU multiplies stretches of a row apart, and one of those could overflow though no result does.
+/// So each element is first scaled by a power of two that brings its result near 1.
+fn balanced_product(
+    x: &Tensor,
+    options: CumulativeSumOptions,
+    out: Option<&Tensor>,
+) -> Result<Tensor> {
+    let dtype = options.dtype.unwrap_or(x.dtype());
+    let (x, options) = (
+        x.astype(dtype)?.astype(dtype.computed_in())?,
+        CumulativeSumOptions { dtype: None, ..options },
+    );
+    // No float's power is past this, and a third of it is a float's.
+    let most = if dtype == DType::Float64 { 2100 } else { 300 };
+    let scaled = |values: &Tensor, power: Tensor| {
+        let power = power.clip(-most..=most)?;
+        let third = (&power / 3)?.trunc()?;
+        let rest = super::pow(2, (power - &third * 2)?)?;
+        let factor = super::pow(2, third)?;
+        values * &factor * &factor * rest
+    };
+    let sizes = x.abs()?.log2()?;
+    let sizes = sizes.isfinite()?.r#where(&sizes, 0)?;
+    let powers = scan(Op::CumulativeSum, &sizes, options.include_initial(true), None)?.round()?;
+    let axis = options.axis.unwrap_or(0);
+    let (earlier, later) = ends_cut(&powers, axis)?;
+    let products = scan(Op::CumulativeProd, &scaled(&x, (earlier - &later)?)?, options, None)?;
+    scaled(&products, if options.include_initial { powers } else { later })?.copy_as(dtype, out)
+}
+
+fn scan(op: Op, x: &Tensor, options: CumulativeSumOptions, out: Option<&Tensor>) -> Result<Tensor> {
+    eager(out, |graph| {
         let terms = options.dtype.unwrap_or(x.dtype());
         check_takes(op, terms)?;
         if options.axis.is_none() && x.ndim() != 1 {
@@ -93,7 +147,7 @@ pub(crate) fn run_cumulative_sum(
             }
             if options.include_initial {
                 let initial = graph.slice(out, axis, 0..1);
-                fill(graph, initial, Number::Integer(0))?;
+                fill(graph, initial, Number::Integer((op == Op::CumulativeProd).into()))?;
             }
         }
         Ok(out)

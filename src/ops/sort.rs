@@ -96,7 +96,7 @@ pub(crate) fn run_sort(
     })
 }
 
-/// The `k` largest floats along the last axis by default, largest first, and their int64 positions.
+/// The `k` largest values along the last axis by default, largest first, and their int64 positions.
 /// NaN is the largest of all, and equal values come in the order of their positions.
 ///
 /// ```
@@ -105,31 +105,38 @@ pub(crate) fn run_sort(
 /// # Ok::<(), anydevice::Error>(())
 /// ```
 pub fn top_k(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tensor)> {
-    named(Op::TopK.name(), || {
-        let dtype = common_dtype(Op::TopK, x, &[])?;
-        let axis = resolve_axis(options.axis, x.shape())?;
-        let mut shape = Dims::from_slice(x.shape());
-        if k > shape[axis] {
-            bail!(
-                InvalidArgument,
-                "k is {k}, but axis {axis} of shape {} is shorter",
-                Tuple(&shape)
-            );
+    named(Op::TopK.name(), || match common_dtype(Op::TopK, x, &[])? {
+        dtype if dtype.is_float() => best(x, k, options),
+        dtype => {
+            // Without its top bit's weight, a uint64 has the order of an int64.
+            let ordered = |x: Tensor| if dtype == DType::UInt64 { x ^ i64::MIN } else { Ok(x) };
+            let (values, positions) = best(&ordered(x.astype(DType::Int64)?)?, k, options)?;
+            Ok((ordered(values)?.astype(dtype)?, positions))
         }
-        shape[axis] = k;
-        let mut graph = Graph::new(None);
-        let x = graph.input(x)?;
-        let values = graph.temporary(&shape, dtype)?;
-        let positions = graph.temporary(&shape, DType::Int64)?;
-        // SAFETY: both outputs have the shape of `x`, with no more than it has along the axis.
-        unsafe { graph.push(Op::TopK, node::TopK { x, values, positions, axis }) };
-        execute(&mut graph)?;
-        Ok((graph.take_tensor(values)?, graph.take_tensor(positions)?))
     })
 }
 
+/// `x` is of floats or int64.
+fn best(x: &Tensor, k: usize, options: TopKOptions) -> Result<(Tensor, Tensor)> {
+    let dtype = x.dtype();
+    let axis = resolve_axis(options.axis, x.shape())?;
+    let mut shape = Dims::from_slice(x.shape());
+    if k > shape[axis] {
+        bail!(InvalidArgument, "k is {k}, but axis {axis} of shape {} is shorter", Tuple(&shape));
+    }
+    shape[axis] = k;
+    let mut graph = Graph::new(None);
+    let x = graph.input(x)?;
+    let values = graph.temporary(&shape, dtype)?;
+    let positions = graph.temporary(&shape, DType::Int64)?;
+    // SAFETY: both outputs have the shape of `x`, with no more than it has along the axis.
+    unsafe { graph.push(Op::TopK, node::TopK { x, values, positions, axis }) };
+    execute(&mut graph)?;
+    Ok((graph.take_tensor(values)?, graph.take_tensor(positions)?))
+}
+
 impl Tensor {
-    /// The `k` largest floats along an axis, and their positions: [`ops::top_k`](top_k).
+    /// The `k` largest values along an axis, and their positions: [`ops::top_k`](top_k).
     pub fn top_k(&self, k: usize, options: impl Into<TopKOptions>) -> Result<(Self, Self)> {
         top_k(self, k, options.into())
     }

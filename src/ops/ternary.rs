@@ -4,11 +4,10 @@ use std::ops::{RangeFrom, RangeInclusive, RangeToInclusive};
 
 use smallvec::SmallVec;
 
-use super::dtypes::common_dtype;
-use super::elementwise::dtype_of_numbers;
 use super::number::Number;
 use super::operand::{AsOperand, Operand, Resolved};
 use super::out::Out;
+use super::promotion::{of_operands, promote};
 use crate::bridge::Op;
 use crate::error::bail;
 use crate::graph::{Graph, Value, node, run_op};
@@ -117,12 +116,11 @@ pub(crate) fn run_where(
         }
         let (a, b) = (a.resolve(out)?, b.resolve(out)?);
         let dtype = match (a, b) {
-            (Resolved::Tensor(a), Resolved::Tensor(b)) => common_dtype(Op::Where, a, &[b])?,
-            (Resolved::Tensor(tensor), _) | (_, Resolved::Tensor(tensor)) => tensor.dtype(),
             (Resolved::Number(a), Resolved::Number(b)) => Number::default_dtype(&[a, b]),
+            _ => of_operands(Op::Where, &[a, b])?,
         };
-        let ([condition, a, b], out) =
-            add_operands(graph, [Resolved::Tensor(condition), a, b], dtype)?;
+        let operands = [Resolved::Tensor(condition), a, b];
+        let ([condition, a, b], out) = add_operands(graph, operands, [DType::Bool, dtype, dtype])?;
         // SAFETY: the condition is bool, the others have the output's dtype, and all broadcast to it.
         unsafe { graph.push(Op::Where, node::Where { condition, a, b, out }) };
         Ok(out)
@@ -139,11 +137,7 @@ pub(crate) fn run_clip(
         let min = options.min.map(|bound| bound.resolve(out)).transpose()?;
         let max = options.max.map(|bound| bound.resolve(out)).transpose()?;
         let given: SmallVec<[_; 3]> = [Some(x), min, max].into_iter().flatten().collect();
-        let tensors: SmallVec<[_; 3]> = given.iter().filter_map(|value| value.tensor()).collect();
-        let dtype = match tensors.first() {
-            Some(first) => common_dtype(Op::Clip, first, &tensors)?,
-            None => dtype_of_numbers(Op::Clip, &given),
-        };
+        let (_, dtype) = promote(Op::Clip, &given)?;
         let [lowest, highest] = match dtype.is_float() {
             true => [f64::NEG_INFINITY, f64::INFINITY].map(Number::Real),
             false => [*dtype.range().start(), *dtype.range().end()].map(Number::Integer),
@@ -155,21 +149,21 @@ pub(crate) fn run_clip(
         let min = min.filter(|min| integer(min).is_none_or(|min| min >= *dtype.range().start()));
         let max = max.filter(|max| integer(max).is_none_or(|max| max <= *dtype.range().end()));
         let operands = [x, min.unwrap_or(lowest), max.unwrap_or(highest)];
-        let ([x, min, max], out) = add_operands(graph, operands, dtype)?;
+        let ([x, min, max], out) = add_operands(graph, operands, [dtype; 3])?;
         // SAFETY: all have one dtype that the op takes, and broadcast to the output.
         unsafe { graph.push(Op::Clip, node::Clip { x, min, max, out }) };
         Ok(out)
     })
 }
 
-/// The inputs, of which the numbers get `dtype`, and an output of that dtype that they broadcast to.
+/// The inputs in these dtypes, and an output of the last one that they broadcast to.
 fn add_operands<'a>(
     graph: &mut Graph<'a>,
     operands: [Resolved<'a>; 3],
-    dtype: DType,
+    dtypes: [DType; 3],
 ) -> Result<([Value; 3], Value)> {
     let shape =
         broadcast_all(operands.iter().filter_map(|operand| operand.tensor()).map(Tensor::shape))?;
-    let [a, b, c] = operands.map(|operand| operand.add_to(graph, dtype));
-    Ok(([a?, b?, c?], graph.output_in_place(&shape, dtype)?))
+    let [a, b, c] = [0, 1, 2].map(|at| operands[at].add_to(graph, dtypes[at]));
+    Ok(([a?, b?, c?], graph.output_in_place(&shape, dtypes[2])?))
 }

@@ -1,5 +1,6 @@
 //! [`Tensor`]: shared storage seen through a strided layout.
 
+mod axes;
 mod borrowed;
 pub(crate) mod dlpack;
 mod elements;

@@ -18,6 +18,7 @@ impl Tensor {
     /// # Errors
     ///
     /// Unless `axes` names each axis once.
+    #[doc(alias = "permute_dims")]
     pub fn permute(&self, axes: impl Axes) -> Result<Self> {
         named("permute", || Ok(self.with_layout(self.0.layout.permute(&axes.list())?)))
     }
@@ -42,7 +43,7 @@ impl Tensor {
     /// # Errors
     ///
     /// If the tensor has fewer than two axes.
-    #[doc(alias("T", "mT"))]
+    #[doc(alias("T", "mT", "matrix_transpose"))]
     pub fn t(&self) -> Result<Self> {
         self.transpose(-2, -1)
     }

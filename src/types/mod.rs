@@ -16,6 +16,8 @@ mod extern_types;
 mod format;
 mod indexed;
 mod into_device;
+#[cfg(custom_ops)]
+mod limits;
 mod parse;
 #[cfg(feature = "runtime")]
 pub(crate) mod per_device;
@@ -33,6 +35,8 @@ pub use dtype::DType;
 pub(crate) use dtype::Kind;
 pub use indexed::Device;
 pub use into_device::IntoDevice;
+#[cfg(custom_ops)]
+pub use limits::FloatInfo;
 pub use parse::DeviceParseError;
 pub(crate) use stored::{stored_as_text, stored_by_name};
 pub use target::{ComputeDevice, ProcessorTarget};

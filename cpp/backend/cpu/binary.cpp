@@ -5,6 +5,7 @@
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
 #include "backend/cpu/power.h"
+#include "backend/cpu/rare.h"
 #include "backend/cpu/span.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
@@ -66,11 +67,71 @@ ANYDEVICE_INLINE V apply(OpTag<Op::Minimum>, V a, V b) {
   return minimum(a, b);
 }
 
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::LogicalXor>, V a, V b) {
+  return a ^ b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::BitwiseAnd>, V a, V b) {
+  return a & b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::BitwiseOr>, V a, V b) {
+  return a | b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::BitwiseXor>, V a, V b) {
+  return a ^ b;
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::LeftShift>, V a, V b) {
+  constexpr int kLast = 8 * sizeof(Lane<V>) - 1;
+  return bits(b) > kLast ? V{} : a << (b & kLast);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::RightShift>, V a, V b) {
+  constexpr int kLast = 8 * sizeof(Lane<V>) - 1;
+  return bits(b) > kLast ? a >> kLast >> 1 : a >> (b & kLast);
+}
+
+template <class V>
+ANYDEVICE_INLINE V apply(OpTag<Op::CopySign>, V a, V b) {
+  return with_sign(a, b);
+}
+
+// The rare functions are not inlined, so the half types share float32's code.
+
+template <class V>
+__attribute__((noinline)) V apply(OpTag<Op::Atan2>, V a, V b) {
+  return atan2(a, b);
+}
+
+template <class V>
+__attribute__((noinline)) V apply(OpTag<Op::Hypot>, V a, V b) {
+  return hypot(a, b);
+}
+
+template <class V>
+__attribute__((noinline)) V apply(OpTag<Op::LogAddExp>, V a, V b) {
+  // Two equal infinities have no difference.
+  return maximum(a, b) + log1p(exp(a == b ? V{} : -absolute(a - b)));
+}
+
+template <class V>
+__attribute__((noinline)) V apply(OpTag<Op::NextAfter>, V a, V b) {
+  return next_after(a, b);
+}
+
 // These need no loop of their own for a fixed value on the left.
 template <Op kOp>
 inline constexpr bool kCommutes =
     kOp == Op::Add || kOp == Op::Multiply || kOp == Op::Maximum || kOp == Op::Minimum ||
-    kOp == Op::LogicalAnd || kOp == Op::LogicalOr;
+    (kOp >= Op::LogicalAnd && kOp <= Op::BitwiseXor);
 
 // These take far longer than loading their operands.
 template <Op kOp>
@@ -78,7 +139,8 @@ inline constexpr bool kIsSlow = kOp == Op::FloorDivide || kOp == Op::Remainder |
 
 // These give the same bits for signed and unsigned integers.
 template <Op kOp>
-inline constexpr bool kIgnoresSign = kOp == Op::Add || kOp == Op::Subtract || kOp == Op::Multiply;
+inline constexpr bool kIgnoresSign = kOp == Op::Add || kOp == Op::Subtract || kOp == Op::Multiply ||
+                                     (kOp >= Op::BitwiseAnd && kOp <= Op::LeftShift);
 
 template <Op kOp, class T>
 void run_binary(const Run& run) {
@@ -204,6 +266,8 @@ template <Op kOp, class T>
 RunKernel binary_kernel() {
   if constexpr (kOp == Op::Pow) {
     return run_power<T>;
+  } else if constexpr (is_rare(kOp) || kOp == Op::CopySign) {
+    return run_slow_binary<kOp, T>;
   } else if constexpr (kIsSlow<kOp>) {
     return run_division<kOp, T>;
   } else {
@@ -229,7 +293,8 @@ void compute(const BinaryCall& call) {
     using T = typename decltype(tag)::type;
     with_op<Family::Binary, T>(call.op, [&](auto op) {
       constexpr Op kOp = decltype(op)::kValue;
-      map(tensors, binary_kernel<kOp, T>(), kIsSlow<kOp> ? 4 : 1, tensors.input_count - 1, number);
+      map(tensors, binary_kernel<kOp, T>(), kIsSlow<kOp> || is_rare(kOp) ? 4 : 1,
+          tensors.input_count - 1, number);
     });
   });
 }

@@ -48,6 +48,11 @@ ANYDEVICE_INLINE auto apply(OpTag<Op::IsFinite>, V x, V infinity) {
   return absolute(x) < infinity;
 }
 
+template <class V>
+ANYDEVICE_INLINE auto apply(OpTag<Op::IsInf>, V x, V infinity) {
+  return absolute(x) == infinity;
+}
+
 template <Op kOp, class T>
 void run_comparison(const Run& run) {
   const Input<T> left(run.in[0], run.repeats(0));

@@ -43,7 +43,7 @@ ANYDEVICE_INLINE V with_sign(V size, V sign) {
   return bit_cast<V>(bits(absolute(size)) | (bits(sign) & bits(splat<V>(-0.0))));
 }
 
-enum class Rounding : uint8_t { Nearest, Down, Up };
+enum class Rounding : uint8_t { Nearest, Down, Up, TowardZero };
 
 // To a whole number, with ties to even. A result of zero keeps the sign of x.
 template <Rounding kRounding, class V>
@@ -69,6 +69,8 @@ ANYDEVICE_INLINE V round_lanes(V x) {
     V whole = absolute(x) < kWhole ? with_sign(absolute(x) + kWhole - kWhole, x) : x;
     if (kRounding == Rounding::Down) whole = whole > x ? whole - 1 : whole;
     if (kRounding == Rounding::Up) whole = whole < x ? whole + 1 : whole;
+    if (kRounding == Rounding::TowardZero)
+      whole = absolute(whole) > absolute(x) ? absolute(whole) - 1 : whole;
     return with_sign(whole, x);
   }
 }
@@ -167,19 +169,26 @@ struct Normalised {
   }
 };
 
+// The logarithm of x, given a result that is right if x is positive and finite.
+template <class V>
+ANYDEVICE_INLINE V with_edges_of_log(V x, V result) {
+  using T = Lane<V>;
+  constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
+  const V at_edge = x == 0 ? splat<V>(-kInfinity<T>) : (x < 0 ? splat<V>(kNaN) : x);
+  return ((x > 0) & (x < kInfinity<T>)) ? result : at_edge;
+}
+
 template <class V>
 ANYDEVICE_INLINE V log(V x) {
   using T = Lane<V>;
   using F = Format<T>;
-  constexpr T kNaN = std::numeric_limits<T>::quiet_NaN();
   const auto [n, f] = Normalised<V>(x);
   // ln(1 + f) = 2 atanh(s), and 2s = f - sf.
   const V s = f / (f + 2);
   const V z = s * s;
   const V correction = mul_add(z, polynomial(z, Polynomials<T>::kLog), -f);
-  const V result = mul_add(n, splat<V>(F::kLn2High), mul_add(s, correction, n * F::kLn2Low) + f);
-  const V at_edge = x == 0 ? splat<V>(-kInfinity<T>) : (x < 0 ? splat<V>(kNaN) : x);
-  return ((x > 0) & (x < kInfinity<T>)) ? result : at_edge;
+  return with_edges_of_log(
+      x, mul_add(n, splat<V>(F::kLn2High), mul_add(s, correction, n * F::kLn2Low) + f));
 }
 
 template <class V>

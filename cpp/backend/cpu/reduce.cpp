@@ -1,6 +1,6 @@
-// Sums, means, extremes and their positions.
+// Sums, products, means, extremes and their positions.
 
-#include "backend/cpu/elementary.h"
+#include "backend/cpu/accumulators.h"
 #include "backend/cpu/host/reduce_tasks.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/span.h"
@@ -8,146 +8,6 @@
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
-
-// The arithmetic of a reduction. `kPosition` says whether it tracks where its result came from.
-template <Combine kCombine, bool kPosition, class T>
-struct Accumulator {
-  static constexpr bool kSum = kCombine == Combine::Add;
-  static constexpr bool kSmallest = kCombine == Combine::Smaller;
-  static_assert(kSum || kSmallest || kCombine == Combine::Larger);
-  // The type of a vector's lanes, and of a running result.
-  using C = If<kSum && !kIsFloat<T>, uint64_t, Compute<T>>;
-  using Wide = If<kSum && kIsFloat<T>, Total<C>, C>;
-  using V = Vec<C>;
-
-  struct State {
-    Wide value;
-    int64_t index;
-  };
-
-  static constexpr C identity() {
-    if constexpr (kSum) {
-      return 0;
-    } else if constexpr (kIsFloat<T>) {
-      return kSmallest ? kInfinity<C> : -kInfinity<C>;
-    } else if constexpr (kSame<T, Bool>) {
-      return kSmallest ? 1 : 0;
-    } else {
-      return kSmallest ? kHighest<C> : kLowest<C>;
-    }
-  }
-
-  // The state of a reduction over one value.
-  ANYDEVICE_INLINE static State of(C value, int64_t index) { return {Wide{value}, index}; }
-
-  struct Merge {
-    template <class U>
-    ANYDEVICE_INLINE U operator()(U a, U b) const {
-      if constexpr (kSum) return a + b;
-      return kSmallest ? minimum(a, b) : maximum(a, b);
-    }
-  };
-
-  // Whether `later` takes the place of `earlier`: NaN beats any number, and ties keep the first.
-  template <class U>
-  ANYDEVICE_INLINE static auto beats(U later, U earlier) {
-    return (earlier == earlier) & ((kSmallest ? later >= earlier : later <= earlier) == 0);
-  }
-
-  ANYDEVICE_INLINE static void merge(State& state, State later) {
-    if constexpr (kSum) {
-      state.value += later.value;
-    } else if (beats(later.value, state.value)) {
-      state = later;
-    }
-  }
-
-  static C of_run(const T* run, int64_t count) {
-    if constexpr (!kSum && kIsFloat<T>) {
-      // Merge takes three instructions, to keep a NaN. A sum beside the extreme shows that there is
-      // none in one.
-      constexpr int64_t kStep = 4 * kLanes<C>;
-      const auto pick = [](auto a, auto b) {
-        return kSmallest ? min_or_second(a, b) : max_or_second(a, b);
-      };
-      V best[2] = {splat<V>(identity()), splat<V>(identity())};
-      V sums[2] = {};
-      // The last step overlaps the one before.
-      for (int64_t i = 0; count >= kStep && i < count; i += kStep) {
-        const T* values = run + lesser(i, count - kStep);
-#pragma GCC unroll 2
-        for (int64_t half = 0; half < 2; ++half, values += kStep / 2) {
-          const V a = load(values);
-          const V b = load(values + kLanes<C>);
-          best[half] = pick(best[half], pick(a, b));
-          sums[half] += a + b;
-        }
-      }
-      if (const V sum = sums[0] + sums[1]; count >= kStep && !any(sum != sum))
-        return fold(pick(best[0], best[1]), pick);
-    }
-    const auto step = [run](V so_far, int64_t i, auto width) {
-      return Merge{}(so_far, pad(load_as<C>(run + i, width), width, identity()));
-    };
-    return fold(accumulate(0, count, splat<V>(identity()), step, Merge{}), Merge{});
-  }
-
-  // Takes in up to kSumBlock contiguous elements, the first of which has index `first`.
-  static void take_run(State& state, const T* run, int64_t count, int64_t first) {
-    // The first bool that differs from the identity decides.
-    if (kSame<T, Bool> && !kSum && state.value != identity()) return;
-    const C value = of_run(run, count);
-    if constexpr (kPosition) {
-      if (beats(value, state.value)) state = {value, first + find(run, count, value)};
-    } else {
-      merge(state, of(value, 0));
-    }
-  }
-
-  // Stays inside the run even if another thread has overwritten `value`.
-  static int64_t find(const T* run, int64_t count, C value) {
-    constexpr int64_t kStep = kLanes<C>;
-    const auto matches = [run, value](int64_t i, auto width) {
-      const V x = load(run + i, width);
-      // If the run has a NaN, that is `value`.
-      if constexpr (kIsFloat<C>) {
-        return (x == value) | (x != x);
-      } else {
-        return x == value;
-      }
-    };
-    int64_t i = 0;
-    for (const Whole all; i + 4 * kStep < count; i += 4 * kStep) {
-      if (any(matches(i, all) | matches(i + kStep, all) | matches(i + 2 * kStep, all) |
-              matches(i + 3 * kStep, all)))
-        break;
-    }
-    while (i + kStep < count && !any(matches(i, Whole{}))) i += kStep;
-    const uint64_t found = mask_bits(matches(i, Part{lesser(kStep, count - i)}));
-    return lesser(count - 1, found == 0 ? i : i + __builtin_ctzll(found) / int64_t{sizeof(C)});
-  }
-
-  // Takes kRows rows into a vector of results. `row` numbers the first within its block. Row `last`
-  // stands in for any after it, which changes no extreme.
-  template <int kRows, class Position>
-  ANYDEVICE_INLINE static void take_rows(C* values, Position* positions, const T* data,
-                                         int64_t stride, int64_t columns, Position row,
-                                         int64_t last = kRows - 1) {
-    for_each_vector<C>(columns, [=](int64_t i, auto width) {
-      V best = read<V>(values + i);
-      Signed<V> at{};
-      if constexpr (kPosition) at = read<Signed<V>>(positions + i);
-#pragma GCC unroll 4
-      for (int next = 0; next < kRows; ++next) {
-        const V x = load_as<C>(data + lesser<int64_t>(next, last) * stride + i, width);
-        if constexpr (kPosition) at = beats(x, best) ? splat<Signed<V>>(row + next) : at;
-        best = Merge{}(best, x);
-      }
-      write(values + i, best);
-      if constexpr (kPosition) write(positions + i, at);
-    });
-  }
-};
 
 // Rows that are summed in vectors before the sum moves to a Total. An int8 lane can number them.
 constexpr int64_t kRowBlock = 128;
@@ -167,10 +27,9 @@ ANYDEVICE_INLINE void for_each_piece(const ReduceTasks& tasks, int64_t begin, in
   }
 }
 
-// The functions of a ReduceKernel.
-template <Combine kCombine, bool kPosition, class T>
+// The functions of a ReduceKernel, where R is its accumulator.
+template <class R, class T>
 struct Reducer {
-  using R = Accumulator<kCombine, kPosition, T>;
   using C = typename R::C;
   using State = typename R::State;
   static_assert(sizeof(State) <= kMaxStateBytes && alignof(State) <= alignof(int64_t));
@@ -205,7 +64,7 @@ struct Reducer {
     for (int64_t i = 0; i < count; ++i) states[i] = R::of(R::identity(), 0);
     if (tasks.length == 0) return;
     T* data = tasks.call.x.data<T>() + where.in;
-    if constexpr (!kPosition) {
+    if constexpr (!R::kHasIntegers) {
       if (tasks.interleaved) return take_interleaved(tasks, states, data, begin, end);
     }
     if (tasks.across) {
@@ -239,7 +98,7 @@ struct Reducer {
     alignas(kCacheLine) T dense[kRows * kMaxColumns];
     for (int64_t i = 0; i < columns; i += kLanes<C>) {
       write(values + i, splat<Vec<C>>(R::identity()));
-      if constexpr (kPosition) write(positions + i, Signed<Vec<C>>{});
+      if constexpr (R::kHasIntegers) write(positions + i, Signed<Vec<C>>{});
     }
     for_each_piece(tasks, begin, end, kRows, [&](int64_t offset, int64_t count, int64_t index) {
       T* rows = data + offset;
@@ -251,17 +110,17 @@ struct Reducer {
         stride = columns;
       }
       const auto row = static_cast<Position>(index - begin);
-      if (!R::kSum || count == kRows) {
+      if (!R::kCountsRepeats || count == kRows) {
         R::template take_rows<kRows>(values, positions, rows, stride, columns, row,
-                                     R::kSum ? kRows - 1 : count - 1);
-      } else if constexpr (R::kSum) {
+                                     R::kCountsRepeats ? kRows - 1 : count - 1);
+      } else if constexpr (R::kCountsRepeats) {
         for (int64_t next = 0; next < count; ++next) {
           R::template take_rows<1>(values, positions, rows + next * stride, 0, columns, row);
         }
       }
     });
     for (int64_t i = 0; i < columns; ++i) {
-      R::merge(states[i], R::of(values[i], kPosition ? begin + positions[i] : 0));
+      R::merge(states[i], R::of_rows(values[i], R::kHasIntegers ? positions[i] : 0, begin));
     }
   }
 
@@ -305,21 +164,13 @@ struct Reducer {
     const int64_t stride = tasks.kept.stride[0];
     const double divisor = tasks.mean ? static_cast<double>(tasks.length) : 1;
     for (int64_t i = 0, offset = where.out, count = where.count; i < count; ++i, offset += stride) {
-      if constexpr (kPosition) {
-        write(static_cast<int64_t*>(out) + offset, states[i].index);
-      } else if constexpr (!R::kSum) {
-        store_one(static_cast<T*>(out) + offset, states[i].value);
-      } else if constexpr (kIsFloat<T>) {
-        store_one(static_cast<T*>(out) + offset, static_cast<C>(states[i].value / divisor));
-      } else {
-        write(static_cast<uint64_t*>(out) + offset, states[i].value);
-      }
+      R::write_result(out, offset, states[i], divisor);
     }
   }
 
   static constexpr ReduceKernel kernel() {
-    ReduceKernel kernel{kLanes<C>, sizeof(State), kPosition, take, merge, finish, nullptr};
-    if constexpr (kIsFloat<T> && !kPosition) kernel.reduce_short = reduce_short;
+    ReduceKernel kernel{kLanes<C>, sizeof(State), R::kHasIntegers, take, merge, finish, nullptr};
+    if constexpr (kIsFloat<T> && !R::kHasIntegers) kernel.reduce_short = reduce_short;
     return kernel;
   }
 };
@@ -331,10 +182,13 @@ void compute(const ReduceCall& call) {
     using T = typename decltype(tag)::type;
     with_op<Family::Reduce, T>(call.op, [&](auto op) {
       constexpr Reduction kWhat = reduction_of(decltype(op){});
-      // A sum of 64 bits wraps alike with either sign.
-      using Read = If<kWhat.combine == Combine::Add && kSame<T, int64_t>, uint64_t, T>;
-      static constexpr ReduceKernel kKernel =
-          Reducer<kWhat.combine, kWhat.outcome == Outcome::Position, Read>::kernel();
+      constexpr bool kIsProduct = kWhat.combine == Combine::Multiply;
+      // A sum or a product of 64 bits wraps alike with either sign.
+      using Read =
+          If<(kWhat.combine == Combine::Add || kIsProduct) && kSame<T, int64_t>, uint64_t, T>;
+      using R = If<kIsProduct, Multiplier<Read>,
+                   Accumulator<kWhat.combine, kWhat.outcome == Outcome::Position, Read>>;
+      static constexpr ReduceKernel kKernel = Reducer<R, Read>::kernel();
       run_reduction(call, kWhat.outcome == Outcome::Mean, kKernel);
     });
   });

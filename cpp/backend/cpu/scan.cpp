@@ -1,11 +1,12 @@
-// Cumulative sums. Blocks of elements are cast to double or uint64_t, summed as those, and cast to
-// the result's dtype.
+// Cumulative sums and products. Blocks of elements are cast to double or uint64_t, taken as those,
+// and cast to the result's dtype.
 
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/tile.h"
 #include "ops/loops.h"
+#include "ops/reduction.h"
 
 namespace anydevice::cpu::ANYDEVICE_ISA {
 namespace {
@@ -37,6 +38,7 @@ class Scanner {
       : x_(call.x),
         out_(call.out),
         loops_(loops_of(call)),
+        multiplies_(combine_of_scan(call.op) == Combine::Multiply),
         widen_(cast_kernel(wide, x_.dtype())),
         narrow_(cast_kernel(out_.dtype(), wide)) {}
 
@@ -82,11 +84,23 @@ class Scanner {
     if (stride != 1) copy_tile({to, 0, stride}, {dense, 0, 1}, 1, count, out_.itemsize());
   }
 
-  // Sums one row.
+  // Gives the block's own sum.
+  static W sum_block(W* out, const W* in, int64_t count, W before) {
+    Vec<W> so_far{};
+    for_each_vector<W>(count, [&](int64_t i, auto width) {
+      const Vec<W> running = sum_lanes(load(in + i, width));
+      store(out + i, running + so_far + before, width);
+      so_far += running[kLanes<W> - 1];
+    });
+    return so_far[0];
+  }
+
+  // Takes one row.
   void along(const Loop::Offsets& at) const {
     const Loop::Level row = loops_.row;
     alignas(kCacheLine) W block[kBlock];
     If<kIsFloat<W>, LongSum<W>, W> total{};
+    W product = 1;
     for (int64_t first = 0; first < row.size; first += kBlock) {
       const int64_t count = lesser(kBlock, row.size - first);
       const int64_t from = at.of[1] + first * row.stride[1];
@@ -95,19 +109,17 @@ class Scanner {
       const W* in = is_wide(x_, row.stride[1]) ? x_.data<W>() + from : block;
       W* out = is_wide(out_, row.stride[0]) ? out_.data<W>() + to : block;
       if (in == block) gather(block, from, row.stride[1], count);
-      const W before = total;
-      Vec<W> so_far{};
-      for_each_vector<W>(count, [&](int64_t i, auto width) {
-        const Vec<W> running = sum_lanes(load(in + i, width));
-        store(out + i, running + so_far + before, width);
-        so_far += running[kLanes<W> - 1];
-      });
-      total += so_far[0];
+      if (multiplies_) {
+        // In any other order, a partial product could overflow.
+        for (int64_t i = 0; i < count; ++i) write(out + i, product *= read<W>(in + i));
+      } else {
+        total += sum_block(out, in, count, total);
+      }
       if (out == block) scatter(block, to, row.stride[0], count);
     }
   }
 
-  // Sums `count` neighbouring rows side by side.
+  // Takes `count` neighbouring rows side by side.
   void across(const Loop::Offsets& at, int64_t count) const {
     const Loop::Level row = loops_.row;
     const Loop::Level line = loops_.rows.level(0);
@@ -118,18 +130,25 @@ class Scanner {
     for (int64_t step = 0; step < row.size; ++step) {
       gather(block, at.of[1] + step * row.stride[1], line.stride[1], count);
       for_each_vector<W>(count, [&](int64_t i, auto width) {
+        if (multiplies_) {
+          const Vec<W> product =
+              (step == 0 ? splat<Vec<W>>(1) : load(low + i)) * load(block + i, width);
+          store(low + i, product);
+          return store(block + i, product);
+        }
         const Vec<W> sum = load(low + i) + load(block + i, width);
         store(low + i, sum);
         store(block + i, sum + load(high + i));
       });
       scatter(block, at.of[0] + step * row.stride[0], line.stride[0], count);
-      if (kIsFloat<W> && step % 64 == 63) carry_all(high, low, count);
+      if (kIsFloat<W> && !multiplies_ && step % 64 == 63) carry_all(high, low, count);
     }
   }
 
   const TensorView& x_;
   const TensorView& out_;
   RowLoops loops_;
+  bool multiplies_;
   RunKernel widen_;
   RunKernel narrow_;
 };

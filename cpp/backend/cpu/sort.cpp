@@ -1,7 +1,9 @@
 // Stable sorts of each row: a radix sort of the values' keys, from the lowest byte up. Where
-// only values are wanted from many rows, sort_network.h is quicker.
+// only values are wanted from many rows, sort_network.h is quicker. long_sort.h is for a few long
+// rows.
 
 #include "backend/cpu/kernels.h"
+#include "backend/cpu/long_sort.h"
 #include "backend/cpu/sort_network.h"
 #include "backend/cpu/span.h"
 #include "backend/cpu/split.h"
@@ -141,6 +143,10 @@ void sort_rows(const SortCall& call) {
 }  // namespace
 
 void compute(const SortCall& call) {
+  if (const int64_t size = call.x.size(call.axis);
+      size >= kLongRow && size <= kHighest<uint32_t> &&
+      call.x.numel() / size < 4 * call.context.threads())
+    return sort_long_rows(call, loops_of(call));
   with_bits(call.x.itemsize(), [&](auto tag) {
     using Bits = typename decltype(tag)::type;
     const bool is_long = call.x.size(call.axis) > kHighest<uint32_t>;

@@ -73,7 +73,9 @@ class Selection {
   const Candidate<C>* finish() {
     // Too few only if another thread changed the row after the floor was estimated.
     while (held_ < k_) room_[held_++] = {bounds_.floor, 0};
-    if (!is_trimmed_ && held_ <= kRanked) return rank();
+    if constexpr (kIsFloat<T>) {
+      if (!is_trimmed_ && held_ <= kRanked) return rank();
+    }
     if (held_ > 2 * k_) trim();
     std::sort(room_, room_ + held_);
     return room_;
@@ -83,13 +85,18 @@ class Selection {
   // The most candidates that rank() takes.
   static constexpr int64_t kRanked = 48;
 
+  static constexpr C kLeast = kIsFloat<T> ? -kInfinity<C> : std::numeric_limits<C>::lowest();
+
   // Nothing below `floor` can be among the best. Nor can a later value that is at most `beaten`,
-  // since ties go to the earlier. NaN rules out none.
+  // since ties go to the earlier. NaN rules out none, and integers only raise the floor.
   struct Bounds {
-    C floor = -kInfinity<C>;
+    C floor = kLeast;
     C beaten = std::numeric_limits<C>::quiet_NaN();
 
-    ANYDEVICE_INLINE auto rules_out(Vec<C> x) const { return (x < floor) | (x <= beaten); }
+    ANYDEVICE_INLINE auto rules_out(Vec<C> x) const {
+      if constexpr (!kIsFloat<T>) return x < floor;
+      return (x < floor) | (x <= beaten);
+    }
   };
 
   template <class Width>
@@ -130,7 +137,7 @@ class Selection {
     if (k_ > kGroups / 2 || count < 4 * kGroups) return;
     Vec<C> maxima[kVectors];
 #pragma GCC unroll 16
-    for (auto& so_far : maxima) so_far = splat<Vec<C>>(-kInfinity<C>);
+    for (auto& so_far : maxima) so_far = splat<Vec<C>>(kLeast);
     for (int64_t i = 0; i + kGroups <= count; i += kGroups) {
 #pragma GCC unroll 16
       for (int64_t v = 0; v < kVectors; ++v) {
@@ -157,6 +164,7 @@ class Selection {
     std::nth_element(room_, room_ + k_ - 1, room_ + held_);
     held_ = k_;
     bounds_.beaten = room_[k_ - 1].value;
+    if constexpr (!kIsFloat<T>) bounds_.floor = lesser<C>(bounds_.beaten, kHighest<C> - 1) + 1;
     is_trimmed_ = true;
   }
 
@@ -245,8 +253,8 @@ void run_top_k(const TopKCall& call) {
       };
       Selection<T> selection(scratch, k, capacity);
       const Candidate<C>* best = scratch;
-      if (row.size <= kShortRow && k * row.size <= 8 * kShortRow) {
-        pick_best(scratch, k, piece(0, row.size), row.size);
+      if (kIsFloat<T> && row.size <= kShortRow && k * row.size <= 8 * kShortRow) {
+        if constexpr (kIsFloat<T>) pick_best(scratch, k, piece(0, row.size), row.size);
       } else {
         for (int64_t first = 0; first < row.size; first += kPiece) {
           const int64_t count = lesser(kPiece, row.size - first);
@@ -267,6 +275,7 @@ void run_top_k(const TopKCall& call) {
 }  // namespace
 
 void compute(const TopKCall& call) {
+  if (call.x.dtype() == DType::Int64) return run_top_k<int64_t>(call);
   with_float(call.x.dtype(), [&](auto tag) { run_top_k<typename decltype(tag)::type>(call); });
 }
 

@@ -31,10 +31,11 @@ void map(const Elementwise& call, DType from, const char* file, const std::strin
   launch(call, file, name, grid, params);
 }
 
-void map_in_dtype(const Elementwise& call, const char* file) {
+void map_in_dtype(const Elementwise& call, const char* family) {
   const TensorView& out = call.out;
   const int pack = is_float(out.dtype()) ? gpu::kPackBytes / out.itemsize() : gpu::kMixedPack;
-  map(call, out.dtype(), file, kernel_name(file, out.dtype()), pack);
+  const std::string stem = std::string(is_rare(call.op) ? "rare_" : "") + family;
+  map(call, out.dtype(), is_rare(call.op) ? "rare" : family, kernel_name(stem, out.dtype()), pack);
 }
 
 void compare(const Elementwise& call) {
@@ -81,7 +82,8 @@ bool transpose(const CopyCall& call) {
 // NOLINTNEXTLINE(misc-no-recursion): each level has at most a 64th of the elements
 void scan_rows(const Call& call, const RowLoops& loops, void* out, const void* in, DType dtype) {
   const auto [work, grid] = gpu::schedule_scan(loops, limits_of(call));
-  ScanParams params{work, in, nullptr, nullptr, format_of(dtype)};
+  ScanParams params{
+      work, in, nullptr, nullptr, format_of(dtype), combine_of_scan(call.op) == Combine::Multiply};
   if (work.parts > 1) {
     params.totals = call.context.scratch<int64_t>(work.count * work.parts);
     launch(call, "scan", kernel_name("scan", dtype), grid, params);
@@ -164,7 +166,10 @@ void compute(const ReduceCall& call) {
   void* partials =
       in_parts ? call.context.scratch<int64_t>(2 * first.work.outputs * first.work.parts) : nullptr;
   const auto run = [&](const gpu::Schedule<gpu::Reduce>& schedule, const std::string& stage) {
-    const char* kind = schedule.work.reduction.combine == Combine::Add ? "sum_" : "extreme_";
+    const Combine combine = schedule.work.reduction.combine;
+    const char* kind =
+        combine == Combine::Larger || combine == Combine::Smaller ? "extreme_" : "sum_";
+    if (combine == Combine::Multiply && is_float(call.x.dtype())) kind = "product_";
     launch(call, "reduce", kernel_name(kind + stage, call.x.dtype()), schedule.grid,
            ReduceParams{schedule.work, call.x.data(), call.out.data(), partials,
                         format_of(call.x.dtype())});

@@ -17,6 +17,10 @@ constexpr Shader kBinaryShader{
     {"out", "a", "b"},
     1,
     "map cast elementary computed division power binary_functions binary"};
+constexpr Shader kRareUnaryShader{
+    "rare_unary", {"out", "x"}, 1, "map elementary computed sine rare unary"};
+constexpr Shader kRareBinaryShader{
+    "rare_binary", {"out", "a", "b"}, 1, "map cast elementary computed sine rare binary"};
 constexpr Shader kChainShader{
     "chain",
     {"out", "x", "y", "z"},
@@ -109,7 +113,8 @@ void compute(Launcher& launcher, const ArangeCall& call) {
 }
 
 void compute(Launcher& launcher, const UnaryCall& call) {
-  launcher.map(kUnaryShader, call.op, Map(elementwise(call, call.x)).space);
+  launcher.map(is_rare(call.op) ? kRareUnaryShader : kUnaryShader, call.op,
+               Map(elementwise(call, call.x)).space);
 }
 
 void compute(Launcher& launcher, const BinaryCall& call) {
@@ -118,7 +123,8 @@ void compute(Launcher& launcher, const BinaryCall& call) {
   space.operands[1].dtype = space.operands[2].dtype = call.out.dtype();
   // These loop over the bits of a quotient or an exponent.
   const bool loops = call.op == Op::FloorDivide || call.op == Op::Remainder || call.op == Op::Pow;
-  launcher.map(kBinaryShader, call.op, space, options, loops ? 32 : 1);
+  launcher.map(is_rare(call.op) ? kRareBinaryShader : kBinaryShader, call.op, space, options,
+               loops ? 32 : 1);
 }
 
 void compute(Launcher& launcher, const ChainCall& call) {

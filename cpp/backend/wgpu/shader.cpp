@@ -56,7 +56,8 @@ template <class T>
 std::string polynomials() {
   using P = Polynomials<T>;
   return polynomial("exp_polynomial", P::kExp) + polynomial("log_polynomial", P::kLog) +
-         polynomial("tail_polynomial", P::kTail) + "const TAIL_END = " + literal(P::kTailEnd) +
+         polynomial("atan_polynomial", P::kAtan) + polynomial("tail_polynomial", P::kTail) +
+         "const TAIL_END = " + literal(P::kTailEnd) +
          ";\nconst TAIL_PIVOT = " + literal(Polynomials<double>::kPivot) + ";\n";
 }
 
@@ -219,6 +220,7 @@ std::string source_of(const Variant& variant, const Traits& traits) {
       source += traits.byte_dots ? file("rounding") + file("byte_dots") + file("staged_bytes")
                                  : file("staged_floats");
     if (name == "chain") source += follow_source();
+    if (name == "scan") source += flag("MULTIPLIES", combine_of_scan(op) == Combine::Multiply);
     if (name == "reduce") {
       source += constant("COMBINE", reduction_of(op).combine) +
                 constant("OUTCOME", reduction_of(op).outcome);

@@ -36,6 +36,8 @@ pub(super) enum Values {
     /// An int8 times a power of two that each row has. Half of them are of the largest size, so
     /// rounding 32 of them to 8 bits and a scale changes nothing.
     Bytes,
+    /// 1 or -1, but for one in this many, which is another small factor.
+    Factors(u32),
 }
 
 impl Values {
@@ -53,6 +55,13 @@ impl Values {
                 let [first, second] = [0; 2].map(|_| random.usize(..=most));
                 pick(random, [0, most, first, second, first / 8]) as f64
             }
+            Self::Factors(odds) if random.u32(..odds) == 0 => match dtype.kind() {
+                Kind::Float => pick(random, [3.0, -0.5, 2.0]),
+                Kind::Bool => pick(random, [0.0, 1.0, 1.0, 1.0]),
+                _ => pick(random, [2.0, 3.0]),
+            },
+            Self::Factors(_) if matches!(dtype.kind(), Kind::Bool | Kind::Unsigned) => 1.0,
+            Self::Factors(_) => pick(random, [1.0, -1.0]),
             // Long runs of one bool leave `any` and `all` something to find.
             Self::Edges(odds) if dtype == DType::Bool && odds > 8 => {
                 (row.is_multiple_of(2) != (random.u32(..odds) == 0)).into()

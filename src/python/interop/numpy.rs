@@ -1,7 +1,9 @@
 //! What a NumPy array needs beyond DLPack: a mask must not be lost, and NumPy will not lend the
-//! dtypes of the ml_dtypes package under their own names.
+//! dtypes of the ml_dtypes package under their own names. NumPy's functions also need arrays of our tensors.
 
 use pyo3::prelude::*;
+#[cfg(feature = "runtime")]
+use pyo3::types::{PyDict, PyTuple};
 
 use crate::DType;
 use crate::error::bail;
@@ -33,4 +35,38 @@ pub(crate) fn as_bits<'py>(array: &Object<'py>) -> PyResult<Option<(Object<'py>,
         return Ok(None);
     }
     Ok(Some((array.call_method1(name!(py, "view"), (bits,))?, dtype)))
+}
+
+/// `__array_function__`. NumPy's `sum` and its kin would otherwise call our methods of those names,
+/// and give a tensor by our rules.
+#[cfg(feature = "runtime")]
+pub(crate) fn call_on_arrays<'py>(
+    function: &Object<'py>,
+    types: &Object<'py>,
+    args: &Bound<'py, PyTuple>,
+    kwargs: &Bound<'py, PyDict>,
+) -> PyResult<Object<'py>> {
+    use crate::python::tensor::PyTensor;
+
+    let (py, protocol) = (function.py(), "__array_function__");
+    let numpy = py.import("numpy")?;
+    let plain = numpy.getattr("ndarray")?.getattr(protocol)?;
+    for class in types.try_iter()? {
+        let class = class?;
+        // Another library's array decides for itself.
+        if !class.hasattr("_torch_source")? && !class.getattr(protocol)?.is(&plain) {
+            return Ok(py.NotImplemented().into_bound(py));
+        }
+    }
+    let reads_values =
+        !matches!(&*text_of(&function.getattr("__name__")?)?, "shape" | "ndim" | "size");
+    let converted = |value: Object<'py>| match reads_values && value.is_instance_of::<PyTensor>() {
+        true => numpy.call_method1("asarray", (value,)),
+        false => Ok(value),
+    };
+    let (given, named) =
+        (args.iter().map(converted).collect::<PyResult<Vec<_>>>()?, PyDict::new(py));
+    kwargs.iter().try_for_each(|(name, value)| named.set_item(name, converted(value)?))?;
+    let implementation = function.getattr_opt("_implementation")?;
+    implementation.as_ref().unwrap_or(function).call(PyTuple::new(py, given)?, Some(&named))
 }

@@ -96,3 +96,23 @@ pub(super) fn asarray(
     };
     wanted.convert(obj.py(), &tensor, is_copy)
 }
+
+/// ``x`` as ``dtype``, and on ``device`` if that is given. It is a copy, unless nothing changes and
+/// ``copy`` is False.
+#[pyfunction]
+#[pyo3(signature = (x, dtype, /, *, copy=true, device=None))]
+pub(super) fn astype(
+    x: &Object<'_>,
+    dtype: DType,
+    copy: bool,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    let wanted = Wanted {
+        op: "astype",
+        dtype: Some(dtype),
+        device,
+        copy: copy.then_some(true),
+        refusal: ErrorKind::InvalidArgument,
+    };
+    wanted.convert(x.py(), &super::shape::base("astype", x)?, false)
+}

@@ -6,7 +6,7 @@ use crate::error::{bail, named};
 use crate::ops::Operand;
 use crate::ops::number::Number;
 use crate::python::Object;
-use crate::python::arguments::{sizes, wrong_type};
+use crate::python::arguments::{count, integer, sizes, wrong_type};
 use crate::python::tensor::PyTensor;
 use crate::python::tensor::numbers::number_for;
 use crate::python::tensor::operands::{Work, array, compute};
@@ -195,6 +195,43 @@ pub(super) fn arange(
         (dtype.unwrap_or(Number::default_dtype(&numbers)), device.unwrap_or(Device::CPU));
     let [start, stop, step] = numbers.map(Operand::number);
     Ok(py.detach(|| Tensor::arange(start, stop, step, dtype, device))?.into())
+}
+
+/// A matrix of zeros with ones on its ``k``th diagonal, where 0 is the main one and 1 is above that.
+#[pyfunction]
+#[pyo3(signature = (n_rows, n_cols=None, /, *, k=None, dtype=None, device=None))]
+#[pyo3(text_signature = "(n_rows, n_cols=None, /, *, k=0, dtype='float32', device='cpu')")]
+pub(super) fn eye(
+    n_rows: &Object<'_>,
+    n_cols: Option<&Object<'_>>,
+    k: Option<&Object<'_>>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+) -> PyResult<PyTensor> {
+    let shape = [count("eye: n_rows", n_rows)?, count("eye: n_cols", n_cols.unwrap_or(n_rows))?];
+    let k = k.map_or(Ok(0), |k| integer("eye: k", k))?;
+    let (dtype, device) = (dtype.unwrap_or(DType::Float32), device.unwrap_or(Device::CPU));
+    Ok(n_rows.py().detach(|| Tensor::eye(shape, k, dtype, device))?.into())
+}
+
+/// ``num`` floats that are evenly spaced from ``start`` to ``stop``, or without ``endpoint`` to before it.
+#[pyfunction]
+#[pyo3(signature = (start, stop, /, num, *, dtype=None, device=None, endpoint=true))]
+#[pyo3(text_signature = "(start, stop, /, num, *, dtype='float32', device='cpu', endpoint=True)")]
+pub(super) fn linspace(
+    start: f64,
+    stop: f64,
+    num: &Object<'_>,
+    dtype: Option<DType>,
+    device: Option<Device>,
+    endpoint: bool,
+) -> PyResult<PyTensor> {
+    let (py, num) = (num.py(), count("linspace: num", num)?);
+    let (dtype, device) = (dtype.unwrap_or(DType::Float32), device.unwrap_or(Device::CPU));
+    let with_stop = num + usize::from(!endpoint);
+    Ok(py
+        .detach(|| Tensor::linspace(start, stop, with_stop, dtype, device)?.narrow(0, 0, num))?
+        .into())
 }
 
 /// Pickles name this function, so its name and arguments never change.

@@ -4,22 +4,12 @@
 use pyo3::prelude::*;
 
 use super::ops::{Axis, Optional};
+use crate::DType;
 use crate::bridge::{Op, with_declared_ops};
-use crate::ops::{self, ReduceOptions, SoftmaxOptions};
+use crate::ops::{self, SoftmaxOptions};
 use crate::python::Object;
-use crate::python::arguments::integers;
 use crate::python::tensor::operands::{self, Argument, Work, array, call};
-
-fn reduction<'py>(
-    op: Op,
-    x: &Object<'py>,
-    options: &ReduceOptions,
-    out: Optional<'_, 'py>,
-) -> PyResult<Object<'py>> {
-    let (py, x) = (x.py(), array(op.name(), "x", x)?);
-    let work = Work::of(&x);
-    call(py, op.name(), work, out, |out| ops::reduce::run_reduction(op, &x, options, out))
-}
+use crate::python::tensor::reductions::{options_of, reduce};
 
 /// One rule for each family whose ops all have the same arguments.
 macro_rules! function {
@@ -36,8 +26,8 @@ macro_rules! function {
         #[pyfunction]
         #[pyo3(signature = (a, b, *, out=None))]
         fn $name<'py>(a: &Object<'py>, b: &Object<'py>, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
-            let name = stringify!($name);
-            operands::binary(a.py(), Op::$op, &Argument::new(name, a)?, &Argument::new(name, b)?, out)
+            let (left, right) = Argument::pair(stringify!($name), a, b)?;
+            operands::binary(a.py(), Op::$op, &left, &right, out)
         }
     };
     (Generated Compare, $($rest:tt)*) => {
@@ -46,16 +36,29 @@ macro_rules! function {
     (Generated Classify, $($rest:tt)*) => {
         function!(Generated Unary, $($rest)*);
     };
+    (Generated Reduce, $(#[$doc:meta])* $name:ident, Sum) => { function!(Typed, $(#[$doc])* $name, Sum); };
+    (Generated Reduce, $(#[$doc:meta])* $name:ident, Prod) => { function!(Typed, $(#[$doc])* $name, Prod); };
+    (Generated Reduce, $(#[$doc:meta])* $name:ident, Mean) => { function!(Typed, $(#[$doc])* $name, Mean); };
+    (Typed, $(#[$doc:meta])* $name:ident, $op:ident) => {
+        $(#[$doc])*
+        #[pyfunction]
+        #[pyo3(signature = (x, *, axis=None, dtype=None, keepdims=false, out=None))]
+        fn $name<'py>(
+            x: &Object<'py>,
+            axis: Optional<'_, 'py>,
+            dtype: Option<DType>,
+            keepdims: bool,
+            out: Optional<'_, 'py>,
+        ) -> PyResult<Object<'py>> {
+            reduce(Op::$op, x, &options_of(stringify!($name), axis, keepdims)?.dtype(dtype), out)
+        }
+    };
     (Generated Reduce, $(#[$doc:meta])* $name:ident, $op:ident) => {
         $(#[$doc])*
         #[pyfunction]
         #[pyo3(signature = (x, *, axis=None, keepdims=false, out=None))]
         fn $name<'py>(x: &Object<'py>, axis: Optional<'_, 'py>, keepdims: bool, out: Optional<'_, 'py>) -> PyResult<Object<'py>> {
-            let mut options = ReduceOptions::default().keepdims(keepdims);
-            if let Some(axis) = axis {
-                options = options.axes(&integers(concat!(stringify!($name), ": axis"), axis)?);
-            }
-            reduction(Op::$op, x, &options, out)
+            reduce(Op::$op, x, &options_of(stringify!($name), axis, keepdims)?, out)
         }
     };
     (Generated Rows, $(#[$doc:meta])* $name:ident, $op:ident) => {

@@ -1,9 +1,22 @@
 //! `anydevice._native`, the extension module of our wheel.
 
+/// Defines `add_to`, which adds these functions of a file to the module.
+macro_rules! add_functions {
+    ($($name:ident)*) => {
+        pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
+            $(module.add_function(wrap_pyfunction!(self::$name, module)?)?;)*
+            Ok(())
+        }
+    };
+}
+
 mod config;
+mod contract;
 mod convert;
 mod create;
+mod derived;
 mod device;
+mod dtypes;
 mod generated;
 mod images;
 mod inventory;
@@ -12,8 +25,10 @@ mod ops;
 mod plan;
 mod quantized;
 mod random;
+mod rearrange;
 mod record;
 mod save;
+mod search;
 mod select;
 mod shape;
 mod weights;
@@ -37,7 +52,7 @@ fn set_num_threads(threads: &Object<'_>) -> PyResult<()> {
 
 /// The most threads that one CPU op uses.
 ///
-/// Until it is set, this is the number of CPUs that the process may use, or ``OMP_NUM_THREADS`` if
+/// Until it is set, this is the number of fast physical cores that the process may use, or ``OMP_NUM_THREADS`` if
 /// that is lower.
 #[pyfunction]
 fn get_num_threads() -> usize {
@@ -98,10 +113,11 @@ mod _native {
     #[pymodule_export]
     use super::config::{_config_from_json, PyDeviceConfig};
     #[pymodule_export]
-    use super::convert::{asarray, from_dlpack};
+    use super::convert::{asarray, astype, from_dlpack};
     #[pymodule_export]
     use super::create::{
-        _tensor_v1, arange, empty, empty_like, full, full_like, ones, ones_like, zeros, zeros_like,
+        _tensor_v1, arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like,
+        zeros, zeros_like,
     };
     #[pymodule_export]
     use super::device::PyDevice;
@@ -124,8 +140,6 @@ mod _native {
     #[pymodule_export]
     use super::select::{_selection_from_json, PyCandidate, PySelection, select, select_all};
     #[pymodule_export]
-    use super::shape::{broadcast_to, concat, expand_dims, squeeze, stack};
-    #[pymodule_export]
     use super::weights::{PyGguf, load_gguf, load_safetensors};
     #[pymodule_export]
     use super::{
@@ -136,8 +150,20 @@ mod _native {
 
     #[pymodule_init]
     fn init(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        super::generated::add_to(module)?;
-        super::ops::add_to(module)?;
+        use super::{contract, derived, dtypes, generated, ops, rearrange, search, shape};
+
+        for add_to in [
+            generated::add_to,
+            ops::add_to,
+            derived::add_to,
+            shape::add_to,
+            rearrange::add_to,
+            contract::add_to,
+            search::add_to,
+            dtypes::add_to,
+        ] {
+            add_to(module)?;
+        }
         module.add("_extension_table", crate::python::custom::table::capsule(module.py())?)?;
         // The package imports these names, and PyO3 lists the private ones too.
         let mut names: Vec<String> = module.index()?.extract()?;

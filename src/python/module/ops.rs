@@ -46,6 +46,10 @@ impl<'py> FromPyObject<'_, 'py> for Axis<'py> {
 }
 
 impl Axis<'_> {
+    pub fn or(self, what: &str, default: isize) -> PyResult<isize> {
+        self.0.map_or(Ok(default), |axis| integer(what, &axis))
+    }
+
     /// The default options, with the axis if one was given.
     pub fn options<O: Default>(self, what: &str, with_axis: fn(O, isize) -> O) -> PyResult<O> {
         let axis = self.0.map(|axis| integer(what, &axis)).transpose()?;
@@ -111,6 +115,9 @@ fn take<'py>(
     axis: Axis<'py>,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
+    // The standard's None is for a vector.
+    let is_vector = || x.getattr("ndim").and_then(|ndim| ndim.eq(1)).unwrap_or(false);
+    let axis = Axis(axis.0.filter(|axis| !(axis.is_none() && is_vector())));
     let (py, options) = (x.py(), axis.options("take: axis", TakeOptions::axis)?);
     if let Some(weight) = PyQuantizedTensor::within(x) {
         let indices = indices_for("take", indices)?;
@@ -156,13 +163,13 @@ fn put_along_axis<'py>(
     let (py, name) = (x.py(), "put_along_axis");
     let options = axis.options("put_along_axis: axis", PutAlongAxisOptions::axis)?;
     let (target, indices) = (array(name, "x", x)?, indices_for(name, indices)?);
-    let values = Argument::new(name, values)?;
+    let values = Argument::beside(name, values, Some(&target))?;
     let work = Work::on(target.device(), work_of(&[target.shape(), indices.shape()]));
     compute(py, work, || ops::put::put_along_axis(&target, &indices, values.operand(), options))?;
     operands::finish_write(x, target.device())
 }
 
-/// The ``k`` largest floats along ``axis``, largest first, and their int64 positions.
+/// The ``k`` largest values along ``axis``, largest first, and their int64 positions.
 ///
 /// NaN is the largest of all, and equal values come in the order of their positions.
 #[pyfunction]
@@ -216,24 +223,34 @@ fn argsort<'py>(
     sort_function("argsort", x, axis, descending, out)
 }
 
-/// The sum of the elements up to each one along ``axis``, which only a vector can leave out.
-///
-/// The result has the dtype that ``sum`` gives, or else ``dtype``, to which ``x`` is first cast.
-/// With ``include_initial`` it starts with a zero.
-#[pyfunction]
-#[pyo3(signature = (x, /, *, axis=None, dtype=None, include_initial=false, out=None))]
-fn cumulative_sum<'py>(
-    x: &Object<'py>,
-    axis: Optional<'_, 'py>,
-    dtype: Option<DType>,
-    include_initial: bool,
-    out: Optional<'_, 'py>,
-) -> PyResult<Object<'py>> {
-    let (py, name) = (x.py(), Op::CumulativeSum.name());
-    let axis = axis.map(|axis| integer("cumulative_sum: axis", axis)).transpose()?;
-    let (x, options) =
-        (array(name, "x", x)?, CumulativeSumOptions { axis, dtype, include_initial });
-    call(py, name, Work::of(&x), out, |out| ops::scan::run_cumulative_sum(&x, options, out))
+macro_rules! scans {
+    ($($(#[$doc:meta])* $name:ident = $op:ident;)*) => {$(
+        $(#[$doc])*
+        ///
+        /// The result has the dtype that ``sum`` gives, or else ``dtype``, to which ``x`` is first cast.
+        /// With ``include_initial`` it starts with the result of no elements.
+        #[pyfunction]
+        #[pyo3(signature = (x, /, *, axis=None, dtype=None, include_initial=false, out=None))]
+        fn $name<'py>(
+            x: &Object<'py>,
+            axis: Optional<'_, 'py>,
+            dtype: Option<DType>,
+            include_initial: bool,
+            out: Optional<'_, 'py>,
+        ) -> PyResult<Object<'py>> {
+            let (py, name) = (x.py(), stringify!($name));
+            let axis = axis.map(|axis| integer(concat!(stringify!($name), ": axis"), axis)).transpose()?;
+            let (x, options) = (array(name, "x", x)?, CumulativeSumOptions { axis, dtype, include_initial });
+            call(py, name, Work::of(&x), out, |out| ops::scan::run_scan(Op::$op, &x, options, out))
+        }
+    )*};
+}
+
+scans! {
+    /// The sum of the elements up to each one along ``axis``, which only a vector can leave out.
+    cumulative_sum = CumulativeSum;
+    /// The product of the elements up to each one along ``axis``, which only a vector can leave out.
+    cumulative_prod = CumulativeProd;
 }
 
 /// ``a`` where ``condition`` is true and ``b`` elsewhere, all broadcast.
@@ -249,7 +266,7 @@ fn choose<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, name) = (a.py(), Op::Where.name());
     let condition = array(name, "the condition", condition)?;
-    let (a, b) = (Argument::new(name, a)?, Argument::new(name, b)?);
+    let (a, b) = Argument::pair(name, a, b)?;
     let work = Work::of_broadcast([Some(&condition), a.tensor(), b.tensor()]);
     call(py, name, work, out, |out| {
         ops::ternary::run_where(&condition, a.operand(), b.operand(), out)
@@ -267,8 +284,8 @@ fn clip<'py>(
 ) -> PyResult<Object<'py>> {
     let (py, name) = (x.py(), Op::Clip.name());
     let x = Argument::new(name, x)?;
-    let [min, max] =
-        [min, max].map(|bound| bound.map(|bound| Argument::new(name, bound)).transpose());
+    let [min, max] = [min, max]
+        .map(|bound| bound.map(|bound| Argument::beside(name, bound, x.tensor())).transpose());
     let bounds = [min?, max?];
     let [low, high] = bounds.each_ref().map(|bound| bound.as_ref()?.tensor());
     let [min, max] = bounds.each_ref().map(|bound| bound.as_ref().map(Argument::operand));
@@ -440,23 +457,7 @@ fn rope<'py>(
     })
 }
 
-pub(super) fn add_to(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add_function(wrap_pyfunction!(gelu, module)?)?;
-    module.add_function(wrap_pyfunction!(layer_norm, module)?)?;
-    module.add_function(wrap_pyfunction!(rms_norm, module)?)?;
-    module.add_function(wrap_pyfunction!(take, module)?)?;
-    module.add_function(wrap_pyfunction!(take_along_axis, module)?)?;
-    module.add_function(wrap_pyfunction!(put_along_axis, module)?)?;
-    module.add_function(wrap_pyfunction!(top_k, module)?)?;
-    module.add_function(wrap_pyfunction!(sort, module)?)?;
-    module.add_function(wrap_pyfunction!(argsort, module)?)?;
-    module.add_function(wrap_pyfunction!(cumulative_sum, module)?)?;
-    module.add_function(wrap_pyfunction!(choose, module)?)?;
-    module.add_function(wrap_pyfunction!(clip, module)?)?;
-    module.add_function(wrap_pyfunction!(matmul, module)?)?;
-    module.add_function(wrap_pyfunction!(linear, module)?)?;
-    module.add_function(wrap_pyfunction!(attention, module)?)?;
-    module.add_function(wrap_pyfunction!(gated_delta_rule, module)?)?;
-    module.add_function(wrap_pyfunction!(rope, module)?)?;
-    Ok(())
+add_functions! {
+    gelu layer_norm rms_norm take take_along_axis put_along_axis top_k sort argsort cumulative_sum
+    cumulative_prod choose clip matmul linear attention gated_delta_rule rope
 }

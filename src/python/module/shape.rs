@@ -3,15 +3,18 @@
 use std::borrow::Cow;
 
 use pyo3::prelude::*;
+use pyo3::types::PyTuple;
 
 use super::ops::{Axis, Optional};
 use crate::Tensor;
+use crate::error::{bail, named};
 use crate::ops::join::{run_concat, run_stack};
 use crate::ops::{ConcatOptions, StackOptions};
 use crate::python::Object;
-use crate::python::arguments::{integer, integers, is_sequence, sizes, wrong_type};
+use crate::python::arguments::{integers, is_sequence, sizes, wrong_type};
 use crate::python::tensor::PyTensor;
-use crate::python::tensor::operands::{Work, array, call, lasting_array};
+use crate::python::tensor::operands::{Work, array, call, compute, lasting_array};
+use crate::text::Quoted;
 
 /// Calls `join` on the arrays of a list.
 fn joining<'py>(
@@ -35,7 +38,7 @@ fn joining<'py>(
 /// The arrays one after another along ``axis``, or flattened if that is None.
 #[pyfunction]
 #[pyo3(signature = (arrays, /, *, axis=Axis(None), out=None), text_signature = "(arrays, /, *, axis=0, out=None)")]
-pub(super) fn concat<'py>(
+fn concat<'py>(
     arrays: &Object<'py>,
     axis: Axis<'py>,
     out: Optional<'_, 'py>,
@@ -57,7 +60,7 @@ pub(super) fn concat<'py>(
 /// Arrays of one shape along a new axis.
 #[pyfunction]
 #[pyo3(signature = (arrays, /, *, axis=Axis(None), out=None), text_signature = "(arrays, /, *, axis=0, out=None)")]
-pub(super) fn stack<'py>(
+fn stack<'py>(
     arrays: &Object<'py>,
     axis: Axis<'py>,
     out: Optional<'_, 'py>,
@@ -67,7 +70,7 @@ pub(super) fn stack<'py>(
 }
 
 /// The array that a view will be of.
-fn base(op: &str, x: &Object<'_>) -> PyResult<Tensor> {
+pub(super) fn base(op: &str, x: &Object<'_>) -> PyResult<Tensor> {
     let wanted = "a Tensor or another DLPack array (see asarray)";
     lasting_array(op, x)?.ok_or_else(|| wrong_type(&format!("{op}: x"), wanted, x))
 }
@@ -76,21 +79,136 @@ fn base(op: &str, x: &Object<'_>) -> PyResult<Tensor> {
 /// and so is any view of it.
 #[pyfunction]
 #[pyo3(signature = (x, /, shape))]
-pub(super) fn broadcast_to(x: &Object<'_>, shape: &Object<'_>) -> PyResult<PyTensor> {
+fn broadcast_to(x: &Object<'_>, shape: &Object<'_>) -> PyResult<PyTensor> {
     Ok(base("broadcast_to", x)?.broadcast_to(&sizes("broadcast_to", shape)?)?.into())
 }
 
-/// A view with a new axis of size one, which is number ``axis`` of the result.
+/// A view with a new axis of size one, or several, which have these numbers in the result.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis=Axis(None)), text_signature = "(x, /, axis=0)")]
-pub(super) fn expand_dims(x: &Object<'_>, axis: Axis<'_>) -> PyResult<PyTensor> {
-    let axis = axis.0.map_or(Ok(0), |axis| integer("expand_dims: axis", &axis))?;
-    Ok(base("expand_dims", x)?.expand_dims(axis)?.into())
+fn expand_dims(x: &Object<'_>, axis: Axis<'_>) -> PyResult<PyTensor> {
+    let axes = axis.0.map_or(Ok(vec![0]), |axis| integers("expand_dims: axis", &axis))?;
+    let x = base("expand_dims", x)?;
+    if let [only] = axes[..] {
+        return Ok(x.expand_dims(only)?.into());
+    }
+    let wide = axes.iter().try_fold(x, |x, _| x.expand_dims(0))?;
+    Ok(named("expand_dims", || wide.moveaxis(Vec::from_iter(0..axes.len() as isize), &axes))?
+        .into())
 }
 
 /// A view without one axis or several, each of which has size one.
 #[pyfunction]
 #[pyo3(signature = (x, /, axis))]
-pub(super) fn squeeze(x: &Object<'_>, axis: &Object<'_>) -> PyResult<PyTensor> {
+fn squeeze(x: &Object<'_>, axis: &Object<'_>) -> PyResult<PyTensor> {
     Ok(base("squeeze", x)?.squeeze(&integers("squeeze: axis", axis)?)?.into())
+}
+
+/// ``x`` in another shape, in which one size may be -1.
+///
+/// It is a view where strides allow one, unless ``copy`` is True. If that is False, a copy is an error.
+#[pyfunction]
+#[pyo3(signature = (x, /, shape, *, copy=None))]
+fn reshape(x: &Object<'_>, shape: &Object<'_>, copy: Option<bool>) -> PyResult<PyTensor> {
+    let (py, x, sizes) = (x.py(), base("reshape", x)?, integers("reshape: a size", shape)?);
+    let reshaped = compute(py, Work::of(&x), || match copy {
+        Some(true) => x.copy()?.reshape(&sizes),
+        _ => x.reshape(&sizes),
+    })?;
+    if copy == Some(false) && x.numel() > 0 && !reshaped.overlaps(&x) {
+        bail!(InvalidArgument, "reshape: copy is False, but the strides of x allow no such view");
+    }
+    Ok(reshaped.into())
+}
+
+/// A view with its axes in the given order.
+#[pyfunction]
+#[pyo3(signature = (x, /, axes))]
+fn permute_dims(x: &Object<'_>, axes: &Object<'_>) -> PyResult<PyTensor> {
+    Ok(base("permute_dims", x)?.permute(&integers("permute_dims: an axis", axes)?)?.into())
+}
+
+/// A view in which the last two axes have changed places.
+#[pyfunction]
+#[pyo3(signature = (x, /))]
+fn matrix_transpose(x: &Object<'_>) -> PyResult<PyTensor> {
+    Ok(base("matrix_transpose", x)?.t()?.into())
+}
+
+/// A view with each axis of ``source`` at its place in ``destination``. The others keep their order.
+#[pyfunction]
+#[pyo3(signature = (x, source, destination, /))]
+fn moveaxis(x: &Object<'_>, source: &Object<'_>, destination: &Object<'_>) -> PyResult<PyTensor> {
+    let (from, to) =
+        (integers("moveaxis: source", source)?, integers("moveaxis: destination", destination)?);
+    Ok(base("moveaxis", x)?.moveaxis(&from, &to)?.into())
+}
+
+/// A view in which some axes, or all, run backwards.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=None))]
+fn flip(x: &Object<'_>, axis: Optional<'_, '_>) -> PyResult<PyTensor> {
+    let x = base("flip", x)?;
+    let axes =
+        axis.map_or(Ok(Vec::from_iter(0..x.ndim() as isize)), |axis| integers("flip: axis", axis))?;
+    Ok(x.flip(&axes)?.into())
+}
+
+pub(super) fn tuple_of(py: Python<'_>, tensors: Vec<Tensor>) -> PyResult<Bound<'_, PyTuple>> {
+    PyTuple::new(py, tensors.into_iter().map(PyTensor::from))
+}
+
+fn bases(op: &str, arrays: &Bound<'_, PyTuple>) -> PyResult<Vec<Tensor>> {
+    arrays.iter().map(|x| base(op, &x)).collect()
+}
+
+/// A view of each position along ``axis``, without that axis.
+#[pyfunction]
+#[pyo3(signature = (x, /, *, axis=Axis(None)), text_signature = "(x, /, *, axis=0)")]
+fn unstack<'py>(x: &Object<'py>, axis: Axis<'py>) -> PyResult<Bound<'py, PyTuple>> {
+    tuple_of(x.py(), base("unstack", x)?.unstack(axis.or("unstack: axis", 0)?)?)
+}
+
+/// Each array as a view of the shape that all of them broadcast to.
+#[pyfunction]
+#[pyo3(signature = (*arrays))]
+fn broadcast_arrays<'py>(arrays: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTuple>> {
+    tuple_of(arrays.py(), Tensor::broadcast_arrays(bases("broadcast_arrays", arrays)?)?)
+}
+
+/// The shape that all of these broadcast to.
+#[pyfunction]
+#[pyo3(signature = (*shapes))]
+fn broadcast_shapes<'py>(shapes: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyTuple>> {
+    let all = shapes
+        .iter()
+        .map(|shape| sizes("broadcast_shapes", &shape))
+        .collect::<PyResult<Vec<_>>>()?;
+    PyTuple::new(shapes.py(), Tensor::broadcast_shapes(all)?)
+}
+
+/// Each vector as a read-only view of the grid that has one axis for each of them.
+///
+/// With ``"ij"`` the axes are in the vectors' order, and with ``"xy"`` the first two change places.
+#[pyfunction]
+#[pyo3(signature = (*arrays, indexing="xy"))]
+fn meshgrid<'py>(arrays: &Bound<'py, PyTuple>, indexing: &str) -> PyResult<Bound<'py, PyTuple>> {
+    let grids = Tensor::meshgrid(bases("meshgrid", arrays)?)?;
+    let grids = match indexing {
+        "xy" if grids.len() > 1 => {
+            grids.iter().map(|grid| grid.transpose(0, 1)).collect::<crate::Result<_>>()?
+        }
+        "xy" | "ij" => grids,
+        _ => bail!(
+            InvalidArgument,
+            "meshgrid: indexing is \"xy\" or \"ij\", not {}",
+            Quoted(indexing)
+        ),
+    };
+    tuple_of(arrays.py(), grids)
+}
+
+add_functions! {
+    concat stack broadcast_to expand_dims squeeze reshape permute_dims matrix_transpose moveaxis flip
+    unstack broadcast_arrays broadcast_shapes meshgrid
 }

@@ -118,6 +118,11 @@ fn resolve(tensor: &Tensor, key: &Object<'_>) -> PyResult<indexed::Key> {
             Item::NewAxis => (view, axis) = (view.expanded(axis as isize)?, axis + 1),
             Item::Slice(key) => (view, axis) = (slice(&view, axis, &key)?, axis + 1),
             Item::Integer(index) => view = view.at(axis as isize, index)?,
+            // A mask with no axes is for a new one.
+            Item::Array(mask) if axes == 0 => {
+                arrays.push((axis, mask.reshape(1)?));
+                (view, axis) = (view.expanded(axis as isize)?, axis + 1);
+            }
             Item::Array(array) => {
                 arrays.push((axis, array));
                 axis += axes;

@@ -2,17 +2,19 @@
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyBytes, PyTuple};
+use pyo3::types::{PyBytes, PyDict, PyTuple};
 
 use super::operands::{Work, compute};
 use super::operators::with_operators;
+use super::reductions::{options_of, reduce, summarise};
 use super::{PyTensor, indexing, lists, own_value};
-use crate::error::bail;
+use crate::error::{bail, named};
 use crate::python::Object;
 use crate::python::arguments::integers;
-use crate::python::interop::{export, torch};
+use crate::python::interop::{export, numpy, torch};
 use crate::tensor::dlpack;
 use crate::tensor::layout::Tuple;
+use crate::text::Quoted;
 use crate::{DType, Device, Tensor};
 
 /// Both `f((2, 3))` and `f(2, 3)`.
@@ -126,11 +128,29 @@ with_operators!(
             Ok(py.detach(|| self.0.to(device))?.into())
         }
 
-        /// This tensor as ``dtype``: a copy, unless it has that dtype already.
+        /// The array API's name for ``to``.
+        #[pyo3(signature = (device, /, *, stream=None))]
+        fn to_device(
+            &self,
+            py: Python<'_>,
+            device: Device,
+            stream: Option<&Object<'_>>,
+        ) -> PyResult<Self> {
+            match stream {
+                Some(_) => bail!(
+                    InvalidArgument,
+                    "to_device: takes no stream, since it waits for the copy"
+                ),
+                None => self.to(py, device),
+            }
+        }
+
+        /// This tensor as ``dtype``: a copy, unless it has that dtype already and ``copy`` is False.
         ///
         /// Floats become integers by dropping the fraction and saturating, with NaN as 0.
-        fn astype(&self, py: Python<'_>, dtype: DType) -> PyResult<Self> {
-            self.derive(py, |tensor| tensor.astype(dtype))
+        #[pyo3(signature = (dtype, *, copy=false))]
+        fn astype(&self, py: Python<'_>, dtype: DType, copy: bool) -> PyResult<Self> {
+            self.derive(py, |x| if copy && x.dtype() == dtype { x.copy() } else { x.astype(dtype) })
         }
 
         /// This tensor in row-major order: a copy, unless it is in that order already.
@@ -156,6 +176,53 @@ with_operators!(
         #[pyo3(signature = (*axes))]
         fn permute(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
             Ok(self.0.permute(&spread("permute: an axis", axes)?)?.into())
+        }
+
+        /// As ``permute``, but with no axes it reverses them all. That is NumPy's meaning, not torch's.
+        #[pyo3(signature = (*axes))]
+        fn transpose(&self, axes: &Bound<'_, PyTuple>) -> PyResult<Self> {
+            let order = match axes.is_empty() {
+                true => (0..self.0.ndim() as isize).rev().collect(),
+                false => spread("transpose: an axis", axes)?,
+            };
+            Ok(self.0.with_layout(named("transpose", || self.0.layout().permute(&order))?).into())
+        }
+
+        /// A view without these axes of size one, or without all such axes.
+        #[pyo3(signature = (axis=None))]
+        fn squeeze(&self, axis: Option<&Object<'_>>) -> PyResult<Self> {
+            let ones =
+                (0..).zip(self.0.shape()).filter(|(_, size)| **size == 1).map(|(axis, _)| axis);
+            let axes =
+                axis.map_or_else(|| Ok(ones.collect()), |axis| integers("squeeze: axis", axis))?;
+            Ok(self.0.squeeze(&axes)?.into())
+        }
+
+        /// A copy of the elements as a vector. ``reshape(-1)`` gives a view where it can.
+        fn flatten(&self, py: Python<'_>) -> PyResult<Self> {
+            self.derive(py, |tensor| tensor.copy()?.reshape(-1))
+        }
+
+        /// The variance, with NumPy's name for the module's ``correction``.
+        #[pyo3(signature = (axis=None, *, ddof=0.0, keepdims=false))]
+        fn var(
+            this: &Bound<'_, Self>,
+            axis: Option<&Object<'_>>,
+            ddof: f64,
+            keepdims: bool,
+        ) -> PyResult<Self> {
+            summarise("var", Tensor::var, this, options_of("var", axis, keepdims)?.correction(ddof))
+        }
+
+        /// The standard deviation, with NumPy's name for the module's ``correction``.
+        #[pyo3(signature = (axis=None, *, ddof=0.0, keepdims=false))]
+        fn std(
+            this: &Bound<'_, Self>,
+            axis: Option<&Object<'_>>,
+            ddof: f64,
+            keepdims: bool,
+        ) -> PyResult<Self> {
+            summarise("std", Tensor::std, this, options_of("std", axis, keepdims)?.correction(ddof))
         }
 
         /// A NumPy array on the same memory. The tensor must be on the CPU, and of a dtype that NumPy has.
@@ -187,6 +254,35 @@ with_operators!(
             copy: Option<bool>,
         ) -> PyResult<Object<'py>> {
             export::to_numpy_as(this, &this.get().0, dtype, copy)
+        }
+
+        #[pyo3(signature = (function, types, args, kwargs, /))]
+        fn __array_function__<'py>(
+            &self,
+            function: &Object<'py>,
+            types: &Object<'py>,
+            args: &Bound<'py, PyTuple>,
+            kwargs: &Bound<'py, PyDict>,
+        ) -> PyResult<Object<'py>> {
+            numpy::call_on_arrays(function, types, args, kwargs)
+        }
+
+        #[pyo3(signature = (*, api_version=None))]
+        fn __array_namespace__<'py>(
+            &self,
+            py: Python<'py>,
+            api_version: Option<&str>,
+        ) -> PyResult<Bound<'py, PyModule>> {
+            match api_version {
+                None | Some("2021.12" | "2022.12" | "2023.12" | "2024.12" | "2025.12") => {
+                    py.import("anydevice")
+                }
+                Some(other) => bail!(
+                    InvalidArgument,
+                    "anydevice has the array API up to 2025.12, not {}",
+                    Quoted(other)
+                ),
+            }
         }
 
         #[pyo3(signature = (*, stream=None, max_version=None, dl_device=None, copy=None))]
@@ -252,6 +348,19 @@ with_operators!(
             let builtins = this.py().import("builtins")?;
             let positions = builtins.call_method1("range", (this.get().__len__()?,))?;
             builtins.call_method1("map", (this.getattr("__getitem__")?, positions))
+        }
+
+        fn __contains__(this: &Bound<'_, Self>, value: &Object<'_>) -> PyResult<bool> {
+            let equal = compare(this, value, CompareOp::Eq)?;
+            Ok(equal.is_instance_of::<Self>() && equal.call_method0("any")?.is_truthy()?)
+        }
+
+        fn __pos__(&self, py: Python<'_>) -> PyResult<Self> {
+            self.copy(py)
+        }
+
+        fn __complex__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
+            self.convert(py, "complex")
         }
 
         fn __bool__(&self, py: Python<'_>) -> PyResult<bool> {

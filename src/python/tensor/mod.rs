@@ -7,11 +7,13 @@ mod methods;
 pub(super) mod numbers;
 pub(super) mod operands;
 mod operators;
+pub(super) mod reductions;
 
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
-use pyo3::types::{PyString, PyTuple};
+use pyo3::types::{PyString, PyTuple, PyType};
 
+use crate::error::bail;
 use crate::python::OWN_WHEEL;
 use crate::python::Object;
 use crate::python::arguments::wrong_type;
@@ -20,16 +22,24 @@ use crate::python::exit;
 use crate::python::interop::import::{Use, import};
 use crate::{DType, Tensor};
 
-/// From a name, or from NumPy's or torch's object for the dtype.
+/// From a name, or from Python's, NumPy's or torch's object for the dtype.
 impl<'py> FromPyObject<'_, 'py> for DType {
     type Error = PyErr;
 
     fn extract(object: Borrowed<'_, 'py, PyAny>) -> PyResult<Self> {
-        if let Ok(name) = object.cast::<PyString>() {
-            return Ok(name.to_string_lossy().parse()?);
+        let name = match object.cast::<PyString>() {
+            Ok(name) => name.to_string_lossy().into_owned(),
+            Err(_) => text_of(object.getattr_opt("__name__")?.as_ref().unwrap_or(&object))?,
+        };
+        match name.trim_start_matches("torch.") {
+            // Python's own classes mean what they do to NumPy.
+            "int" if object.is_instance_of::<PyType>() => Ok(Self::Int64),
+            "float" if object.is_instance_of::<PyType>() => Ok(Self::Float64),
+            name @ ("complex" | "complex32" | "complex64" | "complex128") => {
+                bail!(DType, "dtype {name} is not supported; anydevice has no complex numbers")
+            }
+            name => Ok(name.parse()?),
         }
-        let name = text_of(object.getattr_opt("__name__")?.as_ref().unwrap_or(&object))?;
-        Ok(name.trim_start_matches("torch.").parse()?)
     }
 }
 
@@ -60,7 +70,7 @@ impl<'py> IntoPyObject<'py> for Tensor {
 /// An array on one device. Make one with ``asarray``, ``from_dlpack``, ``zeros`` or an op.
 ///
 /// Views share their memory, and so does any library that takes the tensor by DLPack. Indexing is
-/// NumPy's, except that a mask can only be assigned to. The operators are the ops, and augmented
+/// NumPy's. The operators are the ops, and augmented
 /// assignment writes in place.
 #[pyclass(name = "Tensor", module = "anydevice", frozen, weakref)]
 pub(crate) struct PyTensor(pub Tensor);

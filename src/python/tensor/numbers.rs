@@ -156,3 +156,17 @@ pub(crate) fn from_numbers(
     }
     Ok(Tensor::from_vec(numbers.integers, &shape)?.astype(dtype)?)
 }
+
+/// Nested sequences as an operand beside a tensor, if there is one.
+pub(super) fn list_beside(op: &str, list: &Object<'_>, other: Option<&Tensor>) -> PyResult<Tensor> {
+    let alone = from_numbers(op, list, None)?;
+    let Some(other) = other else { return Ok(alone) };
+    let dtype = match alone.dtype() {
+        _ if alone.numel() == 0 => other.dtype(),
+        DType::Float64 => other.dtype().beside(Number::Real(0.0)),
+        own if other.dtype() == DType::Bool => own,
+        _ => other.dtype(),
+    };
+    let values = if dtype == alone.dtype() { alone } else { from_numbers(op, list, Some(dtype))? };
+    Ok(list.py().detach(|| values.to(other.device()))?)
+}

@@ -6,12 +6,12 @@ use pyo3::prelude::*;
 use pyo3::types::{PyFloat, PyInt};
 
 use super::PyTensor;
-use super::numbers::number;
+use super::numbers::{list_beside, number};
 use crate::bridge::Op;
 use crate::ops::number::Number;
 use crate::ops::{Operand, compare, elementwise, matrix};
 use crate::python::Object;
-use crate::python::arguments::wrong_type;
+use crate::python::arguments::{is_sequence, wrong_type};
 use crate::python::interop::import::{Use, import};
 use crate::python::interop::lender::Lender;
 use crate::{Device, Result, Tensor};
@@ -75,10 +75,18 @@ pub(crate) enum Argument<'a> {
 }
 
 impl<'a> Argument<'a> {
-    /// `None` if `object` is neither an array nor a number.
-    pub fn try_new(op: &str, object: &'a Object<'_>) -> PyResult<Option<Self>> {
+    /// `None` if `object` is no array, number or list. A list's numbers count as a lone number does,
+    /// only by their kind, and go to the device of `other`.
+    pub fn try_beside(
+        op: &str,
+        object: &'a Object<'_>,
+        other: Option<&Tensor>,
+    ) -> PyResult<Option<Self>> {
         let builtin = !object.is_exact_instance_of::<PyTensor>()
             && (object.is_instance_of::<PyFloat>() || object.is_instance_of::<PyInt>());
+        if !builtin && is_sequence(object) {
+            return Ok(Some(Self::Array(Cow::Owned(list_beside(op, object, other)?))));
+        }
         if !builtin && let Some(tensor) = try_array(op, object)? {
             return Ok(Some(Self::Array(tensor)));
         }
@@ -87,16 +95,34 @@ impl<'a> Argument<'a> {
 
     #[inline(always)]
     pub fn new(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
+        Self::beside(op, object, None)
+    }
+
+    #[inline(always)]
+    pub fn beside(op: &str, object: &'a Object<'_>, other: Option<&Tensor>) -> PyResult<Self> {
         match object.cast_exact::<PyTensor>() {
             Ok(tensor) => Ok(Self::Array(Cow::Borrowed(&tensor.get().0))),
-            Err(_) => Self::foreign(op, object),
+            Err(_) => Self::foreign(op, object, other),
         }
     }
 
-    fn foreign(op: &str, object: &'a Object<'_>) -> PyResult<Self> {
-        let wanted = "a number, a Tensor or another DLPack array (see asarray)";
-        Self::try_new(op, object)?
+    fn foreign(op: &str, object: &'a Object<'_>, other: Option<&Tensor>) -> PyResult<Self> {
+        let wanted = "a real number, a list, a Tensor or another DLPack array (see asarray)";
+        Self::try_beside(op, object, other)?
             .ok_or_else(|| wrong_type(&format!("{op}: an argument"), wanted, object))
+    }
+
+    /// Two arguments, of which either may be a list.
+    #[cfg(feature = "python-module")]
+    #[inline(always)]
+    pub fn pair(op: &str, a: &'a Object<'_>, b: &'a Object<'_>) -> PyResult<(Self, Self)> {
+        if !a.is_exact_instance_of::<PyTensor>() && is_sequence(a) {
+            let second = Self::new(op, b)?;
+            return Ok((Self::foreign(op, a, second.tensor())?, second));
+        }
+        let first = Self::new(op, a)?;
+        let second = Self::beside(op, b, first.tensor())?;
+        Ok((first, second))
     }
 
     #[inline]
@@ -104,6 +130,17 @@ impl<'a> Argument<'a> {
         match self {
             Self::Array(tensor) => Operand::from(&**tensor),
             Self::Number(number) => Operand::number(*number),
+        }
+    }
+
+    /// The array, or the number as a tensor that can be used with `other`.
+    #[cfg(feature = "python-module")]
+    pub fn to_tensor_beside(&self, other: &Tensor) -> Result<Tensor> {
+        match self {
+            Self::Array(tensor) => Ok(tensor.as_ref().clone()),
+            Self::Number(number) => {
+                Tensor::full([], self.operand(), other.dtype().beside(*number), other.device())
+            }
         }
     }
 

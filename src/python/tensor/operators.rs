@@ -1,5 +1,7 @@
 //! The operators of the `Tensor` class, and what they do with the object on their other side.
 
+use std::borrow::Cow;
+
 use pyo3::basic::CompareOp;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PySequence, PyString};
@@ -7,14 +9,15 @@ use pyo3::types::{PyBytes, PySequence, PyString};
 use super::PyTensor;
 use super::numbers::number;
 use super::operands::{self, Argument, Work, array, call};
+use crate::Tensor;
 use crate::bridge::Op;
 use crate::error::{bail, named};
+use crate::ops::elementwise::run_binary;
 use crate::ops::matrix::run_matmul;
 use crate::python::Object;
-use crate::python::arguments::wrong_type;
-use crate::{DType, Error, ErrorKind};
+use crate::python::arguments::{is_sequence, wrong_type};
 
-/// Gives the class the methods of an `impl` block, and its operators. PyO3 takes only one such block.
+/// Gives the class the methods of an `impl` block, and its operators and reductions. PyO3 takes only one such block.
 macro_rules! with_operators {
     (#[$pymethods:ident] impl $class:ident { $($methods:tt)* }) => {
         with_operators! {
@@ -25,14 +28,22 @@ macro_rules! with_operators {
             Divide: __truediv__ __rtruediv__ __itruediv__,
             FloorDivide: __floordiv__ __rfloordiv__ __ifloordiv__,
             Remainder: __mod__ __rmod__ __imod__,
-            LogicalAnd: __and__ __rand__ __iand__,
-            LogicalOr: __or__ __ror__ __ior__,
+            BitwiseAnd: __and__ __rand__ __iand__,
+            BitwiseOr: __or__ __ror__ __ior__,
+            BitwiseXor: __xor__ __rxor__ __ixor__,
+            LeftShift: __lshift__ __rlshift__ __ilshift__,
+            RightShift: __rshift__ __rrshift__ __irshift__,
+            ; Sum sum, Prod prod, Mean mean, Max max, Min min, Argmax argmax, Argmin argmin, Any any, All all
         }
     };
-    ($pymethods:ident $class:ident { $($methods:tt)* } $($op:ident: $forward:ident $reflected:ident $in_place:ident,)*) => {
+    (
+        $pymethods:ident $class:ident { $($methods:tt)* }
+        $($op:ident: $forward:ident $reflected:ident $in_place:ident,)*
+        ; $($reduction:ident $reduce:ident),*
+    ) => {
         use pyo3::basic::CompareOp;
         use $crate::bridge::Op;
-        use $crate::python::tensor::operands::{self, try_array};
+        use $crate::python::tensor::operands;
         use $crate::python::tensor::operators::*;
 
         #[$pymethods]
@@ -53,6 +64,20 @@ macro_rules! with_operators {
                 }
             )*
 
+            $(
+                /// The module's function of this name, with the tensor as its first argument.
+                #[pyo3(signature = (axis=None, *, dtype=None, keepdims=false))]
+                fn $reduce<'py>(
+                    this: &Bound<'py, Self>,
+                    axis: Option<&Object<'py>>,
+                    dtype: Option<DType>,
+                    keepdims: bool,
+                ) -> PyResult<Object<'py>> {
+                    let options = options_of(stringify!($reduce), axis, keepdims)?;
+                    reduce(Op::$reduction, this, &options.dtype(dtype), None)
+                }
+            )*
+
             fn __richcmp__<'py>(
                 this: &Bound<'py, Self>,
                 other: &Object<'py>,
@@ -70,7 +95,7 @@ macro_rules! with_operators {
             }
 
             fn __invert__<'py>(this: &Bound<'py, Self>) -> PyResult<Object<'py>> {
-                operands::unary(Op::LogicalNot, this, None)
+                operands::unary(Op::BitwiseInvert, this, None)
             }
 
             fn __pow__<'py>(
@@ -100,26 +125,6 @@ macro_rules! with_operators {
                 in_place(Op::Pow, this, other)
             }
 
-            fn __xor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-                binary(exclusive_or(this, other)?, this, other)
-            }
-
-            fn __rxor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
-                reflected(exclusive_or(this, other)?, this, other)
-            }
-
-            fn __ixor__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<()> {
-                in_place(exclusive_or(this, other)?, this, other)
-            }
-
-            fn __lshift__(&self, _other: &Object<'_>) -> PyResult<()> {
-                Err(no_shifts())
-            }
-
-            fn __rshift__(&self, _other: &Object<'_>) -> PyResult<()> {
-                Err(no_shifts())
-            }
-
             fn __divmod__<'py>(this: &Bound<'py, Self>, other: &Object<'py>) -> PyResult<Object<'py>> {
                 (this.floor_div(other)?, this.rem(other)?).into_bound_py_any(this.py())
             }
@@ -129,9 +134,16 @@ macro_rules! with_operators {
             }
 
             fn __matmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
-                match try_array("matmul", other)? {
-                    Some(right) => operands::matmul(other.py(), &self.0, &right, None),
-                    None => not_implemented(other.py()),
+                match operands::Argument::try_beside("matmul", other, Some(&self.0))? {
+                    Some(operands::Argument::Array(right)) => operands::matmul(other.py(), &self.0, &right, None),
+                    _ => not_implemented(other.py()),
+                }
+            }
+
+            fn __rmatmul__<'py>(&self, other: &Object<'py>) -> PyResult<Object<'py>> {
+                match left_operand("matmul", &self.0, other)? {
+                    Some(operands::Argument::Array(left)) => operands::matmul(other.py(), &left, &self.0, None),
+                    _ => not_implemented(other.py()),
                 }
             }
         }
@@ -153,29 +165,68 @@ fn decline<'py>(op: Op, operand: &Object<'py>) -> PyResult<Object<'py>> {
     not_implemented(operand.py())
 }
 
-pub(super) fn binary<'py>(op: Op, a: &Object<'py>, b: &Object<'py>) -> PyResult<Object<'py>> {
-    match (Argument::try_new(op.name(), a)?, Argument::try_new(op.name(), b)?) {
-        (Some(left), Some(right)) => operands::binary(a.py(), op, &left, &right, None),
-        _ => decline(op, b),
+pub(super) fn binary<'py>(
+    op: Op,
+    this: &Bound<'py, PyTensor>,
+    other: &Object<'py>,
+) -> PyResult<Object<'py>> {
+    let own = &this.get().0;
+    match Argument::try_beside(op.name(), other, Some(own))? {
+        Some(right) => {
+            operands::binary(this.py(), op, &Argument::Array(Cow::Borrowed(own)), &right, None)
+        }
+        None => decline(op, other),
     }
 }
 
-/// `number op tensor`. An array on the left is its own library's business: if we took it,
-/// `array += tensor` would leave the array as it was.
+/// A number or a list on the left of our tensor. An array there is its own library's business: if we
+/// took it, `array += tensor` would leave the array as it was.
+pub(super) fn left_operand<'a>(
+    op: &str,
+    own: &Tensor,
+    left: &'a Object<'_>,
+) -> PyResult<Option<Argument<'a>>> {
+    match number(op, left)? {
+        None if is_sequence(left) => Argument::try_beside(op, left, Some(own)),
+        found => Ok(found.map(Argument::Number)),
+    }
+}
+
 pub(super) fn reflected<'py>(
     op: Op,
-    this: &Object<'py>,
+    this: &Bound<'py, PyTensor>,
     left: &Object<'py>,
 ) -> PyResult<Object<'py>> {
-    match number(op.name(), left)? {
-        Some(_) => binary(op, left, this),
+    let own = &this.get().0;
+    match left_operand(op.name(), own, left)? {
+        Some(left) => {
+            operands::binary(this.py(), op, &left, &Argument::Array(Cow::Borrowed(own)), None)
+        }
         None => decline(op, left),
     }
 }
 
-pub(super) fn in_place<'py>(op: Op, this: &Object<'py>, other: &Object<'py>) -> PyResult<()> {
-    let (left, right) = (Argument::new(op.name(), this)?, Argument::new(op.name(), other)?);
-    operands::binary(this.py(), op, &left, &right, Some(this)).map(drop)
+/// As in NumPy and torch, a wider result of the tensor's own kind is cast back to its dtype.
+pub(super) fn in_place<'py>(
+    op: Op,
+    this: &Bound<'py, PyTensor>,
+    other: &Object<'py>,
+) -> PyResult<()> {
+    let (py, own) = (this.py(), &this.get().0);
+    let (left, right) =
+        (Argument::Array(Cow::Borrowed(own)), Argument::beside(op.name(), other, Some(own))?);
+    let (dtype, theirs) = (own.dtype(), right.tensor().map_or(own.dtype(), Tensor::dtype));
+    let are_alike = (dtype.is_float() && theirs.is_float())
+        || (dtype.is_integer() && theirs.is_integer() && op != Op::Divide);
+    if dtype == theirs || !are_alike || theirs.can_cast(dtype) {
+        return operands::binary(py, op, &left, &right, Some(this)).map(drop);
+    }
+    let written =
+        call(py, op.name(), Work::of_broadcast([Some(own), right.tensor()]), Some(this), |out| {
+            let wide = run_binary(op, left.operand(), right.operand(), None)?;
+            named(op.name(), || wide.copy_as(dtype, out))
+        });
+    written.map(drop)
 }
 
 /// `this @= other`. A product cannot overwrite its input, so it is computed apart and copied back.
@@ -187,25 +238,6 @@ pub(super) fn matmul_in_place(this: &Bound<'_, PyTensor>, other: &Object<'_>) ->
         named("matmul", || product.copy_as(product.dtype(), out))
     });
     product.map(drop)
-}
-
-/// The op that `^` is between this tensor and `other`.
-pub(super) fn exclusive_or(this: &Bound<'_, PyTensor>, other: &Object<'_>) -> PyResult<Op> {
-    let dtype = this.get().0.dtype();
-    if dtype != DType::Bool {
-        bail!(DType, "^ needs bool, not {dtype}; convert it with astype");
-    }
-    if let Some(number) = number("^", other)? {
-        named("^", || number.integer_for(dtype))?;
-    }
-    Ok(Op::NotEqual)
-}
-
-/// The error of `<<` and `>>`. Were they left undefined, NumPy would answer for its array on the
-/// right, and `<<=` would leave the tensor as it was.
-pub(super) fn no_shifts() -> PyErr {
-    Error::new(ErrorKind::DType, "tensors have no shifts; multiply or divide by a power of two")
-        .into()
 }
 
 /// Refuses the third argument of `pow()`.
@@ -229,13 +261,13 @@ pub(super) fn compare<'py>(
         CompareOp::Gt => Op::Greater,
         CompareOp::Ge => Op::GreaterEqual,
     };
-    // Python would compare identities, and quietly find `t == [2]` false.
+    // Python would compare identities, and quietly find a tensor unequal to a sequence or a number.
     let result = binary(op, this, other)?;
     if result.is(not_implemented(this.py())?) {
         let is_text = other.is_instance_of::<PyString>() || other.is_instance_of::<PyBytes>();
         if other.cast::<PySequence>().is_ok() && !is_text {
             let op = op.name();
-            bail!(DType, "{op}: cannot compare a tensor with a list; use asarray or tolist");
+            bail!(DType, "{op}: cannot compare a tensor with this sequence; use asarray or tolist");
         }
         if other.hasattr(name!(this.py(), "__complex__"))? {
             let wanted = "a bool, an int, a float or an array";

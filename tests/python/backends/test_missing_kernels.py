@@ -15,9 +15,9 @@ PLACES = [
     ("Compare Classify", "backend/cpu/compare.cpp", "backend/cpu/compare.cpp"),
     ("Compare Classify", "ops/comparison.h", "backend/cuda/ops.cpp"),
     ("Rows", "backend/cpu/rows.cpp", "backend/cpu/rows.cpp"),
-    ("Reduce", "ops/reduction.h", "backend/gpu_common/schedule.cpp"),
-    ("Unary", "backend/cuda/kernels/unary.cuh", "backend/cuda/kernels/unary.cu"),
-    ("Binary", "backend/cuda/kernels/binary.cuh", "backend/cuda/kernels/binary.cu"),
+    ("Reduce Scan", "ops/reduction.h", "backend/gpu_common/schedule.cpp"),
+    ("Unary", "backend/cuda/kernels/unary.cuh", "backend/cuda/kernels/unary.cu rare.cu"),
+    ("Binary", "backend/cuda/kernels/binary.cuh", "backend/cuda/kernels/binary.cu rare.cu"),
     ("Pool", "ops/window.h", "backend/cpu/planes.cpp"),
     ("Rows", "backend/cuda/ops.cpp", "backend/cuda/ops.cpp"),
     ("Rows", "backend/wgpu/rows.cpp", "backend/wgpu/rows.cpp"),
@@ -36,7 +36,9 @@ def errors(cpp, source):
     options += [f"-I{cpp}", f"-I{ROOT}/include"]
     if source.endswith(".cu"):
         options += ["-include", standin.SOURCES / "language.h"]
-    return run(*CXX, *options, "-xc++", cpp / source, status=1).stderr
+    first, *beside = source.split()
+    sources = [cpp / first, *((cpp / first).with_name(name) for name in beside)]
+    return run(*CXX, *options, "-xc++", *sources, status=1).stderr
 
 
 @pytest.mark.parametrize(("family", "file", "source"), PLACES, ids=[place[1] for place in PLACES])

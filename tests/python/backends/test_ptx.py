@@ -19,7 +19,7 @@ SHIPPED = ROOT / "cpp/backend/cuda/ptx"
     [
         ("popc.b32 %r0, %r1;", "the instruction popc.b32 is not known"),
         ("add.sat.s32 %r0, %r1, 1;", "the instruction add.sat.s32 is not known"),
-        ("add.rz.f32 %r0, %r1, %r1;", "the instruction add.rz.f32 is not known"),
+        ("add.rp.f32 %r0, %r1, %r1;", "the instruction add.rp.f32 is not known"),
         ("mov.u32 %r0, %tid.y;", "the operand %tid.y is not known"),
         ("mov.u32 %r2, 1;", "%r2 is not a register"),
         ("bar.sync 1;", "only barrier 0 is known"),

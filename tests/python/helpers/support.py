@@ -29,6 +29,8 @@ ON_ANY_DEVICE = [
     "ops/test_experts.py",
     "ops/test_images.py",
     "ops/test_random.py",
+    "ops/test_standard.py",
+    "ops/test_habits.py",
     "ops/test_record.py",
     "ops/test_profile.py",
     "tensors/test_indexing.py",

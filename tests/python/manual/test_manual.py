@@ -77,7 +77,7 @@ def test_everything_public_is_listed_and_has_a_docstring():
     public = {name: getattr(ad, name) for name in {*vars(ad), *dir(ad)} - {"TYPE_CHECKING"}}
     public = {name: item for name, item in public.items() if not name.startswith("_")}
     assert sorted(public) == sorted(set(dir(ad)) - {"__version__"})
-    assert sorted(ad.__all__) == dir(ad)
+    assert sorted([*ad.__all__, "bool"]) == dir(ad)
     for name, owner in list(public.items()):
         members = vars(owner).items() if inspect.isclass(owner) else []
         public |= {

@@ -199,7 +199,6 @@ def test_x_is_not_rounded_beside_a_half_weight_or_cache(half):
     found = ad.attention(x[None, None], keys, values, scale=2**20)
     assert (found.dtype, found.item()) == ("float32", pytest.approx(1 / (1 + np.exp(-1))))
     for call in [
-        lambda: ad.matmul(x, ones.T),
         lambda: ad.linear(ones, x),
         lambda: ad.attention(x[None, None], keys, values.astype("float32")),
     ]:

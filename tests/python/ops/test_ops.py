@@ -93,17 +93,14 @@ def test_edges_are_pytorchs(torch):
 INTS = X.astype(np.int32)
 REFUSALS = [
     (lambda o: ad.add(X, X[:2], out=o), ValueError, "add: cannot broadcast (3, 4) with (2, 4)"),
-    (lambda o: ad.add(X, INTS, out=o), TypeError, "add: cannot mix float32 and int32"),
-    (lambda o: ad.add(INTS, 0.5, out=o), TypeError, "add: cannot mix int32 and the float 0.5"),
     (lambda o: ad.add(INTS, 2**31, out=o), OverflowError, "2147483648 is out of range for int32"),
     (lambda o: ad.add(INTS, 1, out=o), TypeError, "add: out is float32, but the result is int32"),
-    (lambda o: ad.add(X, [1], out=o), TypeError, "add: an argument must be a number"),
+    (lambda o: ad.add(X, "1", out=o), TypeError, "add: an argument must be a real number"),
     (
         lambda o: ad.exp(X[0], out=o),
         ValueError,
         "exp: out has shape (3, 4), but the result has (4,)",
     ),
-    (lambda o: ad.exp(INTS, out=o), TypeError, "exp: needs a float dtype, not int32"),
     (lambda o: ad.exp(o[::-1], out=o), ValueError, "exp: out overlaps the input"),
     (lambda o: ad.add(o, o[0], out=o), ValueError, "add: out overlaps the input of shape (4,)"),
     (
@@ -112,7 +109,6 @@ REFUSALS = [
         "exp: out overlaps itself",
     ),
     (lambda o: ad.gelu(X, approximate="erf", out=o), ValueError, 'not "erf"'),
-    (lambda o: ad.mean(INTS), TypeError, "mean: needs a float dtype"),
     (lambda o: ad.sum(X, axis=2), IndexError, "sum: axis 2 is out of range for shape (3, 4)"),
     (lambda o: ad.sum(X, axis=(0, -2)), ValueError, "sum: axes (0, -2) name an axis twice"),
     (lambda o: ad.sum(X, axis=1.0), TypeError, "sum: axis must be an integer"),
@@ -120,7 +116,7 @@ REFUSALS = [
     (lambda o: ad.sum(X, axis=""), TypeError, "sum: axis must be an integer, not str"),
     (lambda o: ad.from_dlpack(X).permute({1, 0}), TypeError, "must be an integer, not set"),
     (lambda o: ad.softmax(X, axis=None), TypeError, "softmax: axis must be an integer, not None"),
-    (lambda o: ad.asarray(X, float), TypeError, 'unknown dtype "float"'),
+    (lambda o: ad.asarray(X, "float"), TypeError, 'unknown dtype "float"'),
     (lambda o: ad.asarray(X, device="auto"), ValueError, "which select turns into a device"),
     (lambda o: ad.argmax(X, axis=(0, 1)), ValueError, "argmax: takes one axis"),
     (lambda o: ad.max(X[:0], axis=0), ValueError, "max: axis 0 of shape (0, 4) is empty"),

@@ -91,21 +91,20 @@ def test_each_augmented_assignment_writes_in_place(name, wrap):
     assert_array_equal(memory, apply(a, b))
 
 
-def test_divmod_is_ours_and_shifts_are_refused_whatever_is_on_the_right():
+def test_divmod_and_shifts_are_ours_whatever_is_on_the_right():
     t, steps = ad.asarray([7, -7]), np.array([2, 2])
     assert [part.tolist() for part in divmod(t, steps)] == [[3, -4], [1, 1]]
-    for shift in (operator.lshift, operator.rshift, operator.ilshift, operator.irshift):
-        with refused(TypeError, "tensors have no shifts"):
-            shift(t, steps)
+    assert (type(t << steps), (t >> steps).tolist()) == (ad.Tensor, [1, -2])
     with refused(ValueError, "matmul: out has shape (2,), but the result has (3,)"):
         operator.imatmul(ad.asarray([1.0, 2]), np.ones((2, 3)))
 
 
-@pytest.mark.parametrize("sequence", [[1, 2], (1, 2), "ab", b"ab"])
+@pytest.mark.parametrize("sequence", ["ab", b"ab"])
 def test_an_integer_tensor_never_repeats_a_sequence(sequence):
     for multiply in (operator.mul, operator.imul, lambda t, other: other * t):
         with refused(TypeError, f"(see asarray), not {type(sequence).__name__}"):
             multiply(ad.asarray(2), sequence)
+    assert (ad.asarray(2) * [1, 2]).tolist() == ((1, 2) * ad.asarray(2)).tolist() == [2, 4]
 
 
 def test_equality_is_elementwise_even_of_a_tensor_with_itself():
@@ -182,21 +181,15 @@ def test_linear_takes_a_weight_of_one_axis_as_torch_does(torch):
 
 T, INTS = ad.from_dlpack(X), ad.from_dlpack(np.arange(3))
 REFUSALS = [
-    (lambda: T == [2], TypeError, "equal: cannot compare a tensor with a list"),
-    (lambda: collections.deque([2]) == T, TypeError, "equal: cannot compare a tensor with a list"),
+    (lambda: collections.deque([2]) == T, TypeError, "equal: cannot compare a tensor with this"),
     (lambda: T != 1j, TypeError, "not_equal: an operand"),
     (lambda: fractions.Fraction(1, 2) == T, TypeError, "equal: an operand"),
-    (lambda: (T > 0) ^ 2, OverflowError, "^: 2 is out of range for bool"),
     (lambda: ad.negative(2**63 + 5), OverflowError, "is out of range for int64"),
-    (lambda: INTS > 0.5, TypeError, "greater: cannot mix int64 and the float 0.5"),
-    (lambda: INTS & INTS, TypeError, "logical_and: needs bool, not int64"),
-    (lambda: INTS ^ INTS, TypeError, "^ needs bool, not int64"),
     (lambda: ad.asarray([-1, 2**63]), OverflowError, f"holds both -1 and {2**63}"),
-    (lambda: (T > 0) + (T > 0), TypeError, "add: needs an integer or float dtype, not bool"),
+    (lambda: (T > 0) - (T > 0), TypeError, "subtract: needs an integer or float dtype, not bool"),
     (lambda: pow(INTS, 2, 5), TypeError, "tensors take no modulus"),
     (lambda: ad.where(INTS, 1, 2), TypeError, "where: the condition must be bool, not int64"),
     (lambda: ad.where(INTS > 0, T, 0), ValueError, "where: cannot broadcast (3,) with (2, 3, 4)"),
-    (lambda: ad.clip(T, INTS), TypeError, "clip: cannot mix float32 and int64"),
     (lambda: ad.cumulative_sum(T), ValueError, "needs an axis, since shape (2, 3, 4) is no vector"),
     (lambda: ad.argmin(T[:0]), ValueError, "argmin: axis 0 of shape (0, 3, 4) is empty"),
     (lambda: ad.argsort(T, axis=3), IndexError, "argsort: axis 3 is out of range"),

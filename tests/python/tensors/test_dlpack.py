@@ -80,8 +80,7 @@ def test_a_torch_tensor_that_is_not_plain_memory_is_refused(setup):
 
 
 def test_a_torch_mask_of_one_element_is_no_integer_index(torch):
-    with refused(TypeError, "use where"):
-        ad.zeros(2)[torch.tensor([False])]
+    assert ad.zeros(1)[torch.tensor([False])].shape == (0,)
 
 
 def test_reversed_columns_give_the_right_values():

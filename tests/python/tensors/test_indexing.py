@@ -104,21 +104,17 @@ def test_assignment_casts_as_numpy_does():
             t[0] = value
 
 
-def test_a_mask_can_be_assigned_what_does_not_depend_on_its_count():
+def test_a_mask_can_be_assigned_one_value_or_one_for_each_true_element():
     array, tensor = X.copy(), place(X)
     array[X % 7 == 0], tensor[tensor % 7 == 0] = -np.inf, -np.inf
     rows = [True, False, True, False, False]
     array[1:, rows], tensor[1:, np.array(rows)] = np.arange(6), place(np.arange(6))
+    array[0, rows], tensor[0, rows] = array[1, :2], tensor[1, :2]
     assert_array_equal(read(tensor), array)
-    with refused(
-        ValueError,
-        "with a mask, the value must broadcast to (6,), which (2, 6) does not; use where",
-    ):
-        tensor[0, rows] = tensor[1, :2]
+    with refused(ValueError, "cannot broadcast (3, 6) to (2, 6)"):
+        tensor[0, rows] = tensor[1, :3]
     with refused(IndexError, "a mask of shape (5,) does not fit axes of shape (4,)"):
         tensor[rows] = 0
-    with refused(TypeError, "depends on its values; use where"):
-        tensor[tensor > 0]
 
 
 @pytest.mark.parametrize(
@@ -131,7 +127,7 @@ def test_a_mask_can_be_assigned_what_does_not_depend_on_its_count():
         ([0.5], 1, TypeError, "or other integers, not float64"),
         (0, [1, 2], ValueError, "item assignment: cannot broadcast (2,) to (5, 6)"),
         ([0], [1, 2], ValueError, "item assignment: cannot broadcast (2,) to (1, 5, 6)"),
-        (0, "1", TypeError, "item assignment: an argument must be a number"),
+        (0, "1", TypeError, "item assignment: an argument must be a real number"),
     ],
 )
 def test_a_refused_assignment_changes_nothing(key, value, builtin, text):

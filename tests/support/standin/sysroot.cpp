@@ -16,17 +16,17 @@
 
 namespace {
 
-// Files under /proc and /sys/devices are real unless the tree has its own.
+// Files under /proc are real unless the tree has its own.
 std::string redirect(const char* path) {
   std::string real = path;
   const auto under = [&](const std::string& folder) { return real.rfind(folder, 0) == 0; };
   const std::string own = "/proc/" + std::to_string(getpid()) + "/";
   std::string moved = standin::setting("STANDIN_ROOT") +
                       (under(own) ? "/proc/self/" + real.substr(own.size()) : real);
-  if (under("/proc/") || under("/sys/devices/"))
+  if (under("/proc/"))
     return syscall(SYS_faccessat, AT_FDCWD, moved.c_str(), F_OK) == 0 ? moved : real;
-  for (const char* folder :
-       {"/sys/class/", "/sys/bus/", "/sys/fs/cgroup", "/dev/dri", "/dev/kfd"}) {
+  for (const char* folder : {"/sys/class/", "/sys/bus/", "/sys/devices/system/cpu/",
+                             "/sys/fs/cgroup", "/dev/dri", "/dev/kfd"}) {
     if (under(folder)) return moved;
   }
   return real;

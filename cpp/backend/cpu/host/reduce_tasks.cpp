@@ -21,7 +21,7 @@ class Scheduler {
         kept.size >= kernel.lanes &&
         (run.size < 4 * kernel.lanes || magnitude(kept.stride[1]) < magnitude(run.stride[1]));
     const bool interleaved = tasks_.interleaved =
-        !kernel.has_positions && kept.stride[1] == 1 && run.stride[1] == kept.size &&
+        !kernel.has_integers && kept.stride[1] == 1 && run.stride[1] == kept.size &&
         kept.size <= kMaxColumns / kJoinedRows && run.size >= 4 * kJoinedRows;
     const int64_t worth_a_task = ceil_div(kGrain, greater<int64_t>(length, 1));
     const int64_t wanted = across ? greater(worth_a_task, kept.size / 4) : worth_a_task;

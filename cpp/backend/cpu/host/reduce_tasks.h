@@ -26,7 +26,7 @@ struct ReduceGroup {
 struct ReduceKernel {
   int64_t lanes;
   int64_t state_bytes;
-  bool has_positions;
+  bool has_integers;
   // Sets the group's states to the result of steps [begin, end) of the reduction.
   void (*take)(const ReduceTasks&, void* states, const ReduceGroup&, int64_t begin, int64_t end);
   void (*merge)(void* states, const void* later, int64_t count);

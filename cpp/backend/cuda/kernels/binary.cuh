@@ -46,6 +46,41 @@ ANYDEVICE_INLINE C apply(OpTag<Op::LogicalOr>, C a, C b) {
   return a | b;
 }
 
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::LogicalXor>, C a, C b) {
+  return a ^ b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::BitwiseAnd>, C a, C b) {
+  return a & b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::BitwiseOr>, C a, C b) {
+  return a | b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::BitwiseXor>, C a, C b) {
+  return a ^ b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::LeftShift>, C a, C b) {
+  return static_cast<uint64_t>(b) > 63 ? 0 : Wrapping<C>(a) << b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::RightShift>, C a, C b) {
+  return static_cast<uint64_t>(b) > 63 ? a >> 63 >> 1 : a >> b;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::CopySign>, C a, C b) {
+  return copysign(a, b);
+}
+
 // The next three are long, so they are not inlined for every element of a pack.
 
 template <class C>
@@ -83,6 +118,29 @@ __attribute__((noinline)) C apply(OpTag<Op::Pow>, C a, C b) {
     }
     return static_cast<C>(result);
   }
+}
+
+// Only rare.cu has the rest.
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Atan2>, C a, C b) {
+  return atan2(a, b);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Hypot>, C a, C b) {
+  return hypot(a, b);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::LogAddExp>, C a, C b) {
+  // Two equal infinities have no difference.
+  return maximum(a, b) + log1p(exp(a == b ? 0 : -fabs(a - b)));
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::NextAfter>, C a, C b) {
+  return nextafter(a, b);
 }
 
 }  // namespace anydevice::cuda

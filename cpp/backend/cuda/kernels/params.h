@@ -62,6 +62,7 @@ struct ScanParams : gpu::Scan {
   // Where parts > 1: for each row, a float, double or int64 per part.
   void* totals;
   IntegerFormat format;
+  bool multiplies;
 };
 
 enum class RowVariant : uint8_t {

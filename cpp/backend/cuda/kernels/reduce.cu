@@ -1,18 +1,24 @@
-// Sums, means, extremes and their positions. No atomics, so results repeat from run to run.
+// Sums, products, extremes and their positions. No atomics, so results repeat from run to run.
 
 #include "backend/cuda/kernels/team.cuh"
 #include "backend/cuda/kernels/values.cuh"
 
 namespace anydevice::cuda {
 
+// Of integers, this takes products too.
 template <class T>
 struct Sum {
   using Element = T;
   using State = If<kIsFloat<T>, Compute<T>, uint64_t>;
 
-  ANYDEVICE_INLINE static State start(Combine /*combine*/) { return 0; }
+  ANYDEVICE_INLINE static bool multiplies(Combine combine) {
+    return !kIsFloat<T> && combine == Combine::Multiply;
+  }
+  ANYDEVICE_INLINE static State start(Combine combine) { return multiplies(combine) ? 1 : 0; }
   ANYDEVICE_INLINE static State of(Value<T> x, int64_t /*index*/) { return x; }
-  ANYDEVICE_INLINE static State merge(Combine /*combine*/, State a, State b) { return a + b; }
+  ANYDEVICE_INLINE static State merge(Combine combine, State a, State b) {
+    return multiplies(combine) ? a * b : a + b;
+  }
 
   ANYDEVICE_INLINE static void finish(const ReduceParams& p, int64_t at, State sum) {
     if constexpr (kIsFloat<T>) {
@@ -21,6 +27,37 @@ struct Sum {
     } else {
       static_cast<uint64_t*>(p.out)[at] = sum;
     }
+  }
+};
+
+// The powers of two of floats are summed apart from their digits, so no partial product overflows.
+template <class T>
+struct Product {
+  using Element = T;
+  using C = Compute<T>;
+  struct State {
+    int64_t power;
+    C digits;
+  };
+
+  ANYDEVICE_INLINE static State start(Combine /*combine*/) { return {0, 1}; }
+
+  // It is not inlined for every element of every pack.
+  __attribute__((noinline)) static State of(C x, int64_t /*index*/) {
+    int power = 0;
+    const C digits = frexp(x, &power);
+    return {power, digits};
+  }
+
+  ANYDEVICE_INLINE static State merge(Combine /*combine*/, State a, State b) {
+    const C digits = a.digits * b.digits;
+    const bool is_small = fabs(digits) < C(0.5);
+    return {a.power + b.power - (is_small ? 1 : 0), is_small ? 2 * digits : digits};
+  }
+
+  ANYDEVICE_INLINE static void finish(const ReduceParams& p, int64_t at, State all) {
+    const auto power = static_cast<int>(lesser<int64_t>(5000, greater<int64_t>(-5000, all.power)));
+    static_cast<T*>(p.out)[at] = narrow<T>(ldexp(all.digits, power));
   }
 };
 
@@ -236,5 +273,7 @@ ANYDEVICE_INLINE void finish(const ReduceParams& p) {
 #define ANYDEVICE_DEFINE(suffix, T) \
   ANYDEVICE_STAGES(sum, suffix, Sum<T>) ANYDEVICE_STAGES(extreme, suffix, Extreme<T>)
 ANYDEVICE_ORDERED(ANYDEVICE_DEFINE)
+#define ANYDEVICE_DEFINE_PRODUCT(suffix, T) ANYDEVICE_STAGES(product, suffix, Product<T>)
+ANYDEVICE_FLOATS(ANYDEVICE_DEFINE_PRODUCT)
 
 }  // namespace anydevice::cuda

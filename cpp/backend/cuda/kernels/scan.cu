@@ -1,4 +1,4 @@
-// Cumulative sums; see gpu::Scan. A team is within one warp.
+// Cumulative sums and products; see gpu::Scan. A team is within one warp.
 
 #include "backend/cuda/kernels/team.cuh"
 #include "backend/cuda/kernels/values.cuh"
@@ -11,6 +11,8 @@ ANYDEVICE_INLINE void scan(const ScanParams& p) {
   using Sum = If<kIsFloat<T>, Compute<T>, uint64_t>;
   using Result = If<kIsFloat<T>, T, uint64_t>;
   auto* totals = static_cast<Sum*>(p.totals);
+  const Sum none = p.multiplies ? 1 : 0;
+  const auto join = [&](Sum a, Sum b) { return p.multiplies ? a * b : a + b; };
   const int64_t length = lesser(p.part_length, p.row.size);
   for_each_item(p.count * p.parts, p.width, [&](int64_t item, int lane) {
     // Neighbouring teams take neighbouring rows.
@@ -18,8 +20,9 @@ ANYDEVICE_INLINE void scan(const ScanParams& p) {
     const int64_t row = item - part * p.count;
     const bool real = part < p.parts;
     const Loop::Offsets at = p.rows.at(row);
-    const Sum start = real && part > 0 && p.out != nullptr ? totals[row * p.parts + part - 1] : 0;
-    Sum so_far = 0;
+    const Sum start =
+        real && part > 0 && p.out != nullptr ? totals[row * p.parts + part - 1] : none;
+    Sum so_far = none;
     // Every team takes as many steps, since the whole warp exchanges values together.
     for (int64_t done = 0; done < length; done += N * p.width) {
       const int64_t column = lesser(part * p.part_length + done + N * lane, p.row.size);
@@ -31,21 +34,22 @@ ANYDEVICE_INLINE void scan(const ScanParams& p) {
       Pack<Sum, N> sums;
 #pragma unroll
       for (int i = 0; i < N; ++i)
-        sums.of[i] = i == 0 ? Sum(x.of[0]) : sums.of[i - 1] + Sum(x.of[i]);
+        sums.of[i] = i == 0 ? Sum(x.of[0]) : join(sums.of[i - 1], Sum(x.of[i]));
       // After each round, `total` is that of twice as many threads.
       Sum total = sums.of[N - 1];
-      Sum before = 0;
+      Sum before = none;
       for (int distance = 1; distance < p.width; distance *= 2) {
         const Sum other = exchange(total, distance);
-        if ((lane & distance) != 0) before += other;
-        total += other;
+        if ((lane & distance) != 0) before = join(before, other);
+        total = join(total, other);
       }
       if (p.out != nullptr) {
-        const auto results = each(sums, [&](Sum sum) { return sum + before + so_far + start; });
+        const auto results =
+            each(sums, [&](Sum sum) { return join(join(join(sum, before), so_far), start); });
         store_pack(static_cast<Result*>(p.out) + at.of[0] + column * p.row.stride[0],
                    p.row.stride[0], count, false, narrow<Result>(results));
       }
-      so_far += total;
+      so_far = join(so_far, total);
     }
     if (p.out == nullptr && real && lane == 0) totals[row * p.parts + part] = so_far;
   });

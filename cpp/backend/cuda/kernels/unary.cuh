@@ -35,6 +35,23 @@ ANYDEVICE_INLINE C apply(OpTag<Op::Round>, C x) {
 }
 
 template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Trunc>, C x) {
+  if constexpr (kIsFloat<C>) return trunc(x);
+  return x;
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::Sign>, C x) {
+  if (x > 0) return 1;
+  return x == 0 || x != x ? x : C(-1);
+}
+
+template <class C>
+ANYDEVICE_INLINE C apply(OpTag<Op::BitwiseInvert>, C x) {
+  return ~x;
+}
+
+template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::LogicalNot>, C x) {
   return x ^ 1;
 }
@@ -94,6 +111,77 @@ ANYDEVICE_INLINE C apply(OpTag<Op::Gelu>, C x) {
 template <class C>
 ANYDEVICE_INLINE C apply(OpTag<Op::GeluTanh>, C x) {
   return logistic(x, x * (C(kGeluCubic) * x * x + C(kGeluLinear)));
+}
+
+// Only rare.cu has the rest.
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Expm1>, C x) {
+  return expm1(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Log1p>, C x) {
+  return log1p(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Log2>, C x) {
+  return log2(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Log10>, C x) {
+  // A power of ten gives a whole number.
+  const C result = log10(x);
+  const C whole = rint(result);
+  return fabs(result - whole) <= fabs(whole) * C(sizeof(C) == 8 ? 0x1p-52 : 0x1p-23) ? whole
+                                                                                     : result;
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Tan>, C x) {
+  return tan(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Asin>, C x) {
+  return asin(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Acos>, C x) {
+  return acos(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Atan>, C x) {
+  return atan(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Sinh>, C x) {
+  return sinh(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Cosh>, C x) {
+  return cosh(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Asinh>, C x) {
+  return asinh(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Acosh>, C x) {
+  return acosh(x);
+}
+
+template <class C>
+__attribute__((noinline)) C apply(OpTag<Op::Atanh>, C x) {
+  return atanh(x);
 }
 
 }  // namespace anydevice::cuda

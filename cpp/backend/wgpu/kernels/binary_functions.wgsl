@@ -1,4 +1,4 @@
-// The function of each binary op, for each kind of value.
+// The function of each binary op, for each kind of value. rare.wgsl has more.
 
 fn real_Add(a: real, b: real) -> real {
   return a + b;
@@ -36,6 +36,10 @@ fn real_Remainder(a: real, b: real) -> real {
 
 fn real_Pow(a: real, b: real) -> real {
   return real_power(a, b);
+}
+
+fn real_CopySign(a: real, b: real) -> real {
+  return real_from((bits_of(a) & ~sign_bit(REAL)) | (bits_of(b) & sign_bit(REAL)));
 }
 
 fn integer_Add(a: integer, b: integer) -> integer {
@@ -76,4 +80,29 @@ fn integer_LogicalAnd(a: integer, b: integer) -> integer {
 
 fn integer_LogicalOr(a: integer, b: integer) -> integer {
   return a | b;
+}
+
+fn integer_LogicalXor(a: integer, b: integer) -> integer {
+  return a ^ b;
+}
+
+fn integer_BitwiseAnd(a: integer, b: integer) -> integer {
+  return a & b;
+}
+
+fn integer_BitwiseOr(a: integer, b: integer) -> integer {
+  return a | b;
+}
+
+fn integer_BitwiseXor(a: integer, b: integer) -> integer {
+  return a ^ b;
+}
+
+fn integer_LeftShift(a: integer, b: integer) -> integer {
+  return shift_left(a, select(64u, b.x, b.y == 0u));
+}
+
+fn integer_RightShift(a: integer, b: integer) -> integer {
+  let sign = select(U64(), ALL_ONES, is_below_zero(a));
+  return shift_right(a ^ sign, select(64u, b.x, b.y == 0u)) ^ sign;
 }

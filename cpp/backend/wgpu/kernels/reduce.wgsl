@@ -3,6 +3,7 @@
 // `Combine` and `Outcome` of ops/reduction.h. COMBINE and OUTCOME are the op's.
 const ADD = 0u;
 const SMALLER = 2u;
+const MULTIPLY = 3u;
 const MEAN = 1u;
 const POSITION = 2u;
 
@@ -27,13 +28,39 @@ struct Options {
   all_parts: u32,
 }
 
-// A result so far. For a sum it is in xy. Otherwise xy is the best key, and zw is its position.
+// A result so far. A sum or a product is in xy, and a product of floats has its power of two apart, in
+// zw, so that it cannot overflow. Otherwise xy is the best key, and zw is its position.
 alias State = vec4<u32>;
 
-const NOTHING = State(0u, 0u, 1u, 1u) * select(0xffffffffu, 0u, COMBINE == ADD);
+fn nothing() -> State {
+  if COMBINE == MULTIPLY {
+    return State(select(U64(1u, 0u), bits_of(ONE), is_float(x_dtype)), U64());
+  }
+  return State(0u, 0u, 1u, 1u) * select(0xffffffffu, 0u, COMBINE == ADD);
+}
+
+// A float as a factor from 1 to 2 in size, and a power of two. Zero, infinity and NaN stay as they are.
+fn factor_of(x: Real) -> State {
+  let parts = decode(bits_of(x), REAL);
+  if !parts.finite || is_zero(parts.mantissa) {
+    return State(bits_of(x), U64());
+  }
+  let digits = shift_right(parts.mantissa & ~TOP_BIT, 63u - fraction_width(REAL)) | bits_of(ONE);
+  return State(digits | (bits_of(x) & sign_bit(REAL)), extend(U64(u32(parts.exponent), 0u), INT32));
+}
+
+fn product_of(state: State) -> Real {
+  let fits = all(extend(U64(state.z, 0u), INT32) == state.zw);
+  let most = 2 * exponent_bias(REAL) - 2;
+  let power = select(select(most, -most, i32(state.w) < 0), clamp(i32(state.z), -most, most), fits);
+  return opaque(real_from(state.xy) * power_of_two(power / 2)) * power_of_two(power - power / 2);
+}
 
 fn state_of(bits: U64, position: u32) -> State {
-  if COMBINE == ADD {
+  if COMBINE == MULTIPLY && is_float(x_dtype) {
+    return factor_of(widen(repeated(bits), x_dtype).x);
+  }
+  if COMBINE == ADD || COMBINE == MULTIPLY {
     if is_float(x_dtype) {
       return State(bits_of(widen(repeated(bits), x_dtype).x), U64());
     }
@@ -46,6 +73,13 @@ fn state_of(bits: U64, position: u32) -> State {
 }
 
 fn merge(a: State, b: State) -> State {
+  if COMBINE == MULTIPLY {
+    if is_float(x_dtype) {
+      let product = factor_of(real_from(a.xy) * real_from(b.xy));
+      return State(product.xy, add64(product.zw, add64(a.zw, b.zw)));
+    }
+    return State(multiply64(a.xy, b.xy), U64());
+  }
   if COMBINE == ADD {
     if is_float(x_dtype) {
       return State(bits_of(real_from(a.xy) + real_from(b.xy)), U64());
@@ -70,10 +104,10 @@ alias States = array<State, 4>;
 // Takes in the elements that are `present`, which are at `positions`.
 fn merge_pack(states: States, bits: Bits, present: vec4<bool>, positions: vec4<u32>) -> States {
   return States(
-    merge(states[0], select(NOTHING, state_of(element(bits, 0u), positions.x), present.x)),
-    merge(states[1], select(NOTHING, state_of(element(bits, 1u), positions.y), present.y)),
-    merge(states[2], select(NOTHING, state_of(element(bits, 2u), positions.z), present.z)),
-    merge(states[3], select(NOTHING, state_of(element(bits, 3u), positions.w), present.w)),
+    merge(states[0], select(nothing(), state_of(element(bits, 0u), positions.x), present.x)),
+    merge(states[1], select(nothing(), state_of(element(bits, 1u), positions.y), present.y)),
+    merge(states[2], select(nothing(), state_of(element(bits, 2u), positions.z), present.z)),
+    merge(states[3], select(nothing(), state_of(element(bits, 3u), positions.w), present.w)),
   );
 }
 
@@ -81,7 +115,9 @@ fn write_result(output: u32, state: State) {
   let at = out_at(output, params.options.first_kept);
   if OUTCOME == POSITION {
     out_store(at, state.zw);
-  } else if COMBINE != ADD {
+  } else if COMBINE == MULTIPLY && is_float(x_dtype) {
+    out_write(at, product_of(state));
+  } else if COMBINE != ADD && COMBINE != MULTIPLY {
     out_store(at, from_key(select(state.xy, ~state.xy, COMBINE == SMALLER), x_dtype));
   } else if OUTCOME == MEAN {
     let count = real_from(params.options.whole_length);
@@ -112,7 +148,7 @@ fn along(group: u32) {
   let packs_per_row = ceil_div(size(0u), 4u);
   let packs = packs_per_row * (o.length / max(size(0u), 1u));
   let each = ceil_div(packs, o.parts);
-  var states = States(NOTHING, NOTHING, NOTHING, NOTHING);
+  var states = States(nothing(), nothing(), nothing(), nothing());
   for (var pack = part * each + share.lane; pack < min(packs, (part + 1u) * each); pack += o.width) {
     var row = 0u;
     if o.first_kept > 1u {
@@ -141,7 +177,7 @@ fn across(group: u32) {
   let present = within(o.first_kept, column);
   let each = ceil_div(o.length, o.parts);
   let end = min(o.length, (part + 1u) * each);
-  var states = States(NOTHING, NOTHING, NOTHING, NOTHING);
+  var states = States(nothing(), nothing(), nothing(), nothing());
   for (var step = part * each + thread / o.width; step < end; step += THREADS / o.width) {
     let bits = x_load_pack(start + x_offset(step, 0u, o.first_kept), o.first_kept, column);
     states = merge_pack(states, bits, present, vec4(step));
@@ -152,7 +188,7 @@ fn across(group: u32) {
       write_part(line * size(o.first_kept) + column + lane, part, state);
     }
     // Indexing the array by a variable would move it out of registers.
-    states = States(states[1], states[2], states[3], NOTHING);
+    states = States(states[1], states[2], states[3], nothing());
   }
 }
 
@@ -160,7 +196,7 @@ fn across(group: u32) {
 fn merge_parts(group: u32) {
   let o = params.options;
   let share = share_of(group, o.outputs, o.width);
-  var state = NOTHING;
+  var state = nothing();
   for (var part = share.lane; part < o.all_parts; part += o.width) {
     state = merge(state, partials_pack(share.item * o.all_parts + part));
   }

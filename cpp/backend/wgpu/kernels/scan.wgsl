@@ -1,4 +1,5 @@
-// Cumulative sums along level 0; see gpu::Scan. A sum is the bits of a Real, or a 64-bit integer.
+// Cumulative sums along level 0, or with MULTIPLIES products; see gpu::Scan. A result is the bits of a
+// Real, or a 64-bit integer.
 
 struct Options {
   // Whether this dispatch writes each part's total, rather than the results.
@@ -11,11 +12,15 @@ struct Options {
   all_parts: u32,
 }
 
-fn plus(a: U64, b: U64) -> U64 {
+fn join(a: U64, b: U64) -> U64 {
   if is_float(x_dtype) {
-    return bits_of(real_from(a) + real_from(b));
+    return bits_of(select(real_from(a) + real_from(b), real_from(a) * real_from(b), MULTIPLIES));
   }
-  return add64(a, b);
+  return select(add64(a, b), multiply64(a, b), MULTIPLIES);
+}
+
+fn none() -> U64 {
+  return select(U64(u32(MULTIPLIES), 0u), bits_of(Real(MULTIPLIES)), is_float(x_dtype));
 }
 
 fn term(bits: Bits, lane: u32) -> U64 {
@@ -32,11 +37,11 @@ fn run(group: u32) {
   let row = share.item % o.rows;
   let part = share.item / o.rows;
   let own_total = i32(row * o.all_parts + o.first_part + part);
-  var start = U64();
+  var start = none();
   if o.finds_totals == 0u && o.first_part + part > 0u {
     start = totals_load(own_total - 1);
   }
-  var so_far = U64();
+  var so_far = none();
   for (var done = 0u; done < min(o.part_length, size(0u)); done += 4u * o.width) {
     let column = part * o.part_length + done + 4u * share.lane;
     var bits = Bits();
@@ -44,26 +49,26 @@ fn run(group: u32) {
       bits = x_load_pack(x_at(row, 1u), 0u, column);
     }
     let a = term(bits, 0u);
-    let b = plus(a, term(bits, 1u));
-    let c = plus(b, term(bits, 2u));
-    let d = plus(c, term(bits, 3u));
+    let b = join(a, term(bits, 1u));
+    let c = join(b, term(bits, 2u));
+    let d = join(c, term(bits, 3u));
     // After each round, `total` is that of twice as many threads.
     var total = d;
-    var before = U64();
+    var before = none();
     for (var distance = 1u; distance < o.width; distance *= 2u) {
       let other = exchange(vec4(total, U64()), distance).xy;
-      before = select(before, plus(before, other), (share.lane & distance) != 0u);
-      total = plus(total, other);
+      before = select(before, join(before, other), (share.lane & distance) != 0u);
+      total = join(total, other);
     }
     if o.finds_totals == 0u && share.writes {
-      let base = plus(plus(before, so_far), start);
-      var sums = elements(plus(a, base), plus(b, base), plus(c, base), plus(d, base));
+      let base = join(join(before, so_far), start);
+      var sums = elements(join(a, base), join(b, base), join(c, base), join(d, base));
       if is_float(x_dtype) {
         sums = narrow(widen(sums, REAL), out_dtype);
       }
       out_store_pack(out_at(row, 1u), 0u, column, sums);
     }
-    so_far = plus(so_far, total);
+    so_far = join(so_far, total);
   }
   if o.finds_totals != 0u && share.writes && share.lane == 0u {
     totals_store(own_total, so_far);

@@ -1,4 +1,4 @@
-// The function of each unary op, for each kind of value. None gets a NaN.
+// The function of each unary op, for each kind of value. None gets a NaN. rare.wgsl has more.
 
 fn real_Negative(x: real) -> real {
   return flip_sign(x, true);
@@ -21,6 +21,14 @@ fn real_Round(x: real) -> real {
   let fraction = real_Abs(x) - whole;
   let up = fraction > 0.5 || (fraction == 0.5 && is_odd(whole));
   return select(flip_sign(whole + Real(up), is_negative(bits_of(x), REAL)), x, is_whole(x));
+}
+
+fn real_Trunc(x: real) -> real {
+  return whole_part(x);
+}
+
+fn real_Sign(x: real) -> real {
+  return select(flip_sign(ONE, is_negative(bits_of(x), REAL)), x, is_zero(bits_of(real_Abs(x))));
 }
 
 fn real_Exp(x: real) -> real {
@@ -86,6 +94,18 @@ fn integer_Ceil(x: integer) -> integer {
 
 fn integer_Round(x: integer) -> integer {
   return x;
+}
+
+fn integer_Trunc(x: integer) -> integer {
+  return x;
+}
+
+fn integer_Sign(x: integer) -> integer {
+  return select(U64(u32(!is_zero(x)), 0u), ALL_ONES, is_below_zero(x));
+}
+
+fn integer_BitwiseInvert(x: integer) -> integer {
+  return ~x;
 }
 
 fn integer_LogicalNot(x: integer) -> integer {

@@ -49,8 +49,11 @@ pub(super) fn comparisons(cases: &mut Vec<Case>) {
 }
 
 pub(super) fn classifications(cases: &mut Vec<Case>) {
-    for (op, holds) in [(Op::IsNan, f64::is_nan as fn(f64) -> bool), (Op::IsFinite, f64::is_finite)]
-    {
+    for (op, holds) in [
+        (Op::IsNan, f64::is_nan as fn(f64) -> bool),
+        (Op::IsFinite, f64::is_finite),
+        (Op::IsInf, f64::is_infinite),
+    ] {
         for shape in [&[][..], &[3, 5, 67], &[90, 201]] {
             let run = move |x: &[Tensor], out: Option<&Tensor>| {
                 run_classification(op, (&x[0]).into(), out)
@@ -83,7 +86,8 @@ fn for_each_triple(mut add: impl FnMut([Shape; 3], [bool; 2])) {
 
 /// The last two operands, of which the first may be the number 0 and the second the number 1.
 fn operands(x: &[Tensor], numbers: [bool; 2]) -> [Operand<'_>; 2] {
-    [0, 1].map(|i| if numbers[i] { (i as i32).into() } else { (&x[i + 1]).into() })
+    let number = |i: usize| if x[1].dtype() == DType::Bool { (i == 1).into() } else { i.into() };
+    [0, 1].map(|i| if numbers[i] { number(i) } else { (&x[i + 1]).into() })
 }
 
 /// The two operands, as the reference takes them.

@@ -1,16 +1,50 @@
-//! The cases of reductions and cumulative sums.
+//! The cases of reductions, and of cumulative sums and products.
 
 use super::{Case, Shape};
 use crate::bridge::Op;
 use crate::cli::doctor::compare::Tolerance;
 use crate::cli::doctor::reference;
+use crate::cli::doctor::values::Values;
 use crate::ops::{self, CumulativeSumOptions, ReduceOptions};
 use crate::{DType, Tensor};
+
+fn product(values: &[f64]) -> f64 {
+    values.iter().product()
+}
+
+/// Gives a case values whose products are exact in any order, and stay in range.
+fn of_factors(case: Case, length: usize) -> Case {
+    let mut case = case.with_values(Values::Factors(length as u32 / 6 + 2));
+    case.inputs[0].tame = true;
+    Case { tolerance: Tolerance::Exact, once: true, ..case }
+}
+
+pub(super) fn cumulative_products(cases: &mut Vec<Case>) {
+    let shapes: [(Shape, usize); _] =
+        [(&[3, 0], 1), (&[70, 3], 1), (&[131, 37], 0), (&[2500], 0), (&[3, 9001], 1)];
+    for (row, (shape, axis)) in shapes.into_iter().enumerate() {
+        let (length, initial) = (shape[axis], row % 2 == 0);
+        let options = CumulativeSumOptions::default().axis(axis as isize).include_initial(initial);
+        let run = move |x: &[Tensor], out: Option<&Tensor>| {
+            ops::scan::run_scan(Op::CumulativeProd, &x[0], options, out)
+        };
+        let products = move |row: &[f64]| {
+            let running =
+                row.iter().scan(1.0, |so_far, x| Some(*so_far * x).inspect(|next| *so_far = *next));
+            initial.then_some(1.0).into_iter().chain(running).collect()
+        };
+        let expect =
+            move |x: &[reference::Array]| x[0].rows(axis, length + usize::from(initial), products);
+        let case = Case::new(Op::CumulativeProd, &[shape], run, expect);
+        cases.push(of_factors(Case { result_dtype: Box::new(DType::of_sum), ..case }, length));
+    }
+}
 
 pub(super) fn reductions(cases: &mut Vec<Case>) {
     type Function = fn(&[f64]) -> f64;
     let functions: [(Op, Function); _] = [
         (Op::Sum, reference::sum),
+        (Op::Prod, product),
         (Op::Mean, reference::mean),
         (Op::Max, reference::max),
         (Op::Min, reference::min),
@@ -63,12 +97,15 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                 let case = Case {
                     detail: format!("over {axes:?}"),
                     result_dtype: Box::new(move |dtype| match op {
-                        Op::Sum => dtype.of_sum(),
+                        Op::Sum | Op::Prod => dtype.of_sum(),
                         _ if is_position => DType::Int64,
                         _ => dtype,
                     }),
                     // These share their kernels with the others.
-                    brief: matches!(op, Op::Mean | Op::Min | Op::Argmin | Op::Any | Op::All),
+                    brief: matches!(
+                        op,
+                        Op::Prod | Op::Mean | Op::Min | Op::Argmin | Op::Any | Op::All
+                    ),
                     tolerance: match op {
                         Op::Sum => Tolerance::of_sum(length, 64.0 * (length as f64).sqrt()),
                         Op::Mean => Tolerance::of_sum(length, 16.0),
@@ -78,6 +115,10 @@ pub(super) fn reductions(cases: &mut Vec<Case>) {
                     every_dtype: shape == [263, 301],
                     ..Case::new(op, &[shape], run, move |x| x[0].reduce(&reduced, keepdims, f))
                 };
+                if op == Op::Prod {
+                    cases.push(of_factors(case, length));
+                    continue;
+                }
                 // About half of the results then meet an edge value.
                 let edges = keepdims == (row % 2 == 0);
                 cases.push(if edges { case.with_edges(length as u32 + 1) } else { case });
@@ -104,7 +145,7 @@ pub(super) fn cumulative_sums(cases: &mut Vec<Case>) {
         let (length, initial) = (shape[axis], row % 3 == 0);
         let options = CumulativeSumOptions::default().axis(axis as isize).include_initial(initial);
         let run = move |x: &[Tensor], out: Option<&Tensor>| {
-            ops::scan::run_cumulative_sum(&x[0], options, out)
+            ops::scan::run_scan(Op::CumulativeSum, &x[0], options, out)
         };
         let sums = move |row: &[f64]| {
             initial.then_some(0.0).into_iter().chain(reference::cumulative_sum(row)).collect()

@@ -42,7 +42,7 @@ pub(super) fn top_ks(cases: &mut Vec<Case>) {
 }
 
 pub(super) fn sorts(cases: &mut Vec<Case>) {
-    let shapes: [(Shape, usize); 10] = [
+    let shapes: [(Shape, usize); _] = [
         (&[3, 0], 1),
         (&[1], 0),
         (&[5, 7], 1),
