@@ -640,6 +640,9 @@ def cumulative_sum(
     include_initial: bool = False,
     out: _Array | None = None,
 ) -> Tensor: ...
+@overload
+def where(condition: _Array, /) -> tuple[Tensor, ...]: ...
+@overload
 def where(
     condition: _Array, a: _Operand, b: _Operand, /, *, out: _Array | None = None
 ) -> Tensor: ...

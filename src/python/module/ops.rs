@@ -255,15 +255,21 @@ scans! {
 
 /// ``a`` where ``condition`` is true and ``b`` elsewhere, all broadcast.
 ///
-/// Either may be a number. If both are, the result is bool, int64 or float32.
+/// Either may be a number. If both are, the result is bool, int64 or float32. With neither, this
+/// is ``nonzero``, as in NumPy.
 #[pyfunction(name = "where")]
-#[pyo3(signature = (condition, a, b, /, *, out=None))]
+#[pyo3(signature = (condition, a=None, b=None, /, *, out=None))]
 fn choose<'py>(
     condition: &Object<'py>,
-    a: &Object<'py>,
-    b: &Object<'py>,
+    a: Optional<'_, 'py>,
+    b: Optional<'_, 'py>,
     out: Optional<'_, 'py>,
 ) -> PyResult<Object<'py>> {
+    let (a, b) = match (a, b, out) {
+        (Some(a), Some(b), _) => (a, b),
+        (None, None, None) => return Ok(super::search::nonzero(condition)?.into_any()),
+        _ => return Err(pyo3::exceptions::PyTypeError::new_err("where: give both a and b")),
+    };
     let (py, name) = (a.py(), Op::Where.name());
     let condition = array(name, "the condition", condition)?;
     let (a, b) = Argument::pair(name, a, b)?;

@@ -14,7 +14,7 @@ use crate::{Result, Tensor};
 /// For each axis, the positions along it of the elements that are not zero. It waits for the device.
 #[pyfunction]
 #[pyo3(signature = (x, /))]
-fn nonzero<'py>(x: &Object<'py>) -> PyResult<Bound<'py, PyTuple>> {
+pub(super) fn nonzero<'py>(x: &Object<'py>) -> PyResult<Bound<'py, PyTuple>> {
     let (py, x) = (x.py(), array("nonzero", "x", x)?);
     tuple_of(py, py.detach(|| x.nonzero())?)
 }

@@ -33,6 +33,8 @@ def elementwise(blocks: int, device: str) -> Iterator[Case]:
     size = 4 * threads + 1
     yield Case("exp", [randn(size)], ad.exp, torch.exp)
     yield Case("add", [randn(size), randn(size)], ad.add, torch.add)
+    yield Case("atan", [randn(size)], ad.atan, torch.atan)
+    yield Case("hypot", [randn(size), randn(size)], ad.hypot, torch.hypot)
     yield Case("add a row", [randn(threads, 4), randn(4)], ad.add, torch.add)
     yield Case(
         "contiguous",
@@ -74,6 +76,10 @@ def reductions(blocks: int, device: str) -> Iterator[Case]:
         for ours, theirs in [(ad.sum, torch.sum), (ad.argmax, torch.argmax)]:
             name = f"{ours.__name__} of {layout}"
             yield Case(name, [x], partial(ours, axis=axis), partial(theirs, dim=axis))
+        # Products of signs are exact. They are taken of the memory, which the rows may share.
+        signs = torch.empty(0, device=device).set_(x.untyped_storage()).sign()
+        products = [partial(ad.prod, axis=axis), partial(torch.prod, dim=axis)]
+        yield Case(f"prod of {layout}", [signs.as_strided(x.shape, x.stride())], *products)
 
 
 def along_rows(blocks: int, device: str) -> Iterator[Case]:

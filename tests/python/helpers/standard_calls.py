@@ -123,6 +123,8 @@ def differences(d, x):
 
 def indices(d, x, shape, axis):
     size = x.shape[axis] if x.ndim else 0
+    # An empty axis has no index, though NumPy takes any for an empty result.
+    shape = shape if size else [0] * len(shape)
     return d.rng.integers(-size, max(size, 1), shape).astype(d.pick("int32", "int64"))
 
 

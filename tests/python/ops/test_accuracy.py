@@ -12,7 +12,15 @@ from support import ROOT, run_tests
 
 mpmath.mp.dps = 40
 # The functions that mpmath lacks.
-EXACT = {"silu": lambda x: x * mpmath.sigmoid(x)}
+EXACT = {"silu": lambda x: x * mpmath.sigmoid(x), "log2": lambda x: mpmath.log(x, 2)}
+# What takes any number into a function's domain.
+INTO_DOMAIN = {
+    **dict.fromkeys(["log", "log2", "log10"], np.exp),
+    **dict.fromkeys(["asin", "acos", "atanh"], lambda x: np.sin(x) * 0.999999),
+    "log1p": lambda x: np.expm1(np.maximum(x, -15)),
+    "acosh": lambda x: 1 + np.exp(x),
+    **dict.fromkeys(["sinh", "cosh"], lambda x: np.maximum(x, -88)),
+}
 # The most units in the last place that the manual lets each function be off by.
 BOUNDS = {
     name: float(units)
@@ -59,9 +67,11 @@ def test_a_function_is_within_its_stated_error(name, dtype):
     info = np.finfo(dtype)
     lowest = info.smallest_subnormal if name in ("exp", "log") else 4 * info.smallest_normal
     x = samples(dtype, np.log(lowest) + 1, np.log(info.max) - 0.01)
-    if name != "log":
+    if name in INTO_DOMAIN:
+        x = INTO_DOMAIN[name](x)
+    else:
         x = np.concatenate([x, awkward(dtype, exact)])
-    error, wanted = errors(name, exact, np.exp(x) if name == "log" else x)
+    error, wanted = errors(name, exact, x)
     assert max(error / np.spacing(np.abs(wanted).astype(dtype)).astype(float)) <= bound
 
 

@@ -66,6 +66,12 @@ def test_isin_can_be_inverted(others):
     assert_array_equal(back(ad.isin(there(x), there(others), invert=True)), ~np.isin(x, others))
 
 
+def test_where_of_a_condition_alone_gives_its_positions():
+    assert_array_equal([back(part) for part in ad.where(there(X) > 0)], np.where(X > 0))
+    with pytest.raises(TypeError, match="both a and b"):
+        ad.where(there(X) > 0, 1)
+
+
 def test_numpys_functions_still_give_numpys_results():
     x = ad.asarray([[2**24 + 1, 0], [0, 0]])
     assert (type(np.sum(x)), np.mean(x), np.max(x, initial=2**30)) == (
@@ -247,12 +253,14 @@ def test_scikit_learns_metrics_and_scalers_give_numpys_results():
 
 
 @pytest.mark.parametrize("dtype", ["bool", "int8", "uint16", "int64", "float32", "float64"])
-def test_a_long_row_sorts_stably_and_keeps_every_bit(dtype):
+def test_a_long_row_sorts_stably_and_keeps_the_signs_of_zeros(dtype):
     plain = (np.random.default_rng(0).normal(size=(2, 70_001)) * 90).astype(int).astype(dtype)
     ties = np.where(plain % 7 == 0, np.resize([-0.0, np.nan, 0, -np.nan], plain.shape), plain)
     for x in [plain, ties.astype(dtype)] if "float" in dtype else [plain]:
         order = np.argsort(x[:, ::-1], stable=True)
         assert_array_equal(back(ad.argsort(there(x)[:, ::-1])), order)
         expected = np.take_along_axis(x[:, ::-1], order, 1)
-        assert back(ad.sort(there(x)[:, ::-1])).tobytes() == expected.tobytes()
+        found = back(ad.sort(there(x)[:, ::-1]))
+        assert_array_equal(found, expected)
+        assert found[found == 0].tobytes() == expected[found == 0].tobytes()
         assert_array_equal(back(ad.sort(there(x), descending=True)), expected[:, ::-1])

@@ -127,7 +127,9 @@ __attribute__((noinline)) C apply(OpTag<Op::Log1p>, C x) {
 
 template <class C>
 __attribute__((noinline)) C apply(OpTag<Op::Log2>, C x) {
-  return log2(x);
+  // A power of two gives a whole number.
+  int power = 0;
+  return frexp(x, &power) == C(0.5) ? C(power - 1) : log2(x);
 }
 
 template <class C>
