@@ -18,7 +18,10 @@ ROUNDS = 5
 def _weight_bytes(engine: Ours) -> int:
     """The embedding is the head too, and so is read once."""
     layers = engine.model.layers
-    return int(engine.model.head.nbytes + sum(w.nbytes for layer in layers for w in layer.values()))
+    return int(
+        engine.model.weights["output.weight"].nbytes
+        + sum(w.nbytes for layer in layers for w in layer.values())
+    )
 
 
 def _fill_caches(engine: Ours) -> int:

@@ -146,7 +146,7 @@ fn a_fault_gets_its_file_its_line_and_the_fix() {
         ("devcie", "\"cpu\"", "did you mean \"device\"?"),
         ("max-memory", "1", "did you mean \"max_memory\"?"),
         ("threads", "0", "1 to 1024"),
-        ("version", "3", "format version 3 is newer"),
+        ("version", "4", "format version 4 is newer"),
         ("prefer", "\"fre\"", "write \"total\" or \"free\""),
         ("reserve", "0.15", "write \"15%\""),
         ("reserve", "\"101%\"", "from 0% to 100%"),
@@ -182,13 +182,13 @@ fn a_fault_gets_its_file_its_line_and_the_fix() {
 
 #[test]
 fn a_newer_version_is_named_before_the_keys_that_it_brings() {
-    let message = read("json", r#"{"affinity": [], "version": 3}"#).unwrap_err().to_string();
-    assert!(message.contains("format version 3 is newer"), "{message}");
+    let message = read("json", r#"{"affinity": [], "version": 4}"#).unwrap_err().to_string();
+    assert!(message.contains("format version 4 is newer"), "{message}");
     assert!(
-        bincode::deserialize::<DeviceConfig>(&[3, 0, 0, 0])
+        bincode::deserialize::<DeviceConfig>(&[4, 0, 0, 0])
             .unwrap_err()
             .to_string()
-            .contains("version 3")
+            .contains("version 4")
     );
 }
 
@@ -292,7 +292,7 @@ fn saving_replaces_the_file_behind_a_link_and_keeps_its_mode() {
     let mut seen = String::new();
     reader.read_to_string(&mut seen).unwrap();
     assert_eq!(seen, "old");
-    assert!(fs::read_to_string(&real).unwrap().starts_with("version = 2\n"));
+    assert!(fs::read_to_string(&real).unwrap().starts_with("version = 3\n"));
     assert_eq!(fs::metadata(&real).unwrap().permissions().mode() & 0o777, 0o640);
     assert_eq!(fs::read_dir(&folder).unwrap().count(), 2);
     assert!(clean().save(folder.path().join("absent/new.toml")).is_err());

@@ -118,6 +118,7 @@ fn config(random: &mut Rng) -> DeviceConfig {
             let key = pick(random, &["selected", "GPU-3f2a", "MIG-1e3", "cpu", "3"]);
             config.add_budget_str(key, pick(random, &quantities)).unwrap();
         }
+        3 => config.set_reserve_per_block(size(random)),
         _ => {}
     }
     for _ in 0..random.usize(..6) {
@@ -206,7 +207,7 @@ fn stored_configs(format: &str) -> [DeviceConfig; 6] {
 
 #[test]
 fn any_config_is_written_in_the_newest_format() {
-    let ([config, ..], folder) = (stored_configs("v2"), tempfile::tempdir().unwrap());
+    let ([config, ..], folder) = (stored_configs("v3"), tempfile::tempdir().unwrap());
     let saved = |extension| {
         let path = folder.path().join("config").with_extension(extension);
         config.save(&path).unwrap();
@@ -218,9 +219,17 @@ fn any_config_is_written_in_the_newest_format() {
         ("msgpack", rmp_serde::to_vec(&config).unwrap()),
     ];
     for (extension, bytes) in ["toml", "json", "yaml"].map(saved).into_iter().chain(binary) {
-        assert_eq!(bytes, fs::read(fixture("v2", extension)).unwrap(), "{extension}");
+        assert_eq!(bytes, fs::read(fixture("v3", extension)).unwrap(), "{extension}");
     }
-    assert_eq!(postcard::to_stdvec(&DeviceConfig::default()).unwrap()[0], 2);
+    assert_eq!(postcard::to_stdvec(&DeviceConfig::default()).unwrap()[0], 3);
+}
+
+#[test]
+fn configs_of_format_3_open() {
+    let [mut expected, ..] = stored_configs("v2");
+    assert_eq!(expected.reserve_per_block(), None);
+    expected.set_reserve_per_block(48 << 20);
+    assert!(stored_configs("v3").iter().all(|config| *config == expected));
 }
 
 #[test]

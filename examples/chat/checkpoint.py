@@ -1,5 +1,6 @@
 """Reads either kind of file into one form, with GGUF's names for the weights."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,37 +24,50 @@ class Checkpoint:
     # The GGUF file's metadata, or config.json.
     table: Table
     is_gguf: bool
+    # The modules of the language model, if the file has others too.
+    modules: list[str] | None = None
 
 
 def folder_of(path: Path) -> Path:
     return path if path.is_dir() else path.parent
 
 
-def load(path: Path, config: ad.DeviceConfig) -> Checkpoint:
-    if is_gguf := _is_gguf(path):
-        file = ad.load_gguf(path, config)
-        table = Table(path.name, file.metadata)
-        settings, stored = gguf_keys.read(table), dict(file.tensors)
-        blocks = range(settings.layers, table.count(f"{settings.architecture}.block_count"))
+def describe(path: Path) -> Checkpoint:
+    """A checkpoint without its weights."""
+    if _is_gguf(path):
+        table = Table(path.name, ad.load_gguf(path, only=[]).metadata)
+        return Checkpoint(gguf_keys.read(table), {}, table, is_gguf=True)
+    table = Table.read(folder_of(path) / "config.json")
+    if text := config_json.text_model(table):
+        settings = config_json.read(text)
+        modules = ["model.language_model"] + ["lm_head"] * (not settings.tied)
+        return Checkpoint(settings, {}, text, is_gguf=False, modules=modules)
+    return Checkpoint(config_json.read(table), {}, table, is_gguf=False)
+
+
+def load(path: Path, config: ad.DeviceConfig, share: list[str] | None = None) -> Checkpoint:
+    """Loads the whole model, or only the modules of `share`."""
+    model = describe(path)
+    settings, only = model.settings, model.modules if share is None else share
+    if model.is_gguf:
+        stored = dict(ad.load_gguf(path, config, only=only).tensors)
+        blocks = range(settings.layers, model.table.count(f"{settings.architecture}.block_count"))
         spare = tuple(f"blk.{number}." for number in blocks[: len(stored)])
         stored = {name: weight for name, weight in stored.items() if not name.startswith(spare)}
-    elif text := config_json.text_model(table := Table.read(folder_of(path) / "config.json")):
-        table, settings = text, config_json.read(text)
-        only = ["model.language_model"] + ["lm_head"] * (not settings.tied)
-        loaded = ad.load_safetensors(path, config, only=only)
-        stored = {name.replace("language_model.", ""): weight for name, weight in loaded.items()}
     else:
-        settings, stored = config_json.read(table), ad.load_safetensors(path, config)
-    factors = stored.pop("rope_freqs.weight", None) if is_gguf else None
-    weights = _arrange(stored, settings, is_gguf)
+        stored = ad.load_safetensors(path, config, only=only)
+        if model.modules:
+            stored = {name.replace("language_model.", ""): own for name, own in stored.items()}
+    factors = stored.pop("rope_freqs.weight", None) if model.is_gguf else None
+    model.weights = weights = _arrange(stored, settings, model.is_gguf, share is None)
     pairs = (settings.turned or settings.head_size) // 2
     factors = 1 if factors is None else _checked("rope_freqs.weight", factors, (pairs,)).to("cpu")
     for layer in range(settings.layers):
-        rope = settings.sliding_rope if settings.is_sliding(layer) else settings.rope
-        frequencies = ad.asarray(rope.frequencies(pairs), "float32") / factors
-        device = weights[f"blk.{layer}.attn_norm.weight"].device
-        weights[f"blk.{layer}.rope_frequencies"] = frequencies.to(device)
-    return Checkpoint(settings, weights, table, is_gguf)
+        if (norm := weights.get(f"blk.{layer}.attn_norm.weight")) is not None:
+            rope = settings.sliding_rope if settings.is_sliding(layer) else settings.rope
+            frequencies = ad.asarray(rope.frequencies(pairs), "float32") / factors
+            weights[f"blk.{layer}.rope_frequencies"] = frequencies.to(norm.device)
+    return model
 
 
 def _is_gguf(path: Path) -> bool:
@@ -63,8 +77,15 @@ def _is_gguf(path: Path) -> bool:
         return file.read(4) == b"GGUF" or path.suffix.lower() == ".gguf"
 
 
-def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[str, Any]:
-    """Renames the tensors, which must be exactly those that the settings call for."""
+def _module_of(name: str) -> str:
+    """A tensor's block, or else its whole name."""
+    return block[0] if (block := re.match(r".*?\.\d+\.", name)) else name
+
+
+def _arrange(
+    stored: dict[str, Any], settings: Settings, is_gguf: bool, is_whole: bool
+) -> dict[str, Any]:
+    """Renames the tensors, which must be exactly those that the settings call for in its modules."""
     embedding, head = "model.embed_tokens.weight", "lm_head.weight"
     if is_gguf:
         embedding, head = "token_embd.weight", "output.weight"
@@ -72,10 +93,12 @@ def _arrange(stored: dict[str, Any], settings: Settings, is_gguf: bool) -> dict[
         stored.setdefault(head, stored[embedding])
     elif settings.tied and head in stored and not is_gguf:
         stored[embedding] = stored[head]
-    words = next(iter(stored[embedding].shape), 0) if embedding in stored else 0
-    weights = {}
+    words = next((size for n in (embedding, head) if n in stored for size in stored[n].shape), 0)
+    weights, modules = {}, set(map(_module_of, stored))
     for ours, theirs, shape in tensor_names.of_model(settings, words, set(stored)):
         name = ours if is_gguf else theirs
+        if not is_whole and _module_of(name) not in modules:
+            continue
         if "*" in name:
             stored[name] = _stacked(stored, name, shape)
         if name not in stored:

@@ -1,31 +1,29 @@
 """Gemma 2, which caps its scores; and Gemma 3, which normalizes each head's query and key."""
 
-from typing import Any
-
 import anydevice as ad
-from decoder import Cache, Decoder
+from decoder import Cache, Decoder, Layer
 
 
 class Gemma(Decoder):
-    def forward(self, tokens: ad.Tensor, positions: ad.Tensor, caches: list[Cache]) -> ad.Tensor:
-        settings = self.settings
-        x = ad.take(self.embedding, tokens.reshape(-1)).astype("float32") * settings.width**0.5
-        for number, (layer, cache) in enumerate(zip(self.layers, caches, strict=True)):
-            x = x.to(self.devices[number])
-            h = self.branch(layer, x, "attn_norm.weight")
-            h = self._attention(layer, h, positions, cache, settings.is_sliding(number))
-            x = x + self.norm_of(h.astype("float32"), layer["post_attention_norm.weight"])
-            h = self.branch(layer, x, "ffn_norm.weight")
-            gate = ad.gelu(ad.linear(h, layer["ffn_gate.weight"]), approximate="tanh")
-            h = ad.linear(gate * ad.linear(h, layer["ffn_up.weight"]), layer["ffn_down.weight"])
-            x = x + self.norm_of(h.astype("float32"), layer["post_ffw_norm.weight"])
-        last = x.reshape(*tokens.shape, -1)[:, -1].to(self.norm.device)
-        logits = ad.linear(self.norm_of(last, self.norm).to(self.head.device), self.head)
-        return ad.tanh(logits / cap) * cap if (cap := settings.logit_cap) else logits
+    def embed(self, tokens: ad.Tensor) -> ad.Tensor:
+        return super().embed(tokens) * self.settings.width**0.5
+
+    def block(self, layer: Layer, x: ad.Tensor, positions: ad.Tensor, cache: Cache) -> ad.Tensor:
+        h = self._attention(layer, self.branch(layer, x, "attn_norm.weight"), positions, cache)
+        x = x + self.norm_of(h.astype("float32"), layer["post_attention_norm.weight"])
+        h = self.branch(layer, x, "ffn_norm.weight")
+        gate = ad.gelu(ad.linear(h, layer["ffn_gate.weight"]), approximate="tanh")
+        h = ad.linear(gate * ad.linear(h, layer["ffn_up.weight"]), layer["ffn_down.weight"])
+        return x + self.norm_of(h.astype("float32"), layer["post_ffw_norm.weight"])
+
+    def score(self, x: ad.Tensor) -> ad.Tensor:
+        logits = super().score(x)
+        return ad.tanh(logits / cap) * cap if (cap := self.settings.logit_cap) else logits
 
     def _attention(
-        self, layer: dict[str, Any], x: ad.Tensor, positions: ad.Tensor, cache: Cache, slides: bool
+        self, layer: Layer, x: ad.Tensor, positions: ad.Tensor, cache: Cache
     ) -> ad.Tensor:
+        slides = self.settings.is_sliding(layer.number)
         q, k, v = (
             self.heads(ad.linear(x, layer[f"{name}.weight"]), positions)
             for name in ("attn_q", "attn_k", "attn_v")

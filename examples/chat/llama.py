@@ -1,32 +1,21 @@
 """Llama; Qwen2, which adds biases; and Qwen3, which normalizes each head's query and key."""
 
-from typing import Any
-
 import anydevice as ad
-from decoder import Cache, Decoder
+from decoder import Cache, Decoder, Layer
 
 
 class Llama(Decoder):
     SECOND_NORM = "ffn_norm.weight"
 
-    def forward(self, tokens: ad.Tensor, positions: ad.Tensor, caches: list[Cache]) -> ad.Tensor:
-        x = ad.take(self.embedding, tokens.reshape(-1)).astype("float32")
-        for layer, cache, device in zip(self.layers, caches, self.devices, strict=True):
-            x = x.to(device)
-            h = self.branch(layer, x, "attn_norm.weight")
-            x = x + self.mix(layer, h, positions, cache)
-            h = self.branch(layer, x, self.SECOND_NORM)
-            x = x + self.feed_forward(layer, h)
-        last = x.reshape(*tokens.shape, -1)[:, -1].to(self.norm.device)
-        return ad.linear(self.norm_of(last, self.norm).to(self.head.device), self.head)
+    def block(self, layer: Layer, x: ad.Tensor, positions: ad.Tensor, cache: Cache) -> ad.Tensor:
+        x = x + self.mix(layer, self.branch(layer, x, "attn_norm.weight"), positions, cache)
+        return x + self.feed_forward(layer, self.branch(layer, x, self.SECOND_NORM))
 
-    def feed_forward(self, layer: dict[str, Any], x: ad.Tensor) -> ad.Tensor:
+    def feed_forward(self, layer: Layer, x: ad.Tensor) -> ad.Tensor:
         gate = ad.linear(x, layer["ffn_gate.weight"], activation=self.settings.activation)
         return ad.linear(gate * ad.linear(x, layer["ffn_up.weight"]), layer["ffn_down.weight"])
 
-    def mix(
-        self, layer: dict[str, Any], x: ad.Tensor, positions: ad.Tensor, cache: Cache
-    ) -> ad.Tensor:
+    def mix(self, layer: Layer, x: ad.Tensor, positions: ad.Tensor, cache: Cache) -> ad.Tensor:
         q, k, v = (self.heads(_project(layer, x, f"attn_{part}"), positions) for part in "qkv")
         if "attn_q_norm.weight" in layer:
             q = self.norm_of(q, layer["attn_q_norm.weight"])
@@ -36,6 +25,6 @@ class Llama(Decoder):
         return ad.linear(self.attend((q, k, v), positions, cache), layer["attn_output.weight"])
 
 
-def _project(layer: dict[str, Any], x: ad.Tensor, name: str) -> ad.Tensor:
+def _project(layer: Layer, x: ad.Tensor, name: str) -> ad.Tensor:
     bias = layer.get(f"{name}.bias")
     return ad.linear(x, layer[f"{name}.weight"], None if bias is None else bias.astype(x.dtype))

@@ -6,6 +6,8 @@ from pathlib import Path
 import config_json
 from table import Table
 
+DEFAULT = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
 
 def model(name: str) -> Path:
     path = Path(name)

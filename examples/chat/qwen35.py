@@ -1,9 +1,7 @@
 """Qwen3.5: most layers keep a state by the gated delta rule, and the rest gate their attention."""
 
-from typing import Any
-
 import anydevice as ad
-from decoder import Cache
+from decoder import Cache, Layer
 from llama import Llama
 from settings import Recurrence
 from tensor_names import JOINED
@@ -12,25 +10,23 @@ from tensor_names import JOINED
 class Qwen35(Llama):
     SECOND_NORM = "post_attention_norm.weight"
 
-    def new_cache(self, layer: int) -> Cache:
+    def new_cache(self, layer: Layer) -> Cache:
         """A recurrent layer keeps its convolution's last inputs, and its state."""
-        if not (sizes := self.settings.recurrence_of(layer)):
+        if not (sizes := self.settings.recurrence_of(layer.number)):
             return super().new_cache(layer)
         shapes = (sizes.channels, sizes.taps), (sizes.heads, sizes.key_size, sizes.value_size)
-        return [ad.zeros((len(self.lengths), *s), "float32", self.devices[layer]) for s in shapes]
+        return [ad.zeros((len(self.lengths), *s), "float32", layer.device) for s in shapes]
 
     def rewind(self, length: int) -> None:
         """A state cannot give a token back, so the text is then read again from its start."""
         if 0 < length == self.lengths[0]:
             return
         self.lengths[0] = 0
-        for layer, cache in enumerate(self.caches):
-            for part in cache if self.settings.recurrence_of(layer) else []:
+        for layer, cache in zip(self.layers, self.caches, strict=True):
+            for part in cache if self.settings.recurrence_of(layer.number) else []:
                 part[0] = 0
 
-    def mix(
-        self, layer: dict[str, Any], x: ad.Tensor, positions: ad.Tensor, cache: Cache
-    ) -> ad.Tensor:
+    def mix(self, layer: Layer, x: ad.Tensor, positions: ad.Tensor, cache: Cache) -> ad.Tensor:
         if "ssm_a" in layer and (sizes := self.settings.recurrence):
             return self._recur(layer, x.reshape(*positions.shape, -1), sizes, cache)
         q, k, v = (self.heads(ad.linear(x, layer[f"attn_{p}.weight"]), positions) for p in "qkv")
@@ -41,9 +37,7 @@ class Qwen35(Llama):
         mixed = self.attend((q, k, v), positions, cache) * ad.sigmoid(gate)
         return ad.linear(mixed, layer["attn_output.weight"])
 
-    def _recur(
-        self, layer: dict[str, Any], x: ad.Tensor, sizes: Recurrence, cache: Cache
-    ) -> ad.Tensor:
+    def _recur(self, layer: Layer, x: ad.Tensor, sizes: Recurrence, cache: Cache) -> ad.Tensor:
         (sequences, count, _), (earlier, state) = x.shape, cache
         qkv, gate = _project(layer, x, "attn_qkv_gate", sizes.channels)
         qkv = ad.concat([earlier[..., 1:], qkv.permute(0, 2, 1)], axis=2)
@@ -69,7 +63,7 @@ class Qwen35(Llama):
         )
 
 
-def _project(layer: dict[str, Any], x: ad.Tensor, pair: str, first: int) -> list[ad.Tensor]:
+def _project(layer: Layer, x: ad.Tensor, pair: str, first: int) -> list[ad.Tensor]:
     """The float32 products with a pair of weights, which the file holds joined or apart."""
     if f"{pair}.weight" not in layer:
         return [ad.linear(x, layer[f"{name}.weight"]).astype("float32") for name in JOINED[pair]]

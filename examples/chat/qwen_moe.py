@@ -1,13 +1,12 @@
 """Qwen3-MoE: Qwen3, in which each token goes through a few of many small feed-forward networks."""
 
-from typing import Any
-
 import anydevice as ad
+from decoder import Layer
 from llama import Llama
 
 
 class QwenMoe(Llama):
-    def feed_forward(self, layer: dict[str, Any], x: ad.Tensor) -> ad.Tensor:
+    def feed_forward(self, layer: Layer, x: ad.Tensor) -> ad.Tensor:
         settings, rows = self.settings, x[:, None]
         shares = ad.softmax(ad.linear(x, layer["ffn_gate_inp.weight"]))
         shares, chosen = ad.top_k(shares, settings.chosen_experts)

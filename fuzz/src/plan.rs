@@ -1,5 +1,5 @@
 //! Whatever its tensors are called, a plan's `device_map` puts just the plan's bytes on each device, and
-//! no more than the budget. Each line is a tensor, whose first byte is its size.
+//! no more than the budget, also with caches and over several hosts. Each line is a tensor, whose first byte is its size.
 #![no_main]
 
 use std::collections::{BTreeMap, HashMap};
@@ -22,15 +22,20 @@ libfuzzer_sys::fuzz_target!(|text: &str| {
         );
         end += size;
     }
-    let file = anydevice_fuzz::safetensors(&serde_json::to_vec(&header).unwrap(), end as usize);
+    let file = anydevice_fuzz::safetensors(&serde_json::to_vec(&header).unwrap(), 0);
 
     let config = json!({
         "device_map": STRATEGIES[text.len() % 3],
+        "reserve_per_block": text.len() % 5,
         "max_memory": {"0": BUDGET, "1": BUDGET, "2": BUDGET, "3": BUDGET, "cpu": "1GiB"},
     });
     let config: DeviceConfig = serde_json::from_str(&config.to_string()).unwrap();
     let node: Inventory = serde_json::from_str(NODE).unwrap();
     let plan = config.plan(file.path(), Some(&node), LoadOptions::default()).unwrap();
+
+    let shares = config.plan_cluster(file.path(), &[node.clone(), node], LoadOptions::default());
+    let shared = shares.unwrap().into_iter().flat_map(|plan| Vec::from_iter(plan.bytes()));
+    assert_eq!(shared.map(|(_, bytes)| bytes).sum::<u64>(), end);
 
     let mut follower = DeviceConfig::default();
     plan.device_map().for_each(|(name, placement)| follower.add_module(name, placement).unwrap());

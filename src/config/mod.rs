@@ -65,6 +65,7 @@ pub struct DeviceConfig {
     prefer: Prefer,
     threads: Option<usize>,
     pub(crate) reserve: Option<Quantity>,
+    reserve_per_block: Option<MemorySize>,
     /// In the order of the keys.
     pub(crate) max_memory: Vec<(BudgetKey, Quantity)>,
     device_map: DeviceMap,
@@ -111,6 +112,11 @@ impl DeviceConfig {
     /// The least free memory that the selected device must have.
     pub fn min_memory(&self) -> Option<MemorySize> {
         self.min_memory
+    }
+
+    /// What a plan counts beside the weights of each numbered block, for its cache.
+    pub fn reserve_per_block(&self) -> Option<MemorySize> {
+        self.reserve_per_block
     }
 
     /// The most threads per CPU op.
@@ -188,6 +194,11 @@ impl DeviceConfig {
     pub fn set_reserve(&mut self, reserve: &str) -> Result<()> {
         self.reserve = Some(reserve.parse()?);
         Ok(())
+    }
+
+    /// Sets what a plan counts beside the weights of each numbered block.
+    pub fn set_reserve_per_block(&mut self, size: impl Into<MemorySize>) {
+        self.reserve_per_block = Some(size.into());
     }
 
     /// Replaces `device_map` with `auto`, `balanced`, `balanced_low_0` or `sequential`.

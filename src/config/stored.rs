@@ -16,17 +16,18 @@ use crate::text::{Quoted, nearest, numbers_as_text};
 use crate::{MemorySize, NativeRuntimeBackendKind as Backend, Prefer, Request};
 
 /// `version` is not among them, so that a struct that flattens a config can have its own.
-const KEYS: [&str; 8] = [
+const KEYS: [&str; 9] = [
     "device",
     "backends",
     "min_memory",
     "prefer",
     "threads",
     "reserve",
+    "reserve_per_block",
     "max_memory",
     "device_map",
 ];
-pub(super) const NEWEST: u32 = 2;
+pub(super) const NEWEST: u32 = 3;
 
 /// A config as the whole of a file, which has a version.
 pub(crate) struct Document<C>(pub C);
@@ -47,6 +48,20 @@ struct Layout1(
 /// It can never change.
 #[derive(Serialize, Deserialize)]
 struct Layout2(Layout1, Prefer, Option<String>, Vec<(String, String)>);
+
+/// What follows version 3: then `reserve_per_block`. It can never change.
+#[derive(Serialize, Deserialize)]
+struct Layout3(Layout2, Option<MemorySize>);
+
+impl Layout3 {
+    fn new(config: &DeviceConfig) -> Self {
+        Self(Layout2::new(config), config.reserve_per_block)
+    }
+
+    fn into_config<E: de::Error>(self) -> Result<DeviceConfig, E> {
+        Ok(DeviceConfig { reserve_per_block: self.1, ..self.0.into_config()? })
+    }
+}
 
 impl Layout2 {
     fn new(config: &DeviceConfig) -> Self {
@@ -142,6 +157,7 @@ fn write_table<S: Serializer>(
         "prefer" => prefer,
         "threads" => config.threads,
         "reserve" => config.reserve,
+        "reserve_per_block" => config.reserve_per_block,
         "max_memory" => budgets,
         "device_map" => device_map
     )
@@ -151,7 +167,7 @@ impl Serialize for DeviceConfig {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         match serializer.is_human_readable() {
             true => write_table(self, None, serializer),
-            false => (Version::<NEWEST>(NEWEST), Layout2::new(self)).serialize(serializer),
+            false => (Version::<NEWEST>(NEWEST), Layout3::new(self)).serialize(serializer),
         }
     }
 }
@@ -225,7 +241,8 @@ impl<'de> Visitor<'de> for ConfigVisitor {
         let missing = |count| de::Error::invalid_length(count, &self);
         match items.next_element::<Version<NEWEST>>()?.ok_or_else(|| missing(0))? {
             Version(1) => items.next_element::<Layout1>()?.ok_or_else(|| missing(1))?.into_config(),
-            _ => items.next_element::<Layout2>()?.ok_or_else(|| missing(1))?.into_config(),
+            Version(2) => items.next_element::<Layout2>()?.ok_or_else(|| missing(1))?.into_config(),
+            _ => items.next_element::<Layout3>()?.ok_or_else(|| missing(1))?.into_config(),
         }
     }
 
@@ -241,6 +258,7 @@ impl<'de> Visitor<'de> for ConfigVisitor {
                 "min_memory" => config.min_memory = map.next_value()?,
                 "prefer" => config.prefer = map.next_value::<Option<_>>()?.unwrap_or_default(),
                 "reserve" => config.reserve = map.next_value()?,
+                "reserve_per_block" => config.reserve_per_block = map.next_value()?,
                 "threads" => {
                     config.threads = map.next_value::<Option<Threads>>()?.map(|count| count.0)
                 }

@@ -109,22 +109,26 @@ impl QuantizedTensor {
     ///
     /// If the last axis is not whole blocks, or there are not exactly the shape's bytes.
     pub fn from_bytes(bytes: &[u8], shape: impl Shape, format: QuantizedFormat) -> Result<Self> {
-        named("from_bytes", || {
-            let blocks = Blocks::new(&shape.list(), format)?;
-            let needed = blocks.rows * blocks.row_bytes;
-            if bytes.len() != needed {
-                bail!(
-                    Shape,
-                    "{format} {} needs {needed} bytes, not {}",
-                    Tuple(&blocks.shape),
-                    bytes.len()
-                );
-            }
-            Self::packed_from(blocks, |offset, piece| {
-                piece.copy_from_slice(&bytes[offset..][..piece.len()]);
-                Ok(())
-            })
-        })
+        let read = |offset: usize, piece: &mut [u8]| {
+            piece.copy_from_slice(&bytes[offset..][..piece.len()]);
+            Ok(())
+        };
+        named("from_bytes", || Self::from_pieces(bytes.len(), &shape.list(), format, read))
+    }
+
+    /// As [`from_bytes`](Self::from_bytes), of `length` bytes that `read` gives from each offset.
+    pub(crate) fn from_pieces(
+        length: usize,
+        shape: &[usize],
+        format: QuantizedFormat,
+        read: impl FnMut(usize, &mut [u8]) -> Result<()>,
+    ) -> Result<Self> {
+        let blocks = Blocks::new(shape, format)?;
+        let needed = blocks.rows * blocks.row_bytes;
+        if length != needed {
+            bail!(Shape, "{format} {} needs {needed} bytes, not {length}", Tuple(shape));
+        }
+        Self::packed_from(blocks, read)
     }
 
     /// Gives `take` the bytes of [`to_bytes`](Self::to_bytes), a piece at a time.

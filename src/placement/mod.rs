@@ -1,9 +1,11 @@
-//! Placing a model's tensors on a machine's devices, as a pure function of their names and sizes.
+//! Placing a model's tensors on the devices of one host or several, as a pure function of their names and sizes.
 
+mod hosts;
 mod keys;
 mod report;
 mod rooms;
 mod split;
+mod strategy;
 #[cfg(feature = "python-module")]
 pub(crate) mod transformers;
 mod units;
@@ -13,11 +15,11 @@ use indexmap::IndexMap;
 pub(crate) use self::keys::check_keys;
 pub use self::report::Plan;
 use self::rooms::{Room, Rooms};
-use self::split::Row;
+use self::units::{Kind, units};
 use crate::config::{Machine, Strategy};
 use crate::error::bail;
 use crate::text::{Amount, ExactAmount, Quoted};
-use crate::{Device, Placement, Result};
+use crate::{Device, DeviceConfig, Inventory, Placement, Result};
 
 const CPU: Placement = Placement::Device(Device::CPU);
 
@@ -33,12 +35,65 @@ pub(crate) struct Item<'a> {
     pub staging: [u64; 2],
 }
 
-/// A plan, before it is summed up.
+/// A host's plan, before it is summed up.
+#[derive(Default)]
 struct Draft<'a> {
-    /// One for each item.
-    placements: Vec<Placement>,
+    /// The position of each of the host's items, and where it goes.
+    placements: Vec<(usize, Placement)>,
+    /// Where each of its blocks goes.
+    blocks: Vec<Placement>,
     device_map: IndexMap<&'a str, Placement>,
     rooms: IndexMap<Placement, Room>,
+}
+
+/// Where the cache of a block that has this placement is.
+fn cache_place(block: Placement) -> Placement {
+    if block == Placement::Disk { CPU } else { block }
+}
+
+impl Draft<'_> {
+    /// `is_mapped` says that the CPU has mapped tensors.
+    fn new(mut rooms: IndexMap<Placement, Room>, is_mapped: bool) -> Self {
+        if is_mapped {
+            rooms.insert(CPU, Room { bytes: None, reason: "mapped tensors take none".into() });
+        }
+        Self { rooms, ..Self::default() }
+    }
+
+    fn into_plan(mut self, items: &[Item<'_>], rule: &str, limits: Rooms<'_, '_>) -> Plan {
+        let mut bytes: IndexMap<_, _> =
+            self.rooms.keys().map(|&placement| (placement, None)).collect();
+        for &(item, placement) in &self.placements {
+            let sum = bytes.entry(placement).or_default().get_or_insert(0_u64);
+            *sum = sum.saturating_add(items[item].bytes);
+        }
+        for (&placement, room) in &mut self.rooms {
+            let blocks =
+                self.blocks.iter().filter(|&&block| cache_place(block) == placement).count();
+            let caches = limits.cache_of_block().saturating_mul(blocks as u64);
+            if let (Some(bytes), 1..) = (&mut room.bytes, caches) {
+                *bytes = bytes.saturating_sub(caches);
+                room.reason += &format!(", less {} of caches", Amount(caches));
+            }
+        }
+        let size = Amount(total(self.placements.iter().map(|own| items[own.0].bytes)));
+        Plan {
+            version: Default::default(),
+            summary: format!("placed {} tensors of {size} {rule}", self.placements.len()),
+            device_map: self
+                .device_map
+                .into_iter()
+                .map(|(name, own)| (name.to_owned(), own))
+                .collect(),
+            bytes: bytes
+                .into_iter()
+                .filter_map(|(placement, sum)| Some((placement, sum?)))
+                .collect(),
+            rooms: self.rooms,
+            remarks: limits.remarks,
+            warnings: std::mem::take(&mut limits.machine.warnings),
+        }
+    }
 }
 
 fn total(bytes: impl Iterator<Item = u64>) -> u64 {
@@ -51,91 +106,45 @@ pub(crate) fn plan(items: &[Item<'_>], mut machine: Machine<'_>) -> Result<(Plan
     let mut rooms = Rooms::new(&mut machine)?;
     let (draft, rule) = match config.planned_by() {
         Some(strategy) => {
-            (follow_strategy(items, strategy, &mut rooms)?, format!("by {}", strategy.name()))
+            let mut drafts = strategy::follow(items, strategy, std::slice::from_mut(&mut rooms))?;
+            (drafts.remove(0), format!("by {}", strategy.name()))
         }
         None => (follow_map(items, &mut rooms)?, "as the config says".into()),
     };
-    let mut bytes: IndexMap<_, _> =
-        draft.rooms.keys().map(|&placement| (placement, None)).collect();
-    for (item, &placement) in items.iter().zip(&draft.placements) {
-        let sum = bytes.entry(placement).or_default().get_or_insert(0_u64);
-        *sum = sum.saturating_add(item.bytes);
-    }
-    let size = Amount(total(items.iter().map(|item| item.bytes)));
-    let plan = Plan {
-        version: Default::default(),
-        summary: format!("placed {} tensors of {size} {rule}", items.len()),
-        device_map: draft
-            .device_map
-            .into_iter()
-            .map(|(name, own)| (name.to_owned(), own))
-            .collect(),
-        bytes: bytes.into_iter().filter_map(|(placement, sum)| Some((placement, sum?))).collect(),
-        rooms: draft.rooms,
-        remarks: rooms.remarks,
-        warnings: machine.warnings,
-    };
-    Ok((plan, draft.placements))
+    let mut placements = vec![CPU; items.len()];
+    draft.placements.iter().for_each(|&(item, placement)| placements[item] = placement);
+    Ok((draft.into_plan(items, &rule, rooms), placements))
 }
 
-fn follow_strategy<'a>(
-    items: &[Item<'a>],
-    strategy: Strategy,
-    limits: &mut Rooms<'_, '_>,
-) -> Result<Draft<'a>> {
-    let staging =
-        |moves: bool| items.iter().map(|own| own.staging[usize::from(moves)]).max().unwrap_or(0);
-    let mut rooms = limits.for_strategy(staging)?;
-    let units = units::units(items);
-    let row_of = |is_counted: &dyn Fn(&Item<'_>) -> bool| {
-        let counted = |&own: &usize| is_counted(&items[own]).then_some(items[own].bytes);
-        Row::new(units.iter().map(|unit| total(unit.items.iter().filter_map(counted))))
-    };
-    let row = row_of(&|_| true);
-    let size_of = |room: &Room| room.bytes.unwrap_or(u64::MAX);
-
-    let gpus = rooms.iter().take_while(|(placement, _)| **placement != CPU);
-    let mut ends = row.split(strategy, &gpus.map(|(_, room)| size_of(room)).collect::<Vec<_>>());
-    // A mapped tensor takes no memory, but where there is a disk, that is the truer name for it.
-    let maps_freely =
-        !rooms.contains_key(&Placement::Disk) && items.iter().any(|own| own.is_mapped);
-    let on_host = row_of(&|item| !(maps_freely && item.is_mapped));
-    for room in rooms.values().skip(ends.len()) {
-        ends.push(on_host.reach(ends.last().copied().unwrap_or(0), size_of(room)));
+/// A plan for each host, in order.
+pub(crate) fn plan_cluster(
+    items: &[Item<'_>],
+    config: &DeviceConfig,
+    hosts: &[Inventory],
+) -> Result<Vec<Plan>> {
+    if hosts.is_empty() {
+        bail!(InvalidArgument, "a cluster needs the inventory of at least one host");
     }
-    if let left @ [first, ..] = &units[ends.last().copied().unwrap_or(0)..] {
-        let missing = total(left.iter().flat_map(|unit| &unit.items).map(|&own| items[own].bytes));
-        let describe = |(placement, room): (_, &Room)| {
-            format!("{placement} has room for {} ({})", Amount(size_of(room)), room.reason)
-        };
-        let advice = if rooms.contains_key(&Placement::Disk) { "" } else { ", or list disk there" };
+    if config.device_map().next().is_some() {
         bail!(
-            OutOfMemory,
-            "{} of the model's {} has no room, from {} on; {}; raise max_memory{advice}",
-            ExactAmount(missing as usize),
-            Amount(total(items.iter().map(|item| item.bytes))),
-            Quoted(first.name),
-            rooms.iter().map(describe).collect::<Vec<_>>().join("; ")
+            InvalidArgument,
+            "a device_map cannot name hosts; for a cluster, make it a strategy such as \"auto\""
         );
     }
-    if maps_freely {
-        rooms.insert(CPU, Room { bytes: None, reason: "mapped tensors take none".into() });
+    let mut machines =
+        hosts.iter().map(|host| Machine::new(config, Some(host))).collect::<Result<Vec<_>>>()?;
+    let mut rooms = Vec::new();
+    for (number, machine) in machines.iter_mut().enumerate() {
+        // The rank of the process that plans says nothing of the hosts.
+        machine.options.local_rank = None;
+        rooms.push(Rooms::new(machine).map_err(|error| error.within(format!("host {number}")))?);
     }
-
-    let (mut placements, mut device_map) = (vec![CPU; items.len()], IndexMap::new());
-    let starts = [0].into_iter().chain(ends.iter().copied());
-    for ((start, &end), &placement) in starts.zip(&ends).zip(rooms.keys()) {
-        for unit in &units[start..end] {
-            unit.items.iter().for_each(|&own| placements[own] = placement);
-            device_map.insert(unit.name, placement);
-        }
-    }
-    if let [first, ..] = placements[..]
-        && placements.iter().all(|&own| own == first)
-    {
-        device_map = IndexMap::from([("", first)]);
-    }
-    Ok(Draft { placements, device_map, rooms })
+    let strategy = config.planned_by().unwrap_or(Strategy::Auto);
+    let drafts = strategy::follow(items, strategy, &mut rooms)?;
+    let plan_of = |(number, (draft, rooms)): (usize, (Draft<'_>, _))| {
+        draft.into_plan(items, &format!("by {} on host {number}", strategy.name()), rooms)
+    };
+    Ok(drafts.into_iter().zip(rooms).enumerate().map(plan_of).collect())
 }
 
 fn follow_map<'a>(items: &[Item<'a>], limits: &mut Rooms<'_, '_>) -> Result<Draft<'a>> {
@@ -151,6 +160,22 @@ fn follow_map<'a>(items: &[Item<'a>], limits: &mut Rooms<'_, '_>) -> Result<Draf
         let need = needs.entry(placement).or_default();
         *need =
             need.saturating_add(if placement == CPU && item.is_mapped { 0 } else { item.bytes });
+    }
+    // A block that the map divides has its cache where its own entry says, or else with its first tensor.
+    let (mut blocks, cache) = (Vec::new(), limits.cache_of_block());
+    for block in
+        units(if cache > 0 { items } else { &[] }).iter().filter(|own| own.kind == Kind::Block)
+    {
+        let follows_block = |&&item: &&usize| {
+            config
+                .entry_for(items[item].name)
+                .is_none_or(|(module, _)| module.len() <= block.name.len())
+        };
+        let placement =
+            placements[*block.items.iter().find(follows_block).unwrap_or(&block.items[0])];
+        blocks.push(placement);
+        let need = needs.entry(cache_place(placement)).or_default();
+        *need = need.saturating_add(cache);
     }
     let written: IndexMap<_, _> = config.device_map().collect();
     device_map.sort_by_cached_key(|module, _| written.get_index_of(module).unwrap_or(usize::MAX));
@@ -169,7 +194,8 @@ fn follow_map<'a>(items: &[Item<'a>], limits: &mut Rooms<'_, '_>) -> Result<Draf
         if exceeds(&limit) {
             bail!(
                 OutOfMemory,
-                "the weights need {} on {placement}, which has {}",
+                "the weights{} need {} on {placement}, which has {}",
+                if blocks.is_empty() { "" } else { " and caches" },
                 ExactAmount(needed as usize),
                 limit.reason
             );
@@ -182,8 +208,7 @@ fn follow_map<'a>(items: &[Item<'a>], limits: &mut Rooms<'_, '_>) -> Result<Draf
         }
         rooms.insert(placement, room);
     }
-    if placements.contains(&CPU) && items.iter().any(|item| item.is_mapped) {
-        rooms.insert(CPU, Room { bytes: None, reason: "mapped tensors take none".into() });
-    }
-    Ok(Draft { placements, device_map, rooms })
+    let is_mapped = placements.contains(&CPU) && items.iter().any(|item| item.is_mapped);
+    let placements = placements.into_iter().enumerate().collect();
+    Ok(Draft { placements, blocks, device_map, ..Draft::new(rooms, is_mapped) })
 }

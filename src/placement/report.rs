@@ -50,6 +50,12 @@ impl Plan {
         self.device_map.iter().map(|(name, &placement)| (name.as_str(), placement))
     }
 
+    /// The modules that it places, for [`LoadOptions::only`](crate::LoadOptions::only). In a plan
+    /// for one host of a cluster, these are that host's share.
+    pub fn modules(&self) -> impl Iterator<Item = &str> {
+        self.device_map.keys().map(String::as_str)
+    }
+
     /// The bytes of weights on each placement that has a module.
     pub fn bytes(&self) -> impl Iterator<Item = (Placement, u64)> {
         self.bytes.iter().map(|(&placement, &bytes)| (placement, bytes))

@@ -28,6 +28,11 @@ impl<'m, 'a> Rooms<'m, 'a> {
         Ok(Self { budgets: machine.budgets()?, machine, remarks: Vec::new() })
     }
 
+    /// The bytes that each numbered block needs beside its weights.
+    pub fn cache_of_block(&self) -> u64 {
+        self.machine.config.reserve_per_block().map_or(0, |size| size.bytes())
+    }
+
     /// The lesser of its budget and its free memory, of which `taken` bytes go to integrated GPUs.
     pub fn limit(&self, placement: Placement, taken: u64) -> Room {
         let info = placement.device().and_then(|device| self.machine.info(device));

@@ -1,5 +1,7 @@
 //! Dividing a row of sizes among devices, each of which takes one unbroken stretch.
 
+use std::ops::Range;
+
 use crate::config::Strategy;
 
 /// Where each unit starts, in bytes from the first, and last where they all end.
@@ -12,6 +14,21 @@ impl Row {
             Some(*total)
         });
         Self([0].into_iter().chain(ends).collect())
+    }
+
+    /// The number of units.
+    pub fn count(&self) -> usize {
+        self.0.len() - 1
+    }
+
+    /// The bytes of a stretch.
+    pub fn sum(&self, stretch: Range<usize>) -> u128 {
+        self.0[stretch.end] - self.0[stretch.start]
+    }
+
+    /// The end of the longest stretch from `start` that the devices hold together.
+    pub fn reach_of_all(&self, start: usize, rooms: &[u64]) -> usize {
+        rooms.iter().fold(start, |reached, &room| self.reach(reached, room))
     }
 
     /// The end of the longest stretch from `start` that fits in `room`.
@@ -42,19 +59,19 @@ impl Row {
         with_share(least(1 << 64, |share| with_share(share).last() == Some(&end)))
     }
 
-    /// Where each device's stretch ends. Together they take as many units as they can hold.
-    pub fn split(&self, strategy: Strategy, rooms: &[u64]) -> Vec<usize> {
-        let greedy = self.fill(0, usize::MAX, rooms.iter().copied());
-        let Some(&end) = greedy.last() else { return greedy };
+    /// Where each device's part of `stretch` ends. Together they must be able to hold it.
+    pub fn split(&self, strategy: Strategy, stretch: Range<usize>, rooms: &[u64]) -> Vec<usize> {
+        let Range { start, end } = stretch;
+        let greedy = self.fill(start, end, rooms.iter().copied());
         match strategy {
+            _ if rooms.is_empty() => greedy,
             Strategy::Sequential => greedy,
-            Strategy::Auto | Strategy::Balanced => self.balance(0, end, rooms),
+            Strategy::Auto | Strategy::Balanced => self.balance(start, end, rooms),
             Strategy::BalancedLow0 => {
                 let others = &rooms[1..];
-                let rest_fits = |first: u128| {
-                    self.fill(first as usize, end, others.iter().copied()).last() == Some(&end)
-                };
-                let first = least(greedy[0] as u128, rest_fits) as usize;
+                let rest_fits =
+                    |taken: u128| self.reach_of_all(start + taken as usize, others) >= end;
+                let first = start + least((greedy[0] - start) as u128, rest_fits) as usize;
                 [vec![first], self.balance(first, end, others)].concat()
             }
         }
@@ -62,7 +79,7 @@ impl Row {
 }
 
 /// The least number from which on `holds` is true, or `most` if none below it is.
-fn least(most: u128, holds: impl Fn(u128) -> bool) -> u128 {
+pub(super) fn least(most: u128, holds: impl Fn(u128) -> bool) -> u128 {
     let (mut low, mut high) = (0, most);
     while low < high {
         let middle = low.midpoint(high);
@@ -76,11 +93,11 @@ fn least(most: u128, holds: impl Fn(u128) -> bool) -> u128 {
 }
 
 #[cfg(all(test, feature = "cli"))]
-mod tests {
+pub(super) mod tests {
     use super::*;
 
     /// Every way in which `devices` devices can take stretches of the first `count` or fewer units.
-    fn all_ends(count: usize, devices: usize) -> Vec<Vec<usize>> {
+    pub fn all_ends(count: usize, devices: usize) -> Vec<Vec<usize>> {
         (0..devices).fold(vec![Vec::new()], |ways, _| {
             let longer = |way: Vec<usize>| {
                 (way.last().copied().unwrap_or(0)..=count)
@@ -90,13 +107,13 @@ mod tests {
         })
     }
 
-    fn loads(sizes: &[u64], ends: &[usize]) -> Vec<u64> {
+    pub fn loads(sizes: &[u64], ends: &[usize]) -> Vec<u64> {
         let starts = [0].into_iter().chain(ends.iter().copied());
         starts.zip(ends).map(|(start, &end)| sizes[start..end].iter().sum()).collect()
     }
 
     /// The sizes are so small that a float tells any two different shares apart.
-    fn fullest(loads: &[u64], rooms: &[u64]) -> f64 {
+    pub fn fullest(loads: &[u64], rooms: &[u64]) -> f64 {
         loads
             .iter()
             .zip(rooms)
@@ -130,7 +147,8 @@ mod tests {
                 }
             };
             for strategy in [Strategy::Sequential, Strategy::Balanced, Strategy::BalancedLow0] {
-                let ours = Row::new(sizes.iter().copied()).split(strategy, &rooms);
+                let row = Row::new(sizes.iter().copied());
+                let ours = row.split(strategy, 0..row.reach_of_all(0, &rooms), &rooms);
                 let case = format!("{strategy:?} of {sizes:?} in {rooms:?} gave {ours:?}");
                 assert!(ways.contains(&ours), "{case}");
                 assert!(
@@ -144,6 +162,7 @@ mod tests {
     #[test]
     fn the_largest_sizes_do_not_wrap() {
         let row = Row::new([u64::MAX; 3].into_iter());
-        assert_eq!(row.split(Strategy::Auto, &[u64::MAX, 1, u64::MAX]), [1, 1, 2]);
+        let rooms = [u64::MAX, 1, u64::MAX];
+        assert_eq!(row.split(Strategy::Auto, 0..row.reach_of_all(0, &rooms), &rooms), [1, 1, 2]);
     }
 }

@@ -18,6 +18,8 @@ pub(crate) struct Model {
     pub prefix: String,
     /// Each parameter and buffer, with the position of the first name that the same one has.
     pub tensors: Vec<(String, usize)>,
+    /// For each of those, the names that checkpoints have for it.
+    pub stored: Vec<Vec<String>>,
 }
 
 pub(crate) enum Keywords {
@@ -29,6 +31,12 @@ pub(crate) enum Keywords {
 pub(crate) fn keywords(machine: &mut Machine<'_>, model: Option<&Model>) -> Result<Keywords> {
     let config = machine.config;
     if let Some(strategy) = config.planned_by() {
+        if config.reserve_per_block().is_some_and(|size| size.bytes() > 0) {
+            bail!(
+                InvalidArgument,
+                "transformers' own split would not count reserve_per_block; put the device_map of a plan in the config"
+            );
+        }
         let rooms = Rooms::new(machine)?.for_strategy(|_| 0)?;
         let budget = |(placement, room): (_, super::Room)| {
             Ok((for_torch(machine, placement)?, room.bytes.unwrap_or(i64::MAX as u64)))
@@ -60,7 +68,8 @@ pub(crate) fn keywords(machine: &mut Machine<'_>, model: Option<&Model>) -> Resu
     Ok(Keywords::Map(entries.into_iter().map(|(name, own)| (name.to_owned(), own)).collect()))
 }
 
-/// What the map says of each of the model's tensors, whether its keys have the prefix or not.
+/// What the map says of each of the model's tensors, whether its keys have the prefix or not, and
+/// whether they are the model's names or a checkpoint's.
 fn complete<'m>(
     machine: &mut Machine<'_>,
     model: &'m Model,
@@ -81,7 +90,14 @@ fn complete<'m>(
         // A head is outside the base model, so the prefix must not be put before it.
         let has_twin = name.starts_with(&prefix) || !model.tensors[0].0.starts_with(&prefix);
         let other = has_twin.then(|| entry_of(&twins[position])).flatten();
-        entry_of(name).into_iter().chain(other).min_by_key(|own| own.0).map(|own| own.1)
+        let stored =
+            model.stored.get(position).into_iter().flatten().filter_map(|own| entry_of(own));
+        entry_of(name)
+            .into_iter()
+            .chain(other)
+            .chain(stored)
+            .min_by_key(|own| own.0)
+            .map(|own| own.1)
     };
     let mut entries = Vec::new();
     for (position, &(ref name, first)) in model.tensors.iter().enumerate() {
@@ -92,7 +108,8 @@ fn complete<'m>(
         }
         entries.push((name.as_str(), placement));
     }
-    let names = model.tensors.iter().map(|(name, _)| name).chain(&twins).map(String::as_str);
+    let names = model.tensors.iter().map(|(name, _)| name).chain(&twins);
+    let names = names.chain(model.stored.iter().flatten()).map(String::as_str);
     let unnamed = model.tensors.iter().filter(|&&(_, first)| named(first).is_none());
     let unnamed = unnamed.map(|(name, _)| (name.as_str(), config.entry_for("")));
     machine.warnings.extend(super::check_keys(config, names, unnamed)?);

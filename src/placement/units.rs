@@ -13,6 +13,33 @@ pub(super) struct Unit<'a> {
     pub name: &'a str,
     /// Positions among the items.
     pub items: Vec<usize>,
+    pub kind: Kind,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Kind {
+    Block,
+    /// An embedding that is only looked up in.
+    Table,
+    /// An embedding of words in a model that has no head of its own, so that it may be the head too.
+    TiedTable,
+    Other,
+}
+
+fn kind_of(unit: &str, has_head: bool) -> Kind {
+    let part = unit.rsplit('.').next().unwrap_or(unit);
+    let has = |words: &[&str]| words.iter().any(|word| part.contains(word));
+    if is_number(part) {
+        Kind::Block
+    } else if stage_of(part, false) != Stage::Input
+        || has(&["conv", "norm", "patch", "proj", "rope"])
+    {
+        Kind::Other
+    } else if has_head || has(&["layer", "pos", "type", "wpe"]) {
+        Kind::Table
+    } else {
+        Kind::TiedTable
+    }
 }
 
 fn is_number(part: &str) -> bool {
@@ -78,7 +105,11 @@ pub(super) fn units<'a>(items: &[Item<'a>]) -> Vec<Unit<'a>> {
     let blocks = by_name.keys().filter(|name| name.rsplit('.').next().is_some_and(is_number));
     let with_blocks: HashSet<_> =
         blocks.flat_map(|name| leading_parts(name)).map(|(_, module)| module).collect();
-    let mut units: Vec<_> = by_name.into_iter().map(|(name, items)| Unit { name, items }).collect();
+    let outside_blocks = by_name.keys().filter(|name| !with_blocks.contains(*name));
+    let mut parts = outside_blocks.flat_map(|name| leading_parts(name));
+    let has_head = parts.any(|(part, _)| stage_of(part, false) == Stage::Head);
+    let unit = |(name, items)| Unit { name, items, kind: kind_of(name, has_head) };
+    let mut units: Vec<_> = by_name.into_iter().map(unit).collect();
     units.sort_by_cached_key(|unit| {
         let place = |(part, module): (&'a str, &str)| {
             // `block10` follows `block9`.

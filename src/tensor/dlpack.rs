@@ -332,7 +332,7 @@ unsafe extern "C" fn delete_export<M>(managed: *mut M) {
 
 /// Drops an exported tensor. Its memory may be an import of another export, and so on for as many
 /// round trips as a program has made, so those are dropped in turn rather than by recursion.
-fn release(tensor: Tensor) {
+pub(crate) fn release(tensor: Tensor) {
     thread_local! {
         /// Present while this thread is inside `release`.
         static WAITING: RefCell<Option<Vec<Tensor>>> = const { RefCell::new(None) };

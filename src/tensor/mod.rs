@@ -205,7 +205,7 @@ impl Tensor {
 
     /// Whether it repeats elements by a stride of zero, or is a view of a tensor that does.
     #[inline]
-    fn is_broadcast(&self) -> bool {
+    pub(crate) fn is_broadcast(&self) -> bool {
         self.0.in_broadcast
             || (self.0.layout.steps().any(|(_, stride)| stride == 0) && self.numel() > 0)
     }

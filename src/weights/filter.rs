@@ -11,14 +11,16 @@ pub(super) struct Filter<'a> {
     only: Option<HashSet<&'a str>>,
     /// The modules around those. A name in `only` may be a weight's, whose scales lie beside it.
     parents: HashSet<&'a str>,
+    /// Whether only the tensors' names and sizes are wanted, so that a file may end early.
+    pub headers_suffice: bool,
 }
 
 impl<'a> Filter<'a> {
     /// `needs_scales` says whether the load casts, and so applies scales.
-    pub fn new(only: Option<&'a [String]>, needs_scales: bool) -> Self {
+    pub fn new(only: Option<&'a [String]>, needs_scales: bool, headers_suffice: bool) -> Self {
         let names = || only.into_iter().flatten().map(String::as_str);
         let parents = names().filter(|_| needs_scales).map(|name| split_name(name).0).collect();
-        Self { only: only.map(|_| names().collect()), parents }
+        Self { only: only.map(|_| names().collect()), parents, headers_suffice }
     }
 
     /// Whether the caller has asked for a tensor.

@@ -55,6 +55,8 @@ pub struct LoadOptions<'a> {
     mmap: bool,
     dtype: Option<DType>,
     only: Option<Vec<String>>,
+    /// Set for a plan, whose files need not have their tensors' bytes.
+    headers_suffice: bool,
     lifetime: PhantomData<&'a ()>,
 }
 
@@ -75,7 +77,7 @@ impl<'a> LoadOptions<'a> {
 
     /// Maps the files copy-on-write, so CPU tensors are read only when used, and count against no
     /// budget. `disk` in a `device_map` needs this. Products with a mapped quantized weight are slower,
-    /// since it must be repacked for each.
+    /// since it keeps the file's layout.
     ///
     /// # Safety
     ///
@@ -107,7 +109,7 @@ impl<'a> LoadOptions<'a> {
         if let Some(dtype) = self.dtype.filter(|dtype| !dtype.has_fractions()) {
             bail!(DType, "dtype casts the float tensors, so it must be a float dtype, not {dtype}");
         }
-        Ok(Filter::new(self.only.as_deref(), self.dtype.is_some()))
+        Ok(Filter::new(self.only.as_deref(), self.dtype.is_some(), self.headers_suffice))
     }
 
     /// The device of each entry, once it is known that all of them can go there.

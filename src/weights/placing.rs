@@ -17,7 +17,7 @@ use crate::{DType, Device, DeviceConfig, Inventory, Placement, Plan, Result};
 
 impl DeviceConfig {
     /// Where the loaders would put each module of a safetensors or GGUF checkpoint, on `inventory` or
-    /// else this machine. It reads only headers, and starts no device. `options` are those of the
+    /// else this machine. It needs only the files' headers, and starts no device. `options` are those of the
     /// load, whose own config or device is ignored.
     ///
     /// ```
@@ -40,6 +40,64 @@ impl DeviceConfig {
     ) -> Result<Plan> {
         plan_checkpoint(self, checkpoint.as_ref(), inventory, &options, &mut RustCaller)
     }
+
+    /// A plan for each of the hosts that share a checkpoint, in their order. Each takes one unbroken
+    /// stretch of the model, and all their GPUs fill before any CPU. The config holds on each host,
+    /// and without a `device_map` its strategy is `auto`.
+    ///
+    /// ```
+    #[doc = sample_file!(safetensors)]
+    /// use anydevice::{DeviceConfig, LoadOptions, discover, load_safetensors};
+    ///
+    /// let hosts = [discover(), discover()];
+    /// let plans = DeviceConfig::default().plan_cluster(&path, &hosts, Default::default())?;
+    /// let share = load_safetensors(&path, LoadOptions::default().only(plans[0].modules()))?;
+    /// assert_eq!(share.len() + plans[1].modules().count(), 1);
+    /// # Ok::<(), anydevice::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// `OutOfMemory`, with the amount, if the model does not fit. `InvalidArgument` if there is no
+    /// host, or `device_map` lists modules. Any error of reading the checkpoint's headers.
+    pub fn plan_cluster(
+        &self,
+        checkpoint: impl AsRef<Path>,
+        hosts: &[Inventory],
+        options: LoadOptions<'_>,
+    ) -> Result<Vec<Plan>> {
+        plan_for_hosts(self, checkpoint.as_ref(), hosts, &options, &mut RustCaller)
+    }
+}
+
+/// A checkpoint of either format, whose files may end after their headers.
+fn read_headers(
+    path: &Path,
+    options: &LoadOptions<'_>,
+    caller: &mut dyn Caller,
+) -> Result<Checkpoint> {
+    let path = &folder::checkpoint_at(path)?;
+    let options = &LoadOptions { headers_suffice: true, ..options.clone() };
+    match gguf::is_gguf(path) {
+        true => Ok(gguf::open(path, options, caller)?.0),
+        false => shards::open(path, options, caller),
+    }
+}
+
+pub(crate) fn plan_for_hosts(
+    config: &DeviceConfig,
+    path: &Path,
+    hosts: &[Inventory],
+    options: &LoadOptions<'_>,
+    caller: &mut dyn Caller,
+) -> Result<Vec<Plan>> {
+    let checkpoint = read_headers(path, options, caller)?;
+    let plans = placement::plan_cluster(&items_of(&checkpoint, options), config, hosts);
+    let plans = plans.map_err(|error| error.in_file(&checkpoint.path))?;
+    for (number, plan) in plans.iter().enumerate() {
+        plan.warnings.iter().try_for_each(|text| caller.warn(&format!("host {number}: {text}")))?;
+    }
+    Ok(plans)
 }
 
 pub(crate) fn plan_checkpoint(
@@ -49,11 +107,8 @@ pub(crate) fn plan_checkpoint(
     options: &LoadOptions<'_>,
     caller: &mut dyn Caller,
 ) -> Result<Plan> {
-    let path = &folder::checkpoint_at(path)?;
-    let checkpoint = match gguf::is_gguf(path) {
-        true => gguf::open(path, options, caller)?.0,
-        false => shards::open(path, options, caller)?,
-    };
+    let checkpoint = read_headers(path, options, caller)?;
+    let path = &checkpoint.path;
     let mut machine = Machine::new(config, inventory)?;
     machine.warnings = check_keys(&checkpoint, config, caller).map_err(|e| e.in_file(path))?;
     let early = machine.warnings.len();

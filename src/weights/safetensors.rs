@@ -98,7 +98,9 @@ fn contents(header: &[u8], size: u64, filter: &Filter<'_>) -> Result<Contents> {
     let data_start = LENGTH_BYTES + header.len() as u64;
     let data_bytes = tensors.last().map_or(0, |(_, info)| info.data_offsets.1);
     let expected = u128::from(data_start) + data_bytes as u128;
-    if expected != u128::from(size) {
+    let may_end_early =
+        filter.headers_suffice && (size.into()..=u64::MAX.into()).contains(&expected);
+    if expected != u128::from(size) && !may_end_early {
         bail!(
             Format,
             "the file has {size} bytes, but its header describes {expected}; is it complete?"

@@ -6,7 +6,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 use crate::text::{Quoted, numbers_as_text};
 
 /// The format version of something stored, of which `NEWEST` is the last that can be read. Configs
-/// have reached 2, and everything else is at 1.
+/// have reached 3, and everything else is at 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(transparent)]
 pub(crate) struct Version<const NEWEST: u32 = 1>(pub u32);

@@ -16,7 +16,7 @@ use crate::python::Object;
 use crate::python::arguments::wrong_type;
 use crate::python::errors::{Expected, text_of};
 use crate::text::Brief;
-use crate::weights::placing::plan_checkpoint;
+use crate::weights::placing::{plan_checkpoint, plan_for_hosts};
 use crate::{DType, Device, DeviceConfig, DeviceType, Error, ErrorKind, Placement};
 
 /// Deeper than any config, and shallow enough for a mapping that holds itself.
@@ -93,7 +93,7 @@ fn budget_key_object<'py>(py: Python<'py>, key: &BudgetKey) -> PyResult<Object<'
 /// Which device to use and how, with Hugging Face's ``device_map`` and ``max_memory``.
 ///
 /// The keywords are the keys of a config file: ``device``, ``backends``, ``min_memory``, ``prefer``,
-/// ``threads``, ``reserve``, ``max_memory`` and ``device_map``. A config cannot be changed.
+/// ``threads``, ``reserve``, ``reserve_per_block``, ``max_memory`` and ``device_map``. A config cannot be changed.
 #[pyclass(name = "DeviceConfig", module = "anydevice", frozen, eq, hash)]
 #[derive(PartialEq, Hash)]
 pub(super) struct PyDeviceConfig(pub DeviceConfig);
@@ -147,7 +147,7 @@ impl PyDeviceConfig {
 
     /// Where the loaders would put each module of a checkpoint, on ``inventory`` or this machine.
     ///
-    /// It reads only headers, and starts no device. The keywords are those of ``load_safetensors``.
+    /// It needs only the files' headers, and starts no device. The keywords are those of ``load_safetensors``.
     #[pyo3(signature = (checkpoint, inventory=None, *, mmap=false, dtype=None, only=None))]
     fn plan(
         &self,
@@ -163,6 +163,27 @@ impl PyDeviceConfig {
         Ok(PyPlan(
             py.detach(|| plan_checkpoint(&self.0, &checkpoint, inventory, &options, &mut caller))?,
         ))
+    }
+
+    /// A plan for each of the hosts that share a checkpoint, in the order of their inventories.
+    ///
+    /// Each takes one unbroken stretch of the model, and all their GPUs fill before any CPU.
+    #[pyo3(signature = (checkpoint, inventories, *, mmap=false, dtype=None, only=None))]
+    fn plan_cluster(
+        &self,
+        py: Python<'_>,
+        checkpoint: PathBuf,
+        inventories: Vec<PyRef<'_, PyInventory>>,
+        mmap: bool,
+        dtype: Option<DType>,
+        only: Option<&Object<'_>>,
+    ) -> PyResult<Vec<PyPlan>> {
+        let options = weights::options("plan_cluster", None, None, mmap, dtype, only)?;
+        let hosts: Vec<_> = inventories.iter().map(|own| own.0.clone()).collect();
+        let mut caller = PythonCaller::new();
+        let plans =
+            py.detach(|| plan_for_hosts(&self.0, &checkpoint, &hosts, &options, &mut caller))?;
+        Ok(plans.into_iter().map(PyPlan).collect())
     }
 
     /// Keywords for ``from_pretrained`` that mean what this config does, on this machine and rank.
@@ -220,6 +241,12 @@ impl PyDeviceConfig {
     #[getter]
     fn reserve<'py>(&self, py: Python<'py>) -> PyResult<Option<Object<'py>>> {
         self.0.reserve.map(|reserve| quantity_object(py, reserve)).transpose()
+    }
+
+    /// The bytes that a plan counts beside the weights of each numbered block, for its cache, or None.
+    #[getter]
+    fn reserve_per_block(&self) -> Option<u64> {
+        self.0.reserve_per_block().map(|size| size.bytes())
     }
 
     /// The most threads per CPU op, or None.

@@ -2,7 +2,6 @@
 
 use pyo3::prelude::*;
 
-use crate::error::{bail, named};
 use crate::ops::Operand;
 use crate::ops::number::Number;
 use crate::python::Object;
@@ -10,7 +9,6 @@ use crate::python::arguments::{count, integer, sizes, wrong_type};
 use crate::python::tensor::PyTensor;
 use crate::python::tensor::numbers::number_for;
 use crate::python::tensor::operands::{Work, array, compute};
-use crate::tensor::layout::{Layout, Tuple};
 use crate::{DType, Device, Result, Tensor};
 
 /// What a new tensor is to be like.
@@ -232,27 +230,4 @@ pub(super) fn linspace(
     Ok(py
         .detach(|| Tensor::linspace(start, stop, with_stop, dtype, device)?.narrow(0, 0, num))?
         .into())
-}
-
-/// Pickles name this function, so its name and arguments never change.
-#[pyfunction]
-pub(super) fn _tensor_v1(
-    data: &[u8],
-    dtype: DType,
-    shape: &Object<'_>,
-    device: Device,
-) -> PyResult<PyTensor> {
-    let sizes = sizes("unpickling", shape)?;
-    let restore = || -> Result<Tensor> {
-        if Layout::contiguous(&sizes, dtype.itemsize())?.numel() * dtype.itemsize() != data.len() {
-            bail!(
-                Format,
-                "{} bytes are not a {dtype} tensor of shape {}",
-                data.len(),
-                Tuple(&sizes)
-            );
-        }
-        Tensor::from_bytes(data, &sizes, dtype)?.to(device)
-    };
-    Ok(shape.py().detach(|| named("unpickling", restore))?.into())
 }

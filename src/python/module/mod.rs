@@ -22,6 +22,7 @@ mod images;
 mod inventory;
 mod observe;
 mod ops;
+pub(super) mod pickles;
 mod plan;
 mod quantized;
 mod random;
@@ -116,8 +117,8 @@ mod _native {
     use super::convert::{asarray, astype, from_dlpack};
     #[pymodule_export]
     use super::create::{
-        _tensor_v1, arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like,
-        zeros, zeros_like,
+        arange, empty, empty_like, eye, full, full_like, linspace, ones, ones_like, zeros,
+        zeros_like,
     };
     #[pymodule_export]
     use super::device::PyDevice;
@@ -128,9 +129,11 @@ mod _native {
     #[pymodule_export]
     use super::observe::{PyMemoryStats, PyProfile, PyProfileRow, memory_stats, profile};
     #[pymodule_export]
+    use super::pickles::{_quantized_v1, _tensor_v1, _tensor_v2};
+    #[pymodule_export]
     use super::plan::{_plan_from_json, PyPlan};
     #[pymodule_export]
-    use super::quantized::{_quantized_v1, PyQuantizedTensor, quantize};
+    use super::quantized::{PyQuantizedTensor, quantize};
     #[pymodule_export]
     use super::random::PyGenerator;
     #[pymodule_export]

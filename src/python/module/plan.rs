@@ -46,6 +46,12 @@ impl PyPlan {
         map_dict(py, self.0.device_map())
     }
 
+    /// The modules that it places, for a loader's ``only``. In a cluster, these are its host's share.
+    #[getter]
+    fn modules(&self) -> Vec<&str> {
+        self.0.modules().collect()
+    }
+
     /// The bytes of weights on each placement that has a module.
     #[getter]
     fn bytes<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyDict>> {
@@ -93,7 +99,10 @@ fn names_of(model: &Object<'_>) -> PyResult<Model> {
         }
     }
     let prefix = model.getattr_opt("base_model_prefix")?.map(|own| own.extract()).transpose()?;
-    Ok(Model { prefix: prefix.unwrap_or_default(), tensors })
+    let names: Vec<_> = tensors.iter().map(|(name, _)| name).collect();
+    let renaming = model.py().import("anydevice._transformers")?;
+    let stored = renaming.call_method1("stored_names", (model, names))?.extract()?;
+    Ok(Model { prefix: prefix.unwrap_or_default(), tensors, stored })
 }
 
 /// The back ends that torch drives: on this machine those of the installed build, if there is one,

@@ -1,6 +1,5 @@
 //! The `QuantizedTensor` class, and `quantize`.
 
-use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 use pyo3::types::{PyBytes, PyTuple};
 
@@ -71,10 +70,9 @@ impl PyQuantizedTensor {
         })
     }
 
-    fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-        let restore = py.import("anydevice._native")?.getattr("_quantized_v1")?;
-        (restore, (self.tobytes(py)?, self.format(), self.shape(py)?, self.0.device()))
-            .into_bound_py_any(py)
+    #[pyo3(signature = (protocol, /))]
+    fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: i64) -> PyResult<Object<'py>> {
+        super::pickles::reduce_quantized(&self.0, self.tobytes(py)?, protocol)
     }
 
     fn __copy__(this: Py<Self>) -> Py<Self> {
@@ -89,19 +87,6 @@ impl PyQuantizedTensor {
     fn __repr__(&self) -> String {
         format!("{:?}", self.0)
     }
-}
-
-/// Pickles name this function, so its name and arguments never change.
-#[pyfunction]
-pub(super) fn _quantized_v1(
-    py: Python<'_>,
-    data: &[u8],
-    format: &str,
-    shape: Vec<usize>,
-    device: Device,
-) -> PyResult<PyQuantizedTensor> {
-    let restore = || QuantizedTensor::from_bytes(data, &shape, format.parse()?)?.to(device);
-    Ok(PyQuantizedTensor(py.detach(|| named("unpickling", restore))?))
 }
 
 /// Float weights in ``"q8_0"`` or ``"q4_0"``, on the same device, rounded as ggml rounds them.

@@ -25,6 +25,25 @@ fn spread(what: &str, arguments: &Bound<'_, PyTuple>) -> PyResult<Vec<isize>> {
     }
 }
 
+/// The function that restores a pickled tensor, and its bytes. Another crate's extension may be built
+/// for a Python whose stable interface has no buffers.
+#[cfg_attr(not(feature = "python-module"), allow(unused_variables))]
+fn pickled_bytes<'py>(
+    py: Python<'py>,
+    tensor: &Tensor,
+    protocol: i64,
+) -> PyResult<(&'static str, Object<'py>)> {
+    #[cfg(feature = "python-module")]
+    if let Some(found) = crate::python::module::pickles::as_buffer(py, tensor, protocol)? {
+        return Ok(found);
+    }
+    let bytes = PyBytes::new_with(py, tensor.nbytes(), |bytes| {
+        // SAFETY: the slice is ours alone, and has room for every element.
+        Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
+    })?;
+    Ok(("_tensor_v1", bytes.into_any()))
+}
+
 impl PyTensor {
     fn derive(
         &self,
@@ -308,14 +327,11 @@ with_operators!(
             dlpack::export_device(self.0.device())
         }
 
-        fn __reduce__<'py>(&self, py: Python<'py>) -> PyResult<Object<'py>> {
-            let (tensor, dtype) = (&self.0, self.0.dtype());
-            let bytes = PyBytes::new_with(py, tensor.nbytes(), |bytes| {
-                // SAFETY: the slice is ours alone, and has room for every element.
-                Ok(py.detach(|| unsafe { tensor.copy_to_host(bytes.as_mut_ptr()) })?)
-            })?;
-            let restore = py.import("anydevice._native")?.getattr("_tensor_v1")?;
-            (restore, (bytes, dtype.name(), self.shape(py)?, tensor.device())).into_bound_py_any(py)
+        #[pyo3(signature = (protocol, /))]
+        fn __reduce_ex__<'py>(&self, py: Python<'py>, protocol: i64) -> PyResult<Object<'py>> {
+            let (restore, data) = pickled_bytes(py, &self.0, protocol)?;
+            let arguments = (data, self.0.dtype().name(), self.shape(py)?, self.0.device());
+            (py.import("anydevice._native")?.getattr(restore)?, arguments).into_bound_py_any(py)
         }
 
         fn __repr__(&self, py: Python<'_>) -> String {

@@ -81,6 +81,7 @@ fn read_once(
             None => contents.skipped.push(name),
         }
     }
+    let size = if filter.headers_suffice { u64::MAX } else { size };
     place(&mut contents.entries, reader.position.next_multiple_of(alignment), alignment, size)?;
     Ok(Header { metadata, contents })
 }

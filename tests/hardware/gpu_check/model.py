@@ -71,7 +71,10 @@ def time_model(device: str, own_device: str) -> None:
 
     prompt = measure(partial(run, 0, list(range(length))), own_device, calls=2)[0]
     token = measure(partial(run, length, [1]), own_device)[0]
-    weights = [model.head, *(w for layer in model.layers for w in layer.values())]
+    weights = [
+        model.weights["output.weight"],
+        *(w for layer in model.layers for w in layer.values()),
+    ]
     size = sum(w.nbytes for w in weights if isinstance(w, ad.QuantizedTensor))
     share = size / token / copy_rate(sample(device, torch.float32), device)
     ratio = sizes.layers * torch_layer(sizes, length, device, True) / prompt

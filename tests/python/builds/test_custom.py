@@ -10,9 +10,11 @@ import pytest
 import standin
 import vulkan
 from releases import LAST_RELEASE, git
+from stresses import START, STRESSES
 from support import (
     CXX,
     HELPERS,
+    MEMORY,
     ROOT,
     program,
     python,
@@ -167,6 +169,32 @@ def test_the_extensions_results_count_against_the_packages_budget(installed, dev
     """
     env = vulkan.machine(PYTHONPATH=installed)
     assert python(code, device, env=env) == "out_of_memory 2.0\n0.75"
+
+
+@pytest.mark.parametrize("stress", STRESSES.values(), ids=STRESSES)
+def test_the_extension_bears_threads_forks_interrupts_and_exit(installed, stress):
+    code = """
+        import fused_norm
+        def norm(x):
+            return fused_norm.add_rms_norm(x, x * 2)[0]
+        x, recorded = ad.ones((512, 256)), ad.record(norm)
+        JOBS = [lambda: float(norm(x).sum()), lambda: float(recorded(x).sum())] * 2
+    """
+    assert python(START + code + stress, env={"PYTHONPATH": installed}) == "True"
+
+
+def test_the_extension_fails_under_a_cap_and_then_works(installed):
+    code = """
+        import fused_norm
+        ad.set_num_threads(1)
+        x, residual = ad.ones((1 << 14, 1024)), ad.ones((1 << 14, 1024))
+        cap(30 << 20)
+        try:
+            fused_norm.add_rms_norm(x, residual)
+        except MemoryError:
+            print(fused_norm.add_rms_norm(x[:1], residual[:1], eps=12)[0][0, 0].item())
+    """
+    assert python(MEMORY + code, env={"PYTHONPATH": installed}) == "0.5"
 
 
 def test_the_extension_uses_the_packages_threads(installed):

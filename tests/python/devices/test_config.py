@@ -26,7 +26,7 @@ def test_the_fields_have_accelerates_forms():
 
 
 def test_a_config_survives_a_dict_a_pickle_and_its_repr():
-    assert CONFIG.to_dict() == json.loads((V1 / "config.json").read_text()) | {"version": 2}
+    assert CONFIG.to_dict() == json.loads((V1 / "config.json").read_text()) | {"version": 3}
     copies = [ad.DeviceConfig.from_dict(CONFIG.to_dict()), pickle.loads(pickle.dumps(CONFIG))]
     assert {CONFIG, *copies, eval(repr(CONFIG), vars(ad))} == {CONFIG}
     assert CONFIG != ad.DeviceConfig()  # noqa: SIM300

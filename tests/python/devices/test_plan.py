@@ -103,10 +103,10 @@ def test_the_explanation_has_a_bar_and_a_reason_for_each_device(model):
     assert config.plan(model, NODE, mmap=True).explain().splitlines()[:9] == [
         "placed 24 tensors of 11.7 KiB by auto",
         "  cuda:1 [####################]    8.8 KiB 100% of 8.8 KiB",
-        "         9 modules, from model.embed_tokens to model.layers.7",
+        "         9 modules, from model.layers.0 to model.layers.8",
         "         room: 9.8 KiB of max_memory, less a reserve of 10%",
         "  cpu    [#################...]    2.9 KiB  84% of 3.5 KiB",
-        "         model.layers.8, model.layers.9, lm_head",
+        "         model.embed_tokens, model.layers.9, lm_head",
         "         room: 3.9 KiB of max_memory, less a reserve of 10%",
         "  disk   [....................]        0 B   0% of 1000 B",
         "         room: 1000 B of max_memory",
@@ -226,7 +226,7 @@ def test_the_loader_and_the_budgets_follow_the_rank(model):
             except MemoryError:
                 print("full")
     """
-    printed = python(code, model, env=standin.machine("A,8,90,1;A,8,90,1", LOCAL_RANK=1))
+    printed = python(code, model, env=standin.running_machine("A,8,90,1;A,8,90,1", LOCAL_RANK=1))
     assert printed.split() == ["{'cuda:1'}", "{'cuda:1'}", "30000", "full"]
 
 
@@ -285,7 +285,7 @@ def test_planning_starts_no_device_and_the_loader_follows_the_plan(model):
             assert (str(tensor.device), tensor.tolist()) == (planned.device_for(name), [1] * 125)
         print(plan.bytes)
     """
-    printed = python(code, model, env=standin.machine("A,8,90,1;A,8,90,1"))
+    printed = python(code, model, env=standin.running_machine("A,8,90,1;A,8,90,1"))
     assert printed == "{'cuda:0': 4000, 'cuda:1': 2000, 'cpu': 6000}"
 
 

@@ -75,6 +75,21 @@ def test_a_partial_map_is_completed_in_the_models_own_names(torch):
         keywords(model, device_map={"blocks.1": "disk"})
 
 
+@pytest.mark.parametrize("tower", ["vision_tower", "vision_tower.vision_model"])
+def test_a_map_in_a_checkpoints_names_holds_for_the_renamed_model(tower, torch):
+    import transformers
+
+    sizes = dict(hidden_size=16, intermediate_size=16, num_hidden_layers=2, num_attention_heads=2)
+    vision, text = transformers.CLIPVisionConfig(**sizes), transformers.LlamaConfig(**sizes)
+    both = transformers.LlavaConfig(vision_config=vision, text_config=text)
+    with torch.device("meta"):
+        model = transformers.LlavaForConditionalGeneration(both)
+    device_map = {"": 0, "language_model.model.layers.1": 1, f"{tower}.encoder.layers.0": 2}
+    given = keywords(model, device_map=device_map)["device_map"]
+    moved = {name: device for name, device in given.items() if device}
+    assert moved == {"model.language_model.layers.1": 1, "model.vision_tower.encoder.layers.0": 2}
+
+
 @pytest.mark.peers
 def test_accelerates_own_max_memory_is_accepted():
     from accelerate.utils import get_max_memory as accelerates

@@ -34,6 +34,7 @@ ON_ANY_DEVICE = [
     "ops/test_record.py",
     "ops/test_profile.py",
     "tensors/test_indexing.py",
+    "tensors/test_pickles.py",
     "tensors/test_saving.py",
 ]
 # Options of `doctor` that keep one dtype of each kind, for the checks that take longest.

@@ -50,6 +50,22 @@ def test_the_other_pickles_of_format_2_open_whole():
     assert stored["selection"].candidates[1].reasons.keys() == {"outranked"}
 
 
+def test_the_other_pickles_of_format_3_open_whole():
+    stored = pickle.loads((FIXTURES / "v3/objects.pickle").read_bytes())
+    tensors = [(tensor.dtype, tensor.tolist()) for tensor in stored["tensors"]]
+    assert tensors == [(dtype, [[0, 1], [1, 0]]) for dtype in list(ad.DType)[:15]]
+    assert stored["quantized"].dequantize().tolist() == [list(range(96, 128))]
+    assert [plan.modules for plan in stored["plans"]] == [["layers.0"], ["layers.1"]]
+
+
+def test_a_saved_gguf_file_opens_whole():
+    file = ad.load_gguf(FIXTURES / "v3/model.gguf")
+    assert (file.metadata["sizes"], file.tensors["dense"].tolist()) == ([1, 2], [0, 1, 2])
+    for name in "q2_k", "q3_k", "iq4_nl", "iq4_xs", "mxfp4":
+        weight = file.tensors[name]
+        assert (weight.format, weight.tobytes()) == (name, bytes(range(weight.nbytes)))
+
+
 @pytest.mark.peers
 def test_the_python_of_the_last_releases_manual_runs(tmp_path):
     ran = []

@@ -164,10 +164,13 @@ def test_the_interpreter_exits_with_daemons_at_work(x, job):
     assert python(code) == "True"
 
 
-@pytest.mark.parametrize("step", ["x.__dlpack__(max_version=(1, 0))", "x.numpy()"])
+@pytest.mark.parametrize("step", ["x.__dlpack__(max_version=(1, 0))", "x.numpy()", "sent(x)"])
 def test_a_long_chain_of_round_trips_is_released_without_overflowing_the_stack(step):
     code = f"""
-        import weakref, numpy as np, anydevice as ad
+        import pickle, weakref, numpy as np, anydevice as ad
+        def sent(x):
+            buffers = []
+            return pickle.loads(pickle.dumps(x, 5, buffer_callback=buffers.append), buffers=buffers)
         first = np.ones(2)
         x, first = ad.from_dlpack(first), weakref.ref(first)
         for _ in range(300_000):

@@ -8,13 +8,13 @@ import models
 import numpy as np
 import pytest
 import safetensors.numpy
+from stresses import START, STRESSES
 from support import MEMORY, ROOT, python
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="forks, and reads /proc")
 
 # It ends with JOBS, each of which gives a value that can be compared.
-PROGRAM = f"""
-        import os, signal, sys, threading, time, anydevice as ad
+PROGRAM = f"""{START}
         node = ad.Inventory.from_file("{ROOT}/tests/fixtures/inventories/four-gpu-node.json")
         config = ad.DeviceConfig(device_map="auto")
         on_cpu = ad.DeviceConfig(device="cpu", device_map="auto")
@@ -28,6 +28,7 @@ PROGRAM = f"""
             lambda: totals(ad.load_gguf(sys.argv[2], on_cpu, mmap=True).tensors),
             lambda: config.plan(sys.argv[1], node).device_map,
             lambda: on_cpu.plan(sys.argv[2]).bytes,
+            lambda: config.plan_cluster(sys.argv[1], [node, node]),
         ]
 """
 
@@ -49,14 +50,9 @@ def sparse_file(path, header, data_bytes=0):
     return path
 
 
-def test_many_threads_load_and_plan_the_same_files(checkpoints):
-    code = """
-        from concurrent.futures import ThreadPoolExecutor
-        expected = [job() for job in JOBS]
-        with ThreadPoolExecutor(12) as pool:
-            print(list(pool.map(lambda job: job(), JOBS * 40)) == expected * 40)
-    """
-    assert python(PROGRAM + code, *checkpoints) == "True"
+@pytest.mark.parametrize("stress", STRESSES.values(), ids=STRESSES)
+def test_loads_and_plans_give_the_same_results(stress, checkpoints):
+    assert python(PROGRAM + stress, *checkpoints) == "True"
 
 
 def test_loads_that_compete_for_a_budget_leave_none_of_it_taken(checkpoints):
@@ -78,59 +74,6 @@ def test_loads_that_compete_for_a_budget_leave_none_of_it_taken(checkpoints):
     """
     # Each takes 2 MiB, and those that failed midway have given back what they took.
     assert python(PROGRAM + code, *checkpoints) in ("[7.0]", "[7.0, 7.0]")
-
-
-def test_a_fork_beside_threads_that_load_and_plan_can_do_both(checkpoints):
-    code = """
-        expected, done = [job() for job in JOBS], False
-        def work(job):
-            while not done:
-                job()
-        threads = [threading.Thread(target=work, args=[job]) for job in JOBS]
-        for thread in threads:
-            thread.start()
-        statuses = set()
-        for _ in range(60):
-            if (child := os.fork()) == 0:
-                signal.alarm(30)
-                os._exit([job() for job in JOBS] != expected)
-            statuses.add(os.waitpid(child, 0)[1])
-        done = True
-        print(statuses)
-    """
-    assert python(PROGRAM + code, *checkpoints) == "{0}"
-
-
-@pytest.mark.parametrize("delay", [0, 0.003, 0.06])
-def test_the_interpreter_exits_while_daemons_load_and_plan(checkpoints, delay):
-    code = f"""
-        def work(job):
-            while True:
-                job()
-        for job in JOBS:
-            threading.Thread(target=work, args=[job], daemon=True).start()
-        time.sleep({delay})
-        print(threading.active_count() - len(JOBS))
-    """
-    assert python(PROGRAM + code, *checkpoints) == "1"
-
-
-def test_an_interrupt_at_any_moment_arrives_and_leaves_no_file_open(checkpoints):
-    code = """
-        import random
-        expected, before = [job() for job in JOBS], os.listdir("/proc/self/fd")
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        random.seed(0)
-        for job in JOBS * 30:
-            try:
-                signal.setitimer(signal.ITIMER_REAL, random.uniform(2e-4, 3e-3))
-                while True:
-                    job()
-            except KeyboardInterrupt:
-                pass
-        print([job() for job in JOBS] == expected, os.listdir("/proc/self/fd") == before)
-    """
-    assert python(PROGRAM + code, *checkpoints) == "True True"
 
 
 def large_tensor(folder):
