@@ -85,7 +85,7 @@ def _module_of(name: str) -> str:
 def _arrange(
     stored: dict[str, Any], settings: Settings, is_gguf: bool, is_whole: bool
 ) -> dict[str, Any]:
-    """Renames the tensors, which must be exactly those that the settings call for in its modules."""
+    """Renames the tensors, which in each module must be exactly those that the settings name."""
     embedding, head = "model.embed_tokens.weight", "lm_head.weight"
     if is_gguf:
         embedding, head = "token_embd.weight", "output.weight"

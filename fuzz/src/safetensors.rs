@@ -9,7 +9,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     let size = usize::from(*size);
     let file = anydevice_fuzz::safetensors(header, size);
     // A cast pairs weights with their scales, by names and shapes.
-    if let Err(error) = load_safetensors(file.path(), LoadOptions::default().dtype(DType::Float16)) {
+    if let Err(error) = load_safetensors(file.path(), LoadOptions::default().dtype(DType::Float16))
+    {
         assert!(!error.to_string().contains(char::is_control));
     }
     // SAFETY: nothing else knows the file.

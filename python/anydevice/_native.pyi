@@ -15,6 +15,7 @@ from typing import (
     TypeAlias,
     TypeVar,
     final,
+    overload,
 )
 
 from ._enums import DeviceType, DType
@@ -198,7 +199,7 @@ class Tensor:
     def __ipow__(self, other: _Operand, /) -> Self: ...  # type: ignore[misc]
     def __matmul__(self, other: _Indices, /) -> Tensor: ...
     def __rmatmul__(self, other: Sequence[Any], /) -> Tensor: ...
-    def __imatmul__(self, other: _Array, /) -> Self: ...
+    def __imatmul__(self, other: _Indices, /) -> Self: ...
 
 @final
 class DeviceInfo:

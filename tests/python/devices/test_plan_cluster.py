@@ -1,4 +1,4 @@
-"""Plans that count caches, span hosts and read only headers. src/placement/hosts.rs has brute force."""
+"""Plans that count caches, span hosts and read only headers."""
 
 import json
 import math

@@ -43,8 +43,10 @@ class Draw:
             values = self.rng.normal(0, self.pick(0.5, 3), shape).round(self.pick(0, 9))
             edges = SPECIAL
         else:
-            values = self.rng.integers(-4 * (dtype.kind == "i"), 2 if dtype == bool else 9, shape)
-            edges = [0, 1] if dtype == bool else [np.iinfo(dtype).min, np.iinfo(dtype).max, 64]
+            values = self.rng.integers(
+                -4 * (dtype.kind == "i"), 2 if dtype.kind == "b" else 9, shape
+            )
+            edges = [0, 1] if dtype.kind == "b" else [np.iinfo(dtype).min, np.iinfo(dtype).max, 64]
         chosen = self.rng.choice(np.array(edges, dtype), shape)
         odds = self.pick(0, 0.1, 0.6) * special
         return np.where(self.rng.random(shape) < odds, chosen, np.asarray(values).astype(dtype))
@@ -157,7 +159,7 @@ def product(d, x):
 def contraction(d, x):
     x, own = d.array(x.shape, x.dtype, special=False), d.axes(x)
     other = d.array([x.shape[axis] for axis in own] + [2] * d.flag(), d.kin(x), special=False)
-    last = d.array(x.shape[x.ndim - len(own) :] + (3,), d.kin(x), special=False)
+    last = d.array((*x.shape[x.ndim - len(own) :], 3), d.kin(x), special=False)
     return d.pick(call(x, other, axes=(own, tuple(range(len(own))))), call(x, last, axes=len(own)))
 
 

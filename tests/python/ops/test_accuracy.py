@@ -67,10 +67,7 @@ def test_a_function_is_within_its_stated_error(name, dtype):
     info = np.finfo(dtype)
     lowest = info.smallest_subnormal if name in ("exp", "log") else 4 * info.smallest_normal
     x = samples(dtype, np.log(lowest) + 1, np.log(info.max) - 0.01)
-    if name in INTO_DOMAIN:
-        x = INTO_DOMAIN[name](x)
-    else:
-        x = np.concatenate([x, awkward(dtype, exact)])
+    x = INTO_DOMAIN[name](x) if name in INTO_DOMAIN else np.append(x, awkward(dtype, exact))
     error, wanted = errors(name, exact, x)
     assert max(error / np.spacing(np.abs(wanted).astype(dtype)).astype(float)) <= bound
 

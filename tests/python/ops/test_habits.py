@@ -158,7 +158,7 @@ def test_a_shape_that_depends_on_values_is_refused_in_a_recording(call):
 def test_the_functions_that_are_made_of_others_replay():
     def step(x):
         line = ad.sort(x[0])
-        parts = ad.tril(x), ad.roll(x, 1), ad.searchsorted(line, x), ad.isin(x, line), x + [1, 2, 3]
+        parts = ad.tril(x), ad.roll(x, 1), ad.searchsorted(line, x), ad.isin(x, line), x * [1, 2, 3]
         return sum(parts) + ad.cumulative_prod(x, axis=0) + ad.eye(3, device=DEVICE) * x.std()
 
     recorded = ad.record(step)
@@ -226,15 +226,18 @@ SCIKIT_LEARN = """
         return lambda x: (scaler := getattr(preprocessing, name)()).fit(x).transform(x)
     jobs = [(scaled(name), holed) for name in ("StandardScaler", "MinMaxScaler", "MaxAbsScaler")]
     jobs += [(scaled(name), table) for name in ("Normalizer", "Binarizer", "PolynomialFeatures")]
-    for name in ["r2_score", "mean_absolute_error", "mean_squared_error", "max_error", "d2_tweedie_score",
-                 "root_mean_squared_log_error", "explained_variance_score", "mean_poisson_deviance"]:
+    for name in ["r2_score", "mean_absolute_error", "mean_squared_error", "max_error",
+                 "d2_tweedie_score", "root_mean_squared_log_error", "explained_variance_score",
+                 "mean_poisson_deviance"]:
         jobs.append((getattr(metrics, name), real, guess))
     for name in ["accuracy_score", "zero_one_loss", "hamming_loss", "confusion_matrix",
                  "multilabel_confusion_matrix"]:
         jobs.append((getattr(metrics, name), labels, predicted))
     jobs += [(lambda a, b: metrics.f1_score(a, b, average="macro"), labels, predicted)]
-    jobs += [(metrics.log_loss, labels, shares), (lambda *a: metrics.roc_curve(*a)[1], labels % 2, guess)]
-    jobs += [(f, table, table[:7] + 1) for f in (pairwise.cosine_similarity, pairwise.euclidean_distances, pairwise.rbf_kernel)]
+    jobs += [(metrics.log_loss, labels, shares)]
+    jobs += [(lambda *a: metrics.roc_curve(*a)[1], labels % 2, guess)]
+    for name in ["cosine_similarity", "euclidean_distances", "rbf_kernel"]:
+        jobs.append((getattr(pairwise, name), table, table[:7] + 1))
     for function, *arrays in jobs:
         expected = function(*arrays)
         with sklearn.config_context(array_api_dispatch=True):

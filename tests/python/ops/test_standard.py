@@ -1,4 +1,4 @@
-"""Every function of the array API standard against array-api-strict, on the device of CHAINS_DEVICE."""
+"""Every function of the standard against array-api-strict, on the device of CHAINS_DEVICE."""
 
 import inspect
 import operator
@@ -18,7 +18,8 @@ DEVICE = os.environ.get("CHAINS_DEVICE", "cpu")
 DRAWN = DTYPES if DEVICE == "cpu" else ["bool", "uint8", "int64", "float32", "float64"]
 ROUNDS = 300 if DEVICE == "cpu" else 60
 # These round a sum of several terms.
-SUMS = "sum prod mean var std cumulative_sum cumulative_prod matmul tensordot vecdot logaddexp linspace"
+SUMS = "sum prod mean var std cumulative_sum cumulative_prod matmul tensordot vecdot"
+SUMS += " logaddexp linspace"
 # The standard leaves the sign of their zeros open.
 ANY_ZERO = "sign maximum minimum clip"
 DIVISIONS = ["floor_divide", "remainder"]

@@ -118,7 +118,7 @@ def test_multiprocessing_passes_tensors_and_errors_both_ways(method):
     expected = [ad.softmax(x).tolist(), ad.softmax(-x).tolist()]
     with multiprocessing.get_context(method).Pool(2) as pool:
         assert [t.tolist() for t in pool.map_async(ad.softmax, [x, -x]).get(60)] == expected
-        with pytest.raises(ad.Error, match="bitwise_invert: .*float32"):
+        with pytest.raises(ad.Error, match=r"bitwise_invert: .*float32"):
             pool.apply_async(ad.bitwise_invert, [x]).get(60)
 
 

@@ -1,4 +1,4 @@
-"""Recording, the savers and pickles under many threads, forks, Ctrl-C, exit and too little memory."""
+"""Recording, savers and pickles under threads, forks, Ctrl-C, exit and too little memory."""
 
 import sys
 
@@ -55,7 +55,8 @@ def test_recorded_functions_give_the_same_results(stress):
 def test_savers_leave_whole_files(stress, tmp_path):
     check = """
         folder = sys.argv[1]
-        print(ad.load_gguf(folder + "/a.gguf").tensors["packed"].tobytes() == weights["packed"].tobytes())
+        packed = ad.load_gguf(folder + "/a.gguf").tensors["packed"]
+        print(packed.tobytes() == weights["packed"].tobytes())
         print(bool((ad.load_safetensors(folder + "/a.safetensors")["dense"] == x.T).all()))
     """
     python(START + SAVING + "        gguf(), safetensors()", tmp_path)
@@ -87,7 +88,8 @@ def test_a_save_under_a_cap_keeps_the_old_file_or_needs_little(save, tmp_path):
         import os, sys
         ad.set_num_threads(1)
         ad.{save}(sys.argv[1], {{"x": ad.ones(2)}})
-        large, small = {{"x": ad.broadcast_to(ad.ones(4096), (8192, 4096))}}, os.path.getsize(sys.argv[1])
+        large = {{"x": ad.broadcast_to(ad.ones(4096), (8192, 4096))}}
+        small = os.path.getsize(sys.argv[1])
         for room in 1 << 20, 64 << 20:
             cap(room)
             try:
