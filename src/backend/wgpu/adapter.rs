@@ -11,7 +11,7 @@ use crate::hardware::discover::{discover_only, hidden_before};
 use crate::text::{Printable, Quoted};
 use crate::{Device, DeviceInfo, DeviceType, Result};
 
-/// Lowers the limits below, to test how ops are divided. See docs/portable-gpus.md.
+/// Lowers the limits below, to test how ops are divided. See docs/gpus.md.
 const LIMITS: &str = "ANYDEVICE_GPU_LIMITS";
 
 /// `THREADS` of cpp/backend/wgpu/kernels/common.wgsl.

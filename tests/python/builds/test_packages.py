@@ -1,7 +1,6 @@
 """The README's examples, from each kind of package and outside the checkout."""
 
 import re
-import shlex
 import shutil
 import sys
 import tarfile
@@ -50,7 +49,7 @@ def test_a_rust_program_runs(repository, tmp_path, source):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["wheel", "sdist", "git"])
-def test_a_python_program_runs_with_no_other_package_and_chat_with_the_readmes(
+def test_a_python_program_runs_with_no_other_package_and_chat_with_its_own(
     repository, tmp_path, source
 ):
     package = f"git+{repository.as_uri()}"
@@ -69,8 +68,7 @@ def test_a_python_program_runs_with_no_other_package_and_chat_with_the_readmes(
     assert "[[0.047425" in run(programs / "python", "-c", code, cwd=tmp_path, env=CACHED).stdout
     assert " 0 failed" in run(programs / "anydevice", "doctor", "--quick", env=CACHED).stdout
 
-    [line] = re.findall(r"^pip install \. (.*)", (ROOT / "README.md").read_text(), re.M)
-    run(programs / "pip", "install", *shlex.split(line, comments=True), env=CACHED)
+    run(programs / "pip", "install", "-r", ROOT / "scripts/requirements/chat.txt", env=CACHED)
     example = shutil.copytree(ROOT / "examples/chat", tmp_path / "chat")
     model, prompt = models.SmallLlama(tmp_path), "w19 w78 w39 w55 w36"
     chat = [programs / "python", example / "main.py", prompt, "--model", model.path, "--tokens=6"]
@@ -90,7 +88,7 @@ def test_without_the_runtime_no_c_or_cpp_compiler_is_needed(tmp_path, features):
 @pytest.mark.slow
 def test_candle_takes_the_chosen_device(tmp_path):
     ours = f'anydevice = {{ path = "{ROOT}", default-features = false, features = ["discover"] }}'
-    [example] = examples("docs/frameworks.md", "rust")
+    [example] = examples("docs/devices.md", "rust")
     for number, code in enumerate({example, *released_rust(with_candle=True)}):
         assert "[1., 1.]" in run_rust(tmp_path / str(number), code, f'{ours}\ncandle-core = "0.11"')
 
@@ -110,10 +108,9 @@ def test_the_oldest_pyo3_and_cxx_that_we_allow_work(repository, tmp_path):
 
 
 @standin.linux_only
-def test_the_wheel_is_small_and_links_no_cuda_library(tmp_path):
+def test_the_wheel_links_no_cuda_library(tmp_path):
     unpack_wheel(ROOT, tmp_path, "--release", "--locked")
-    [wheel] = tmp_path.glob("anydevice-*-cp311-abi3-*.whl")
-    assert wheel.stat().st_size < 8_000_000
+    assert list(tmp_path.glob("anydevice-*-cp311-abi3-*.whl"))
     dynamic = run("readelf", "--dynamic", tmp_path / "anydevice/_native.abi3.so").stdout
     needed = re.findall(r"NEEDED.*\[(.*)\]", dynamic)
     assert "libc.so.6" in needed

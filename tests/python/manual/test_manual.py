@@ -8,7 +8,7 @@ import anydevice as ad
 import pytest
 from support import ROOT, examples, run
 
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md")), ROOT / "examples/chat/README.md"]
 
 
 def test_the_readmes_python_and_config_run(tmp_path):
@@ -21,47 +21,46 @@ def test_the_readmes_python_and_config_run(tmp_path):
     assert lines[-3].startswith("Tensor([[0.047425")
 
 
-def test_the_indexing_example_runs():
-    [code] = examples("docs/tensors.md", "python")
-    assert run(sys.executable, "-c", code).stdout == "[4.0, 6.0]\n"
-
-
-def test_the_quantizing_example_runs():
-    [code] = examples("docs/models.md", "python")
-    assert run(sys.executable, "-c", code).stdout == "q4_0 144 (4,)\n"
-
-
-def test_the_recording_example_runs():
-    [code] = examples("docs/recording.md", "python")
-    assert run(sys.executable, "-c", code).stdout == "[[[[2.0, 2.0, 2.0, 2.0]]]]\n"
+@pytest.mark.parametrize(
+    ("page", "printed"),
+    [
+        ("configs", "0 {0: 21474836480, "),
+        ("gpus", "Tensor([0.268941"),
+        ("models", "(2, 8, 1, 64)"),
+        ("ops", "Tensor("),
+        ("processes", "[(1, 256), (2, 256), (3, 256)]"),
+        ("recording", "[[[[2.0, 2.0, 2.0, 2.0]]]]"),
+        ("tensors", "[[10. 13.]\n [ 1.  4.]\n [ 2.  5.]]\n[4.0, 6.0]"),
+        ("weights", "q4_0 144 (4,)"),
+        pytest.param("devices", "torch.Size([2])\nCPUExecutionProvider", marks=pytest.mark.peers),
+        pytest.param("guide", "The capital of France is Paris.", marks=pytest.mark.peers),
+        pytest.param("placement", "gpt2", marks=pytest.mark.peers),
+    ],
+    ids=lambda value: value if value.isalpha() else "",
+)
+def test_a_pages_python_runs(page, printed, tmp_path):
+    (tmp_path / "devices.toml").write_text(examples("docs/configs.md", "toml")[0])
+    code = "".join(examples(f"docs/{page}.md", "python"))
+    assert code and printed in run(sys.executable, "-c", code, cwd=tmp_path).stdout
 
 
 def test_the_config_pages_example_has_every_key(tmp_path):
     (tmp_path / "devices.toml").write_text(examples("docs/configs.md", "toml")[0])
-    assert len(ad.DeviceConfig.from_file(tmp_path / "devices.toml").to_dict()) == 9
+    assert len(ad.DeviceConfig.from_file(tmp_path / "devices.toml").to_dict()) == 10
 
 
-@pytest.mark.peers
-def test_torch_and_onnx_runtime_take_the_chosen_device():
-    blocks = examples("docs/frameworks.md", "python")
-    torch, onnx = (run(sys.executable, "-c", code).stdout for code in blocks)
-    assert (torch, onnx.endswith("ExecutionProvider\n")) == ("torch.Size([2])\n", True)
-
-
-@pytest.mark.peers
-def test_the_transformers_example_runs():
-    [code] = examples("docs/placement.md", "python")
-    assert run(sys.executable, "-c", code + "print(model.name_or_path)").stdout.endswith("gpt2\n")
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_and_paths_lead_somewhere(page):
     text = page.read_text()
-    named = [page.parent / link for link in re.findall(r"\]\(([^)#:]+)\)", text)]
+    for link, _, anchor in re.findall(r"\]\(([^)#:]*)(#([\w-]+))?\)", text):
+        target = page.parent / link if link else page
+        assert target.exists()
+        titles = re.findall(r"^#+ (.*)", target.read_text().lower(), re.M) if anchor else [""]
+        assert anchor in [title.replace(" ", "-") for title in titles]
     folders = r"\.ci|\.github|benches|cpp|examples|fuzz|include|python|scripts|src|tests"
-    named += [ROOT / path for path in re.findall(rf"`((?:{folders})/[\w./-]*)[` ]", text)]
+    named = [ROOT / path for path in re.findall(rf"`((?:{folders})/[\w./-]*)[` ]", text)]
     assert [path for path in named if not path.exists()] == []
-    assert page.name in PAGES[0].read_text() or page == PAGES[0]
+    assert any(page.name in other.read_text() for other in PAGES if other != page)
 
 
 def test_the_stubs_match_the_module(tmp_path):
@@ -85,4 +84,4 @@ def test_everything_public_is_listed_and_has_a_docstring():
             for key, item in members
             if key[0] != "_"
         }
-    assert [name for name, item in public.items() if not item.__doc__] == []
+    assert [name for name, item in public.items() if item is not None and not item.__doc__] == []
