@@ -28,6 +28,18 @@ ANYDEVICE_INLINE V polynomial(V x, const Lane<V> (&coefficients)[N]) {
   return sum;
 }
 
+// As polynomial(), with the even and the odd powers in chains of their own, which halves the wait.
+template <class V, size_t N>
+ANYDEVICE_INLINE V polynomial_by_halves(V x, const Lane<V> (&coefficients)[N]) {
+  static_assert(N % 2 == 1);
+  const V square = x * x;
+  V sums[2] = {splat<V>(coefficients[0]), splat<V>(coefficients[1])};
+#pragma GCC unroll 32
+  for (size_t i = 2; i < N; ++i)
+    sums[i % 2] = mul_add(sums[i % 2], square, splat<V>(coefficients[i]));
+  return mul_add(sums[1], x, sums[0]);
+}
+
 template <class V>
 ANYDEVICE_INLINE V absolute(V x) {
   if constexpr (kIsFloat<Lane<V>>) {
@@ -269,10 +281,10 @@ ANYDEVICE_INLINE V normal_cdf(V x) {
   V tail;
   if constexpr (kSame<Lane<V>, float>) {
     using F = Format<float>;
-    const V power = max_or_second(splat<V>(-F::kBias), polynomial(a, P::kTail));
+    const V power = max_or_second(splat<V>(-F::kBias), polynomial_by_halves(a, P::kTail));
     const V rounded = power + (F::kRounder + F::kBias);
     const V fraction = power - (rounded - (F::kRounder + F::kBias));
-    tail = polynomial(fraction, P::kExp2) * bit_cast<V>(bits(rounded) << F::kFraction);
+    tail = polynomial_by_halves(fraction, P::kExp2) * bit_cast<V>(bits(rounded) << F::kFraction);
   } else {
     const V inverse = 1 / (a + P::kPivot);
     tail =

@@ -1,6 +1,8 @@
 // Matrix products, with an optional bias and activation. Tasks are blocks of the output and share
 // nothing. The order of each element's additions depends on the shapes alone, never on the split.
 
+#include <numeric>
+
 #include "backend/cpu/gemm.h"
 #include "backend/cpu/kernels.h"
 #include "backend/cpu/map.h"
@@ -17,6 +19,9 @@ constexpr int64_t kPanelBytes = int64_t{256} << 10;
 constexpr int64_t kMaxDepth = 384;
 // Sums are carried after this many passes; see ops/long_sum.h.
 constexpr int64_t kPassesPerCarry = 64;
+
+// How many bytes ahead a long row of b is fetched.
+constexpr int64_t kRowAhead = 1024;
 
 // How b is read; see gemm.h.
 enum class Method : uint8_t { Panels, Columns, Rows };
@@ -75,7 +80,8 @@ class Product {
     choose_blocks();
   }
 
-  void run() const {
+  void run() {
+    if (reads_whole_rows()) sum_passes();
     const int64_t across = ceil_div(loops_.n, block_columns_);
     const int64_t down = ceil_div(loops_.m, block_rows_);
     const int64_t blocks = loops_.batch.count() * down * across;
@@ -153,6 +159,55 @@ class Product {
     }
   }
 
+  // Whether threads share out the passes rather than the columns, so that each reads b in order.
+  // The bounds keep the passes' sums small.
+  bool reads_whole_rows() const {
+    return method_ == Method::Rows && loops_.batch.count() == 1 && loops_.m <= 4 &&
+           loops_.k >= 1024 && loops_.k <= (1 << 15) && loops_.n >= 1024 && loops_.n <= (1 << 15);
+  }
+
+  void sum_passes() {
+    const int64_t passes = ceil_div(loops_.k, depth_);
+    const int64_t threads = call_.context.threads();
+    const int64_t across = threads / std::gcd(threads, passes);
+    const int64_t width = round_up(ceil_div(loops_.n, across), kPanelColumns<C>);
+    C* sums = call_.context.template scratch<C>(passes * loops_.m * loops_.n);
+    const Loop::Offsets at = loops_.batch.at(0);
+    const auto run_tasks = [&](int64_t begin, int64_t end, C* a_rows) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t pass = task / across;
+        const int64_t column = task % across * width;
+        if (column >= loops_.n) continue;
+        const int64_t depth = lesser(depth_, loops_.k - pass * depth_);
+        const Matrix a = input(0, at.of[1], loops_.a).from(0, pass * depth_);
+        const Matrix b = input(1, at.of[2], loops_.b).from(pass * depth_, column);
+        widen_rows(a_rows, a_pitch(), a, loops_.m, depth);
+        C* to = sums + pass * loops_.m * loops_.n + column;
+        Strip<C> strip{to,     loops_.n,     a_rows,   a_pitch(),
+                       b.data, b.stride.row, loops_.m, lesser(width, loops_.n - column),
+                       depth,  false};
+        strip.ahead = kRowAhead;
+        multiply_by_rows(strip, b.dtype);
+      }
+    };
+    parallel_with_scratch<C>(call_.context, passes * across, 1, loops_.m * a_pitch(), run_tasks);
+    sums_of_passes_ = sums;
+  }
+
+  // Does the work of `run_pass` with what `sum_passes` has found.
+  void add_pass(const Block& block, int64_t step) const {
+    for (int64_t row = 0; row < block.rows; ++row) {
+      const int64_t line = step / depth_ * loops_.m + block.first_row + row;
+      const C* from = sums_of_passes_ + line * loops_.n + block.first_column;
+      C* to = block.sums + row * block.pitch;
+      for_each_vector<C>(block.columns, [=](int64_t i, auto width) {
+        const Vec<C> sum = load(from + i, width);
+        store(to + i, step > 0 ? load(to + i, width) + sum : sum, width);
+      });
+    }
+    end_pass(block, lesser(step + depth_, loops_.k), 0, block.rows);
+  }
+
   bool carries() const { return loops_.k > steps_per_carry_; }
   int64_t carried_size() const { return carries() ? sums_size() : 0; }
   bool copies_b() const { return method_ == Method::Columns && loops_.b.row != 1; }
@@ -196,6 +251,7 @@ class Product {
   }
 
   void run_pass(const Block& block, int64_t step, C* a_rows, C* b_copy) const {
+    if (sums_of_passes_ != nullptr) return add_pass(block, step);
     const int64_t depth = lesser(depth_, loops_.k - step);
     const Matrix b = block.b.from(step, 0);
     Strip<C> strip{nullptr, block.pitch, a_rows,        a_pitch(), b_copy,
@@ -209,7 +265,7 @@ class Product {
       strip.b = b.data;
       strip.b_pitch = method_ == Method::Rows ? b.stride.row : b.stride.column;
       // A long row goes on, and a column is followed by the next.
-      strip.ahead = method_ == Method::Rows ? 1024 : strip.b_pitch * itemsize_of(b.dtype);
+      strip.ahead = method_ == Method::Rows ? kRowAhead : strip.b_pitch * itemsize_of(b.dtype);
     }
     // Dot products read a by whole vectors, many times over, so they want it aligned.
     const bool reads_a_in_place = block.a.dtype == kComputed<C> && loops_.a.column == 1 &&
@@ -290,6 +346,8 @@ class Product {
   MatmulLoops loops_;
   // If this is set, each element of a and b in `loops_` is a pair of bfloat16s.
   const BFloat16Dots* pairs_ = nullptr;
+  // If this is set, it has the sums of each pass, as (passes, m, n).
+  const C* sums_of_passes_ = nullptr;
   RunKernel activation_ = nullptr;
   bool transposed_;
   Method method_;

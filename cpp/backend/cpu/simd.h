@@ -363,6 +363,12 @@ ANYDEVICE_INLINE auto convert_lanes(V v) {
 #undef ANYDEVICE_WIDEN
   }
 #endif
+#ifdef __AVX512F__
+  // GCC 12 would narrow these one lane at a time.
+  if constexpr (kSame<From, int32_t> && sizeof(To) == 1 && sizeof v == kVectorBytes) {
+    return Result(_mm512_maskz_cvtepi32_epi8(0xffff, __m512i(v)));
+  }
+#endif
   return __builtin_convertvector(v, Result);
 }
 

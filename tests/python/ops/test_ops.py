@@ -232,3 +232,18 @@ def test_attention_needs_memory_linear_in_the_length():
 def test_attention_refuses_what_does_not_fit(change, builtin, text):
     with refused(builtin, text):
         ad.attention(**dict.fromkeys("qkv", X[None, None]) | change)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64", "bfloat16"])
+@pytest.mark.parametrize(("m", "k", "n"), [(1, 1024, 1024), (3, 1031, 1101), (4, 2600, 5003)])
+def test_a_few_rows_times_a_large_matrix_are_exact_on_any_number_of_threads(dtype, m, k, n):
+    rng, usual = np.random.default_rng(0), ad.get_num_threads()
+    a, b = rng.integers(-2, 3, (k, m)).T, rng.integers(-2, 3, (k, n + 2))
+    expected = ad.asarray(a.astype(float) @ b[:, 2:].astype(float), dtype).tolist()
+    a, b = ad.asarray(a.T, dtype).T, ad.asarray(b, dtype)[:, 2:]
+    try:
+        for threads in 1, 2, 7:
+            ad.set_num_threads(threads)
+            assert (a @ b).tolist() == expected
+    finally:
+        ad.set_num_threads(usual)
