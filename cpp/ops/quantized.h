@@ -184,7 +184,7 @@ ANYDEVICE_INLINE uint32_t look_up(uint32_t codes) {
 
 // In each byte, moves the `count` bits at `from` to `to`, and clears the others.
 template <class Word>
-ANYDEVICE_INLINE Word move_bits(Word word, int count, int from, int to) {
+ANYDEVICE_INLINE Word move_bits(const Word& word, int count, int from, int to) {
   const uint32_t mask = ((1U << count) - 1) * 0x01010101U << to;
   return (from > to ? word >> (from - to) : word << (to - from)) & mask;
 }

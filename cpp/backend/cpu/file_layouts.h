@@ -219,9 +219,11 @@ ANYDEVICE_INLINE void read_codes(BlocksOfNibbles /*layout*/, Encoding /*e*/, con
 
 template <QuantizedFormat kFormat>
 struct LayoutOf;
+// NOLINTBEGIN(bugprone-macro-parentheses): Layout is a type
 #define ANYDEVICE_FORMAT(name, number, bits, codes, scales, Layout) \
   template <>                                                       \
   struct LayoutOf<QuantizedFormat::name> : Layout {};
+// NOLINTEND(bugprone-macro-parentheses)
 #include "ops/formats.def"
 #undef ANYDEVICE_FORMAT
 

@@ -191,6 +191,7 @@ __attribute__((noinline, flatten)) Pacer multiply_decoded(float* sums,
   // Two tiles of four rows keep the multipliers busier than one of six and one of two.
   while (kTileRows > 4 && rows >= kTileRows && rows != 8)
     take(std::integral_constant<int, kTileRows>{});
+  // NOLINTNEXTLINE(bugprone-infinite-loop): `take` lowers `rows`
   while (rows >= 4) take(std::integral_constant<int, 4>{});
   if (rows >= 2) take(std::integral_constant<int, 2>{});
   if (rows == 1) take(std::integral_constant<int, 1>{});

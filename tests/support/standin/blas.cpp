@@ -39,7 +39,10 @@ void standin_blas_fail_to_start(int times) { failures_left = times; }
 
 int cublasCreate_v2(cublasContext** handle) {
   constexpr int kAllocationFailed = 3;
-  if (failures_left > 0 && failures_left-- > 0) return kAllocationFailed;
+  if (failures_left > 0) {
+    --failures_left;
+    return kAllocationFailed;
+  }
   // The real one waits for the device, which spoils any capture.
   if (cuCtxSynchronize() != CUDA_SUCCESS) return 1;
   *handle = new cublasContext{standin::current()};
