@@ -89,14 +89,14 @@ using LaneValues = Pack<float, kLaneValues>;
 
 // Returns body(T{}) for float32 or a half type.
 template <class Body>
-ANYDEVICE_INLINE auto with_float(DType dtype, Body body) {
+ANYDEVICE_INLINE auto with_x_type(DType dtype, Body body) {
   if (dtype == DType::Float32) return body(float{});
   return dtype == DType::Float16 ? body(Float16{}) : body(BFloat16{});
 }
 
 // The values are aligned to 16 bytes.
 ANYDEVICE_INLINE LaneValues load_values(const void* x, int64_t at, DType dtype) {
-  return with_float(dtype, [&](auto type) {
+  return with_x_type(dtype, [&](auto type) {
     return widen(
         fetch_pack<kLaneValues>(static_cast<const decltype(type)*>(x) + at, 1, kLaneValues, true));
   });

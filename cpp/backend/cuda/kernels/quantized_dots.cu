@@ -155,13 +155,13 @@ ANYDEVICE_INLINE void write_sum(const QuantizedDotsParams& p, const Item& item, 
     return;
   }
   if (p.bias != nullptr) {
-    sum += with_float(p.dtype, [&](auto type) {
+    sum += with_x_type(p.dtype, [&](auto type) {
       return widen(static_cast<const decltype(type)*>(p.bias)[item.weights_row + column]);
     });
   }
   if (item.tile.product == 0) sum = activate(p.activation, sum);
   if (p.addend != nullptr) sum += p.addend[at];
-  with_float(p.dtype, [&](auto type) {
+  with_x_type(p.dtype, [&](auto type) {
     static_cast<decltype(type)*>(p.out)[at] = narrow<decltype(type)>(sum);
   });
 }

@@ -121,7 +121,7 @@ ANYDEVICE_INLINE void write_results(const QuantizedTilesParams& p, const Share& 
       continue;
     }
     if (p.bias != nullptr) {
-      const auto bias = with_float(p.dtype, [&](auto type) {
+      const auto bias = with_x_type(p.dtype, [&](auto type) {
         return widen(
             load_pack<4>(static_cast<const decltype(type)*>(p.bias) + share.weights_row + column, 1,
                          count, false));
@@ -131,7 +131,7 @@ ANYDEVICE_INLINE void write_results(const QuantizedTilesParams& p, const Share& 
 #pragma unroll 1
     for (int turn = 0; turn < 4 && p.activation != Activation::Identity; ++turn)
       values = {{values.of[1], values.of[2], values.of[3], activate(p.activation, values.of[0])}};
-    with_float(p.dtype, [&](auto type) {
+    with_x_type(p.dtype, [&](auto type) {
       store_pack(static_cast<decltype(type)*>(p.out) + at, 1, count, packed,
                  narrow<decltype(type)>(values));
     });
