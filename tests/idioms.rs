@@ -58,7 +58,7 @@ fn each_form_of_an_operator_keeps_its_sides() -> Result<()> {
 fn an_error_passes_through_a_chain_of_operators() {
     let (x, ones) = (grid(), Tensor::new([1, 1], "cpu").unwrap());
     assert_refused(&x + &ones + &x, ErrorKind::Shape, "add: cannot broadcast (2, 3) with (2,)");
-    assert_refused(&x * (&x / 2), ErrorKind::DType, "divide: ");
+    assert_refused(&x * (&x & (&x / 2)), ErrorKind::DType, "bitwise_and: ");
     assert_refused(&x + u64::MAX, ErrorKind::Overflow, "out of range for int32");
 }
 

@@ -33,6 +33,8 @@ inline constexpr bool kInFloat32 = kSame<T, float>;
 template <class T>
 inline constexpr bool kInWideFloats = kSame<T, float> || kSame<T, double>;
 template <class T>
+inline constexpr bool kInNarrowFloats = kIsFloat<T> && !kSame<T, double>;
+template <class T>
 inline constexpr bool kInBools = kSame<T, Bool>;
 template <class T>
 inline constexpr bool kInOrdered = !kIsFloat8<T>;

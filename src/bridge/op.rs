@@ -16,6 +16,8 @@ pub(crate) enum DTypes {
     Floats,
     /// float32 and float64.
     WideFloats,
+    /// float32 and the two halves.
+    NarrowFloats,
     Integers,
     Bools,
     Float32,

@@ -2,7 +2,7 @@
 
 use super::Out;
 use super::assign::detached_from;
-use crate::bridge::Op;
+use crate::bridge::{DTypes, Op};
 use crate::error::{bail, named};
 use crate::graph::{eager, node};
 use crate::tensor::layout::Tuple;
@@ -100,7 +100,7 @@ pub(crate) fn run_delta_rule(
 /// The size of a key, if the arguments fit together.
 fn key_size(given @ [q, k, v, decay, beta]: [&Tensor; 5], state: &Tensor) -> Result<usize> {
     for dtype in given.map(Tensor::dtype) {
-        if ![DType::Float32, DType::Float16, DType::BFloat16].contains(&dtype) {
+        if !DTypes::NarrowFloats.contains(dtype) {
             bail!(DType, "the inputs must be float32, float16 or bfloat16, not {dtype}");
         }
     }

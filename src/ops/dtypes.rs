@@ -14,6 +14,7 @@ impl DTypes {
             Self::Arithmetic => dtype.is_float() || dtype.is_integer(),
             Self::Floats => dtype.is_float(),
             Self::WideFloats => matches!(dtype, DType::Float32 | DType::Float64),
+            Self::NarrowFloats => dtype.is_float() && dtype != DType::Float64,
             Self::Integers => dtype.is_integer(),
             Self::Bools => dtype == DType::Bool,
             Self::Float32 => dtype == DType::Float32,
@@ -46,6 +47,7 @@ pub(super) fn check_takes(op: Op, dtype: DType) -> Result<()> {
             bail!(DType, "{dtype} can only be held and cast; convert it with astype")
         }
         DTypes::Floats | DTypes::WideFloats => "a float dtype",
+        DTypes::NarrowFloats => "float32, float16 or bfloat16",
         DTypes::Integers => "an integer dtype",
         DTypes::Bools => "bool",
         DTypes::Float32 => "float32",

@@ -1,7 +1,7 @@
 //! `linear` with chosen experts.
 
 use super::{LinearOptions, SortOptions};
-use crate::bridge::Op;
+use crate::bridge::{DTypes, Op};
 use crate::error::{bail, named};
 use crate::graph::{Check, eager, node};
 use crate::tensor::WeightRef;
@@ -28,7 +28,7 @@ pub(crate) fn run_experts(
         let [experts, n, k] = sizes_that_fit(x, sizes, chosen, options.bias)?;
         let floats = [Some(x), quantized.is_none().then_some(weights), options.bias];
         for dtype in floats.into_iter().flatten().map(Tensor::dtype) {
-            if ![DType::Float32, DType::Float16, DType::BFloat16].contains(&dtype) {
+            if !DTypes::NarrowFloats.contains(dtype) {
                 bail!(DType, "experts take float32, float16 and bfloat16, not {dtype}");
             }
         }

@@ -2,7 +2,7 @@
 
 use super::rows::dense_vector;
 use super::{LinearOptions, TakeOptions};
-use crate::bridge::Op;
+use crate::bridge::{DTypes, Op};
 use crate::error::{bail, named};
 use crate::graph::{Check, Scalar, eager, node, run_op};
 use crate::tensor::layout::{Dims, Layout, Tuple};
@@ -15,7 +15,7 @@ pub(crate) fn run_linear(
     out: Option<&Tensor>,
 ) -> Result<Tensor> {
     run_op(Op::QuantizedLinear.name(), out, |graph| {
-        if ![DType::Float32, DType::Float16, DType::BFloat16].contains(&x.dtype()) {
+        if !DTypes::NarrowFloats.contains(x.dtype()) {
             bail!(
                 DType,
                 "a {} weight needs x in float32, float16 or bfloat16, not {}; convert it with astype",

@@ -104,7 +104,7 @@ ANYDEVICE_INLINE Totals multiply(const QuantizedDotsParams& p, const Item& item,
 #pragma unroll
     for (int i = 0; i < kAhead; ++i) load(i);
     LaneValues x = {};
-    if (lane * kLaneValues < length) {
+    if (static_cast<int>(lane) * kLaneValues < length) {
       x = load_values(p.x, x_start + first, p.dtype);
       if (p.normalises) {
         x = each(x, [=](float value) { return value * shrink; });
