@@ -75,8 +75,8 @@ def test_a_share_of_the_selected_device_is_a_budget():
 
 def test_the_command_checks_converts_and_resolves(tmp_path):
     for name in ("json", "yaml"):
-        converted = command("config", V1.with_name("v2") / "config.toml", "--to", name).stdout
-        assert converted == (V1.with_name("v2") / f"config.{name}").read_text()
+        converted = command("config", V1.with_name("v3") / "config.toml", "--to", name).stdout
+        assert converted == (V1.with_name("v3") / f"config.{name}").read_text()
     node = ROOT / "tests/fixtures/inventories/four-gpu-node.json"
     assert (
         command("select", "--config", V1 / "config.yaml", "--inventory", node).stdout == "cuda:1\n"

@@ -71,6 +71,7 @@ def test_another_family_of_model_is_refused(example, small, tmp_path):
     assert (
         '"mamba", but this example runs only' in example("chat", PROMPT, *options, status=1).stderr
     )
+    path.write_bytes(small.path.read_bytes())
     assert "tokenizer.json" in example("chat", PROMPT, *options[:2], status=1).stderr
 
 

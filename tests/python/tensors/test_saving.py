@@ -32,7 +32,7 @@ def awkward(dtype):
 
 
 def bytes_of(tensor):
-    return tensor.__reduce__()[1][0]
+    return tensor.__reduce_ex__(4)[1][0]
 
 
 def test_safetensors_reads_every_dtype_that_we_save(tmp_path):
@@ -76,7 +76,7 @@ def test_quantized_blocks_come_back_bit_for_bit(name, mmap, tmp_path):
 
 
 def test_a_pickle_with_the_wrong_number_of_bytes_is_refused():
-    restore, (data, *rest) = ad.quantize(ad.ones((2, 32)), "q8_0").__reduce__()
+    restore, (data, *rest) = ad.quantize(ad.ones((2, 32)), "q8_0").__reduce_ex__(4)
     with refused(ValueError, "q8_0 (2, 32) needs 68 bytes, not 67"):
         restore(data[1:], *rest)
 
