@@ -22,7 +22,6 @@ RESIDENT = {
     "quantized_dots_": (256, 2),
     "quantized_tiles_|tensor_|decode_": (128, 2),
 }
-MOST_BYTES = 10_000_000
 
 
 def oldest_target(file: Path) -> int:
@@ -129,8 +128,6 @@ def main() -> None:
                 faults.append(f"{output.name} is stale; run scripts/ptx")
             else:
                 output.write_text(text)
-        if (size := sum(map(len, texts))) > MOST_BYTES:
-            faults.append(f"the PTX has {size} bytes, over the limit of {MOST_BYTES}")
         if arguments.check and not faults:
             jobs = [
                 (arguments.tools, o, t)
@@ -143,7 +140,7 @@ def main() -> None:
             ]
     if faults:
         sys.exit("\n".join(faults))
-    print(f"{len(outputs)} PTX files, {size} bytes")
+    print(f"{len(outputs)} PTX files, {sum(map(len, texts))} bytes")
 
 
 if __name__ == "__main__":

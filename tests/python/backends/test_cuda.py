@@ -59,8 +59,9 @@ def test_work_is_split_among_many_processors():
 @pytest.mark.parametrize("sanitizer", ["address", "thread"])
 def test_the_op_table_passes_under_a_sanitizer(sanitizer):
     env = running_machine(sanitizer=sanitizer, first=standin.kernels(sanitizer))
-    # Under TSan it takes about half an hour beside other tests.
-    assert cases_passed(doctor(env, timeout=3600))
+    # TSan is many times slower, and a kernel has the same barriers for each dtype of a kind.
+    only = ["--no-huge", *SOME_DTYPES] if sanitizer == "thread" else []
+    assert cases_passed(doctor(env, *only, timeout=3600))
 
 
 @pytest.mark.sanitizers

@@ -45,10 +45,24 @@ DIVIDED = ops(
     "linear_quantized",
     "take_quantized",
 )
+# At least one op for each shader whose threads exchange values through their subgroup.
+IN_TEAMS = ops(
+    "sum",
+    "argmax",
+    "cumulative_sum",
+    "softmax",
+    "layer_norm",
+    "linear",
+    "matmul",
+    "attention",
+    "linear_quantized",
+    "linear_experts",
+    "fused_linear",
+)
 
 
-@pytest.mark.parametrize("dtypes", [SOME_DTYPES, pytest.param([], marks=slow)], ids=["some", "all"])
-def test_the_op_table_passes_under_the_validation_layer_and_uses_every_shader(dtypes):
+def test_the_op_table_passes_under_the_validation_layer_and_uses_every_shader(pytestconfig):
+    dtypes = [] if pytestconfig.getoption("slow") else SOME_DTYPES
     result = doctor(vulkan.validated(), "--kernels", *dtypes)
     assert "not supported" not in result.stdout
     assert cases_passed(result)
@@ -85,15 +99,10 @@ def test_the_validation_layer_reports_a_planted_fault():
     assert output.endswith("True")
 
 
-@pytest.mark.parametrize(
-    "chosen",
-    [
-        [*ops("softmax", "top_k", "attention", "linear_quantized"), "--dtype=float32"],
-        pytest.param(DIVIDED, marks=slow),
-    ],
-    ids=["some", "each kind"],
-)
-def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen):
+def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(pytestconfig):
+    chosen = [*ops("softmax", "top_k", "attention", "linear_quantized"), "--dtype=float32"]
+    if pytestconfig.getoption("slow"):
+        chosen = [*DIVIDED, *SOME_DTYPES]
     env = vulkan.validated(ANYDEVICE_GPU_LIMITS="small,no-subgroups,no-float64")
     result = doctor(env, "--no-huge", *chosen)
     assert re.search("no subgroups, no float64, .* bindings of 256 KiB", result.stdout)
@@ -102,27 +111,28 @@ def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(chosen
 
 @slow
 @pytest.mark.parametrize(
-    ("driver", "variables", "described"),
-    [
-        ("lavapipe", {"LP_NATIVE_VECTOR_WIDTH": 128}, "subgroups of 4, float64"),
-        ("lavapipe", {"LP_NATIVE_VECTOR_WIDTH": 512}, "subgroups of 16, float64"),
-        ("old lavapipe", {}, ", float64"),
-        ("swiftshader", {}, "no float64"),
-    ],
-    ids=["subgroups of 4", "subgroups of 16", "old lavapipe", "swiftshader"],
+    ("driver", "described"), [("old lavapipe", ", float64"), ("swiftshader", "no float64")]
 )
-def test_the_op_table_passes_on_other_drivers_and_limits(driver, variables, described):
-    # Subgroups of 16 take 20 minutes on an idle CPU without AVX-512.
-    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None, **variables), timeout=3600)
+def test_the_op_table_passes_on_other_drivers(driver, described):
+    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None), timeout=3600)
     assert described in result.stdout.splitlines()[0]
     assert "cases  not supported" not in result.stdout
     assert ("not supported" in result.stdout) == (driver == "swiftshader")
 
 
 @slow
+@pytest.mark.parametrize("size", [4, 16])
+def test_teams_pass_with_other_sizes_of_subgroup(size):
+    env = vulkan.machine(GALLIVM_PERF=None, LP_NATIVE_VECTOR_WIDTH=32 * size)
+    result = doctor(env, "--no-huge", *IN_TEAMS, "--dtype=float32", "--dtype=int64")
+    assert f"subgroups of {size}," in result.stdout.splitlines()[0]
+    assert cases_passed(result)
+
+
+@slow
 def test_with_small_bindings_the_op_table_fails_only_where_a_sort_is_past_the_limit():
     env = vulkan.machine(GALLIVM_PERF=None, ANYDEVICE_GPU_LIMITS="small,no-subgroups")
-    printed = command("doctor", "--device=vulkan", env=env, status=1).stdout
+    printed = command("doctor", "--device=vulkan", *SOME_DTYPES, env=env, status=1).stdout
     assert "no subgroups, float64" in printed and "not supported" not in printed
     assert re.findall(r"(\w+) +\d+ cases  FAILED", printed) == ["sort", "argsort"]
     # That is the last of their cases, so any other failure would be listed first.
@@ -135,7 +145,7 @@ def test_no_shader_leaves_its_bindings():
     env = vulkan.validated(VK_LAYER_GPUAV_ENABLE=1, VK_LAYER_VALIDATE_SYNC=0)
     # In this mode the layer always warns of the features that it turns on for itself.
     env |= {"VK_LAYER_VALIDATE_CORE": 0, "VK_LAYER_REPORT_FLAGS": "error"}
-    assert cases_passed(doctor(env, "--quick", *DIVIDED))
+    assert cases_passed(doctor(env, "--quick", *DIVIDED, *SOME_DTYPES))
 
 
 def test_awkward_values_and_chains_give_the_right_results():

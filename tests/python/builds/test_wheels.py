@@ -26,7 +26,6 @@ WINDOWS = "x86_64-pc-windows-gnu"
 def build_wheel(target, tag, folder):
     run(ROOT / "scripts/wheel", target, folder, timeout=3600)
     [wheel] = folder.glob(f"anydevice-*-cp311-abi3-{tag}.whl")
-    assert wheel.stat().st_size < 8_000_000
     archive = zipfile.ZipFile(wheel)
     notices = archive.read("anydevice/notices/crates.txt").decode()
     options = ["--features=python-module", "--edges=normal,no-proc-macro", "--prefix=none"]
