@@ -101,7 +101,7 @@ def test_the_msvc_target_is_told_what_to_install(tmp_path):
         if message.get("target", {}).get("src_path") == str(ROOT / "build.rs")
     )
     env = {"CARGO_CFG_TARGET_ENV": "msvc", "CARGO_CFG_TARGET_OS": "windows", "OUT_DIR": tmp_path}
-    printed = run(script, cwd=ROOT, env=env).stdout
+    printed = run(script, cwd=ROOT, env=env | {"CARGO_MANIFEST_DIR": ROOT}).stdout
     assert re.search(f"^cargo::error=.*{WINDOWS}", printed, re.M)
 
 
