@@ -134,10 +134,13 @@ def test_with_small_bindings_the_op_table_fails_only_where_a_sort_is_past_the_li
     env = vulkan.machine(GALLIVM_PERF=None, ANYDEVICE_GPU_LIMITS="small,no-subgroups")
     printed = command("doctor", "--device=vulkan", *SOME_DTYPES, env=env, status=1).stdout
     assert "no subgroups, float64" in printed and "not supported" not in printed
-    assert re.findall(r"(\w+) +\d+ cases  FAILED", printed) == ["sort", "argsort"]
-    # That is the last of their cases, so any other failure would be listed first.
+    # `put` sorts its indices, so that the last of several alike counts.
+    assert re.findall(r"(\w+) +\d+ cases  FAILED", printed) == ["put", "sort", "argsort"]
+    # Those are the last of their cases, so any other failure would be listed first.
     failures = re.findall(r"^    .*", printed, re.M)
-    assert failures and all(re.search(r"\(16500,\).*at most 16384", line) for line in failures)
+    assert failures and all(
+        re.search(r"\((16500|40001),\).*at most 16384", line) for line in failures
+    )
 
 
 @slow

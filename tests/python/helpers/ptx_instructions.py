@@ -270,7 +270,7 @@ def shuffle(t, result, value, distance, last_lane, mask):
 
 @instruction("bar.warp.sync")
 def warp_barrier(t, mask):
-    return f"require({t.read(mask, 'u32')} == ~0U); shuffle(0, 0);"
+    return f"require({t.read(mask, 'u32')} == ~0U); warp_barrier();"
 
 
 @instruction("ldmatrix.sync.aligned.m8n8.x4(.trans)?.shared.b16")

@@ -62,7 +62,7 @@ unsigned barriers = 0;
 unsigned voted_at[2];
 alignas(16) char mailboxes[2][kMailboxBytes];
 // Addresses for TSan to order by.
-char block_start, block_end, barrier_tokens[2];
+char block_start, block_end, barrier_tokens[2], warp_tokens[std::size(fibers) / kWarp][2];
 
 void acquire(char& token) {
   if (__tsan_acquire != nullptr) __tsan_acquire(&token);
@@ -166,6 +166,13 @@ bool barrier_or(bool vote) {
   if (vote) voted_at[number % 2] = number + 1;
   barrier();
   return voted_at[number % 2] == number + 1;
+}
+
+void warp_barrier() {
+  char& token = warp_tokens[threadIdx.x / kWarp][meetings % 2];
+  release(token);
+  wait_for_warp();
+  acquire(token);
 }
 
 uint32_t shuffle(uint32_t word, unsigned lane) { return gather(word)[lane % kWarp]; }

@@ -28,6 +28,8 @@ bool run_grid(const Kernel& kernel, const char* arguments, unsigned blocks, unsi
 void barrier();
 // A barrier that gives whether any thread of the block passed true.
 bool barrier_or(bool vote);
+// Unlike a shuffle, this orders the memory accesses of a warp's lanes.
+void warp_barrier();
 // The word that `lane` of this warp passed.
 uint32_t shuffle(uint32_t word, unsigned lane);
 
