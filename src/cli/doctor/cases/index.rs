@@ -19,9 +19,10 @@ const ROWS: [Row; 11] = [
     (&[5, 3, 2, 9], &[4], 0, |_| DType::Int32),
     (&[90, 301], &[250], 0, |_| DType::Int64),
     (&[3, 40], &[3, 400], 1, |_| DType::Int32),
-    (&[70_001], &[40_001], 0, |_| DType::Int64),
     (&[20, 3], &[7], 0, |_| DType::Int8),
     (&[20, 3], &[7], 0, |_| DType::UInt64),
+    // The longest row is last, so that its refusal by a small GPU hides no other failure.
+    (&[70_001], &[40_001], 0, |_| DType::Int64),
 ];
 
 fn indices_of((shape, indices, axis, dtype): Row) -> Input {
