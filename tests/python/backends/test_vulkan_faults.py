@@ -1,5 +1,6 @@
 """The wgpu back end on a bad day."""
 
+import ctypes.util
 import sys
 import textwrap
 
@@ -29,6 +30,8 @@ def quiet(code, env):
 
 @pytest.mark.parametrize("absent", ["driver", "loader"])
 def test_without_vulkan_there_is_an_error_and_the_cpu_works(absent, tmp_path):
+    if absent == "driver" and not ctypes.util.find_library("vulkan"):
+        pytest.skip("needs the Vulkan loader, from Debian's libvulkan1; see .ci/run")
     (tmp_path / "libvulkan.so.1").write_text("not a library")
     env = vulkan.with_manifests(tmp_path / "none.json")
     env |= {"LD_LIBRARY_PATH": tmp_path} if absent == "loader" else {}

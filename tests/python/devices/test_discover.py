@@ -95,8 +95,9 @@ def test_a_stub_is_named_and_auto_gives_the_cpu():
         env = machine(libraries=[folder, standin.nvml()], STANDIN_FAULT=fault)
         lines = command("select", "--explain", env=env).stdout.splitlines()
         assert lines[0] == "cpu"
-        assert "libcuda.so.1 is a stub" in lines[-1]
-        assert fault != "stub" or str(folder) in lines[-1]
+        (note,) = [line for line in lines if line.startswith("  cuda: ")]
+        assert "libcuda.so.1 is a stub" in note
+        assert fault != "stub" or str(folder) in note
 
 
 def test_cuda_without_its_library_is_an_error_never_the_cpu():
