@@ -115,6 +115,16 @@ def test_top_k_of_integers_keeps_every_bit_and_the_first_of_equals(dtype):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float64"])
+def test_a_product_of_factors_that_are_not_powers_of_two(dtype):
+    rows = np.resize(np.array([-1.9, 1 / 1.9], dtype), (4, 4000))
+    rows[1:, 7] = np.inf, 0, np.nan
+    expected = np.prod(rows, axis=1, dtype="float64")
+    for factors, axis in (rows, 1), (rows.T.copy(), 0):
+        found = back(ad.prod(there(factors, dtype), axis=axis))
+        np.testing.assert_allclose(found, expected, rtol=4000 * np.finfo(dtype).eps)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
 def test_a_product_does_not_overflow_on_its_way(dtype):
     rows = np.resize([1024.0, 1 / 1024], (20, 20_000))
     for factors, axis in (rows, None), (rows, 1), (rows.T.copy(), 0):

@@ -75,8 +75,11 @@ fn state_of(bits: U64, position: u32) -> State {
 fn merge(a: State, b: State) -> State {
   if COMBINE == MULTIPLY {
     if is_float(x_dtype) {
-      let product = factor_of(real_from(a.xy) * real_from(b.xy));
-      return State(product.xy, add64(product.zw, add64(a.zw, b.zw)));
+      // A product of two factors is under 4 in size, so one halving makes it a factor.
+      let product = real_from(a.xy) * real_from(b.xy);
+      let carry = abs(product) >= 2;
+      let power = add64(add64(a.zw, b.zw), U64(u32(carry), 0u));
+      return State(bits_of(select(product, product * 0.5, carry)), power);
     }
     return State(multiply64(a.xy, b.xy), U64());
   }
