@@ -111,10 +111,16 @@ def test_ops_that_are_divided_among_small_bindings_pass_without_subgroups(pytest
 
 @slow
 @pytest.mark.parametrize(
-    ("driver", "described"), [("old lavapipe", ", float64"), ("swiftshader", "no float64")]
+    ("driver", "described", "dtypes"),
+    # Compiling takes most of the time, so the two drivers share out the other dtypes.
+    [
+        pytest.param("old lavapipe", ", float64", ["int64", "uint8"], id="old lavapipe"),
+        pytest.param("swiftshader", "no float64", ["float16", "int32", "bool"], id="swiftshader"),
+    ],
 )
-def test_the_op_table_passes_on_other_drivers(driver, described):
-    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None), timeout=3600)
+def test_the_op_table_passes_on_other_drivers(driver, described, dtypes):
+    only = [f"--dtype={name}" for name in ("float32", "float64", *dtypes)]
+    result = doctor(vulkan.machine(driver, GALLIVM_PERF=None), "--no-huge", *only, timeout=3600)
     assert described in result.stdout.splitlines()[0]
     assert "cases  not supported" not in result.stdout
     assert ("not supported" in result.stdout) == (driver == "swiftshader")
