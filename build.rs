@@ -9,6 +9,8 @@ fn main() {
     }
     let root = std::env::var_os("CARGO_MANIFEST_DIR").expect("Cargo sets CARGO_MANIFEST_DIR");
     let include = std::path::Path::new(&root).join("include");
+    // The path is absolute, so Cargo also runs this again when the crate has moved.
+    println!("cargo::rerun-if-changed={}", include.display());
     // anydevice-build reads this as DEP_ANYDEVICE_INCLUDE.
     println!("cargo::metadata=include={}", include.display());
     // Each call of `bridges` tells other crates' cxx-build where the headers are.
@@ -37,9 +39,7 @@ fn strip_by_linker() {
 
 #[cfg(all(feature = "extension", not(feature = "runtime")))]
 fn build_api() {
-    for path in ["cpp", "include"] {
-        println!("cargo::rerun-if-changed={path}");
-    }
+    println!("cargo::rerun-if-changed=cpp");
     let mut build = cc::Build::new();
     build.cpp(true).std("c++17").includes(["include", "cpp"]).flag("-fvisibility=hidden");
     build.files(["cpp/api/context.cpp", "cpp/api/error.cpp"]).compile("anydevice");
@@ -298,7 +298,7 @@ mod runtime {
     }
 
     pub fn build() {
-        for path in ["cpp", "include", BRIDGE].into_iter().chain(WGPU_BRIDGES) {
+        for path in ["cpp", BRIDGE].into_iter().chain(WGPU_BRIDGES) {
             println!("cargo::rerun-if-changed={path}");
         }
         for name in [SANITIZE, SANITIZE_ISAS] {

@@ -85,6 +85,18 @@ def test_without_the_runtime_no_c_or_cpp_compiler_is_needed(tmp_path, features):
     assert printed == "cuda:1\n"
 
 
+def test_a_project_that_has_moved_is_told_where_the_headers_are_now(repository, tmp_path):
+    old, new = tmp_path / "old", tmp_path / "new"
+    shutil.copytree(repository, old / "vendor")
+    passes_on = 'println!("cargo::rustc-env=FOUND={}", var("DEP_ANYDEVICE_INCLUDE").unwrap())'
+    (old / "build.rs").write_text(f"use std::env::var; fn main() {{ {passes_on} }}")
+    source = 'fn main() { print!(env!("FOUND")) }'
+    dependency = 'anydevice = { path = "vendor", default-features = false }'
+    assert run_rust(old, source, dependency) == str(old / "vendor/include")
+    old.rename(new)
+    assert run("cargo", "run", "--quiet", cwd=new, env=CACHED).stdout == str(new / "vendor/include")
+
+
 @pytest.mark.slow
 def test_candle_takes_the_chosen_device(tmp_path):
     ours = f'anydevice = {{ path = "{ROOT}", default-features = false, features = ["discover"] }}'
